@@ -142,8 +142,7 @@ def _find_blend(X: pd.DataFrame, schema: Schema) -> Blend:
     column = schema.roles["binder"]
     parts = [
         name
-        for name in schema.inputs
-        if name not in (*schema.text_inputs, *schema.roles.values())
+        for name in _other_numeric_inputs(schema)
         if mentions(plain_words(name), BINDER_PARTS)
         if not mentions(plain_words(name), _NOT_AN_AMOUNT)
     ]
@@ -170,37 +169,40 @@ def _find_kind(records: Records, column: str, values: pd.Series) -> str | None:
     schema, X = records.schema, records.X.assign(**{column: values})
     unit, name = schema.units.get(column, ""), column.replace("_", " ")
     # An input such as water to cement restates the binder, and would hide the binder's effect.
-    non_ingredients = {*schema.roles.values(), *schema.text_inputs}
-    independent_inputs = [
-        each for each in schema.inputs if each in non_ingredients or not is_ingredient(each, schema)
-    ]
-    if abs(effect := _effect_on_strength(records, X[independent_inputs], column)) <= 1:
+    ingredients = [each for each in _other_numeric_inputs(schema) if is_ingredient(each, schema)]
+    effect = _effect_on_strength(records, X.drop(columns=ingredients), column)
+    if abs(effect) <= 1:
         effect = _effect_on_strength(records, X, column)
     # A unit already says that more is richer, so then the strengths need only not contradict it.
-    unit_settles_direction = unit and (
-        effect >= 0 or values.max() < _NEARLY_ONE_DOSE * values.min()
-    )
-    if abs(effect) <= 1 and not unit_settles_direction:
+    is_contradicted = effect < 0 and values.max() >= _NEARLY_ONE_DOSE * values.min()
+    if abs(effect) <= 1 and (is_contradicted or not unit):
         return None
-    is_ratio = "%" not in unit and "%" not in name
+    has_percent_sign = "%" in unit or "%" in name
     if effect < -1:
-        if not is_ratio or "kg" in unit:
+        if has_percent_sign or "kg" in unit:
             return None
         if _WATER.search(name):
             return "inverse"
         # A ratio of cement to tailings of 1:4 is often written down as 4.
         return "tailings to binder" if values.min() >= 1 else None
-    if is_ratio and _TAILINGS_FIRST.search(name) and values.min() >= 1:
-        return None
-    if is_ratio and values.max() < 1:
+    if has_percent_sign:
+        return "percent"
+    if values.max() < 1:
         names_both = _BINDER_FIRST.search(name) or _TAILINGS_FIRST.search(name)
         return "binder to tailings" if names_both else "fraction"
-    is_percent = not is_ratio or (not unit and values.max() <= _LARGEST_BINDER_PERCENT)
-    return "percent" if is_percent else "amount"
+    if _TAILINGS_FIRST.search(name) and values.min() >= 1:
+        return None
+    return "percent" if not unit and values.max() <= _LARGEST_BINDER_PERCENT else "amount"
+
+
+def _other_numeric_inputs(schema: Schema) -> list[str]:
+    """The numeric inputs other than the age, the binder and the solids."""
+    return [n for n in schema.inputs if n not in (*schema.text_inputs, *schema.roles.values())]
 
 
 def _effect_on_strength(records: Records, X: pd.DataFrame, column: str) -> float:
-    """The column's slope in a regression on X, divided by the half-width of its 95% interval."""
+    """The column's slope in a regression of strength on X, divided by the half-width of its 95%
+    interval. So the effect is significant beyond ±1."""
     encoder = Encoder.fit(X)
     matrix = encoder.encode(X)
     (position,) = np.flatnonzero(encoder.sources == list(X).index(column))

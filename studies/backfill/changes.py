@@ -1,17 +1,24 @@
-"""A plant's log in the order of casting, and the clear changes of strength in it."""
+"""A plant's log in the order of casting, and the clear changes of strength in it.
+
+`times` number the batches from 0, in the order of casting. *Weakness* is the negative of the log
+of strength, and *gain* is the strength that a batch adds between its early tests and its later ones.
+"""
 
 import json
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from studies.backfill.binder import Binder
 from studies.backfill.recipes import number_recipes
 from studies.findings import Ambiguity, Finding, caution, folded
 from studies.records.columns import factorize_rows
+from studies.records.dates import as_date
 from studies.records.groups import stages_per_group
 from studies.records.records import Records
 from wrf.typing import Bools, Floats, Ints
@@ -22,8 +29,8 @@ _FEWEST_BATCHES_OF_A_LOG = 12
 """Fewer batches cannot show a drift."""
 _FEWEST_DAYS_OF_A_LOG = 40
 """Batches cast on this many different days are a plant's log, even if their recipes all differ."""
-_MAX_MEAN_AGES_IF_SINGLE = 1.15
-"""Groups with no more ages than this, on average, hold a single age each."""
+_ONE_AGE = 1.15
+"""Groups with no more ages than this, on average, count as having one age each."""
 _FEWEST_BATCHES_OF_A_RECIPE = 8
 """A recipe counts as in regular use if it has this many batches."""
 _CLEAR_T = 4.0
@@ -64,23 +71,21 @@ class Change:
         return [*(self.previous.history if self.previous else []), self]
 
 
-def by_batch(records: Records) -> Records:
+def in_casting_order(records: Records) -> Records:
     """The records in the order of casting. A mix cast on several days becomes several groups."""
     batches = factorize_rows([records.groups, np.floor(records.days)])
-    age = records.schema.roles.get("age")
-    ages = factorize_rows(
-        [records.X[age].to_numpy() if age in records.X else np.zeros(len(records))]
-    )
+    age_column = records.schema.roles.get("age")
+    ages = records.X[age_column].to_numpy() if age_column in records.X else np.zeros(len(records))
     # If the dates separate a mix's ages from each other, they are the dates of its tests.
-    if (
-        stages_per_group(batches, ages) > _MAX_MEAN_AGES_IF_SINGLE
-        or stages_per_group(records.groups, ages) <= _MAX_MEAN_AGES_IF_SINGLE
-    ):
+    are_test_dates = (
+        stages_per_group(batches, ages) <= _ONE_AGE < stages_per_group(records.groups, ages)
+    )
+    if not are_test_dates:
         records = replace(records, groups=batches)
     return records.take(np.lexsort([records.order, records.times]))
 
 
-def is_log(records: Records, binder: Binder | None) -> bool:
+def is_plant_log(records: Records, binder: Binder | None) -> bool:
     """Whether the batches are in order of time, and are enough to show a drift.
 
     A laboratory lists its mixes by recipe, so a drift along their order would only mimic the law.
@@ -92,7 +97,7 @@ def is_log(records: Records, binder: Binder | None) -> bool:
     if len(np.unique(days[np.isfinite(days)])) >= _FEWEST_DAYS_OF_A_LOG:
         return True
     recipes = number_recipes(records.X.iloc[first_rows], records.schema, binder)
-    return bool(2 * (recipes.max() + 1) <= len(first_rows))
+    return len(first_rows) >= 2 * len(set(recipes))  # A plant repeats its recipes.
 
 
 def since_new_recipes(records: Records, times: Ints, binder: Binder | None) -> int:
@@ -101,16 +106,15 @@ def since_new_recipes(records: Records, times: Ints, binder: Binder | None) -> i
     The log cannot separate the new recipes' effect from whatever else changed on that day.
     """
     recipes = number_recipes(records.X, records.schema, binder)
-    if np.isnan(records.days).all() or times[-1] < _FEWEST_BATCHES_OF_A_RECIPE * (
-        recipes.max() + 1
+    batch_count = int(times[-1]) + 1
+    if np.isnan(records.days).all() or batch_count <= _FEWEST_BATCHES_OF_A_RECIPE * len(
+        set(recipes)
     ):
         return 0
-    periods_of_use = (
-        pd.Series(times).groupby(recipes).agg(["min", "max", "nunique"]).sort_values("min")
-    )
-    periods_of_use = periods_of_use[periods_of_use["nunique"] >= _FEWEST_BATCHES_OF_A_RECIPE]
-    starts = periods_of_use["min"][periods_of_use["min"] > periods_of_use["max"].cummax().shift()]
-    return int(times[-1] + 1 - starts.max()) if len(starts) else 0
+    periods = pd.Series(times).groupby(recipes).agg(first="min", last="max", batches="nunique")
+    periods = periods[periods["batches"] >= _FEWEST_BATCHES_OF_A_RECIPE].sort_values("first")
+    starts = periods["first"][periods["first"] > periods["last"].cummax().shift()]
+    return batch_count - int(starts.max()) if len(starts) else 0
 
 
 def declared_changes(records: Records, times: Ints) -> tuple[list[int], list[Finding]]:
@@ -131,8 +135,8 @@ def declared_changes(records: Records, times: Ints) -> tuple[list[int], list[Fin
                 "as 2026-04-01, or a batch's name, and give the sheet its dates of casting."
             )
             findings.append(caution(text))
-        elif start := int(times[is_since].min(initial=times.max() + 1)):
-            starts.append(start)
+        elif not is_since[times == 0].any():  # A change before the first batch divides nothing.
+            starts.append(int(times[is_since].min(initial=times.max() + 1)))
     return starts, findings
 
 
@@ -141,8 +145,7 @@ def detect_changes(
 ) -> tuple[Change | None, Change | None]:
     """The latest change of strength, and the latest change of the gain from early results to later.
 
-    The records are in order of their `times`, which number the batches. `residuals` are from the
-    law, in weakness: the negative of the log of strength.
+    The records are in order of their `times`. `residuals` are their weakness less the model's.
     """
 
     def batch_means(values: Floats, mask: Bools) -> pd.Series:
@@ -203,32 +206,29 @@ def _direction_size_and_date(change: Change) -> tuple[str, str, str]:
     """The change in words, such as `risen`, `12%` and `2026-04-01 (line 80)`."""
     when = f"line {change.line}"
     if not np.isnan(change.day):
-        when = f"{np.datetime64(int(change.day), 'D')} ({when})"
+        when = f"{as_date(change.day)} ({when})"
     return "risen" if change.ratio > 1 else "fallen", f"{abs(change.ratio - 1):.0%}", when
 
 
 def _latest_change(weakness: pd.Series, times: Ints, records: Records) -> Change | None:
-    """`weakness` has each batch's negative log strength, indexed by the batch's number in time."""
-    values, change, start = weakness.to_numpy(), None, int(times[0])
-    edges = _segment_edges(values)
-    for begin, split, end in zip(edges, edges[1:], edges[2:], strict=False):
-        time = int(weakness.index[split])
-        first = np.searchsorted(times, time)
-        ratio = float(np.exp(values[begin:split].mean() - values[split:end].mean()))
-        day, subject = float(records.days[first]), ""
-        if records.timing in ("dates", "numbers"):
-            subject = str(np.datetime64(int(day), "D") if day >= 0 else records.group_names[first])
-        since, line = int(times[-1]) + 1 - time, int(records.lines[first])
-        change, start = Change(time - start, since, ratio, line, day, change, subject), time
-    return change
-
-
-def _segment_edges(values: Floats) -> list[int]:
-    """Binary segmentation that splits only the newest segment, for as long as it has a step."""
-    edges = [0]
+    """`weakness` has a value for each batch, indexed by its time."""
+    values, edges = weakness.to_numpy(), [0]
+    # Binary segmentation that splits only the newest segment, for as long as it has a step.
     while step := _clearest_step(values[edges[-1] :]):
         edges.append(edges[-1] + step)
-    return [*edges, len(values)]
+    segments = np.split(values, edges[1:])
+    change, previous_time = None, int(times[0])
+    for edge, (earlier, later) in zip(edges[1:], pairwise(segments), strict=True):
+        time = int(weakness.index[edge])
+        row = np.searchsorted(times, time)
+        day, subject = float(records.days[row]), ""
+        if records.timing in ("dates", "numbers"):
+            subject = as_date(day) if day >= 0 else str(records.group_names[row])
+        before, since = time - previous_time, int(times[-1]) + 1 - time
+        ratio = float(np.exp(earlier.mean() - later.mean()))
+        change = Change(before, since, ratio, int(records.lines[row]), day, change, subject)
+        previous_time = time
+    return change
 
 
 def _clearest_step(values: Floats) -> int | None:
@@ -251,5 +251,6 @@ def _clearest_step(values: Floats) -> int | None:
 def _without_spikes(values: Floats) -> Floats:
     """A Hampel filter, since one spoilt batch between sound ones is no change in the plant."""
     local = np.pad(np.median([values[:-2], values[1:-1], values[2:]], axis=0), 1, mode="edge")
-    sd = 1.4826 * np.median(np.abs(np.diff(values))) / np.sqrt(2)
+    # A robust sd from successive differences, which a step hardly affects.
+    sd = np.median(np.abs(np.diff(values))) / (np.sqrt(2) * ndtri(0.75))
     return np.where(np.abs(values - local) > _SPIKE_SDS * sd, local, values)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from studies.answers import coverage
 from studies.backfill.binder import Binder
-from studies.backfill.changes import by_batch, is_log
+from studies.backfill.changes import in_casting_order, is_plant_log
 from studies.backfill.fitting import BASELINE_PREDICTIONS, fit_strength_model
 from studies.backfill.model import FittedBaseline
 from studies.backfill.predictor import BackfillPredictor
@@ -85,9 +85,9 @@ class BackfillField:
             )
 
         records = train.whole or train.joined(test)
-        batches, mix_count = by_batch(records), len(np.unique(records.groups))
+        batches, mix_count = in_casting_order(records), len(np.unique(records.groups))
         is_covered, latest_subset = np.full(len(records), np.nan), {}
-        if records.timing != "none" and is_log(batches, Binder.of(batches)):
+        if records.timing != "none" and is_plant_log(batches, Binder.of(batches)):
             records, overall_label = batches, "later results, as predicted from earlier batches"
             is_covered, latest_rows = coverage.replay_coverage(records, refit)
             latest_subset["the latest batches"] = is_covered[latest_rows]
@@ -142,7 +142,7 @@ def is_large_programme(records: Records) -> bool:
     further_inputs = set(schema.inputs) - {*schema.roles.values(), *schema.text_inputs}
     recipe_count = number_recipes(records.X, schema, binder).max() + 1
     is_large = len(further_inputs) >= _FURTHER_INPUTS and recipe_count >= _MANY_RECIPES
-    return bool(is_large and not is_log(by_batch(records), binder))
+    return bool(is_large and not is_plant_log(in_casting_order(records), binder))
 
 
 def simulate(seed: int) -> pd.DataFrame:

@@ -41,10 +41,10 @@ class CautiousModel:
         self, rows: pd.DataFrame, confidences: Floats, measured: Measured | None = None
     ) -> Strengths:
         expected, bounds = self.model.strengths(rows, confidences, measured)
-        if (clipped_rows := policy.clipped_to_tested(rows, self.recipes.programme)) is not None:
-            bounds = np.minimum(
-                bounds, self.model.strengths(clipped_rows, confidences, measured)[1]
-            )
+        clipped_rows = policy.clipped_to_tested(rows, self.recipes.programme)
+        if clipped_rows is not None:
+            _, clipped_bounds = self.model.strengths(clipped_rows, confidences, measured)
+            bounds = np.minimum(bounds, clipped_bounds)
         is_unset, ceilings = policy.may_not_set(self.recipes, rows)
         bounds[is_unset] = 0
         is_outside = policy.outside_tested(rows, self.recipes, self.domain, self.model.is_smooth)
@@ -52,14 +52,10 @@ class CautiousModel:
 
     def bounded(self, rows: pd.DataFrame, confidence: float) -> tuple[Floats, Floats, Bools]:
         """Each row's expected strength, its lower bound, and whether it must not be offered."""
-        strengths = self.strengths(rows, np.array([confidence]))
-        if np.isnan(strengths.bounds).any():
+        expected, bounds, is_outside, may_not_set = self.strengths(rows, np.array([confidence]))
+        if np.isnan(bounds).any():
             raise InputError(self.why_no_bound(confidence))
-        return (
-            strengths.expected,
-            strengths.bounds[:, 0],
-            strengths.is_outside | strengths.may_not_set,
-        )
+        return expected, bounds[:, 0], is_outside | may_not_set
 
     def why_no_bound(self, confidence: float) -> str:
         return (

@@ -3,7 +3,7 @@
 The log of strength is a sum of terms: a power law that may bend, each material's departure from the
 law, the scatter of batches and of specimens, and changes over time. `wrf.uncertainty` gives upper
 bounds, so the model is of *weakness*, the negative of the log of strength. Variances are in natural
-logarithms, and length scales in standardised inputs.
+logarithms, and length scales in standardised inputs. A *role* is the age, the binder or the solids.
 
 Saved models hold the names of the terms, and of the columns that the terms read, so those names
 cannot change. `Scales.columns` and `StrengthModel.columns` say what each column holds.
@@ -194,13 +194,13 @@ class FittedBaseline:
         ages = np.unique(self.programme.table[age].dropna())
         position = np.interp(np.log1p(rows[age].clip(0)), np.log1p(ages), np.arange(len(ages)))
         fraction = np.nan_to_num(position % 1)
-        if (is_between := fraction > 0).any():
+        is_between = fraction > 0
+        if is_between.any():
             before = position[is_between].astype(int)
             younger = self.model.predict(rows[is_between].assign(**{age: ages[before]}))
             older = self.model.predict(rows[is_between].assign(**{age: ages[before + 1]}))
-            strengths[is_between] = np.maximum(
-                younger + fraction[is_between] * (older - younger), 0
-            )
+            interpolated = younger + fraction[is_between] * (older - younger)
+            strengths[is_between] = np.maximum(interpolated, 0)
         return strengths
 
 
@@ -218,9 +218,9 @@ class Scales:
     """The commonest values of each material."""
     shifts: Floats
     """What is added to each numeric input before its log is taken, or NaN if no log is taken."""
-    centre: Floats
-    spread: Floats
-    """With `centre`, the mean and the sd by which each numeric input's log is standardised."""
+    means: Floats
+    sds: Floats
+    """With `means`, what each numeric input's log is standardised by."""
     limits: Floats
     """Two rows: the lowest and the highest standardised value, to which inputs are clipped."""
 
@@ -240,14 +240,15 @@ class Scales:
         raw = _raw_numbers(X, numbers, schema, binder)
         shifts = np.array([_log_shift(*pair) for pair in zip(numbers, raw.T, strict=True)])
         values = _in_logs(raw, shifts)
-        centre = np.nanmean(values, axis=0)
+        means = np.nanmean(values, axis=0)
         min_sds = [_MIN_SD_BY_ROLE.get(name, _MIN_OTHER_SD) for name in numbers]
-        magnitudes = np.where(np.isnan(shifts), np.abs(centre), 1.0)
-        spread = np.maximum(np.nanstd(values, axis=0), magnitudes * min_sds)
-        values = (values - centre) / spread
+        # Where no log is taken, the least sd is a share of the mean.
+        magnitudes = np.where(np.isnan(shifts), np.abs(means), 1.0)
+        sds = np.maximum(np.nanstd(values, axis=0), magnitudes * min_sds)
+        values = (values - means) / sds
         low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
         limits = np.array([low - _EXTRAPOLATION_SDS, high + _EXTRAPOLATION_SDS])
-        return cls(schema, binder, numbers, materials, levels, shifts, centre, spread, limits)
+        return cls(schema, binder, numbers, materials, levels, shifts, means, sds, limits)
 
     @property
     def roles(self) -> list[str]:
@@ -255,8 +256,7 @@ class Scales:
 
     @property
     def scatter_group_count(self) -> int:
-        """How many types of binder have a separate scatter. The types are the first material's
-        levels."""
+        """How many types of binder, the first material's levels, have a separate scatter."""
         count = len(self.levels[0]) if self.levels else 1
         return count if count <= _MAX_TYPES_WITH_SEPARATE_SCATTER else 1
 
@@ -266,10 +266,11 @@ class Scales:
         `law` holds the standardised inputs that have a role, and `others` the rest, with NaN where
         a value is missing. `roles` (the inputs with a role), `numbers` (all numeric inputs) and
         `recipe` (all but the age) have 0 there instead. `material N` holds the codes of a
-        material's levels, and `kind N` marks the rows of one type of binder.
+        material's levels, and `kind N` marks the rows of one type of binder. `uncured N` is
+        `uncured` for those rows alone.
         """
         raw = _raw_numbers(X, self.numbers, self.schema, self.binder)
-        values = ((_in_logs(raw, self.shifts) - self.centre) / self.spread).clip(*self.limits)
+        values = ((_in_logs(raw, self.shifts) - self.means) / self.sds).clip(*self.limits)
         filled, role_count = np.nan_to_num(values), len(self.roles)
         columns = {
             "one": np.ones(len(X)),
@@ -282,13 +283,11 @@ class Scales:
             "role cubes": _products(filled[:, :role_count], 3),
             "squares": _products(filled, 2),
         }
-        columns |= {
-            f"number {name}": filled[:, [position]] for position, name in enumerate(self.numbers)
-        }
+        for position, name in enumerate(self.numbers):
+            columns[f"number {name}"] = filled[:, [position]]
         if AGE in self.numbers:
-            columns["uncured"] = uncured(
-                np.nan_to_num(raw[:, 0].clip(0), nan=np.exp(self.centre[0]))
-            )
+            days = np.nan_to_num(raw[:, 0].clip(0), nan=np.exp(self.means[0]))
+            columns["uncured"] = uncured(days)
         for index, (names, levels) in enumerate(zip(self.materials, self.levels, strict=True)):
             columns[f"material {index}"] = pd.Index(levels).get_indexer(_labels(X, names))
         # A binder that was never tested gets the scatter of all the others together.
@@ -327,6 +326,7 @@ def fall_prior(times: Ints, has_fallen: bool) -> tuple[Floats, MixturePrior]:
     """
     batch_count = times.max() + 1
     batches_ago = batch_count - times[:, None]
+    # A sudden fall is sought only in the later half of the log.
     steps = batches_ago <= _STEP_STARTS[batch_count > 2 * _STEP_STARTS + 1]
     ramps = np.maximum(1 - batches_ago / np.unique(np.minimum(_RAMP_STARTS, batch_count)), 0)
     ramp_chance = _CHANCE_OF_A_FURTHER_RAMP if has_fallen else _CHANCE_OF_A_FALL
@@ -335,18 +335,17 @@ def fall_prior(times: Ints, has_fallen: bool) -> tuple[Floats, MixturePrior]:
 
 
 def _law_terms(scales: Scales, columns: Columns) -> list[Term]:
-    """A power law in binder, solids and age, with smooth departures that are shrunk towards
-    zero."""
+    """A power law in binder, solids and age, with smooth bends that are shrunk towards zero."""
 
     def surface(key: str, length: float, max_features: int) -> Basis:
-        return Surface.over(
-            columns, {key: length * columns[key].shape[1] ** 0.5}, max_features, smooth=True
-        )
+        length_scale = length * columns[key].shape[1] ** 0.5
+        return Surface.over(columns, {key: length_scale}, max_features, smooth=True)
 
     input_count, role_count = len(scales.numbers), len(scales.roles)
-    linear_terms = [Term(LAW, Linear("law"), 0.25, log_variance_sd=0)]
+    terms = [Term(LAW, Linear("law"), 0.25, log_variance_sd=0)]
     if AGE in scales.numbers:
-        linear_terms.append(Term(LAW, Linear("uncured"), 0.5, log_variance_sd=0))
+        terms.append(Term(LAW, Linear("uncured"), 0.5, log_variance_sd=0))
+    # Each bend is a basis with its prior variance.
     bends = [(_curve(columns, n), 0.005 if n in scales.roles else 0.01) for n in scales.numbers]
     if role_count:
         bends += [(Linear("role squares"), 0.001), (Linear("role cubes"), 0.00005)]
@@ -358,9 +357,7 @@ def _law_terms(scales: Scales, columns: Columns) -> list[Term]:
         bends += [(surface("numbers", 1.2, 150), 0.02), (surface("recipe", 0.6, 100), 0.005)]
         if input_count <= _MAX_PAIRED_INPUTS:
             bends.append((Linear("squares"), 0.0005))
-    return linear_terms + [
-        Term(LAW, basis, variance, log_variance_sd=2) for basis, variance in bends
-    ]
+    return terms + [Term(LAW, basis, variance, log_variance_sd=2) for basis, variance in bends]
 
 
 def _material_terms(scales: Scales, columns: Columns) -> list[Term]:
@@ -383,6 +380,7 @@ def _scatter_terms(scales: Scales, columns: Columns) -> list[Term]:
     terms = []
     for kind in range(scales.scatter_group_count):
         type_column, uncured_column = f"kind {kind}", f"uncured {kind}"
+        # Each part has a name, a basis, a prior variance, and the sd of that variance's log.
         parts: list[tuple[str, Basis, float, float]] = [
             (BATCH, Linear(type_column), USUAL_BATCH_VARIANCE, 0.7),
             (SPECIMEN, Noise(type_column), 0.005, 0.7),
@@ -410,6 +408,7 @@ def _curve(columns: Columns, name: str) -> Basis:
 def _raw_numbers(
     X: pd.DataFrame, numbers: list[str], schema: Schema, binder: Binder | None
 ) -> Floats:
+    """Rows × `numbers`, with ages in days, and the binder on a scale on which more is richer."""
     raw = X[[schema.roles.get(name, name) for name in numbers]].to_numpy(dtype=float, copy=True)
     if AGE in numbers:
         raw[:, 0] = in_days(raw[:, 0], schema)

@@ -1,9 +1,12 @@
 """The safety rules of backfill, which make an answer more cautious than its model.
 
 Each rule is a constant or a function, with its reason. `lower_bound.CautiousModel` applies the
-rules that bear on every row, and each question's module applies the rest. One more is built into
-`model.StrengthModel`: a plant's recent batches may lower an answer, but raise it only once the user
-declares the change lasting. `recipes` defines programme, recipe and family.
+rules that bear on every row, `screening` those on mistyped values, and each question's module the
+rest. One more is built into `model.StrengthModel`: a plant's recent batches may lower an answer,
+but raise it only once the user declares the change lasting.
+
+A *recipe* is a mix that was batched, and a *family* is the recipes that share their materials. A
+specimen is *unset* if it was too weak to test.
 """
 
 from typing import NamedTuple
@@ -17,21 +20,11 @@ from studies.backfill.reading.flow import FlowTest
 from studies.backfill.recipes import (
     Programme,
     Recipes,
-    list_values,
     metering_of,
     positions_among,
     strength_in_words,
 )
-from studies.findings import (
-    Ambiguity,
-    Finding,
-    OpenPointError,
-    caution,
-    detail,
-    name_lines,
-    open_point,
-)
-from studies.records.records import Records
+from studies.findings import OpenPointError, open_point
 from studies.records.units import LARGEST_MEASURE, parse_quantity
 from wrf.errors import InputError
 from wrf.text import plain
@@ -44,7 +37,8 @@ FAR_BELOW_THE_RESULTS = 20
 """A strength with no unit that is below every result, and this many times below their median,
 was probably meant in a larger unit. Taken as kPa, 1.2 for 1.2 MPa would let any mix pass."""
 FAR_BELOW_THE_SLUMPS = 5
-"""The same for a limit on slump. A slump of 7 inches, taken as 7 mm, would limit nothing."""
+"""The same for a limit on slump that is under half of every reading. A slump of 7 inches, taken as
+7 mm, would limit nothing."""
 FAR_ABOVE_THE_YIELD_STRESSES = 25
 """The same for a limit on yield stress that is this many times the highest reading."""
 
@@ -76,9 +70,7 @@ def require_plausible_limit(amount: Amount, value: float, readings: Floats, test
     if test.sign > 0:
         is_too_lenient = value > FAR_ABOVE_THE_YIELD_STRESSES * readings.max()
     else:
-        is_too_lenient = (
-            value * FAR_BELOW_THE_SLUMPS < np.median(readings) and value < readings.min() / 2
-        )
+        is_too_lenient = value < min(np.median(readings) / FAR_BELOW_THE_SLUMPS, readings.min() / 2)
     if _has_no_unit(amount) and is_too_lenient:
         span = f"{plain(readings.min())} to {plain(readings.max())}"
         fact = f"A {test.name} of {value:g} is far from those on record, {span}."
@@ -95,8 +87,8 @@ def _has_no_unit(amount: Amount) -> bool:
 class FarValueRule(NamedTuple):
     ratio: float
     """A value is far if it differs by this ratio from the nearest that other batches have."""
-    least_power: float
-    """Strength varies at least as this power of a correct value. Real powers are three times it."""
+    min_exponent: float
+    """Strength varies at least as this power of a correct value. It is a third of the usual one."""
     max_batch_fraction: float
     """Low values in up to this fraction of the batches may be one typo, copied down a column."""
 
@@ -117,67 +109,8 @@ GAINS_UNTIL_DAYS = 28
 """No fill weakens before this age, so an earlier age with far stronger results is mistyped."""
 FAR_FROM_REPLICATES = 1.7
 """A specimen is suspect if it differs by this ratio from the median of its batch and age."""
-FAR_IN_USUAL_GAPS = 4
-"""The difference must also be this many times the 90th percentile of all such differences."""
-# What the user may decide about a row with a far input.
-_LEFT_OUT, _AS_WRITTEN = "left out", "as written"
-
-
-def far_result_findings(lines: Ints, signs: Ints, noun: str, is_lean: Bools) -> list[Finding]:
-    """Findings on outliers: one that is far too strong is left out, and one far too weak is used.
-
-    `signs` is +1 if too strong, and −1 if too weak. Strength falls steeply towards the least dose
-    that sets, so a weak lean mix gets a detail rather than a caution.
-    """
-    left_out_text = "It may be mistyped, so the model leaves it out"
-    counts_text = "It counts, and lowers the bounds: correct it if it is mistyped"
-    cases = [
-        (lines[signs > 0], caution, "stronger", left_out_text),
-        (lines[(signs < 0) & ~is_lean], caution, "weaker", counts_text),
-        (lines[(signs < 0) & is_lean], detail, "weaker", counts_text),
-    ]
-    return [
-        make_finding(
-            f"A {noun} on {name_lines(case_lines)} is far {comparison} than those like it. "
-            f"{outcome}.",
-            case_lines,
-        )
-        for case_lines, make_finding, comparison, outcome in cases
-        if len(case_lines)
-    ]
-
-
-def leave_out_far_values(rows: Records, role: str, signs: Ints) -> tuple[Bools, list[Finding]]:
-    """Which rows with a far input are left out. `signs` is +1 if too strong, and −1 if too weak.
-
-    Leaving out a weak row could hide a failure, and keeping it would bend the law, so the user
-    must decide.
-    """
-    column, meanings = rows.schema.roles[role], (_LEFT_OUT, _AS_WRITTEN)
-    ambiguity = Ambiguity("rows", f"{column} far from the other mixes", meanings, meanings)
-    decisions = np.array(ambiguity.meanings_for(rows.decisions, rows.group_names), dtype=object)
-
-    def fact(mask: Bools) -> str:
-        values, lines = list_values(rows.X[column][mask]), name_lines(rows.lines[mask])
-        return f"{column} = {values} on {lines} is far from all the others"
-
-    findings, is_left_out = [], (signs != 0) & (decisions != _AS_WRITTEN)
-    if (is_too_strong := (signs > 0) & pd.isna(decisions)).any():
-        text = (
-            f"{fact(is_too_strong)}, yet hardly weaker. "
-            "It may be mistyped, so the model leaves it out."
-        )
-        findings.append(caution(text, rows.lines[is_too_strong]))
-    if (is_too_weak := (signs < 0) & pd.isna(decisions)).any():
-        text = (
-            f"{fact(is_too_weak)}, yet hardly stronger. "
-            "It may be mistyped, or that mix may have failed."
-        )
-        findings.append(ambiguity.ask(text, rows.lines[is_too_weak], rows.group_names[is_too_weak]))
-    if (is_left_out_by_user := is_left_out & (decisions == _LEFT_OUT)).any():
-        text = f"{fact(is_left_out_by_user)}. It is left out, as site.toml says."
-        findings.append(detail(text, rows.lines[is_left_out_by_user]))
-    return is_left_out, findings
+FAR_BEYOND_THE_SCATTER = 4
+"""That difference must also be this many times the 90th percentile of all such differences."""
 
 
 # What the laboratory measured outranks the model
@@ -228,9 +161,8 @@ def weakens(
     """
     peaks = np.maximum.accumulate(np.column_stack([when_due, expected]), axis=1)[:, 1:]
     has_fallen = (expected < when_due[:, None]) | (lower == 0) | (measured < required)
-    return (expected < MIN_RETAINED_STRENGTH * peaks) | (
-        has_fallen & (assured(lower, measured) < required)
-    )
+    is_too_weak = assured(lower, measured) < required
+    return (expected < MIN_RETAINED_STRENGTH * peaks) | (has_fallen & is_too_weak)
 
 
 def pumps(bounds: Floats, measured: Floats, limit: float) -> Bools:
@@ -243,30 +175,24 @@ def near_failures(recipes: Recipes, rows: pd.DataFrame, is_failed: Bools, is_sou
 
     Nothing shows where between the two the failure begins, so none of these rows is offered.
     """
-    is_near_failure = np.zeros(len(rows), dtype=bool)
+    is_near = np.zeros(len(rows), dtype=bool)
     if rows.empty or not is_failed.any():
-        return is_near_failure
-    families = recipes.families_of(rows)
-    doses = recipes.doses(rows)
+        return is_near
+    families, doses = recipes.families_of(rows), recipes.doses(rows)
     tested_doses = recipes.doses(recipes.table)
     for family in np.unique(recipes.families[is_failed]):
-        is_member, family_rows = recipes.families == family, np.flatnonzero(families == family)
-        sound_doses = tested_doses[is_sound & is_member]
-        sound_doses = sound_doses[np.argsort(sound_doses[:, 0])]
-        for failure in tested_doses[is_failed & is_member]:
-            is_below = _at_least(failure, sound_doses)
-            # Mixes up to a leaner recipe that did well are not affected by the failure.
-            leaner_sound_dose = sound_doses[is_below & (sound_doses[:, 0] < failure[0]), 0].max(
-                initial=-np.inf
-            )
-            suspect_rows = family_rows[
-                ~is_near_failure[family_rows]
-                & (doses[family_rows, 0] > leaner_sound_dose * (1 + DOSE_TOLERANCE))
-            ]
-            is_near_failure[suspect_rows] = ~_at_least_any(
-                doses[suspect_rows], sound_doses[~is_below]
-            )
-    return is_near_failure
+        failed = tested_doses[is_failed & (recipes.families == family)]
+        sound = tested_doses[is_sound & (recipes.families == family)]
+        asked = doses[families == family]
+        # A failure does not reach down to a sound recipe with less binder and no more solids.
+        is_below = _at_least(failed, sound)
+        is_leaner = is_below & (sound[:, 0] < failed[:, [0]])
+        leaner_binder = np.where(is_leaner, sound[:, 0], -np.inf).max(axis=1, initial=-np.inf)
+        is_in_reach = asked[:, [0]] > leaner_binder * (1 + DOSE_TOLERANCE)
+        # Nor does it reach a row that is at least a sound recipe with more of something.
+        is_cleared = _at_least(asked, sound) @ ~is_below.T
+        is_near[families == family] = (is_in_reach & ~is_cleared).any(axis=1)
+    return is_near
 
 
 def may_not_set(recipes: Recipes, rows: pd.DataFrame) -> tuple[Bools, Floats]:
@@ -277,40 +203,25 @@ def may_not_set(recipes: Recipes, rows: pd.DataFrame) -> tuple[Bools, Floats]:
     is_like_unset, ceilings = np.zeros(len(rows), dtype=bool), np.full(len(rows), np.inf)
     if not (recipes.results["unset"] > MAX_UNSET_FRACTION).any():
         return is_like_unset, ceilings
-    tested_ages = np.unique(recipes.results["age"])
-    ages = rows[recipes.age].fillna(0).to_numpy() if recipes.age else np.zeros(len(rows))
-    # All ages between two tested ones have the same track record.
-    age_intervals = np.searchsorted(tested_ages, ages) + np.searchsorted(
-        tested_ages, ages, side="right"
-    )
-    for interval_rows in pd.Series(age_intervals).groupby(age_intervals).indices.values():
-        record, subset = track_record(recipes, ages[interval_rows[0]]), rows.iloc[interval_rows]
-        is_unset = record["unset"].to_numpy()
-        is_like_unset[interval_rows] = near_failures(recipes, subset, is_unset, ~is_unset)
-        families = recipes.families_of(subset)
-        doses = recipes.doses(subset)
-        batched_doses = recipes.doses(recipes.table)
-        for recipe, ceiling in record["ceiling"].dropna().items():
-            is_near = is_like_unset[interval_rows] & (families == recipes.families[recipe])
-            no_richer_rows = interval_rows[is_near & _at_least(batched_doses[recipe], doses)]
-            ceilings[no_richer_rows] = np.minimum(ceilings[no_richer_rows], ceiling)
-    return is_like_unset, ceilings
+    tested_ages, ages = np.unique(recipes.results["age"]), np.nan_to_num(recipes.ages(rows))
+    # Each tested age is a period, and so is each gap between two: its ages share a track record.
+    periods = np.searchsorted(tested_ages, ages) + np.searchsorted(tested_ages, ages, side="right")
+    for period in np.unique(periods):
+        in_period = periods == period
+        record, subset = track_record(recipes, ages[in_period][0]), rows[in_period]
+        is_unset, never_set = record["unset"].to_numpy(), record["ceiling"].dropna()
+        is_like_unset[in_period] = near_failures(recipes, subset, is_unset, ~is_unset)
+        applies = _at_least(recipes.doses(recipes.table)[never_set.index], recipes.doses(subset))
+        applies &= recipes.families[never_set.index, None] == recipes.families_of(subset)
+        caps = np.where(applies, never_set.to_numpy()[:, None], np.inf)
+        ceilings[in_period] = caps.min(axis=0, initial=np.inf)
+    return is_like_unset, np.where(is_like_unset, ceilings, np.inf)
 
 
-def _at_least(dose: Floats, others: Floats) -> Bools:
-    """For each of the others, whether `dose` has as much binder and as much solids."""
+def _at_least(doses: Floats, others: Floats) -> Bools:
+    """Doses × others: whether the dose has as much binder and as much solids as the other."""
     binders, solids = others.T * (1 - DOSE_TOLERANCE)
-    return np.asarray((dose[0] >= binders) & (dose[1] >= solids))
-
-
-def _at_least_any(doses: Floats, leanest_first: Floats) -> Bools:
-    """For each dose, whether it is `_at_least` one of the others, without trying every pair."""
-    binders, solids = leanest_first.T * (1 - DOSE_TOLERANCE)
-    wettest_so_far = np.fmin.accumulate(np.append(np.inf, solids))
-    no_richer_count = np.searchsorted(
-        binders, np.nan_to_num(doses[:, 0], nan=-np.inf), side="right"
-    )
-    return np.asarray(doses[:, 1] >= wettest_so_far[no_richer_count])
+    return np.asarray((doses[:, [0]] >= binders) & (doses[:, [1]] >= solids))
 
 
 # A batch's early results may lower its forecast freely, but raise it only within reason
@@ -349,18 +260,17 @@ def too_lean_for_its_age(recipes: Recipes, rows: pd.DataFrame) -> Bools:
     is_too_lean = np.zeros(len(rows), dtype=bool)
     if recipes.age is None or recipes.binder is None:
         return is_too_lean
-    families, ages = recipes.families_of(rows), rows[recipes.age].to_numpy()
+    families, ages = recipes.families_of(rows), recipes.ages(rows)
     binders = recipes.binder.amounts(rows) * (1 + DOSE_TOLERANCE)
-    for family in recipes.age_spans.keys() & set(families):
-        (tested_binders, first_ages, last_ages), in_family = (
-            recipes.age_spans[family].T,
-            families == family,
-        )
-        last_no_richer = (
-            np.searchsorted(tested_binders, binders[in_family], side="right") - 1
-        ).clip(0)
-        youngest = np.minimum.accumulate(first_ages)[last_no_richer] * (1 - ON_TIME)
-        oldest = np.maximum.accumulate(last_ages)[last_no_richer] * (1 + ON_TIME)
+    spans = np.column_stack([recipes.binder.amounts(recipes.table), recipes.age_ranges])
+    is_known = np.isfinite(spans).all(axis=1)
+    for family in np.intersect1d(families, recipes.families[is_known]):
+        tested, in_family = spans[is_known & (recipes.families == family)], families == family
+        tested_binders, first_ages, last_ages = tested[tested[:, 0].argsort(kind="stable")].T
+        no_richer_count = np.searchsorted(tested_binders, binders[in_family], side="right")
+        richest = np.maximum(no_richer_count - 1, 0)
+        youngest = np.minimum.accumulate(first_ages)[richest] * (1 - ON_TIME)
+        oldest = np.maximum.accumulate(last_ages)[richest] * (1 + ON_TIME)
         is_too_lean[in_family] = (ages[in_family] < youngest) | (ages[in_family] > oldest)
     return is_too_lean
 
@@ -386,8 +296,9 @@ def outside_tested(rows: pd.DataFrame, recipes: Recipes, domain: Domain, is_smoo
         return np.zeros(0, dtype=bool)
     programme, rows_at_tested_ages = recipes.programme, rows
     low, high = programme.ranges
-    values, tolerance = rows[programme.numeric].to_numpy(dtype=float), 1e-6 * np.fmax(-low, high)
-    is_outside = ((values < low - tolerance) | (values > high + tolerance)).any(axis=1)
+    values = rows[programme.numeric].to_numpy(dtype=float)
+    rounding = 1e-6 * np.fmax(-low, high)
+    is_outside = ((values < low - rounding) | (values > high + rounding)).any(axis=1)
     is_outside |= rows[programme.always_given].isna().to_numpy().any(axis=1)
     is_outside |= too_lean_for_its_age(recipes, rows)
     if programme.tailings:
@@ -409,22 +320,18 @@ def _in_convex_hull(rows: pd.DataFrame, recipes: Recipes) -> Bools:
 
     names = recipes.continuous
     largest = recipes.table[names].abs().max()
-    metering_sds = largest.where(largest > 0, 1) * [
-        metering_of(name, recipes.schema) for name in names
-    ]
+    meterings = [metering_of(name, recipes.schema) for name in names]
+    sds = largest.where(largest > 0, 1) * meterings
     # A last, heavily weighted column holds the sum of the blend's shares at 1.
     corners, points = (
-        np.column_stack(
-            [(each[names] / metering_sds).fillna(0), np.full(len(each), _WEIGHT_OF_THE_SUM)]
-        )
+        np.column_stack([(each[names] / sds).fillna(0), np.full(len(each), _WEIGHT_OF_THE_SUM)])
         for each in (recipes.table, rows)
     )
-    first_ages, last_ages = (
-        recipes.results.groupby("recipe")["age"].agg(["min", "max"]).to_numpy().T
-    )
-    ages = rows[recipes.age].to_numpy() if recipes.age else np.zeros(len(rows))
+    first_ages, last_ages = recipes.age_ranges.T
     is_inside = []
-    for point, family, age in zip(points, recipes.families_of(rows), ages, strict=True):
+    for point, family, age in zip(
+        points, recipes.families_of(rows), recipes.ages(rows), strict=True
+    ):
         is_comparable = (recipes.families == family) & (first_ages <= age) & (age <= last_ages)
         is_inside.append(is_comparable.any() and nnls(corners[is_comparable].T, point)[1] <= 1)
     return np.array(is_inside, dtype=bool)

@@ -14,7 +14,7 @@ import pandas as pd
 
 from studies.answers.amounts import Amount, read_amount
 from studies.backfill import policy
-from studies.backfill.changes import is_log
+from studies.backfill.changes import is_plant_log
 from studies.backfill.fitting import fit_over_time
 from studies.backfill.model import BINDER, SOLIDS, Scales, StrengthModel
 from studies.backfill.reading.flow import SLUMP, FlowTest, flow_headings, flow_units
@@ -59,44 +59,40 @@ class FlowModel:
                 f"The records have no {test.name} to hold a mix to. Add a column such as "
                 f"'{test.name.capitalize()} ({test.usual_unit})', or use --max-solids."
             )
+        # Each batch has one reading, its stiffest, since the paste is tested fresh.
         programme_rows = positions_among(records.X, recipes.programme.table, records.schema.inputs)
-        rows_with_reading = np.flatnonzero(
-            (programme_rows >= 0) & ~np.isnan(records.beside[heading])
-        )
-        # The paste is tested fresh, so a batch has one reading, however many rows repeat it.
-        first_of_batch = np.sort(np.unique(records.groups[rows_with_reading], return_index=True)[1])
-        stiffness = pd.Series(test.sign * records.beside[heading][rows_with_reading])
-        stiffest = stiffness.groupby(records.groups[rows_with_reading]).transform("max")
-        readings = test.sign * stiffest.to_numpy()[first_of_batch]
-        batches = records.take(rows_with_reading[first_of_batch])
-        recipe_numbers = recipes.numbers[programme_rows[rows_with_reading[first_of_batch]]]
+        stiffness = pd.Series(test.sign * records.beside[heading])[programme_rows >= 0].dropna()
+        by_batch = stiffness.groupby(records.groups[stiffness.index])
+        rows = by_batch.head(1).index.to_numpy()
+        readings = test.sign * by_batch.transform("max")[rows].to_numpy()
         is_numeric = np.isfinite(readings)
         if is_numeric.sum() < _FEWEST_BATCHES or not readings[is_numeric].any():
             raise InputError(
                 f"A bound on the {test.name} needs readings from {_FEWEST_BATCHES} batches, and "
                 f"the records have {is_numeric.sum()}. Use --max-solids instead."
             )
-        numeric_batches, values = batches.take(np.flatnonzero(is_numeric)), readings[is_numeric]
-        model, too_runny = _fit_fluidity(test, numeric_batches, values, recipes)
-        is_kept = ~np.isin(batches.lines, numeric_batches.lines[too_runny])
-        measured = pd.Series(readings[is_kept]).groupby(recipe_numbers[is_kept]).median()
-        solids = recipes.solids
-        thickest = (
-            numeric_batches.X[solids][~too_runny].max() if solids in recipes.continuous else np.inf
+        values, is_too_runny = readings[is_numeric], np.zeros(len(rows), dtype=bool)
+        model, is_too_runny[is_numeric] = _fit_fluidity(
+            test, records.take(rows[is_numeric]), values, recipes
         )
+        believed = pd.Series(readings).mask(is_too_runny)
+        medians = believed.groupby(recipes.numbers[programme_rows[rows]]).median()
+        measured = medians.reindex(recipes.table.index).to_numpy()
+        thickest = np.inf
+        if recipes.solids in recipes.continuous:
+            thickest = records.X[recipes.solids].iloc[rows[np.isfinite(believed)]].max()
         findings = [detail(f"The bound on the {test.name} rests on {len(values):,} batches.")]
-        for lines, fault in (
-            (batches.lines[~is_numeric], "is no number, so that mix is not offered"),
-            (
-                numeric_batches.lines[too_runny],
-                "is far runnier than those like it, so it is left out",
-            ),
-        ):
+        faults = {
+            "is no number, so that mix is not offered": records.lines[rows[~is_numeric]],
+            "is far runnier than those like it, so it is left out": records.lines[
+                rows[is_too_runny]
+            ],
+        }
+        for fault, lines in faults.items():
             if len(lines):
                 findings.append(caution(f"The {test.name} on {name_lines(lines)} {fault}.", lines))
-        by_recipe = measured.reindex(recipes.table.index).to_numpy()
         unit = flow_units(records.beside).get(test.name)
-        return cls(test, unit, model, recipes, values, by_recipe, thickest, findings)
+        return cls(test, unit, model, recipes, values, measured, thickest, findings)
 
     def limit(self, amount: Amount) -> FlowLimit:
         name = self.test.name
@@ -113,12 +109,12 @@ class FlowModel:
         fluidities = self.model.strengths(rows, np.array([0.5, confidence]))[1]
         if more_batches:
             medians, bounds = fluidities.T
-            fluidities[:, 1] = medians * (bounds / medians) ** self._remaining_margin_share(
-                rows, more_batches
-            )
+            remaining_share = self._remaining_margin_share(rows, more_batches)
+            fluidities[:, 1] = medians * (bounds / medians) ** remaining_share
         if self.test == SLUMP:
-            logs = np.log(fluidities).clip(0)
-            flows = logs * self.readings.max() / _LOG_FLUIDITY_OF_HIGHEST_SLUMP
+            flows = (
+                np.log(fluidities).clip(0) * self.readings.max() / _LOG_FLUIDITY_OF_HIGHEST_SLUMP
+            )
         else:
             flows = 1 / fluidities
         if not more_batches:
@@ -160,7 +156,8 @@ class FlowLimit:
 
     def why_not_met(self, bounds: Floats) -> str:
         sign = self.flow.test.sign
-        if np.isnan(best := sign * np.fmin.reduce(sign * bounds)):
+        best = sign * np.fmin.reduce(sign * bounds)
+        if np.isnan(best):
             reason = "but none so thick has a reading"
         else:
             reason = f"and the best bound is {self.flow.in_words(best)}"
@@ -187,12 +184,13 @@ def _fit_fluidity(
     batches = replace(batches, y=fluidities, censoring=np.zeros_like(batches.censoring))
     fresh_mixes = recipes.programme.table.assign(**{recipes.age: 0.0} if recipes.age else {})
     scales = Scales.fit(fresh_mixes, recipes.programme, recipes.binder)
-    may_drift = is_log(batches, recipes.binder)
+    may_drift = is_plant_log(batches, recipes.binder)
     discounts = np.where(np.array(scales.numbers) == BINDER, _BINDER_DISCOUNT, 1)
-    scales = replace(scales, spread=scales.spread * discounts)
+    scales = replace(scales, sds=scales.sds * discounts)
     with one_blas_thread():
-        too_runny = far_from_the_law(batches, scales, [SOLIDS]) > 0
+        is_too_runny = far_from_the_law(batches, scales, [SOLIDS]) > 0
         if not may_drift:
-            too_runny |= far_batches(batches, scales) > 0
-        model, *_ = fit_over_time(batches.take(np.flatnonzero(~too_runny)), scales, None, may_drift)
-    return model, too_runny
+            is_too_runny |= far_batches(batches, scales) > 0
+        believed = batches.take(np.flatnonzero(~is_too_runny))
+        model, *_ = fit_over_time(believed, scales, None, may_drift)
+    return model, is_too_runny

@@ -1,8 +1,8 @@
 """What a laboratory or a plant has tested.
 
 The *programme* has a row for each distinct mix and age. A *recipe* gathers the mixes that differ
-only by the scatter of a plant's meters. A *family* is the recipes that share their materials, and
-differ only in continuous inputs such as the doses.
+only by *metering*, the scatter of a plant's meters. A *family* is the recipes that share their
+materials, and differ only in continuous inputs such as the doses.
 """
 
 import re
@@ -31,11 +31,13 @@ Settings = Mapping[str, float | str]
 """Inputs that the user fixes, each under its column's name or its role's."""
 
 _METERING = 0.025
-"""The scatter of a plant's meters, as a share of the dose."""
+"""The sd of a plant's meters, as a share of the dose."""
 _METERING_OF_SOLIDS = 0.008
 """The same for the solids content, which is controlled more closely."""
 _WIDEST_CLUSTER = 3.0
-"""Doses whose sd is over this many times the meter's scatter were meant to differ."""
+"""Doses whose sd is over this many times the meter's were meant to differ."""
+_WIDEST_GAP = 0.5
+"""So were doses whose median gap is over this many of the meter's sds, as scatter leaves none."""
 _BINS_PER_SD = 4
 """The resolution of the kernel density in `_clusters`."""
 _DEEP_VALLEY = 0.5
@@ -153,19 +155,14 @@ class Recipes:
     continuous: list[str]
     """The inputs for which a value between two recipes' values makes sense."""
     numbers: Ints
-    """The recipe of each row of the programme."""
+    """For each row of the programme, its recipe's row in `table`."""
 
     @classmethod
     def of(cls, programme: Programme, binder: Binder | None) -> Self:
         tested, schema = programme.table, programme.schema
         recipe_numbers = number_recipes(tested, schema, binder)
-        adjustable_inputs = {
-            *_dosed_columns(schema, binder),
-            *_observed_columns(tested, schema, binder),
-        }
-        continuous = [
-            name for name in schema.inputs if name in adjustable_inputs - {*programme.tailings}
-        ]
+        amounts = _dosed_columns(schema, binder) + _observed_columns(tested, schema, binder)
+        continuous = [name for name in tested if name in amounts and name not in programme.tailings]
         inputs = tested.drop(columns=programme.age or [])
         table = inputs.iloc[np.unique(recipe_numbers, return_index=True)[1]].reset_index(drop=True)
         if continuous:
@@ -209,35 +206,28 @@ class Recipes:
 
     def by_column(self, settings: Settings) -> dict[str, float | str]:
         """The settings under their columns' names, as numbers or text."""
-        renamed_settings = {
-            self.schema.roles.get(name, name): value for name, value in settings.items()
-        }
-        if unknown := [name for name in renamed_settings if name not in self.table]:
+        renamed = {self.schema.roles.get(name, name): value for name, value in settings.items()}
+        if unknown := [name for name in renamed if name not in self.table]:
             settable = ", ".join(self.table.columns)
             raise InputError(f"{unknown[0]!r} cannot be set. Those that can: {settable}.")
-        row = as_inputs(pd.DataFrame([renamed_settings]), self.schema, [])
-        return {name: row.at[0, name] for name in renamed_settings}
+        row = as_inputs(pd.DataFrame([renamed]), self.schema, [])
+        return {name: row.at[0, name] for name in renamed}
 
     def matching(self, settings: Settings) -> Bools:
         """The recipes whose family has these settings. Continuous inputs are not compared."""
-        material_settings = {
-            name: value for name, value in settings.items() if name not in self.continuous
-        }
-        tested_families = self.families_of(self.programme.table)
-        return np.isin(self.families, tested_families[self.programme.matching(material_settings)])
+        materials = {name: value for name, value in settings.items() if name not in self.continuous}
+        matching_recipes = self.numbers[self.programme.matching(materials)]
+        return np.isin(self.families, self.families[matching_recipes])
 
     def completed(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Fill in each input that no row gives, where all the recipes agree on it.
 
         Records of one age say nothing about another, so rows that ask for another are refused.
         """
-        age, ages = self.age, self.results["age"].unique()
-        if (
-            age
-            and len(ages) == 1
-            and len(other_ages := rows[age][(rows[age] - ages[0]).abs() > 1e-6])
-        ):
-            only_days, asked_days = in_days(np.array([ages[0], other_ages.iloc[0]]), self.schema)
+        first_age, ages = self.results.at[0, "age"], self.ages(rows)
+        other_ages = ages[np.abs(ages - first_age) > 1e-6]
+        if self.results["age"].nunique() == 1 and len(other_ages):
+            only_days, asked_days = in_days(np.array([first_age, other_ages[0]]), self.schema)
             raise wrong_age_error(only_days, asked_days, "a row")
         for column, tested in self.programme.table.items():
             if rows[column].isna().all() and len(rows) and tested.notna().all():
@@ -248,23 +238,23 @@ class Recipes:
         return rows
 
     @cached_property
-    def age_spans(self) -> dict[int, Floats]:
-        """Family → its recipes × (binder, first tested age, last tested age), leanest first."""
-        assert self.binder
-        ages = self.results.groupby("recipe")["age"].agg(["min", "max"]).reindex(self.table.index)
-        spans = np.column_stack([self.binder.amounts(self.table), ages])
-        order = np.argsort(spans[:, 0], kind="stable")
-        order = order[np.isfinite(spans[order]).all(axis=1)]
-        families = self.families[order]
-        return {family: spans[order[families == family]] for family in np.unique(families)}
+    def age_ranges(self) -> Floats:
+        """Recipes × (the first tested age, the last)."""
+        ranges = self.results.groupby("recipe")["age"].agg(["min", "max"])
+        return ranges.reindex(self.table.index).to_numpy()
+
+    def ages(self, rows: pd.DataFrame) -> Floats:
+        """Each row's age, or 0 if the records have no ages."""
+        return rows[self.age].to_numpy(dtype=float) if self.age else np.zeros(len(rows))
 
     def tolerance(self, column: str) -> float:
-        """The share by which a recipe's dose may differ from an asked one, and still match it."""
+        """The share by which a recipe's dose may differ from an asked one, and still match it.
+
+        It is smaller where the records show no metering, as a laboratory's weighed doses do not.
+        """
         doses, metering = self.programme.table[column], metering_of(column, self.schema)
-        is_metered = (
-            pd.Series(_intended_doses(doses.to_numpy(), metering)).nunique() < doses.nunique()
-        )
-        return metering if is_metered else metering / 3
+        intended = pd.Series(_intended_doses(doses.to_numpy(), metering))
+        return metering if intended.nunique() < doses.nunique() else metering / 3
 
     def doses(self, rows: pd.DataFrame) -> Floats:
         """Rows × (binder, solids). More of either is expected to give more strength."""
@@ -289,6 +279,7 @@ def number_recipes(X: pd.DataFrame, schema: Schema, binder: Binder | None) -> In
 
 
 def metering_of(column: str, schema: Schema) -> float:
+    """The sd of a plant's meter for this input, as a share of the dose."""
     return _METERING_OF_SOLIDS if column == schema.roles.get("solids") else _METERING
 
 
@@ -299,10 +290,8 @@ def three_figure_scale(doses: Floats | float) -> Floats:
 
 def positions_among(rows: pd.DataFrame, known: pd.DataFrame, columns: list[str]) -> Ints:
     """For each row, the first of the `known` rows that agrees with it in these columns, or −1."""
-    keys = np.zeros(len(known) + len(rows), dtype=int)
-    for name in columns:
-        codes, values = pd.factorize(np.append(known[name].to_numpy(), rows[name].to_numpy()))
-        keys = pd.factorize(keys * (len(values) + 1) + codes + 1)[0]
+    cells = [np.append(known[name].to_numpy(), rows[name].to_numpy()) for name in columns]
+    keys = factorize_rows([np.zeros(len(known) + len(rows)), *cells])
     firsts = np.unique(keys, return_index=True)[1][keys[len(known) :]]
     return np.where(firsts < len(known), firsts, -1)
 
@@ -377,14 +366,12 @@ def _intended_doses(doses: Floats, metering: float) -> Floats:
     intended, positive_rows = doses.astype(float), np.flatnonzero(doses > 0)
     if not len(positive_rows):
         return intended
-    logs = np.log(doses[positive_rows]) / metering
-    clusters = _clusters(logs - logs.min())
+    in_sds = np.log(doses[positive_rows]) / metering
+    clusters = _clusters(in_sds - in_sds.min())
     for cluster in np.unique(clusters):
-        cluster_logs = logs[clusters == cluster]
-        gaps = np.diff(np.unique(cluster_logs))
-        # Doses that were chosen leave gaps between them, whereas a meter's scatter does not.
-        if len(gaps) and np.median(gaps) <= 0.5 and cluster_logs.std() <= _WIDEST_CLUSTER:
-            rows = positive_rows[clusters == cluster]
+        members, rows = in_sds[clusters == cluster], positive_rows[clusters == cluster]
+        gaps = np.diff(np.unique(members))
+        if len(gaps) and np.median(gaps) <= _WIDEST_GAP and members.std() <= _WIDEST_CLUSTER:
             intended[rows] = np.median(doses[rows])
     return intended
 

@@ -1,7 +1,8 @@
 """Finding the results and the doses that lie far from all their neighbours, as mistyped ones do.
 
-`policy` holds the thresholds, and says what becomes of the outliers. Each test gives a sign for
-every row: +1 if it is far too strong, −1 if it is far too weak, and otherwise 0.
+Each test gives a *sign* for every row: +1 if it is far too strong, −1 if it is far too weak, and
+otherwise 0. A result that is too strong is left out, and one that is too weak still counts.
+`policy` says how far is far. A *role* is the age, the binder or the solids.
 """
 
 from collections.abc import Sequence
@@ -15,8 +16,8 @@ from studies.backfill import policy
 from studies.backfill.binder import Binder
 from studies.backfill.model import AGE, BINDER, LAW, Scales, terms_of
 from studies.backfill.reading.ages import in_days
-from studies.backfill.recipes import Programme
-from studies.findings import Finding
+from studies.backfill.recipes import Programme, list_values
+from studies.findings import Ambiguity, Finding, caution, detail, name_lines
 from studies.records.columns import factorize_rows
 from studies.records.records import Records
 from wrf.typing import Bools, Floats, Ints
@@ -27,18 +28,12 @@ _FEWEST_ROWS = 8
 """With fewer results, none is tested against the power law."""
 _PRIOR_SD = 0.2
 """The prior scatter of log strength about the power law."""
-_FEWEST_MIXES = 4
-"""With fewer batches, whole batches are not tested."""
-_MOST_MIXES = 200
-"""With more batches, whole batches are not tested, and far inputs are tested against a sample."""
-_FEWEST_DOSES = 3
-"""An input is tested dose by dose only if it has at least this many levels."""
-_MOST_DOSES = 8
-"""An input with more levels than this is not tested dose by dose."""
-_MIXES_PER_SUSPECT = 5
-"""Rosner's test sets aside one suspect for this many batches."""
-_MOST_SUSPECTS = 6
-"""Rosner's test sets aside at most this many batches."""
+_FEWEST_BATCHES, _MOST_BATCHES = 4, 200
+"""Whole batches are tested only if their number is in this range. Among more, none sways the law."""
+_FEWEST_DOSES, _MOST_DOSES = 3, 8
+"""An input is tested dose by dose only if its number of levels is in this range."""
+_BATCHES_PER_SUSPECT, _MOST_SUSPECTS = 5, 6
+"""Rosner's test sets aside one suspect for so many batches, up to this limit."""
 _LEAN_RATIO = 1.5
 """A dose this many times below the median counts as lean."""
 _RARE_SHARE = 0.1
@@ -48,6 +43,8 @@ _ZERO_AS_A_SHARE = 0.25
 _BATCH_SDS = np.geomspace(0.02, 0.6, 16)
 _LOG_PRIOR = -0.5 * (np.log(_BATCH_SDS / 0.06) / 0.7) ** 2
 """The scatter between batches is unknown, so it is averaged over this log-normal prior."""
+# What the user may decide about a row with a far input.
+_LEFT_OUT, _AS_WRITTEN = "left out", "as written"
 
 
 @dataclass(frozen=True)
@@ -60,49 +57,91 @@ class Screened:
     findings: list[Finding]
 
 
-def screen(records: Records, is_log: bool) -> Screened:
-    """Run every test. In a plant's log whole batches are not tested, since they may have
-    drifted."""
+def screen(records: Records, may_drift: bool) -> Screened:
+    """Run every test. Where strength may drift over time, whole batches are not tested."""
     usual_by_role = {role: _nearest_usual_values(records, role) for role in policy.FAR_VALUES}
-    has_far_value = np.any(
-        [nearest_usual.notna() for nearest_usual in usual_by_role.values()], axis=0
-    )
-    is_ordinary = (records.censoring == 0) & ~has_far_value
-    too_strong, too_weak, left_out, is_lean = np.zeros((4, len(records)), dtype=bool)
-    findings: list[Finding] = []
-    if not len(rows := np.flatnonzero(is_ordinary)):
-        return Screened(too_strong, too_weak, left_out, findings)
+    has_far_input = np.isfinite(list(usual_by_role.values())).any(axis=0)
+    rows = np.flatnonzero((records.censoring == 0) & ~has_far_input)
+    signs = np.zeros(len(records), dtype=int)
+    if not len(rows):
+        return Screened(signs > 0, signs < 0, signs > 0, [])
     ordinary = records.take(rows)
     scales = Scales.fit(ordinary.X, Programme.fit(ordinary), Binder.of(ordinary))
+    signs[rows], findings = _far_results(ordinary, scales, may_drift)
+    sound, left_out = records.take(rows[signs[rows] == 0]), signs > 0
+    for role, usual in usual_by_role.items():
+        rows = np.flatnonzero(np.isfinite(usual) & (records.censoring == 0) & ~left_out)
+        if len(rows) and len(sound):
+            far = records.take(rows)
+            signs[rows] = _contradicted_by_strength(far, role, usual[rows], sound, scales)
+            left_out[rows], input_findings = _leave_out_far_inputs(far, role, signs[rows])
+            findings += input_findings
+    return Screened(signs > 0, signs < 0, left_out, findings)
+
+
+def _far_results(records: Records, scales: Scales, may_drift: bool) -> tuple[Ints, list[Finding]]:
+    """Each row's sign, with findings. Whole batches are tested without their far results."""
+    is_lean = np.zeros(len(records), dtype=bool)
     if scales.binder:
-        doses = scales.binder.amounts(ordinary.X)
-        is_lean[rows] = doses * _LEAN_RATIO < np.median(doses)
-
-    def mark(rows: Ints, signs: Ints, noun: str, may_be_weak: Bools) -> None:
-        too_strong[rows[signs > 0]] = left_out[rows[signs > 0]] = too_weak[rows[signs < 0]] = True
-        findings.extend(policy.far_result_findings(records.lines[rows], signs, noun, may_be_weak))
-
-    by_replicates = _far_from_replicates(ordinary)
-    signs = np.sign(far_from_the_law(ordinary, scales) + by_replicates)
-    mark(rows, signs, "result", is_lean[rows] & (by_replicates == 0))
-    rows = rows[signs == 0]
+        doses = scales.binder.amounts(records.X)
+        is_lean = doses * _LEAN_RATIO < np.median(doses)
+    by_replicates = _far_from_replicates(records)
+    signs = np.sign(far_from_the_law(records, scales) + by_replicates)
     if AGE in scales.numbers:
-        mark(rows, _stronger_than_later(records.take(rows)), "result", is_lean[rows])
-        rows = rows[~too_strong[rows]]
-    if not is_log:
-        mark(rows, far_batches(records.take(rows), scales), "mix", is_lean[rows])
-    sound_records = records.take(np.flatnonzero(is_ordinary & ~too_strong & ~too_weak))
-    for role, nearest_usual in usual_by_role.items():
-        rows = np.flatnonzero(nearest_usual.notna() & (records.censoring == 0) & ~left_out)
-        if len(rows) and len(sound_records):
-            far_records = records.take(rows)
-            signs = _contradicted_by_strength(
-                far_records, role, nearest_usual.iloc[rows], sound_records, scales
-            )
-            too_strong[rows[signs > 0]] = too_weak[rows[signs < 0]] = True
-            left_out[rows], value_findings = policy.leave_out_far_values(far_records, role, signs)
-            findings += value_findings
-    return Screened(too_strong, too_weak, left_out, findings)
+        signs[signs == 0] = _stronger_than_later(records.take(np.flatnonzero(signs == 0)))
+    findings = _findings_on("result", records.lines, signs, is_lean & (by_replicates == 0))
+    if not may_drift:
+        rows = np.flatnonzero(signs == 0)
+        signs[rows] = far_batches(records.take(rows), scales)
+        findings += _findings_on("mix", records.lines[rows], signs[rows], is_lean[rows])
+    return signs, findings
+
+
+def _findings_on(noun: str, lines: Ints, signs: Ints, is_lean: Bools) -> list[Finding]:
+    """Strength falls steeply near the least dose that sets, so a weak lean mix is only a detail."""
+    stronger = "stronger than those like it. It may be mistyped, so the model leaves it out."
+    weaker = (
+        "weaker than those like it. It counts, and lowers the bounds: correct it if it is mistyped."
+    )
+    cases = [
+        (caution, lines[signs > 0], stronger),
+        (caution, lines[(signs < 0) & ~is_lean], weaker),
+        (detail, lines[(signs < 0) & is_lean], weaker),
+    ]
+    return [
+        finding(f"A {noun} on {name_lines(far_lines)} is far {text}", far_lines)
+        for finding, far_lines, text in cases
+        if len(far_lines)
+    ]
+
+
+def _leave_out_far_inputs(far: Records, role: str, signs: Ints) -> tuple[Bools, list[Finding]]:
+    """Which of the rows with a far input are left out, and findings on them.
+
+    Leaving out a weak row could hide a failure, and keeping it would bend the law, so the user
+    must decide.
+    """
+    column, meanings = far.schema.roles[role], (_LEFT_OUT, _AS_WRITTEN)
+    ambiguity = Ambiguity("rows", f"{column} far from the other mixes", meanings, meanings)
+    decisions = np.array(ambiguity.meanings_for(far.decisions, far.group_names), dtype=object)
+
+    def fact(rows: Bools) -> str:
+        values, lines = list_values(far.X[column][rows]), name_lines(far.lines[rows])
+        return f"{column} = {values} on {lines} is far from all the others"
+
+    findings = []
+    if (rows := (signs > 0) & pd.isna(decisions)).any():
+        text = "yet hardly weaker. It may be mistyped, so the model leaves it out."
+        findings.append(caution(f"{fact(rows)}, {text}", far.lines[rows]))
+    if (rows := (signs < 0) & pd.isna(decisions)).any():
+        text = (
+            f"{fact(rows)}, yet hardly stronger. It may be mistyped, or that mix may have failed."
+        )
+        findings.append(ambiguity.ask(text, far.lines[rows], far.group_names[rows]))
+    if (rows := (signs != 0) & (decisions == _LEFT_OUT)).any():
+        text = f"{fact(rows)}. It is left out, as site.toml says."
+        findings.append(detail(text, far.lines[rows]))
+    return (signs != 0) & (decisions != _AS_WRITTEN), findings
 
 
 def far_from_the_law(
@@ -115,48 +154,42 @@ def far_from_the_law(
     """
     if len(records) < _FEWEST_ROWS:
         return np.zeros(len(records), dtype=int)
-    columns, logs = scales.columns(records.X), np.log(records.y)
+    columns, log_y = scales.columns(records.X), np.log(records.y)
     inputs = columns["numbers"]
-    if "uncured" in columns:
-        inputs = np.column_stack(
-            [inputs, *(columns[f"uncured {n}"] for n in range(scales.scatter_group_count))]
-        )
+    if AGE in scales.numbers:
+        uncured = [columns[f"uncured {kind}"] for kind in range(scales.scatter_group_count)]
+        inputs = np.column_stack([inputs, *uncured])
     materials = [columns[f"material {index}"] for index in range(len(scales.levels))]
     labels = factorize_rows(materials) if materials else np.full(len(records), -1)
-    sds, censored = np.ones(inputs.shape[1]), np.zeros(len(records), dtype=bool)
-    steep_inputs = [columns[f"number {name}"] for name in steep_roles if name in scales.numbers]
+    slope_sds, no_rows = np.ones(inputs.shape[1]), np.zeros(len(records), dtype=bool)
+    steep = [columns[f"number {name}"] for name in steep_roles if name in scales.numbers]
     signs = np.zeros(len(records), dtype=int)
     for sign in (1, -1):
-        is_far = far_below(inputs, sds, -sign * logs, records.times, labels, censored, _PRIOR_SD)
-        if not is_far.all() and all(
-            np.ptp(each[~is_far]) >= np.ptp(each) / 4 for each in steep_inputs
-        ):
-            signs += sign * is_far
+        y = -sign * log_y
+        is_far = far_below(inputs, slope_sds, y, records.times, labels, no_rows, _PRIOR_SD)
+        if not is_far.all() and all(np.ptp(each[~is_far]) >= np.ptp(each) / 4 for each in steep):
+            signs[is_far] += sign
     return signs
 
 
 def far_batches(records: Records, scales: Scales) -> Ints:
-    """For each row, the sign of its whole batch. Among very many batches, none can sway the law."""
+    """For each row, the sign of its whole batch."""
     names, batches = np.unique(records.groups, return_inverse=True)
-    if not _FEWEST_MIXES <= len(names) <= _MOST_MIXES:
+    if not _FEWEST_BATCHES <= len(names) <= _MOST_BATCHES:
         return np.zeros(len(records), dtype=int)
     means, columns = _BatchMeans(records.X, records.y, batches, scales), scales.columns(records.X)
     doses = {role: columns[f"number {role}"][:, 0] for role in scales.roles if role != AGE}
-    is_of_suspect_dose = _far_stronger_dose(
-        means, pd.DataFrame(doses, records.X.index).groupby(batches).first()
-    )
-    return (
-        is_of_suspect_dose.astype(int) if is_of_suspect_dose.any() else _outlying_batches(means)
-    )[batches]
+    signs = _far_stronger_dose(means, pd.DataFrame(doses, batches).groupby(level=0).first())
+    return (signs if signs.any() else _outlying_batches(means))[batches]
 
 
 class _BatchMeans:
     """A Gaussian process for each batch's mean log strength, with the law's prior as its kernel."""
 
     def __init__(self, X: pd.DataFrame, y: Floats, batches: Ints, scales: Scales) -> None:
-        rows = scales.columns(X) | {"unset": np.zeros(len(X))}
-        terms = [term for term in terms_of(scales, rows, has_baseline=False) if term.name == LAW]
-        by_row = np.hstack(Loadings.of(terms, rows).features)
+        columns = scales.columns(X) | {"unset": np.zeros(len(X))}
+        terms = [term for term in terms_of(scales, columns, has_baseline=False) if term.name == LAW]
+        by_row = np.hstack(Loadings.of(terms, columns).features)
         features = pd.DataFrame(by_row).groupby(batches).mean()
         values = pd.Series(np.log(y)).groupby(batches).mean().to_numpy()
         self.values = values - np.median(values)
@@ -165,6 +198,7 @@ class _BatchMeans:
     def residuals(self, is_known: Bools) -> tuple[Floats, Floats]:
         """Each batch's residual as predicted from the other known ones, and its p-value."""
         eigenvalues, eigenvectors = np.linalg.eigh(self.covariance[np.ix_(is_known, is_known)])
+        # Each array's first axis runs over `_BATCH_SDS`, whose posterior is `weights`.
         inverses = 1 / (eigenvalues + _BATCH_SDS[:, None] ** 2)
         rotated = self.values[is_known] @ eigenvectors
         weights = softmax(_LOG_PRIOR + 0.5 * (np.log(inverses) - inverses * rotated**2).sum(axis=1))
@@ -185,8 +219,8 @@ def _is_far(residuals: Floats, p_values: Floats, test_count: int) -> Bools:
     return is_large & (p_values * test_count < policy.CHANCE_OF_A_FALSE_ALARM)
 
 
-def _far_stronger_dose(means: _BatchMeans, doses: pd.DataFrame) -> Bools:
-    """The batches of one dose, if most are far too strong, as when a typo is copied down a column.
+def _far_stronger_dose(means: _BatchMeans, doses: pd.DataFrame) -> Ints:
+    """+1 for a dose's batches if most are far too strong, as when a typo is copied down a column.
 
     A dose that is typed too low makes richer ones look strong too, so the leanest is tried first.
     """
@@ -200,16 +234,17 @@ def _far_stronger_dose(means: _BatchMeans, doses: pd.DataFrame) -> Bools:
         residuals, p_values = (each[has_dose] for each in means.residuals(~has_dose))
         is_strong = _is_far(residuals, p_values, len(masks_by_dose)) & (residuals > 0)
         if is_strong.mean() > 0.5 and has_dose.mean() < 0.5:
-            return has_dose
-    return np.zeros(len(doses), dtype=bool)
+            return has_dose.astype(int)
+    return np.zeros(len(doses), dtype=int)
 
 
 def _outlying_batches(means: _BatchMeans) -> Ints:
     """As in Rosner's (1983) test, the suspects are set aside together, so none masks another."""
     count = len(means.values)
     is_sound = np.ones(count, dtype=bool)
-    for _ in range(min(count // _MIXES_PER_SUSPECT, _MOST_SUSPECTS)):
-        is_sound[np.where(is_sound, means.residuals(is_sound)[1], 1).argmin()] = False
+    for _ in range(min(count // _BATCHES_PER_SUSPECT, _MOST_SUSPECTS)):
+        _, p_values = means.residuals(is_sound)
+        is_sound[np.where(is_sound, p_values, 1).argmin()] = False
     while True:
         residuals, p_values = means.residuals(is_sound)
         is_cleared = ~is_sound & ~_is_far(residuals, p_values, count)
@@ -220,90 +255,70 @@ def _outlying_batches(means: _BatchMeans) -> Ints:
 
 def _far_from_replicates(records: Records) -> Ints:
     """The signs of the specimens that are far from at least two others of their batch and age."""
-    logs = pd.Series(np.log(records.y))
+    log_y = pd.Series(np.log(records.y))
     inputs = [each.to_numpy() for _, each in records.X.items()]
-    replicates = logs.groupby(factorize_rows([records.groups, *inputs]))
-    gaps = (logs - replicates.transform("median")).where(replicates.transform("size") > 2)
-    usual_gap = gaps.abs().quantile(0.9)
-    threshold = np.fmax(np.log(policy.FAR_FROM_REPLICATES), policy.FAR_IN_USUAL_GAPS * usual_gap)
+    replicates = log_y.groupby(factorize_rows([records.groups, *inputs]))
+    gaps = (log_y - replicates.transform("median")).where(replicates.transform("size") > 2)
+    scatter = gaps.abs().quantile(0.9)
+    threshold = np.fmax(np.log(policy.FAR_FROM_REPLICATES), policy.FAR_BEYOND_THE_SCATTER * scatter)
     return np.where(gaps.abs() > threshold, np.sign(gaps), 0).astype(int)
 
 
 def _stronger_than_later(records: Records) -> Ints:
     """+1 for the results of an early age that, in most batches, are far above a later age's."""
     days = in_days(records.X[records.schema.roles[AGE]].to_numpy(), records.schema)
-    is_early = days <= policy.GAINS_UNTIL_DAYS
-    logs = (
-        pd.Series(np.log(records.y[is_early]))
-        .groupby([records.groups[is_early], days[is_early]])
-        .mean()
-    )
-    weakest_later = logs[::-1].groupby(level=0).cummin()[::-1].groupby(level=0).shift(-1)
-    losses = (logs - weakest_later).dropna().groupby(level=1)
+    results = pd.DataFrame({"batch": records.groups, "days": days, "log_y": np.log(records.y)})
+    early = results[days <= policy.GAINS_UNTIL_DAYS]
+    oldest_first = early.groupby(["batch", "days"])["log_y"].mean()[::-1]
+    weakest_later = oldest_first.groupby("batch").cummin().groupby("batch").shift()
+    losses = (oldest_first - weakest_later).dropna().groupby("days")
     is_far = (losses.median() > np.log(policy.FAR_FROM_OTHER_MIXES)) & (losses.size() > 2)
     return np.isin(days, is_far.index[is_far]).astype(int)
 
 
-def _nearest_usual_values(records: Records, role: str) -> pd.Series:
-    """For each row whose input is far beyond nearly all others, the nearest usual value, else
-    NaN."""
-    column, nearest_usual = records.schema.roles.get(role, ""), pd.Series(np.nan, records.X.index)
+def _nearest_usual_values(records: Records, role: str) -> Floats:
+    """For each row whose input is far from nearly all others, the nearest usual value, else NaN."""
+    column, usual = records.schema.roles.get(role, ""), np.full(len(records), np.nan)
     if column not in records.X or column in records.schema.text_inputs:
-        return nearest_usual
-    values, rule, batch_count = records.X[column], policy.FAR_VALUES[role], len(set(records.groups))
-    ordered = np.sort(pd.DataFrame({0: values, 1: records.groups}).dropna().drop_duplicates()[0])
+        return usual
+    values, rule = records.X[column].to_numpy(), policy.FAR_VALUES[role]
+    by_batch = pd.DataFrame({"batch": records.groups, "value": values}).dropna().drop_duplicates()
+    ordered, batch_count = np.sort(by_batch["value"]), len(set(records.groups))
     rare_count = max(int(_RARE_SHARE * batch_count), 1)
     if len(ordered) <= 2 * rare_count:
-        return nearest_usual
-    low = ordered[rare_count]
-    high = ordered[-rare_count - 1]
-    max_low_count = max(int(rule.max_batch_fraction * batch_count), rare_count)
-    if len(
-        gaps := np.flatnonzero(
-            ordered[1:][:max_low_count] > rule.ratio * ordered[:-1][:max_low_count]
-        )
-    ):
-        low = ordered[gaps[-1] + 1]
-        nearest_usual[values < low] = low
+        return usual
+    low, high = ordered[rare_count], ordered[-rare_count - 1]
+    lowest = ordered[: max(int(rule.max_batch_fraction * batch_count), rare_count) + 1]
+    above_a_gap = lowest[1:][lowest[1:] > rule.ratio * lowest[:-1]]
+    if len(above_a_gap):
+        low = above_a_gap[-1]
+        usual[values < low] = low
     if role != AGE and high > 0:  # An old specimen may rightly be no stronger than a younger one.
-        nearest_usual[(values > high * rule.ratio) & (values * low > high**2)] = high
-    return nearest_usual
+        # A high value must also lie further above the usual ones, in ratio, than they span.
+        usual[(values > high * rule.ratio) & (values * low > high**2)] = high
+    return usual
 
 
 def _contradicted_by_strength(
-    far_records: Records,
-    role: str,
-    nearest_usual: pd.Series,
-    sound_records: Records,
-    scales: Scales,
+    far: Records, role: str, usual_values: Floats, sound: Records, scales: Scales
 ) -> Ints:
-    """+1 where a far value should have made a batch much weaker and has not; −1 for the reverse."""
-    column, names = far_records.schema.roles[role], np.unique(sound_records.groups)
-    sampled = names[:: 1 + len(names) // _MOST_MIXES]
-    sound_records = sound_records.take(np.flatnonzero(np.isin(sound_records.groups, sampled)))
-    at_usual_value = far_records.X.assign(**{column: nearest_usual.to_numpy()})
-    far_batch_codes = factorize_rows([far_records.groups, far_records.X[column].to_numpy()])
-    batches = np.append(
-        far_batch_codes, far_batch_codes.max() + 1 + factorize_rows([sound_records.groups])
-    )
-    means = _BatchMeans(
-        pd.concat([at_usual_value, sound_records.X]),
-        np.append(far_records.y, sound_records.y),
-        batches,
-        scales,
-    )
-    log_strength_changes = means.residuals(np.arange(batches.max() + 1) > far_batch_codes.max())[0][
-        far_batch_codes
-    ]
-    ratios = far_records.X[column].to_numpy() / nearest_usual.to_numpy()
+    """+1 where a far input should have made a batch much weaker and has not; −1 for the reverse.
+
+    Each far batch is compared with what a sample of the sound ones predict for the usual value.
+    """
+    column, names = far.schema.roles[role], np.unique(sound.groups)
+    sampled = names[:: 1 + len(names) // _MOST_BATCHES]
+    sound = sound.take(np.flatnonzero(np.isin(sound.groups, sampled)))
+    values, as_usual = far.X[column].to_numpy(), far.X.assign(**{column: usual_values})
+    far_numbers = factorize_rows([far.groups, values])
+    far_count = far_numbers.max() + 1
+    batches = np.append(far_numbers, far_count + factorize_rows([sound.groups]))
+    means = _BatchMeans(pd.concat([as_usual, sound.X]), np.append(far.y, sound.y), batches, scales)
+    log_strength_ratios, _ = means.residuals(np.arange(batches.max() + 1) >= far_count)
+    ratios = values / usual_values
     if role == BINDER and scales.binder:
-        ratios = scales.binder.amounts(far_records.X) / scales.binder.amounts(at_usual_value)
-    log_dose_changes = np.log(np.where(ratios > 0, ratios, _ZERO_AS_A_SHARE))
-    powers = (
-        pd.Series(log_strength_changes / log_dose_changes)
-        .groupby(far_records.X[column])
-        .transform("median")
-    )
-    return np.where(
-        powers < policy.FAR_VALUES[role].least_power, -np.sign(log_dose_changes), 0
-    ).astype(int)
+        ratios = scales.binder.amounts(far.X) / scales.binder.amounts(as_usual)
+    log_ratios = np.log(np.where(ratios > 0, ratios, _ZERO_AS_A_SHARE))
+    exponents = pd.Series(log_strength_ratios[far_numbers] / log_ratios)
+    is_flat = exponents.groupby(values).transform("median") < policy.FAR_VALUES[role].min_exponent
+    return np.where(is_flat, -np.sign(log_ratios), 0).astype(int)

@@ -21,5 +21,6 @@ RENAMED = {
         "usual": "mean_drift",
         "steps": "step_count",
     },
+    "strength-scales": {"centre": "means", "spread": "sds"},
 }
 """Tag → each attribute's name in older saved studies → its name now."""

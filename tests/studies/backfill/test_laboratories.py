@@ -20,7 +20,6 @@ from benchmarks.strength_model.laboratory import (
     model_of,
 )
 from studies.backfill import STUDY
-from studies.backfill.policy import _at_least, _at_least_any
 from studies.records.reading import read_records
 from studies.runs.plan import Plan
 from studies.runs.scoring import Scored, _answering
@@ -249,12 +248,3 @@ def test_thousands_of_recipes_get_the_mix_that_the_law_asks_for():
     best = model_of(mixes.round(2)).mixes(500, max_solids=74).table.iloc[0]
     assert best[SOLIDS] <= 74
     assert best[BINDER] == pytest.approx(5 * np.exp(1.645 * 0.1), rel=0.04)
-
-
-def test_the_quick_comparison_of_doses_agrees_with_trying_every_pair():
-    doses, others = np.random.default_rng(0).integers(1, 30, (2, 60, 2)).astype(float)
-    doses[0, 0] = doses[1, 1] = others[0, 0] = others[1, 1] = np.nan
-    expected = [_at_least(dose, others).any() for dose in doses]
-    assert 0 < sum(expected) < len(doses)
-    assert _at_least_any(doses, others[others[:, 0].argsort()]).tolist() == expected
-    assert not _at_least_any(doses, others[:0]).any()
