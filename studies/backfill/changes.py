@@ -1,7 +1,7 @@
 """A plant's log in the order of casting, and the clear changes of strength in it.
 
 `times` number the batches from 0, in the order of casting. *Weakness* is the negative of the log
-of strength, and *gain* is the strength that a batch adds between its early tests and its later ones.
+of strength, and *gain* is the strength that a batch adds between its early and later tests.
 """
 
 import json

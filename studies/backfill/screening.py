@@ -29,7 +29,7 @@ _FEWEST_ROWS = 8
 _PRIOR_SD = 0.2
 """The prior scatter of log strength about the power law."""
 _FEWEST_BATCHES, _MOST_BATCHES = 4, 200
-"""Whole batches are tested only if their number is in this range. Among more, none sways the law."""
+"""Whole batches are tested only if there are this many. Among more, no one sways the law."""
 _FEWEST_DOSES, _MOST_DOSES = 3, 8
 """An input is tested dose by dose only if its number of levels is in this range."""
 _BATCHES_PER_SUSPECT, _MOST_SUSPECTS = 5, 6

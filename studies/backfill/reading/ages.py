@@ -9,23 +9,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from studies.backfill.reading.vocabulary import (
-    AGE,
-    AGE_COLUMN,
-    CASTING,
-    REQUIRED,
-    TESTING,
-)
+from studies.backfill.reading.vocabulary import AGE, AGE_COLUMN, CASTING, REQUIRED, TESTING
 from studies.backfill.reading.wide import days_in_heading, read_result_heading
 from studies.findings import Ambiguity, Finding, caution, detail, name_lines, quoted
-from studies.records.columns import heading_of, quantities, unit_of
+from studies.records.columns import heading_of, quantities, unit_of, with_quantities
 from studies.records.dates import choose_dates, days_between, is_date, read_dates
 from studies.records.records import Schema
 from studies.records.results import amounts_in
 from studies.records.roles import candidates, guess_caution
 from studies.records.sheet import Dates, Sheet
 from studies.records.units import convert, kind_of, parse_quantity
-from studies.records.vocabulary import NOTES, mentions
+from studies.records.vocabulary import NOTES
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Floats
@@ -62,12 +56,8 @@ def with_ages(sheet: Sheet) -> Sheet:
 
 def with_age_from_heading(sheet: Sheet) -> Sheet:
     """The sheet with a column of ages, if its only results are in a column such as `UCS 28d`."""
-    headings = [
-        read_result_heading(column)
-        for column in sheet.table.columns.values()
-        if not mentions(heading_of(column).words, REQUIRED)
-    ]
-    ages = {each.days for each in headings if each.subject == "strength"}
+    columns = [c for c in sheet.table.columns.values() if not heading_of(c).mentions(REQUIRED)]
+    ages = {each.days for each in map(read_result_heading, columns) if each.subject == "strength"}
     if len(ages) != 1 or None in ages:
         return sheet
     return _with_age_column(sheet, np.full(len(sheet.table), ages.pop()))
@@ -75,9 +65,10 @@ def with_age_from_heading(sheet: Sheet) -> Sheet:
 
 def casting_dates(sheet: Sheet) -> Dates | None:
     """Each specimen's date of casting, which may be counted back from the date of its test."""
-    test_columns = [each for each in _date_columns(sheet) if is_test_date(each)]
-    other_date_columns = [each for each in _date_columns(sheet) if not is_test_date(each)]
-    if casting_columns := _date_columns(sheet, CASTING) or other_date_columns:
+    columns = _date_columns(sheet)
+    test_columns = list(filter(is_test_date, columns))
+    others = [each for each in columns if not is_test_date(each)]
+    if casting_columns := _headed(columns, CASTING) or others:
         # The dates of the tests may show an order of day and month that those of casting do not.
         orders = {read_dates(each, sheet.decisions).day_first for each in test_columns} - {None}
         day_first = orders.pop() if len(orders) == 1 else sheet.day_first
@@ -91,7 +82,7 @@ def casting_dates(sheet: Sheet) -> Dates | None:
 
 def is_test_date(column: Column) -> bool:
     """Whether a column of dates has a heading such as `Date tested` or `7 day date`."""
-    return mentions(heading_of(column).words, TESTING) or days_in_heading(column.name) is not None
+    return heading_of(column).mentions(TESTING) or days_in_heading(column.name) is not None
 
 
 def ages_in_days(sheet: Sheet) -> Floats | None:
@@ -99,8 +90,12 @@ def ages_in_days(sheet: Sheet) -> Floats | None:
     if AGE.name not in sheet.roles:
         return None
     column = sheet.column(AGE.name)
-    unit = unit_of(column) or "days"
-    return convert(quantities(column), unit, "days") if kind_of(unit) == "time" else None
+    return periods_in_days(column) if kind_of(unit_of(column) or "days") == "time" else None
+
+
+def periods_in_days(column: Column) -> Floats:
+    """A column of periods, converted to days. Bare numbers are days already."""
+    return convert(quantities(column), unit_of(column) or "days", "days")
 
 
 def age_unit(schema: Schema) -> str:
@@ -143,24 +138,22 @@ def read_age(age: float | str | None, schema: Schema) -> float | None:
 
 def check_one_age(table: Table, schema: Schema) -> list[str]:
     """Refuse rows of another age than the records' only one. Return a note if ages go unused."""
-    if schema.roles.get("age") in schema.inputs:
-        return []
-    if not (age_columns := candidates(table, AGE, schema.inputs)):
+    age_columns = candidates(table, AGE, schema.inputs)
+    if schema.roles.get("age") in schema.inputs or not age_columns:
         return []
     column, only_days = table.columns[age_columns[0]], only_age(schema)
-    days = convert(quantities(column), unit_of(column) or "days", "days").round(9)
-    rows_with_age = np.flatnonzero(np.isfinite(days))
-    if only_days is None and len(np.unique(days[rows_with_age])) < 2:
+    days = pd.Series(periods_in_days(column)).round(9).dropna()
+    if only_days is None and days.nunique() < 2:
         return [f"The records state no age, so '{column.name}' is not used."]
     if only_days is None:
         raise InputError(
             f"The records state no age, so they cannot tell those in '{column.name}' apart. Run "
             "the study on a sheet with a column of ages."
         )
-    if len(rows_of_other_age := rows_with_age[days[rows_with_age] != only_days]):
-        raise wrong_age_error(
-            only_days, days[rows_of_other_age[0]], table.name_lines(rows_of_other_age[:1])
-        )
+    other_days = days[days != only_days]
+    if len(other_days):
+        where = name_lines(table.lines[other_days.index[:1]])
+        raise wrong_age_error(only_days, other_days.iloc[0], where)
     return []
 
 
@@ -171,9 +164,13 @@ def wrong_age_error(only_days: float, asked_days: float, where: str) -> InputErr
     )
 
 
-def _date_columns(sheet: Sheet, words: str | None = None) -> list[Column]:
-    dates = filter(is_date, sheet.table.columns.values())
-    return [each for each in dates if words is None or mentions(heading_of(each).words, words)]
+def _date_columns(sheet: Sheet) -> list[Column]:
+    return list(filter(is_date, sheet.table.columns.values()))
+
+
+def _headed(columns: list[Column], words: str) -> list[Column]:
+    """The columns whose headings have one of the words."""
+    return [each for each in columns if heading_of(each).mentions(words)]
 
 
 def _with_age_column(sheet: Sheet, days: Floats) -> Sheet:
@@ -182,9 +179,10 @@ def _with_age_column(sheet: Sheet, days: Floats) -> Sheet:
 
 
 def _with_ages_from_dates(sheet: Sheet) -> Sheet:
-    if len(dates := _date_columns(sheet)) < 2:
+    dates = _date_columns(sheet)
+    if len(dates) < 2:
         return sheet
-    cast, tested = _date_columns(sheet, CASTING), _date_columns(sheet, TESTING)
+    cast, tested = _headed(dates, CASTING), _headed(dates, TESTING)
     if len(cast) != 1 or len(tested) != 1 or cast[0] is tested[0]:
         text = f"No age is read from {quoted(each.name for each in dates)}."
         advice = "If two give it, call them 'Cast date' and 'Test date'."
@@ -202,83 +200,67 @@ def _tolerance(days: Floats) -> Floats:
 def _check_against_remarks(sheet: Sheet) -> list[Finding]:
     """An open point for each remark that names a later age, as `7d crushed at 14 days` does."""
     table, stated_ages, open_points = sheet.table, np.asarray(ages_in_days(sheet)), []
-    remarks = [c.text for c in table.columns.values() if mentions(heading_of(c).words, NOTES)]
+    remarks = [each.text for each in _headed(list(table.columns.values()), NOTES)]
     remarks.append(np.array([table.comments.get(line, "") for line in table.lines]))
     for texts in remarks:
         for text in pd.unique(texts):
-            ages_in_remark = np.array(
-                [convert(*each, "days") for each in amounts_in(str(text), "days")]
-            )
+            named_ages = [convert(*each, "days") for each in amounts_in(str(text), "days")]
             ambiguity = Ambiguity("word", str(text), ("not the age at which it was tested",))
-            if not len(ages_in_remark) or ambiguity.meaning(sheet.decisions):
+            if not named_ages or ambiguity.meaning(sheet.decisions):
                 continue
             rows = np.flatnonzero(texts == text)
-            gaps = ages_in_remark - stated_ages[rows, None]
+            gaps = np.array(named_ages) - stated_ages[rows, None]
             tolerance = _tolerance(stated_ages[rows, None])
             agrees = np.abs(gaps) <= tolerance
             # A remark that is repeated on several rows may be about just one of them.
             is_of_another_row = agrees.any(axis=0) & ~agrees.any(axis=1, keepdims=True)
             is_later = ((gaps > tolerance) & ~is_of_another_row).any(axis=1)
-            if len(lines := table.lines[rows[is_later]]):
+            if is_later.any():
+                lines = table.lines[rows[is_later]]
                 fact = f"'{text}' on {name_lines(lines)} names a later age than its result has."
                 open_points.append(ambiguity.ask(f"{fact} Give each its true age.", lines))
     return open_points
 
 
 def _check_against_dates(sheet: Sheet) -> Sheet:
-    casting_columns = [each for each in _date_columns(sheet, CASTING) if not is_test_date(each)]
+    columns = _date_columns(sheet)
+    casting_columns = [each for each in _headed(columns, CASTING) if not is_test_date(each)]
     if len(casting_columns) != 1:
         return sheet
-    stated_ages = np.asarray(ages_in_days(sheet))
-    last_of_line = pd.Series(stated_ages).groupby(sheet.table.lines).transform("max").to_numpy()
-    for test_column in filter(is_test_date, _date_columns(sheet)):
+    ages = np.asarray(ages_in_days(sheet))
+    last_of_line = pd.Series(ages).groupby(sheet.table.lines).transform("max").to_numpy()
+    for tested in filter(is_test_date, columns):
         # A test date belongs to the age in its heading, or else to the last test on its line.
-        days = days_in_heading(test_column.name)
-        belongs = np.isclose(stated_ages, last_of_line if days is None else days)
-        sheet = _check_against_date(
-            sheet, np.where(belongs, stated_ages, np.nan), casting_columns[0], test_column
-        )
+        days = days_in_heading(tested.name)
+        its_ages = np.where(np.isclose(ages, last_of_line if days is None else days), ages, np.nan)
+        sheet = _check_against_date(sheet, its_ages, casting_columns[0], tested)
     return sheet
 
 
-def _check_against_date(
-    sheet: Sheet, stated_ages: Floats, casting_column: Column, test_column: Column
-) -> Sheet:
-    """Where the stated age and the dates disagree, the later of the two ages counts."""
-    table, column = sheet.table, sheet.column(AGE.name)
-    start, end = (
-        read_dates(each, sheet.decisions, sheet.day_first) for each in (casting_column, test_column)
-    )
-    spans = end.days - start.days
-    # Where day and month may be exchanged, take the reading that agrees better with the age.
-    swapped_start, swapped_end = (
-        d.days if d.other_days is None else d.other_days for d in (start, end)
-    )
-    spans = np.where(
-        np.abs(swapped_end - swapped_start - stated_ages) < np.abs(spans - stated_ages),
-        swapped_end - swapped_start,
-        spans,
-    )
-    ambiguity = Ambiguity("column", test_column.name, (_DAY_OF_THE_TEST, _ANOTHER_DAY))
-    if (meaning := ambiguity.meaning(sheet.decisions)) == _ANOTHER_DAY:
+def _check_against_date(sheet: Sheet, ages: Floats, cast: Column, tested: Column) -> Sheet:
+    """Where the stated `ages` and the dates disagree, the later of the two ages counts."""
+    ambiguity = Ambiguity("column", tested.name, (_DAY_OF_THE_TEST, _ANOTHER_DAY))
+    meaning = ambiguity.meaning(sheet.decisions)
+    if meaning == _ANOTHER_DAY:
         return sheet
-    if len(lines := table.lines[spans < stated_ages - _tolerance(stated_ages)]):
+    table, column = sheet.table, sheet.column(AGE.name)
+    dates = [read_dates(each, sheet.decisions, sheet.day_first) for each in (cast, tested)]
+    spans = dates[1].days - dates[0].days
+    # Where day and month may be exchanged, take the reading that agrees better with the age.
+    start, end = (each.days if each.other_days is None else each.other_days for each in dates)
+    spans = np.where(np.abs(end - start - ages) < np.abs(spans - ages), end - start, spans)
+    is_early, is_late = spans < ages - _tolerance(ages), spans > ages + _tolerance(ages)
+    if is_early.any():
+        lines = table.lines[is_early]
         text = f"On {name_lines(lines)} the dates are closer than '{column.name}' says."
         sheet = sheet.noting(caution(f"{text} The later age counts.", lines))
-    if not (is_late := spans > stated_ages + _tolerance(stated_ages)).any():
+    if not is_late.any():
         return sheet
     row, lines = int(is_late.argmax()), table.lines[is_late]
     text = (
         f"On {name_lines(lines)} the dates are further apart than '{column.name}' says, such as "
-        f"{spans[row]:g} days against {stated_ages[row]:g}."
+        f"{spans[row]:g} days against {ages[row]:g}."
     )
     finding = detail(f"{text} The dates count.", lines) if meaning else ambiguity.ask(text, lines)
-    ages = convert(spans, "days", unit_of(column) or "days")
-    affix = "" if heading_of(column).unit else unit_of(column) or ""
-    corrected = replace(
-        column,
-        cells=np.where(is_late, ages.astype(object), column.cells),
-        amounts=np.where(is_late, ages, column.amounts),
-        affixes=np.where(is_late, affix, column.affixes),
-    )
+    corrected = with_quantities(column, is_late, convert(spans, "days", unit_of(column) or "days"))
     return replace(sheet, table=table.with_column(corrected)).noting(finding)

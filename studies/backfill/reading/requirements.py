@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.typing import SeriesGroupBy
 
-from studies.backfill.reading.ages import ON_TIME, age_unit, is_test_date, read_age
-from studies.backfill.reading.results import A_REQUIREMENT, DAY, RESULT, Specimens
+from studies.backfill.reading.ages import ON_TIME, age_unit, is_test_date, periods_in_days, read_age
+from studies.backfill.reading.results import A_REQUIREMENT, DAY, RESULT, Specimens, in_records_unit
 from studies.backfill.reading.vocabulary import AGE, OTHER_RESULTS, REQUIRED, STRENGTH
 from studies.backfill.reading.wide import days_in_heading, read_result_heading
 from studies.findings import Ambiguity, Decisions, Finding, caution, detail, name_lines
@@ -44,6 +44,9 @@ _WRONG_UNIT_RATIO = 50
 class LogRequirements:
     """The requirements of the question and of the log itself, all of which apply.
 
+    `batches` and `ages` have a value for each row of the log, and `asked` has the question's
+    strengths with their ages. All are in the units of the records, which `schema` describes.
+
     `table` has a row for each `batch` and `age`, with the `strength` that is surely required and
     the `most` that may be. `columns` names the log's columns that state a strength.
     """
@@ -59,59 +62,51 @@ class LogRequirements:
     ) -> None:
         self.specimens, self.schema, self.decisions = specimens, schema, decisions
         self.sheet, self.batches, self.ages = specimens.planned.sheet, batches, ages
+        self.has_ages = schema.roles.get("age") in schema.inputs
         self.findings: list[Finding] = []
-        # `other_columns` includes the model's inputs, since a run may have mistaken a requirement
-        # for an input.
-        columns_with_role = (specimens.column, *self.sheet.roles.values())
+        # The model's inputs are among these, since a run may have mistaken a requirement for one.
+        understood, columns = (
+            (specimens.column, *self.sheet.roles.values()),
+            self.sheet.table.columns,
+        )
         self.other_columns = [
-            c
-            for n, c in self.sheet.table.columns.items()
-            if n not in columns_with_role and c.given.any()
+            c for n, c in columns.items() if n not in understood and c.given.any()
         ]
-        requirement_columns = list(filter(self._states_strengths, self.other_columns))
-        self.columns = [column.name for column in requirement_columns]
-        self.table = self._read(asked, requirement_columns)
+        self.columns = [each.name for each in self.other_columns if self._states_strengths(each)]
+        self.table = self._read(asked)
         self.findings += ask_about_notes(specimens.planned.as_written, decisions, any_number=False)
 
-    def _read(
-        self, asked: Sequence[tuple[float | None, float | None]], requirement_columns: list[Column]
-    ) -> pd.DataFrame:
+    def _read(self, asked: Sequence[tuple[float | None, float | None]]) -> pd.DataFrame:
         all_batches = pd.DataFrame({"batch": np.unique(self.batches)})
         parts = [
             all_batches.assign(age=age or 0.0, strength=strength, most=strength)
             for strength, age in asked
             if strength is not None
         ]
-        if not parts and not requirement_columns:
+        if not parts and not self.columns:
             raise InputError(
                 f"{self.sheet.table.name} states no required strength. Give one with "
                 "--strength, or add a column such as 'Required UCS (kPa)'."
             )
         stated_ages = self._stated_ages()
-        asked_age = max((age for _, age in asked if age is not None), default=None)
-        parts += [
-            self._requirements_in(column, stated_ages, asked_age) for column in requirement_columns
-        ]
-        table = pd.concat(parts).groupby(["batch", "age"], as_index=False).max()
+        asked_age = max((age for _, age in asked if age is not None), default=np.nan)
+        for name in self.columns:
+            column = self.sheet.table.columns[name]
+            parts.append(self._requirements_in(column, stated_ages.fillna(asked_age)))
+        table = _strictest(pd.concat(parts))
         # A pour's own age and safety factor apply to its main requirement, which is its latest.
         main = table.groupby("batch").last()
-        sooner_ages = self._sooner_ages(main["age"])
-        if not requirement_columns:
-            sooner_ages = np.fmin(sooner_ages, stated_ages.groupby(self.batches).min())
-        adjusted_main = main.assign(age=np.fmin(main["age"], sooner_ages))
-        adjusted_main[["strength", "most"]] = adjusted_main[["strength", "most"]].mul(
-            self._factors(), axis=0
-        )
-        self._ask_about_remarks(adjusted_main["strength"])
-        return (
-            pd.concat([table, adjusted_main.reset_index()])
-            .groupby(["batch", "age"], as_index=False)
-            .max()
-        )
+        main["age"] = self._sooner_ages(main["age"])
+        if not self.columns:
+            main["age"] = np.fmin(main["age"], stated_ages.groupby(self.batches).min())
+        main[["strength", "most"]] = main[["strength", "most"]].mul(self._factors(), axis=0)
+        self._ask_about_remarks(main["strength"])
+        return _strictest(pd.concat([table, main.reset_index()]))
 
     def _states_strengths(self, column: Column) -> bool:
+        """Whether a column holds required strengths. One that only may gets an open point."""
         words, unit = heading_of(column).words, unit_of(column)
-        is_named = mentions(words, "|".join(STRENGTH.names)) or _is_called_only_required(column)
+        is_named = heading_of(column).mentions(*STRENGTH.names) or _is_called_only_required(column)
         is_named = is_named or mentions(plain_words(column.name), "kpa|mpa|psi")
         if not (unit in STRENGTH.units or (unit is None and is_named)) or _is_other_quantity(words):
             return False
@@ -125,74 +120,63 @@ class LogRequirements:
             self.findings.append(ambiguity.ask(text))
         return False
 
-    def _requirements_in(
-        self, column: Column, stated_ages: pd.Series, asked_age: float | None
-    ) -> pd.DataFrame:
+    def _requirements_in(self, column: Column, due_ages: pd.Series) -> pd.DataFrame:
         """One column's requirements. A batch that has none may be held to the column's highest."""
         rows = pd.DataFrame({"batch": self.batches, "strength": self._strengths(column)})
         rows["unread"] = rows["strength"].isna() & column.given
-        if self.schema.roles.get("age") not in self.schema.inputs:
+        days = days_in_heading(column.name)
+        if not self.has_ages:
             rows["age"] = 0.0
-        elif (days := days_in_heading(column.name)) is not None:
+        elif days is not None:
             rows["age"] = read_age(days, self.schema)
-        elif asked_age is None and stated_ages.isna().any():
+        elif due_ages.isna().any():
             raise InputError("Say at what age the strength is needed, with --age.")
         else:
-            rows["age"] = stated_ages.mask(stated_ages.isna(), asked_age)
+            rows["age"] = due_ages
         self.findings.append(detail(f"Each batch must also reach its own '{column.name}'."))
-        if (rows["unread"] & (_numbers_with_minima(column) > 0)).any():
+        if (rows["unread"] & (_required_numbers(column) > 0)).any():
             text = f"Some of '{column.name}' are far below every result. Give their unit."
             self.findings.append(caution(text))
         if (rows.groupby("batch")["strength"].nunique() > 1).mean() > 0.5:
             # Each tested age has a requirement of its own, as a plug and a face do.
-            rows["age"] = np.fmin(
-                rows["age"], np.where(rows["strength"].notna(), self.ages, np.nan)
-            )
-        by_batch_and_age = rows.groupby(["batch", "age"], as_index=False).max()
-        highest = by_batch_and_age.groupby("age")["strength"].transform("max").fillna(np.inf)
-        most = (
-            by_batch_and_age["strength"]
-            .fillna(highest)
-            .mask(by_batch_and_age.pop("unread"), np.inf)
-        )
-        return by_batch_and_age.assign(strength=by_batch_and_age["strength"].fillna(0), most=most)
+            tested_ages = np.where(rows["strength"].notna(), self.ages, np.nan)
+            rows["age"] = np.fmin(rows["age"], tested_ages)
+        table = _strictest(rows)
+        highest = table.groupby("age")["strength"].transform("max").fillna(np.inf)
+        most = table["strength"].fillna(highest).mask(table.pop("unread"), np.inf)
+        return table.assign(strength=table["strength"].fillna(0), most=most)
 
     def _strengths(self, column: Column) -> Floats:
         """The column in the records' unit, with NaN for what cannot be a requirement."""
         column.check()
-        values = _numbers_with_minima(column)
         results = self.sheet.table.columns[self.specimens.column or column.name]
-        column_unit = unit_of(column) or unit_of(results)
-        if column_unit and (records_unit := self.schema.units.get(self.schema.target)):
-            values = convert(values, column_unit, records_unit)
-        is_tiny = (values > 0) & (
-            _WRONG_UNIT_RATIO * values < self.specimens.stated[RESULT].median()
-        )
+        unit = unit_of(column) or unit_of(results)
+        values = in_records_unit(_required_numbers(column), unit, self.schema)
+        least_plausible = self.specimens.stated[RESULT].median() / _WRONG_UNIT_RATIO
+        is_tiny = (values > 0) & (values < least_plausible)
         return np.where((values < 0) | is_tiny, np.nan, values)
 
     def _stated_ages(self) -> pd.Series:
         """Each row's age from a column such as `Required age`, or NaN."""
         due = pd.Series(np.nan, range(len(self.batches)))
         for column in filter(_is_required_age, self.other_columns):
-            days = convert(quantities(column), unit_of(column) or "days", "days")
-            due = pd.Series(self._in_records_unit(days))
-            due = due.fillna(due.groupby(self.batches).transform("min"))
-        return due
+            due = np.fmin(due, self._as_ages(periods_in_days(column)))
+        return due.fillna(due.groupby(self.batches).transform("min"))
 
     def _sooner_ages(self, due_ages: pd.Series) -> pd.Series:
-        """Each batch's age from other periods and dates, such as that of its exposure, or NaN."""
-        sooner_ages = np.nan * due_ages
-        for column in (
-            self.other_columns if self.schema.roles.get("age") in self.schema.inputs else ()
-        ):
-            if _is_required_age(column) or (days := self._days_after_casting(column)) is None:
-                continue
-            column_ages = self._by_batch(self._in_records_unit(np.where(days > 0, days, np.nan)))
-            if column_ages is not None and (column_ages < due_ages * (1 - ON_TIME)).any():
-                text = "may say when a pour needs its strength, and that is sooner for some"
-                if self._is_settled_as(column, _AN_AGE, text):
-                    sooner_ages = np.fmin(sooner_ages, column_ages)
-        return sooner_ages
+        """Each batch's age, lowered by any sooner period or date, such as that of its exposure."""
+        if not self.has_ages:
+            return due_ages
+        soonest, text = (
+            due_ages,
+            "may say when a pour needs its strength, and that is sooner for some",
+        )
+        for column in self.other_columns:
+            ages = self._ages_after_casting(column)
+            is_sooner = ages is not None and (ages < due_ages * (1 - ON_TIME)).any()
+            if is_sooner and self._is_settled_as(column, _AN_AGE, text):
+                soonest = np.fmin(soonest, ages)
+        return soonest
 
     def _factors(self) -> pd.Series:
         """Each batch's safety factor."""
@@ -205,9 +189,9 @@ class LogRequirements:
         return factors
 
     def _ask_about_remarks(self, required: pd.Series) -> None:
-        """Ask about remarks that name a strength above both their batch's requirement and its
-        results."""
-        if not (unit := self.schema.units.get(self.schema.target)):
+        """Ask about remarks that name a strength above their batch's requirement and results."""
+        unit = self.schema.units.get(self.schema.target)
+        if not unit:
             return
         names = np.array(self.sheet.names_of(range(len(self.batches))), dtype=object)
         reached = np.fmax(required, self._last_results().min()).reindex(self.batches).to_numpy()
@@ -216,13 +200,11 @@ class LogRequirements:
                 continue
             meanings = (_NO_REQUIREMENT,)
             ambiguity = Ambiguity("rows", f"strength named under {column.name}", meanings, meanings)
-            remarked_strengths = np.array(
-                [max(each, default=0) for each in amounts_named(column, unit)]
-            )
-            is_higher = (remarked_strengths > reached) & pd.isna(
-                ambiguity.meanings_for(self.decisions, names)
-            )
-            if len(lines := self.sheet.table.lines[is_higher]):
+            remarked = np.array([max(each, default=0) for each in amounts_named(column, unit)])
+            is_unsettled = pd.isna(ambiguity.meanings_for(self.decisions, names))
+            is_higher = (remarked > reached) & is_unsettled
+            if is_higher.any():
+                lines = self.sheet.table.lines[is_higher]
                 text = (
                     f"'{column.name}' names a higher strength on {name_lines(lines)}. If that is "
                     "required, put it in a column such as 'Required UCS (kPa)'."
@@ -237,8 +219,7 @@ class LogRequirements:
         return results.where(is_last).groupby(self.batches)
 
     def _would_fail_a_batch(self, column: Column) -> bool:
-        """Whether the column has one value for each batch, and some batch's results are under
-        its value."""
+        """Whether the column has one value for each batch, and some batch falls under it."""
         levels = self._by_batch(self._strengths(column)) if holds_numbers(column) else None
         if levels is None:
             return False
@@ -253,28 +234,34 @@ class LogRequirements:
         by_batch = pd.Series(values).groupby(self.batches)
         return by_batch.max() if by_batch.nunique().max() == 1 else None
 
-    def _days_after_casting(self, column: Column) -> Floats | None:
-        """The days that a period or a date gives. None for any other column, or for the tests'
-        own ages."""
+    def _ages_after_casting(self, column: Column) -> pd.Series | None:
+        """Each batch's age at the period or the date that a column gives for it.
+
+        None for any other column, or for one that gives the required age or those of the tests.
+        """
+        unit = unit_of(column)
         if is_date(column) and not is_test_date(column):
             dates = read_dates(column, self.decisions, self.sheet.day_first)
             days = dates.days - self.specimens.stated[DAY].to_numpy()
-        elif (unit := unit_of(column)) and kind_of(unit) == "time":
-            days = convert(quantities(column), unit, "days")
+        elif unit and kind_of(unit) == "time" and not _is_required_age(column):
+            days = periods_in_days(column)
         else:
             return None
-        if np.isclose(self._in_records_unit(days), self.ages, rtol=ON_TIME)[
-            np.isfinite(days)
-        ].all():
+        ages = self._as_ages(days)
+        if np.isclose(ages, self.ages, rtol=ON_TIME)[np.isfinite(ages)].all():
             return None
-        return days if unit_of(column) == "days" else np.where(days < _SOONEST_DAYS, np.nan, days)
+        is_relevant = days > 0 if unit == "days" else days >= _SOONEST_DAYS
+        return self._by_batch(np.where(is_relevant, ages, np.nan))
 
-    def _in_records_unit(self, days: Floats) -> Floats:
+    def _as_ages(self, days: Floats) -> Floats:
+        """Days in the records' unit of age."""
         return convert(days, "days", age_unit(self.schema))
 
     def _is_settled_as(self, column: Column, meaning: str, question: str) -> bool:
+        """Whether the user gave the column this meaning. With no decision, add an open point."""
         ambiguity = requirement_ambiguity(column, meaning)
-        if (settled := ambiguity.meaning(self.decisions)) is None:
+        settled = ambiguity.meaning(self.decisions)
+        if settled is None:
             self.findings.append(ambiguity.ask(f"'{column.name}' {question}."))
         return settled == meaning
 
@@ -299,7 +286,7 @@ def may_be_a_factor(column: Column) -> bool:
         return False
     is_round = np.allclose(values / _FACTOR_STEP, np.round(values / _FACTOR_STEP))
     is_small = 1 <= values.min() <= values.max() <= _LARGEST_FACTOR and (values % 1).any()
-    return bool((is_round and is_small) or mentions(heading_of(column).words, _FACTOR_WORDS))
+    return bool((is_round and is_small) or heading_of(column).mentions(_FACTOR_WORDS))
 
 
 def ask_about_notes(table: Table, decisions: Decisions, *, any_number: bool) -> list[Finding]:
@@ -312,15 +299,17 @@ def ask_about_notes(table: Table, decisions: Decisions, *, any_number: bool) -> 
     for text in [*table.titles, *sorted(notes)]:
         has_number = bool(re.search(r"\d", text) if text in notes else amounts_in(text, "kPa"))
         ambiguity = Ambiguity("word", text, (_NO_REQUIREMENT,))
-        may_be_requirement = mentions(plain_words(text), _FACTOR_WORDS) or (
-            any_number and has_number
-        )
-        if may_be_requirement and ambiguity.meaning(decisions) is None:
+        may_ask_more = mentions(plain_words(text), _FACTOR_WORDS) or (any_number and has_number)
+        if may_ask_more and ambiguity.meaning(decisions) is None:
             fact = f"In {table.name}, the note '{text}' may ask for more than the columns do."
-            open_points.append(
-                ambiguity.ask(f"{fact} If so, put that in a column, and remove the note.")
-            )
+            advice = "If so, put that in a column, and remove the note."
+            open_points.append(ambiguity.ask(f"{fact} {advice}"))
     return open_points
+
+
+def _strictest(requirements: pd.DataFrame) -> pd.DataFrame:
+    """The highest requirement for each batch and age."""
+    return requirements.groupby(["batch", "age"], as_index=False).max()
 
 
 def _is_required_age(column: Column) -> bool:
@@ -333,10 +322,11 @@ def _is_called_only_required(column: Column) -> bool:
     """Whether numbers stand under a bare `Required` or `Target`. `Spec` may count specimens."""
     words = heading_of(column).words
     is_bare = words != "spec" and all(mentions(word, REQUIRED) for word in words.split() or [""])
-    return is_bare and bool(np.isfinite(_numbers_with_minima(column)).any())
+    return is_bare and bool(np.isfinite(_required_numbers(column)).any())
 
 
 def _is_other_quantity(words: str) -> bool:
+    """Whether a heading names a prediction, or something other than the fill's strength."""
     if mentions(words, "cement strength|age"):
         return True
     if mentions(words, PREDICTED):
@@ -344,6 +334,6 @@ def _is_other_quantity(words: str) -> bool:
     return OTHER_RESULTS.rank(words) is not None and not mentions(words, STRENGTH.names[0])
 
 
-def _numbers_with_minima(column: Column) -> Floats:
+def _required_numbers(column: Column) -> Floats:
     """The column's numbers, with `≥ 900` read as 900."""
     return np.where(np.isin(column.affixes, [">", "≥", ">="]), column.amounts, quantities(column))

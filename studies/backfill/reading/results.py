@@ -1,4 +1,7 @@
-"""Reading what a log or a planned sheet states beside its inputs: results, names and dates."""
+"""Reading what a log or a planned sheet states beside its inputs: results, names and dates.
+
+The *records* are the sheet on which the model was fitted, and `schema` describes their columns.
+"""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +14,16 @@ from studies.backfill.reading.ages import ages_in_days, in_days, only_age
 from studies.backfill.reading.layout import LAYOUT
 from studies.backfill.reading.vocabulary import MIX, OTHER_RESULTS, REQUIRED, STRENGTH
 from studies.backfill.reading.wide import read_result_heading
-from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, caution, detail, quoted
+from studies.findings import (
+    NONE_SETTLED,
+    Ambiguity,
+    Decisions,
+    Finding,
+    caution,
+    detail,
+    name_lines,
+    quoted,
+)
 from studies.records.columns import (
     factorize_names,
     factorize_rows,
@@ -75,7 +87,7 @@ def read_specimens(
     planned = read_planned(source, schema, LAYOUT, sheet=sheet, decisions=decisions)
     stated, findings = read_stated(planned.sheet, schema)
     findings += other_sheet_findings(planned.as_written, LAYOUT, decisions)
-    column = _find_results(planned.sheet, schema)[0]
+    column, _ = _find_results(planned.sheet, schema)
     return Specimens(planned, stated, column.name if column else None, planned.findings + findings)
 
 
@@ -92,29 +104,27 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
     target = read_target(joined.column, sheet, LAYOUT)
     results, reasons = target.results, target.reasons
     findings += joined.findings + target.findings
-    column_unit, records_unit = unit_of(column), schema.units.get(schema.target)
-    stated[RESULT] = (
-        convert(results.y, column_unit, records_unit) if column_unit and records_unit else results.y
-    )
+    unit, records_unit = unit_of(column), schema.units.get(schema.target)
+    stated[RESULT] = in_records_unit(results.y, unit, schema)
     stated[CENSORING] = results.censoring
     stated[WRITTEN] = np.where(results.column.given, results.column.text, "")
     # The cells of a broken line may be in the wrong columns.
     unusable_rows = [*reasons, *np.flatnonzero(np.isin(table.lines, list(table.broken)))]
     stated.loc[unusable_rows, [RESULT, CENSORING]] = [np.nan, 0]
     findings += _replace_means_by_minima(stated, sheet, schema)
-    if column_unit and records_unit and column_unit != records_unit:
-        findings.append(
-            detail(f"'{column.name}' is converted from {column_unit} to {records_unit}.")
-        )
-    elif records_unit and not column_unit:
-        findings.append(
-            detail(f"'{column.name}' states no unit, so it is taken to be in {records_unit}.")
-        )
+    if records_unit and unit != records_unit:
+        how = f"is converted from {unit} to" if unit else "states no unit, so it is taken to be in"
+        findings.append(detail(f"'{column.name}' {how} {records_unit}."))
     if unreadable_rows := sorted(row for row in reasons if column.given[row]):
-        where = table.name_lines(np.array(unreadable_rows))
-        text = f"No strength can be read on {where} ({reasons[unreadable_rows[0]]})."
-        findings.append(detail(text, table.lines[unreadable_rows]))
+        lines, why = table.lines[unreadable_rows], reasons[unreadable_rows[0]]
+        findings.append(detail(f"No strength can be read on {name_lines(lines)} ({why}).", lines))
     return stated[STATED], findings
+
+
+def in_records_unit(strengths: Floats, unit: str | None, schema: Schema) -> Floats:
+    """The strengths are converted only if both their unit and the records' are known."""
+    records_unit = schema.units.get(schema.target)
+    return convert(strengths, unit, records_unit) if unit and records_unit else strengths
 
 
 def censored_results(stated: pd.DataFrame, on_record: Floats) -> tuple[Floats, Ints]:
@@ -147,7 +157,7 @@ def number_batches(rows: pd.DataFrame, stated: pd.DataFrame, schema: Schema) -> 
     # The dates are those of the tests if counting back from them joins a third of the batches.
     as_cast = factorize_rows([names.to_numpy(), days, *doses])
     as_tested = factorize_rows([names.to_numpy(), days - ages.round(), *doses])
-    are_test_dates = names.notna().all() and 3 * (as_tested.max() + 1) <= 2 * (as_cast.max() + 1)
+    are_test_dates = names.notna().all() and 3 * len(set(as_tested)) <= 2 * len(set(as_cast))
     return as_tested if are_test_dates else as_cast
 
 
@@ -161,7 +171,8 @@ def _without_age(name: object, age: float) -> object:
 
 def _batch_names(table: Table, schema: Schema) -> np.ndarray:
     group_column = match_name(schema.group, table.columns) if schema.group else None
-    if not (name_columns := [group_column] if group_column else candidates(table, MIX)):
+    name_columns = [group_column] if group_column else candidates(table, MIX)
+    if not name_columns:
         return np.full(len(table), np.nan)
     names = labels(table.columns[name_columns[0]])
     return pd.Series(names).groupby(factorize_names(names)).transform("first").to_numpy()
@@ -169,110 +180,101 @@ def _batch_names(table: Table, schema: Schema) -> np.ndarray:
 
 def _replace_means_by_minima(stated: pd.DataFrame, sheet: Sheet, schema: Schema) -> list[Finding]:
     """Where a line gives its weakest specimen beside a mean, write the weakest into `stated`."""
-    findings, records_unit = [], schema.units.get(schema.target)
+    findings = []
     for name, column in sheet.table.columns.items():
         heading, words = read_result_heading(column), heading_of(column).words
         is_strength = heading.subject != "other" and not mentions(words, f"{REQUIRED}|{LIMITS}")
         if not is_strength or not mentions(words, _MINIMUM) or name in schema.inputs:
             continue
-        if Ambiguity("column", name, (A_REQUIREMENT,)).meaning(sheet.decisions):
+        is_required = Ambiguity("column", name, (A_REQUIREMENT,)).meaning(sheet.decisions)
+        if is_required or not has_fitting_unit(column, STRENGTH):
             continue
-        minima, results, column_unit = column.numbers, stated[RESULT], unit_of(column)
-        if column_unit and column_unit in STRENGTH.units and records_unit:
-            minima = convert(minima, column_unit, records_unit)
-        if heading.days is not None and (ages := ages_in_days(sheet)) is not None:
+        minima = in_records_unit(column.numbers, unit_of(column), schema)
+        results, ages = stated[RESULT], ages_in_days(sheet)
+        if heading.days is not None and ages is not None:
             results = results[np.isclose(ages, heading.days)]
-        weakest_rows = results.dropna().groupby(stated[LINE]).idxmin().to_numpy(dtype=int)
-        if len(
-            rows := weakest_rows[minima[weakest_rows] < _ROUNDING_RATIO * results[weakest_rows]]
-        ):
+        rows = results.dropna().groupby(stated[LINE]).idxmin().to_numpy(dtype=int)
+        rows = rows[minima[rows] < _ROUNDING_RATIO * results[rows]]
+        if len(rows):
             stated.loc[rows, RESULT], stated.loc[rows, WRITTEN] = minima[rows], column.text[rows]
-            text = f"'{name}' is taken as the result on {sheet.table.name_lines(rows)}"
-            findings.append(caution(f"{text}, since it is the weakest.", sheet.table.lines[rows]))
+            lines = sheet.table.lines[rows]
+            text = (
+                f"'{name}' is taken as the result on {name_lines(lines)}, since it is the weakest."
+            )
+            findings.append(caution(text, lines))
     return findings
 
 
 def _find_results(sheet: Sheet, schema: Schema) -> tuple[Column | None, list[Finding]]:
-    """The column of measured strengths, or else None and questions on the columns that may be it.
+    """The column of measured strengths, or else None and open points on the columns that may be it.
 
     A weak result that went unread would leave its batch to pass on its recipe alone.
     """
-    candidate_names, open_points = _result_candidates(sheet, schema)
-    if not candidate_names:
+    columns, open_points = _result_candidates(sheet, schema)
+    if not columns:
         return None, open_points
-    columns, days = sheet.table.columns, None
+    days, ages = None, ages_in_days(sheet)
     if "age" not in schema.roles:
         days = only_age(schema)
-    elif (ages := ages_in_days(sheet)) is not None and len(np.unique(ages)) == 1:
+    elif ages is not None and len(np.unique(ages)) == 1:
         days = float(ages[0])
     of_that_age = [
-        name
-        for name in candidate_names
-        if name == schema.target or read_result_heading(columns[name]).days in (None, days)
+        each
+        for each in columns
+        if each.name == schema.target or read_result_heading(each).days in (None, days)
     ]
-    # A column of minima is read beside the means, by `_replace_means_by_minima`.
-    means = [
-        name for name in of_that_age if not mentions(heading_of(columns[name]).words, _MINIMUM)
-    ]
-    if len(suitable_names := means or of_that_age) > 1:
-        raise InputError(
-            f"{quoted(suitable_names)} could each be what was measured. Call the right one "
-            f"'{schema.target}'."
-        )
-    column = columns[(suitable_names or candidate_names)[0]]
-    if not suitable_names:
+    if not of_that_age:
         why = f"may be of another age than their row. Give each a row, under '{schema.target}'."
-    elif (unit := unit_of(column)) and schema.target not in (column.name, *schema.units):
+        return None, [_ask_to_ignore(each, why) for each in columns]
+    # A column of minima is read beside the means, by `_replace_means_by_minima`.
+    suitable = [
+        each for each in of_that_age if not heading_of(each).mentions(_MINIMUM)
+    ] or of_that_age
+    if len(suitable) > 1:
+        raise InputError(
+            f"{quoted(each.name for each in suitable)} could each be what was measured. Call the "
+            f"right one '{schema.target}'."
+        )
+    column, unit = suitable[0], unit_of(suitable[0])
+    if unit and schema.target not in (column.name, *schema.units):
         why = (
             f"are in {unit}, and the records state no unit. If those are in {unit} too, call the "
             f"column '{schema.target}' and give bare numbers."
         )
-    else:
-        return column, open_points
-    return None, [
-        Ambiguity("column", name, (_NOT_TO_BE_USED,)).ask(f"The results in '{name}' {why}")
-        for name in suitable_names or candidate_names
-    ]
+        return None, [_ask_to_ignore(column, why)]
+    return column, open_points
 
 
-def _result_candidates(sheet: Sheet, schema: Schema) -> tuple[list[str], list[Finding]]:
+def _ask_to_ignore(column: Column, why: str) -> Finding:
+    ambiguity = Ambiguity("column", column.name, (_NOT_TO_BE_USED,))
+    return ambiguity.ask(f"The results in '{column.name}' {why}")
+
+
+def _result_candidates(sheet: Sheet, schema: Schema) -> tuple[list[Column], list[Finding]]:
     """The columns that are named or settled as results, and open points on the unclear ones."""
-    table = sheet.table
-    named_as_strength = (
-        [schema.target] if schema.target in table.columns else _named_as_strength(table, schema)
-    )
-    unclear_names = [
-        n
-        for n, each in table.columns.items()
-        if not named_as_strength and _may_be_results(each, schema)
-    ]
-    accepted_names, open_points = [], []
-    for name in [*named_as_strength, *unclear_names]:
-        column = table.columns[name]
-        ambiguity = Ambiguity("column", name, (_RESULTS, _NOT_TO_BE_USED))
-        if (meaning := ambiguity.meaning(sheet.decisions)) == _NOT_TO_BE_USED:
-            continue
+    columns, named = sheet.table.columns, _named_as_strength(sheet.table, schema)
+    accepted, open_points = [], []
+    for name in named or [name for name in columns if _may_be_results(columns[name], schema)]:
+        column, ambiguity = columns[name], Ambiguity("column", name, (_RESULTS, _NOT_TO_BE_USED))
         # A heading such as `Result (kPa)` or `Cylinder (MPa)` needs no decision.
-        is_specimen_with_unit = read_result_heading(column).subject == "specimen" and unit_of(
-            column
-        )
-        if name in named_as_strength or meaning or is_specimen_with_unit:
-            accepted_names.append(name)
-        else:
+        is_clear = named or (read_result_heading(column).subject == "specimen" and unit_of(column))
+        meaning = ambiguity.meaning(sheet.decisions) or (_RESULTS if is_clear else None)
+        if meaning == _RESULTS:
+            accepted.append(column)
+        elif meaning is None:
             open_points.append(ambiguity.ask(f"'{name}' may hold results of the {STRENGTH.label}."))
-    return accepted_names, open_points
+    return accepted, open_points
 
 
 def _named_as_strength(table: Table, schema: Schema) -> list[str]:
     """A column counts even if it holds no number, but only cells such as `<50` or `too soft`."""
+    if schema.target in table.columns:
+        return [schema.target]
     return candidates(table, STRENGTH, schema.inputs) or [
         name
         for name, column in table.columns.items()
-        if heading_of(column).rank(STRENGTH) is not None
-        and name not in schema.inputs
-        and not mentions(heading_of(column).words, f"{PREDICTED}|{LIMITS}")
-        and has_fitting_unit(column, STRENGTH)
-        and column.given.any()
+        if heading_of(column).names(STRENGTH) and not heading_of(column).mentions(PREDICTED, LIMITS)
+        if name not in schema.inputs and has_fitting_unit(column, STRENGTH) and column.given.any()
     ]
 
 

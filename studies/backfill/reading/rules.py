@@ -12,28 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
+from studies.backfill.reading import vocabulary, wide
 from studies.backfill.reading.ages import casting_dates, with_age_from_heading, with_ages
 from studies.backfill.reading.flow import FLOW_TESTS, read_flows
-from studies.backfill.reading.vocabulary import (
-    ADDITIVES,
-    AGE,
-    BINDER,
-    BINDER_PARTS,
-    MATERIALS,
-    OTHER_RESULTS,
-    PROPERTIES,
-    REQUIRED,
-    SPECIMEN_SIZES,
-    SPECIMEN_TYPE,
-    STRENGTH,
-    TREATMENTS,
-)
-from studies.backfill.reading.wide import (
-    long_form,
-    read_result_heading,
-    specimen_shape,
-    specimen_type_column,
-)
+from studies.backfill.reading.vocabulary import AGE, BINDER, SPECIMEN_TYPE, STRENGTH
 from studies.findings import Ambiguity, Finding, caution, detail, name_lines
 from studies.records.columns import (
     factorize_rows,
@@ -42,6 +24,7 @@ from studies.records.columns import (
     labels,
     quantities,
     unit_of,
+    with_quantities,
 )
 from studies.records.dates import find_dates
 from studies.records.inputs import CONSTANT, MOSTLY_EMPTY, REMARK
@@ -78,8 +61,10 @@ _SHORT_SHARE_OF_LOG = 0.25
 
 
 class LabRules(ReadingRules):
+    """`ReadingRules` says what each step is for."""
+
     def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
-        long = long_form(table, target, named)
+        long = wide.long_form(table, target, named)
         if BINDER.name not in named:
             long.not_inputs.update(_ratios_beside_an_amount(long.table))
         return long
@@ -91,16 +76,15 @@ class LabRules(ReadingRules):
         return _with_specimen_type(_with_additives_filled(sheet))
 
     def tells_apart(self, own: Column, other: Column) -> bool:
-        ours, theirs = read_result_heading(own), read_result_heading(other)
+        ours, theirs = wide.read_result_heading(own), wide.read_result_heading(other)
         is_other_age = theirs.days not in (None, ours.days)
         is_in_a_series = bool(ours.numbers and theirs.numbers)  # `UCS 7` beside `UCS 28`
-        is_required = mentions(heading_of(other).words, REQUIRED)
+        is_required = heading_of(other).mentions(vocabulary.REQUIRED)
         return is_other_age or is_in_a_series or is_required or theirs.statistic is not None
 
     def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:
-        # A lone negative strength has already been left out, so several mean that the column is not
-        # a strength.
-        if negative := int((results.y < 0).sum()):
+        negative = (results.y < 0).sum()
+        if negative:  # A lone one has already been left out.
             raise InputError(
                 f"'{results.column.name}' is negative in {negative:,} of {len(results.y):,} rows, "
                 "and this study predicts a strength, which cannot be. Run `python -m "
@@ -116,8 +100,8 @@ class LabRules(ReadingRules):
 
     def why_not_an_input(self, column: Column, table: Table) -> str | None:
         if any(test.is_named_by(column) for test in FLOW_TESTS):
-            return OTHER_RESULTS.label
-        if unit_of(column) in STRENGTH.units and mentions(heading_of(column).words, REQUIRED):
+            return vocabulary.OTHER_RESULTS.label
+        if unit_of(column) in STRENGTH.units and heading_of(column).mentions(vocabulary.REQUIRED):
             return "a requirement"
         if _holds_short_lived_names(column, table):
             return "bookkeeping: each of its names is in use only for a while"
@@ -127,7 +111,7 @@ class LabRules(ReadingRules):
         findings = []
         for name, why in chosen.unused.items():
             column = chosen.sheet.table.columns[name]
-            if holds_numbers(column) and mentions(heading_of(column).words, SPECIMEN_SIZES):
+            if holds_numbers(column) and heading_of(column).mentions(vocabulary.SPECIMEN_SIZES):
                 findings += _ask_about_sizes(column, chosen)
             elif why in (MOSTLY_EMPTY, CONSTANT, REMARK) or _is_additive(column):
                 findings += _ask_about_effect(column, why, chosen)
@@ -156,23 +140,22 @@ def _holds_short_lived_names(column: Column, table: Table) -> bool:
 
     As an input, the column would absorb a drift in strength, and hide it from the model of time.
     """
-    if holds_numbers(column) or mentions(heading_of(column).words, MATERIALS):
+    if holds_numbers(column) or heading_of(column).mentions(vocabulary.MATERIALS):
         return False
     if (dates := find_dates(table)) is None:
         return False
     rows = pd.DataFrame({"name": labels(column), "day": np.floor(dates.days)}).dropna()
-    if (
-        rows["name"].nunique() < _FEWEST_SHORT_LIVED_NAMES
-        or rows["day"].nunique() < _FEWEST_LOG_DAYS
-    ):
+    counts = rows.nunique()
+    if counts["name"] < _FEWEST_SHORT_LIVED_NAMES or counts["day"] < _FEWEST_LOG_DAYS:
         return False
     days = rows.groupby("name")["day"]
     return bool(0 < (days.max() - days.min()).median() < _SHORT_SHARE_OF_LOG * np.ptp(rows["day"]))
 
 
 def _is_additive(column: Column) -> bool:
-    words = heading_of(column).words
-    return mentions(words, f"{BINDER_PARTS}|{ADDITIVES}") and not mentions(words, PROPERTIES)
+    heading = heading_of(column)
+    is_named = heading.mentions(vocabulary.BINDER_PARTS, vocabulary.ADDITIVES)
+    return is_named and not heading.mentions(vocabulary.PROPERTIES)
 
 
 def _with_additives_filled(sheet: Sheet) -> Sheet:
@@ -184,31 +167,23 @@ def _with_additives_filled(sheet: Sheet) -> Sheet:
         lines, is_amount = sheet.table.lines[is_empty], holds_numbers(column)
         meaning = Ambiguity("column", name, (_NONE_WHERE_EMPTY, _NO_PART)).meaning(sheet.decisions)
         if meaning is None and _is_additive(column):
-            is_habit = (
-                is_empty.mean() >= _HABITUALLY_EMPTY_SHARE and not (quantities(column) == 0).any()
-            )
+            is_habit = is_empty.mean() >= _HABITUALLY_EMPTY_SHARE and 0 not in quantities(column)
             if is_habit or np.isin(column.text[is_empty], ["-", "–", "—"]).all():
                 meaning = _NONE_WHERE_EMPTY
                 make_finding = detail if is_empty.mean() > 0.5 else caution
                 text = f"Where '{name}' is empty, a mix is taken to have none."
                 sheet = sheet.noting(make_finding(text, lines))
-            elif is_amount and mentions(heading_of(column).words, BINDER_PARTS):
+            elif is_amount and heading_of(column).mentions(vocabulary.BINDER_PARTS):
                 text = (
                     f"'{name}' is empty on {name_lines(lines)}. If those mixes had some, they "
                     "would be offered without it."
                 )
-                sheet = sheet.noting(
-                    Ambiguity("column", name, (_NONE_WHERE_EMPTY,)).ask(text, lines)
-                )
+                point = Ambiguity("column", name, (_NONE_WHERE_EMPTY,)).ask(text, lines)
+                sheet = sheet.noting(point)
         if meaning == _NONE_WHERE_EMPTY:
-            # If the other cells carry a unit, each new 0 needs it too.
-            unit = "" if heading_of(column).unit or not is_amount else unit_of(column) or ""
-            filled = replace(
-                column,
-                cells=np.where(is_empty, "0" if is_amount else "none", column.cells),
-                amounts=np.where(is_empty & is_amount, 0.0, column.amounts),
-                affixes=np.where(is_empty, unit, column.affixes),
-            )
+            filled = replace(column, cells=np.where(is_empty, "none", column.cells))
+            if is_amount:
+                filled = with_quantities(column, is_empty, np.zeros(len(is_empty)))
             sheet = replace(sheet, table=sheet.table.with_column(filled))
     return sheet
 
@@ -222,14 +197,14 @@ def _with_specimen_type(sheet: Sheet) -> Sheet:
         if name in sheet.roles.values() or column.empty.all() or holds_numbers(column):
             continue
         codes, distinct = pd.factorize(labels(column))
-        if not all(map(specimen_shape, distinct)):
+        if not all(map(wide.specimen_shape, distinct)):
             continue
-        types = np.array([*map(specimen_shape, distinct), ""], dtype=object)[codes]
+        types = np.array([*map(wide.specimen_shape, distinct), ""], dtype=object)[codes]
         # Several labels of one shape, as `Cube 1` and `Cube 2`, only count the specimens.
         if len(set(types) - {""}) > 1 or len(distinct) == 1:
-            columns = table.with_column(specimen_type_column(types), after=name).columns
-            remaining_columns = {key: each for key, each in columns.items() if key != name}
-            return replace(sheet, table=replace(table, columns=remaining_columns))
+            columns = table.with_column(wide.specimen_type_column(types), after=name).columns
+            del columns[name]
+            return replace(sheet, table=replace(table, columns=columns))
     return sheet
 
 
@@ -280,7 +255,9 @@ def _ask_about_treatment(
 
     A treatment may be confounded with the dose or the age, so no significant effect is needed.
     """
-    remarks = [each for each in set(column.text) if mentions(plain_words(each), TREATMENTS)]
+    remarks = [
+        each for each in set(column.text) if mentions(plain_words(each), vocabulary.TREATMENTS)
+    ]
     is_treated = np.isin(column.text, remarks)
     if not is_treated.any() or is_treated.all():
         return []
@@ -304,10 +281,10 @@ def _splits_of(column: Column) -> list[Bools]:
         splits += [values > 0, values > np.median(values)]
     else:
         texts = pd.Series(labels(column))
-        splits += [
-            (texts == each).to_numpy() for each in texts.value_counts().index[:_MOST_REMARKS]
-        ]
-    return list({each.tobytes(): each for each in splits if each.any() and not each.all()}.values())
+        commonest = texts.value_counts().index[:_MOST_REMARKS]
+        splits += [(texts == each).to_numpy() for each in commonest]
+    distinct = {each.tobytes(): each for each in splits}.values()
+    return [each for each in distinct if each.any() and not each.all()]
 
 
 def _effect_of(is_marked: Bools, chosen: ChosenInputs, beyond: float = 0.0) -> tuple[float, float]:
@@ -323,17 +300,13 @@ def _effect_of(is_marked: Bools, chosen: ChosenInputs, beyond: float = 0.0) -> t
     inputs = Encoder.fit(X).encode(X)
     is_positive = inputs.min(axis=0) > 0
     inputs[:, is_positive] = np.log(inputs[:, is_positive])
-    columns = [
-        np.log(chosen.results.y[rows]) - beyond * is_marked,
-        is_marked,
-        np.ones(len(rows)),
-        inputs,
-    ]
-    means = pd.DataFrame(np.column_stack(columns)).groupby(batches).mean().to_numpy()
-    response_and_mark, covariates = means[:, :2], means[:, 2:]
-    weights, _, rank, _ = np.linalg.lstsq(covariates, response_and_mark)
-    y, x = (response_and_mark - covariates @ weights).T
-    freedom = len(response_and_mark) - rank - 1
+    log_y = np.log(chosen.results.y[rows]) - beyond * is_marked
+    columns = np.column_stack([log_y, is_marked, np.ones(len(rows)), inputs])
+    means = pd.DataFrame(columns).groupby(batches).mean().to_numpy()
+    # The mark's slope is that between the parts of it, and of the strength, that the inputs leave.
+    weights, _, rank, _ = np.linalg.lstsq(means[:, 2:], means[:, :2])
+    y, x = (means[:, :2] - means[:, 2:] @ weights).T
+    freedom = len(means) - rank - 1
     if freedom < _FEWEST_DEGREES_OF_FREEDOM or x @ x < 1e-6:
         return 0.0, 1.0
     slope = x @ y / (x @ x)

@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import Amount, parse_settings
+from studies.backfill.reading.ages import periods_in_days
 from studies.backfill.reading.flow import FLOW_TESTS, SLUMP, YIELD_STRESS
 from studies.backfill.reading.layout import LAYOUT
 from studies.backfill.reading.requirements import (
@@ -35,41 +35,26 @@ from studies.findings import (
     quoted,
     require_settled,
 )
-from studies.records.columns import (
-    SIGNS,
-    factorize_names,
-    heading_of,
-    holds_numbers,
-    quantities,
-    unit_of,
-)
+from studies.records.columns import SIGNS, factorize_names, heading_of, holds_numbers, unit_of
 from studies.records.dates import is_date, read_dates
 from studies.records.records import Schema
 from studies.records.roles import match_name
 from studies.records.units import convert, find_unit, kind_of
-from studies.records.vocabulary import mentions
 from wrf.errors import InputError
 from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet
 from wrf.tables.table import Column, Table
 
-_MINIMUM_WORDS = r"min|minimum|least|lower"
-"""Words that mark a heading as a lower limit."""
-_MAXIMUM_WORDS = r"max|maximum|most|upper"
-"""Words that mark a heading as an upper limit."""
+# Words in headings.
+_MINIMUM = r"min|minimum|least|lower"
+_MAXIMUM = r"max|maximum|most|upper"
 _STOPE = r"stopes?|tajeo|caseron|realce|chantier|采场"
-"""Words for a stope."""
-_NAME = r"name|id|no|nr|number|ref|code"
-"""Words for an identifier."""
-_NAMES_A_STOPE = rf"^({_STOPE})( ({_NAME}))?$|^({_NAME}|location|pour|panel|level)$"
+_IDENTIFIER = r"name|id|no|nr|number|ref|code"
+_NAMES_A_STOPE = rf"^({_STOPE})( ({_IDENTIFIER}))?$|^({_IDENTIFIER}|location|pour|panel|level)$"
 _STRENGTH = "|".join([*STRENGTH.names, r"require\w*|target"])
 _NOT_A_STRENGTH = r"tensile|shear|age|date|by|days?$|tonnes|volume"
 _TONNES = r"tonnes?|tons?|tonnage|toneladas|mass|^t$"
-"""Words for a mass."""
-_NOT_OF_FILL = r"ore|mined|binder|cement"
-"""Words that show a mass not to be the fill's."""
-_WET_WORDS = r"wet|slurry|paste|pulp"
-_LIMITED_QUANTITIES = ("solids", *(test.name for test in FLOW_TESTS))
-_SINGLE_COLUMN_MEANINGS = ("safety factor", "age", "volume", "tonnes")
+_NOT_TONNES_OF_FILL = r"ore|mined|binder|cement"
+_WET = r"wet|slurry|paste|pulp"
 
 _Columns = dict[str, list[Column]]
 """A meaning, as `_meaning_of` gives it → the columns that have it."""
@@ -102,46 +87,38 @@ def read_stopes(
     source: Path | str | pd.DataFrame, schema: Schema, sheet: str | None, decisions: Decisions
 ) -> Stopes:
     """The units of `schema` must include those of the slump and the yield stress."""
-    table, columns = read_matching_sheet(
-        source,
-        sheet,
-        lambda each: (each, _columns_by_meaning(each, schema)),
-        CHOOSE_SHEET_BY_OPTION,
-    )
+
+    def identify(table: Table) -> tuple[Table, _Columns]:
+        return table, _columns_by_meaning(table, schema)
+
+    table, columns = read_matching_sheet(source, sheet, identify, CHOOSE_SHEET_BY_OPTION)
     require_settled(
         open_point(f"In {table.name}, line {line} cannot be read: {why}. Correct it.", [line])
         for line, why in (table.broken | table.suspect).items()
     )
     require_settled(ask_about_notes(table, decisions, any_number=True))
     findings = [*map(detail, table.notes), *_check_unused(table, columns, decisions)]
-    if skipped_lines := [
-        line for line, why in table.skipped.items() if "'total" not in why.lower()
-    ]:
-        text = f"In {table.name}, no stope is read on {name_lines(skipped_lines)}."
-        findings.append(caution(text, skipped_lines))
+    if lines := [line for line, why in table.skipped.items() if "'total" not in why.lower()]:
+        findings.append(
+            caution(f"In {table.name}, no stope is read on {name_lines(lines)}.", lines)
+        )
     is_used = np.any([each.given for each in table.columns.values()], axis=0)
     names = pd.Series(columns["stope"][0].labels)[is_used]
     if pd.isna(names.iloc[0]):
         raise InputError(f"In {table.name}, line {table.lines[is_used][0]} names no stope.")
-    if len(unnamed_lines := table.lines[is_used][names.isna()]):
-        text = (
-            f"With no name, {name_lines(unnamed_lines)} of {table.name} count for the stope above."
-        )
-        findings.append(caution(text, unnamed_lines))
+    if lines := table.lines[is_used][names.isna()].tolist():
+        text = f"With no name, {name_lines(lines)} of {table.name} count for the stope above."
+        findings.append(caution(text, lines))
     names = names.ffill()
     groups = names.groupby(factorize_names(names.to_numpy()), sort=False).groups.values()
     stopes = [_read_stope(table, columns, schema, names[rows[0]], list(rows)) for rows in groups]
-    for limit in _LIMITED_QUANTITIES:
+    for limit in stopes[0].limits:
         lines = [each.lines[0] for each in stopes if not each.limits[limit]]
         if 0 < len(lines) < len(stopes):
-            text = (
-                f"{table.name} limits the {limit} for other stopes, but not on {name_lines(lines)}."
-            )
-            findings.append(caution(text, lines))
-    are_wet = any(
-        _heading_mentions(each, _WET_WORDS) and not _heading_mentions(each, "dry")
-        for each in columns["tonnes"]
-    )
+            text = f"limits the {limit} for other stopes, but not on {name_lines(lines)}."
+            findings.append(caution(f"{table.name} {text}", lines))
+    headings = map(heading_of, columns["tonnes"])
+    are_wet = any(each.mentions(_WET) and not each.mentions("dry") for each in headings)
     return Stopes(table.name, stopes, are_wet, findings)
 
 
@@ -156,33 +133,22 @@ def locating_errors(source: str, lines: list[int]) -> Iterator[None]:
         raise OpenPointError([point]) from error
 
 
-def _heading_mentions(column: Column, words: str) -> bool:
-    return mentions(heading_of(column).words, words)
-
-
-def _dimension_of(column: Column) -> str | None:
-    return kind_of(unit) if (unit := unit_of(column)) else None
-
-
 def _meaning_of(column: Column) -> str:
-    heading, kind = heading_of(column), _dimension_of(column)
-    is_named_strength = _heading_mentions(column, _STRENGTH) and not _heading_mentions(
-        column, _NOT_A_STRENGTH
-    )
-    is_aged_stress = kind == "pressure" and days_in_heading(column.name) is not None
+    """The first meaning that the column's heading or unit fits."""
+    heading, unit = heading_of(column), unit_of(column)
+    kind, has = kind_of(unit) if unit else None, heading.mentions
+    is_named_strength = has(_STRENGTH) and not has(_NOT_A_STRENGTH) and kind in (None, "pressure")
+    is_stress_at_an_age = kind == "pressure" and days_in_heading(column.name) is not None
     fits = {
-        YIELD_STRESS.name: YIELD_STRESS.is_named_by(column)
-        and not _heading_mentions(column, _MINIMUM_WORDS),
-        SLUMP.name: SLUMP.is_named_by(column) and not _heading_mentions(column, _MAXIMUM_WORDS),
-        "solids": heading.rank(SOLIDS) is not None
-        and not _heading_mentions(column, _MINIMUM_WORDS),
-        "safety factor": _heading_mentions(column, r"safety|f ?o ?s|^(s ?f|f ?s)$"),
-        "strength": (is_named_strength and kind in (None, "pressure")) or is_aged_stress,
-        "age": kind == "time" or heading.rank(AGE) is not None or _heading_mentions(column, "age"),
-        "volume": kind == "volume" or _heading_mentions(column, r"volumen?|vol"),
-        "tonnes": (kind == "mass" or _heading_mentions(column, _TONNES))
-        and not _heading_mentions(column, _NOT_OF_FILL),
-        "stope": _heading_mentions(column, _NAMES_A_STOPE),
+        YIELD_STRESS.name: YIELD_STRESS.is_named_by(column) and not has(_MINIMUM),
+        SLUMP.name: SLUMP.is_named_by(column) and not has(_MAXIMUM),
+        "solids": heading.names(SOLIDS) and not has(_MINIMUM),
+        "safety factor": has(r"safety|f ?o ?s|^(s ?f|f ?s)$"),
+        "strength": is_named_strength or is_stress_at_an_age,
+        "age": kind == "time" or heading.names(AGE) or has("age"),
+        "volume": kind == "volume" or has(r"volumen?|vol"),
+        "tonnes": (kind == "mass" or has(_TONNES)) and not has(_NOT_TONNES_OF_FILL),
+        "stope": has(_NAMES_A_STOPE),
     }
     return next((meaning for meaning in fits if fits[meaning]), "unused")
 
@@ -201,9 +167,9 @@ def _columns_by_meaning(table: Table, schema: Schema) -> _Columns:
                 f"{table.name} has no column for the {meaning}. It needs 'Stope', 'Strength (kPa)' "
                 f"and 'Age (days)', and has {quoted(table.columns)}."
             )
-    columns["stope"].sort(key=lambda column: not _heading_mentions(column, _STOPE))
+    columns["stope"].sort(key=lambda column: not heading_of(column).mentions(_STOPE))
     columns["unused"] += columns["stope"][1:]
-    for meaning in _SINGLE_COLUMN_MEANINGS:
+    for meaning in ("safety factor", "age", "volume", "tonnes"):
         if len(columns[meaning]) > 1:
             raise InputError(
                 f"In {table.name}, {quoted(each.name for each in columns[meaning])} could each be "
@@ -229,17 +195,17 @@ def _check_unused(table: Table, columns: _Columns, decisions: Decisions) -> list
 
 def _may_belong_under(column: Column, columns: _Columns, decisions: Decisions) -> str:
     """The headings under which the column would ask more of a stope, or an empty string."""
-    if _dimension_of(column) == "pressure" or any(amounts_named(column, "kPa")):
+    unit = unit_of(column)
+    if unit in STRENGTH.units or any(amounts_named(column, "kPa")):
         return "'Strength' or 'Max yield stress'"
     if may_be_a_factor(column):
         return "'Safety factor'"
     is_a_name = any(column is each for each in columns["stope"])
-    is_explained = (
-        unit_of(column) or is_date(column) or is_a_name or _heading_mentions(column, _TONNES)
-    )
+    is_explained = unit or is_date(column) or is_a_name or heading_of(column).mentions(_TONNES)
     if holds_numbers(column) and not is_explained:
         return "'Strength', 'Age (days)' or 'Safety factor'"
-    ages = [convert(quantities(c), unit_of(c) or "days", "days") for c in columns["age"]]
+    # A period that a cell names, or the days since another date, may be sooner than the row's age.
+    ages = list(map(periods_in_days, columns["age"]))
     ages += [np.where(c.given, days_in_heading(c.name) or 0, 0) for c in columns["strength"]]
     periods = [np.array([min(each, default=np.nan) for each in amounts_named(column, "days")])]
     if is_date(column):
@@ -261,12 +227,11 @@ def _read_stope(
         return [(column, row) for column in columns[meaning] for row in rows if column.given[row]]
 
     def size(meaning: str, unit: str) -> float:
-        sizes = {
-            convert(value, cell_unit or unit, unit)
-            for value, cell_unit in starmap(_cell, cells(meaning))
-        }
+        written = [_cell(column, row) for column, row in cells(meaning)]
+        sizes = {convert(value, its_unit or unit, unit) for value, its_unit in written}
         lines_with_size = {table.lines[row] for _, row in cells(meaning)}
         ages = [age for line, _, age in requirements if line in lines_with_size]
+        # Two sized rows of one age are probably two parts, even if they are of equal size.
         if len(sizes) > 1 or (len(lines_with_size) > 1 and len(set(ages)) < len(ages)):
             raise InputError(
                 f"Several rows of {name} give a size. If they are parts of it, or other stopes, "
@@ -329,6 +294,7 @@ def _cell(column: Column, row: int) -> tuple[float, str | None]:
     if not value > 0 or (affix and not find_unit(affix)):
         raise InputError(f"{column.quote(row)} under '{column.name}' is not a number above zero.")
     unit, heading = find_unit(affix) or unit_of(column), heading_of(column)
-    if unit is None and (unknown := heading.other_unit or heading.bracketed_text):
+    unknown = heading.other_unit or heading.bracketed_text
+    if unit is None and unknown:
         raise InputError(f"'{unknown}' in the heading '{column.name}' is not a known unit.")
     return float(value), unit

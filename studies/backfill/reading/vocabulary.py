@@ -16,7 +16,7 @@ BINDER_WORDS = (
 _NO_PART_BEFORE = r"^(?:(?!slag|ggbf?s|ash\b|lime|gypsum|silica|replace|substitut).)*"
 """Keeps headings such as `Slag (% of binder)` and `Slag cement` from being read as the binder."""
 _MIX = r"mix|mixture|recipe|recette|rezeptur|mezcla|melange|mistura|mischung"
-_NUMBER = r"no?|nr|num|number|numero|id|ref|name|code|design|de"
+_IDENTIFIER = r"no?|nr|num|number|numero|id|ref|name|code|design|de"
 """Words for an identifier, as in `Mix no` or `Batch ID`."""
 TARGET_STRENGTH = r"(target|design|specified) (\d+ ?(d|days?) )?(ucs|strength)"
 REQUIRED = (
@@ -63,6 +63,8 @@ SPECIMENS = (
     r"|probetas?|cilindros?|muestras?|cp|corpo de prova|eprouvettes?|provino|probe|prufkorper"
     r"|wurfel|numune|образец|试[件样块]"
 )
+LOADS = r"loads?|forces?|cargas?|charge de rupture|bruch(last|kraft)|荷载|kn|lbf|kgf"
+"""Words for the force at which a specimen broke."""
 MEANS = r"avg?|ave|average|mean|promedio|medi[ao]|moy|moyenne|mittel\w*|ortalama|средн\w+|平均值?"
 OTHER_STATISTICS = (
     r"sd|std\w*|st ?dev\w*|standard ?(dev\w*|error|abweichung)|dev|deviation"
@@ -160,8 +162,8 @@ MIX = Role(
     "group",
     "mix",
     (
-        rf"^(({_NUMBER}) )*({_MIX})( ({_NUMBER}))*$",
-        rf"^batch( ({_NUMBER}))*$",
+        rf"^(({_IDENTIFIER}) )*({_MIX})( ({_IDENTIFIER}))*$",
+        rf"^batch( ({_IDENTIFIER}))*$",
         r"^pour (id|ref|code)$",  # not its number, which may start again in each stope
     ),
     text=True,

@@ -1,4 +1,8 @@
-"""Reading a wide sheet, with a column for each age or specimen, as a row for each result."""
+"""Reading a wide sheet, with a column for each age or specimen, as a row for each result.
+
+A *series* is columns such as `Cyl 1` to `Cyl 3`, or `UCS 7d` and `UCS 28d`. Specimens are read
+rather than their mean, since a bound that was fitted to means would be too high for one specimen.
+"""
 
 import re
 import unicodedata
@@ -9,18 +13,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from studies.backfill.reading.vocabulary import (
-    AGE,
-    AGE_COLUMN,
-    DAYS_IN_PERIOD,
-    MEANS,
-    OTHER_RESULTS,
-    OTHER_STATISTICS,
-    SPECIMEN_SHAPES,
-    SPECIMEN_TYPE,
-    SPECIMENS,
-    STRENGTH,
-)
+from studies.backfill.reading import vocabulary
+from studies.backfill.reading.vocabulary import AGE, SPECIMEN_TYPE, SPECIMENS, STRENGTH
 from studies.findings import Finding, caution, detail, quoted
 from studies.records.columns import heading_of, read_heading, unit_of
 from studies.records.leaks import correlation, is_near, parts_of_mean
@@ -28,7 +22,7 @@ from studies.records.records import AS_A_GUESS
 from studies.records.roles import candidates, match_name
 from studies.records.sheet import LongForm
 from studies.records.units import convert, find_unit, kind_of
-from studies.records.vocabulary import LIMITS, PREDICTED, mentions, plain_words
+from studies.records.vocabulary import LIMITS, PREDICTED, mentions, plain_words, without
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats
@@ -38,17 +32,20 @@ _AFTER_CURING_REASON = "measured after curing, so not known beforehand"
 _USUAL_DAYS = {7, 14, 28}
 """A number in a heading is surely an age if it is one of these."""
 _MOST_SPECIMENS = 12
-"""A column `n` counts specimens only if it never exceeds this."""
-
+"""A column `n` counts specimens only if it never exceeds this. Else it may be the porosity."""
 _FEWEST_ROWS_TO_COMPARE = 4
 _NEARLY_ALL_ROWS = 0.9
 """A relation between columns must hold in this share of the rows, which allows for typos."""
 _ROUNDING_SHARE = 0.01
 """A summary may lie this far outside its specimens' range, through rounding."""
 _PROPORTIONAL_CORRELATION = 0.95
-"""A series whose mean is this well correlated with a strength may be its specimens' loads."""
+"""A series whose mean is this well correlated with a strength may hold its specimens."""
+_SAME_MOULD_RATIO = 1.25
+"""Up to this many times the usual strength per unit of load, specimens are of the usual size."""
 
 _WORDS_NAMING_NO_QUANTITY = ("", "r", "rc", "f")
+_NOT_AT_FAILURE = r"rate|curing|consolidation|applied"
+"""Words for a load other than the one that broke a specimen."""
 _QUALIFIERS = r"unconfined|uniaxial|simple|uniaxiale|la|[a-zа-я]"
 _FILLERS = r"at|after|a|los|aux?|aos|nach|de|no|nr|of|curing|cured?|age|time|period|days?"
 _FINAL_LETTER = re.compile(r"(?<!\bf)(^| )([a-f]|i{1,3})$")
@@ -86,7 +83,7 @@ class ResultHeading:
     def is_one_of_a_series(self) -> bool:
         """Whether it names an age, or one of several specimens."""
         is_numbered = bool(self.numbers) or self.is_lettered
-        return self.days is not None or (is_numbered and self.subject != "nothing")
+        return self.has_age or (is_numbered and self.subject != "nothing")
 
 
 Headings = dict[str, ResultHeading]
@@ -97,36 +94,37 @@ def long_form(table: Table, target: str | None, columns_by_role: Mapping[str, st
 
     `columns_by_role` maps a role to the column that the user gave it.
     """
-    headings, guessed_headings = _candidate_headings(table, columns_by_role.values()), {}
-    if not target and not any(each.subject == "strength" for each in headings.values()):
-        guessed_headings = _guess_by_unit(table, headings)
-        headings |= guessed_headings
-    # Ranks 0 and 1 name an age clearly. Rank 2, a bare `t` or `time`, is too vague.
+    headings = _candidate_headings(table, columns_by_role.values())
+    guessed = {} if target else _guess_by_unit(table, headings)
+    headings |= guessed
     has_age_column = AGE.name in columns_by_role or any(
-        AGE.rank(heading_of(table.columns[name]).words) in (0, 1) and not headings[name].numbers
+        heading_of(table.columns[name]).surely_names(AGE)
         for name in candidates(table, AGE)
-        if name in headings and headings[name].days is None
+        if name in headings and not headings[name].has_age and not headings[name].numbers
     )
-    results = _result_columns(table, headings, has_age_column)
+    converted, findings = table, []
+    if not target:
+        converted, headings, findings = _with_loads_as_strengths(table, headings)
+    results = _result_columns(converted, headings, has_age_column)
     target_column = match_name(target, table.columns) if target else None
     if target_column and (
         target_column not in headings or headings[target_column].subject == "other"
     ):
         return LongForm(table, None, dict.fromkeys(results, _AFTER_CURING_REASON))
-    not_inputs = _never_inputs(table, headings, results)
-    if not results and not target_column:
-        return LongForm(table, None, not_inputs, _unread_series_findings(table, headings))
+    not_inputs = _never_inputs(converted, headings, results)
     if target_column or (has_age_column and any(each.has_age for each in results.values())):
         return LongForm(table, None, not_inputs)
+    if not results:
+        return LongForm(table, None, not_inputs, _unread_series_findings(converted, headings))
     if len(results) == 1:
         (name,) = results
-        is_found_by_heading = heading_of(table.columns[name]).rank(STRENGTH) is not None
+        is_found_by_heading = heading_of(table.columns[name]).names(STRENGTH)
         return LongForm(table, None if is_found_by_heading else name, not_inputs)
-    long = _stack(table, results, not_inputs)
-    if guessed_headings:
-        text = f"{quoted(guessed_headings)} are taken as strengths by their unit{AS_A_GUESS}"
-        long.findings.insert(0, caution(f"{text}--target changes that."))
-    return long
+    if guessed:
+        text = f"{quoted(guessed)} are taken as strengths by their unit{AS_A_GUESS}"
+        findings.insert(0, caution(f"{text}--target changes that."))
+    long = _stack(converted, results, not_inputs)
+    return replace(long, findings=findings + long.findings)
 
 
 def read_result_heading(column: Column) -> ResultHeading:
@@ -141,18 +139,20 @@ def read_result_heading(column: Column) -> ResultHeading:
         days = convert(float(numbers[0]), unit, "days") if numbers and days is None else days
         unit = None
     words = " ".join(re.sub(r"\d+", " ", heading.words).split())
-    statistic: Literal["mean", "other"] | None = "mean" if mentions(words, MEANS) else None
-    if mentions(words, OTHER_STATISTICS):
+    statistic: Literal["mean", "other"] | None = (
+        "mean" if mentions(words, vocabulary.MEANS) else None
+    )
+    if mentions(words, vocabulary.OTHER_STATISTICS):
         statistic = "other"
-    words = _without(words, f"{OTHER_STATISTICS}|{MEANS}")
+    words = without(words, f"{vocabulary.OTHER_STATISTICS}|{vocabulary.MEANS}")
     # In `7 day E` the letter is a specimen's, but in `E 7 day` it is a modulus.
     is_lettered = all(_FINAL_LETTER.search(each) for each in (words, read_heading(name).words))
-    words = _without(_FINAL_LETTER.sub("", words) if is_lettered else words, _FILLERS)
+    words = without(_FINAL_LETTER.sub("", words) if is_lettered else words, _FILLERS)
     unit_fits = statistic == "other" or unit is None or unit in STRENGTH.units
     subject = _subject(words) if unit_fits else "other"
     if subject == "nothing" and statistic == "mean" and unit:
         subject = "strength"
-    condition = _without(words, "|".join([*STRENGTH.names, SPECIMENS, _QUALIFIERS]))
+    condition = without(words, "|".join([*STRENGTH.names, SPECIMENS, _QUALIFIERS]))
     return ResultHeading(words, days, numbers, subject, statistic, is_lettered, condition)
 
 
@@ -164,7 +164,9 @@ def days_in_heading(name: str) -> float | None:
 def specimen_shape(text: str) -> str:
     """The shape and size that a text names, such as `cylinder 50x100`, or an empty string."""
     words = plain_words(text)
-    shapes = [shape for shape, names in SPECIMEN_SHAPES.items() if mentions(words, names)]
+    shapes = [
+        shape for shape, names in vocabulary.SPECIMEN_SHAPES.items() if mentions(words, names)
+    ]
     return " ".join([*shapes, *(re.sub(r"\D+", "x", size) for size in _DIMENSIONS.findall(text))])
 
 
@@ -174,6 +176,7 @@ def specimen_type_column(types: np.ndarray) -> Column:
 
 
 def _split_age(name: str) -> tuple[float | None, str]:
+    """The days that a heading names, and the rest of it."""
     for match in _NUMBER_THEN_WORD.finditer(name):
         if days := _days_in_period(match[2]):
             return float(match[1].replace(",", ".")) * days, name.replace(match[0], " ", 1)
@@ -185,21 +188,17 @@ def _split_age(name: str) -> tuple[float | None, str]:
 def _days_in_period(word: str) -> float | None:
     if (unit := find_unit(word)) and unit in AGE.units:
         return convert(1.0, unit, "days")
-    word = plain_words(word)
-    return next((days for names, days in DAYS_IN_PERIOD.items() if re.fullmatch(names, word)), None)
+    periods, word = vocabulary.DAYS_IN_PERIOD.items(), plain_words(word)
+    return next((days for names, days in periods if re.fullmatch(names, word)), None)
 
 
 def _subject(words: str) -> Subject:
-    quantity = _without(words, SPECIMENS)
+    quantity = without(words, SPECIMENS)
     if STRENGTH.rank(quantity) is not None:
         return "other" if mentions(words, STRENGTH.unless) else "strength"
     if words in _WORDS_NAMING_NO_QUANTITY or find_unit(words) in (*STRENGTH.units, *AGE.units):
         return "nothing"
     return "other" if quantity else "specimen"
-
-
-def _without(words: str, pattern: str) -> str:
-    return " ".join(re.sub(rf"(?<![a-zа-я])(?:{pattern})(?![a-zа-я])", " ", words).split())
 
 
 def _candidate_headings(table: Table, columns_with_role: Collection[str]) -> Headings:
@@ -211,15 +210,15 @@ def _candidate_headings(table: Table, columns_with_role: Collection[str]) -> Hea
             previous = None
         elif not re.fullmatch(r"column \d+", name):
             headings[name], previous = read_result_heading(column), column
-        elif previous and is_near(column.numbers, previous.numbers):
+        elif previous and headings[previous.name].is_one_of_a_series:
             # A column with no heading may lie under the previous one's merged heading.
-            merged = headings[previous.name]
-            headings |= {name: merged} if merged.is_one_of_a_series else {}
+            if is_near(column.numbers, previous.numbers):
+                headings[name] = headings[previous.name]
     return headings
 
 
 def _may_hold_results(column: Column) -> bool:
-    if mentions(heading_of(column).words, f"{PREDICTED}|{LIMITS}"):
+    if heading_of(column).mentions(PREDICTED, LIMITS):
         return False
     if np.isfinite(column.amounts).any() or column.empty.all():
         return True
@@ -228,56 +227,93 @@ def _may_hold_results(column: Column) -> bool:
 
 def _guess_by_unit(table: Table, headings: Headings) -> Headings:
     """For an unknown language: the one series of numbered columns in a unit of strength."""
-    by_words: dict[str, Headings] = {}
-    for name, heading in headings.items():
-        column = table.columns[name]
-        words = heading_of(column).words
-        is_other = mentions(words, STRENGTH.unless) or OTHER_RESULTS.rank(words) is not None
-        is_symbol = len(heading.words) < 2  # such as E for a modulus
-        is_numbered = heading.days is not None or heading.numbers
-        if is_numbered and not (is_other or is_symbol) and unit_of(column) in STRENGTH.units:
-            by_words.setdefault(heading.words, {})[name] = replace(heading, subject="strength")
-    candidate_series = [series for series in by_words.values() if len(series) > 1]
-    if len(candidate_series) != 1 or any(
-        headings[name].subject != "other" for name in candidate_series[0]
-    ):
+    if any(each.subject == "strength" for each in headings.values()):
+        return {}
+    series = {}
+    for name, each in headings.items():
+        words = heading_of(table.columns[name]).words
+        is_other = (
+            mentions(words, STRENGTH.unless) or vocabulary.OTHER_RESULTS.rank(words) is not None
+        )
+        is_symbol = len(each.words) < 2  # such as E for a modulus
+        has_unit = unit_of(table.columns[name]) in STRENGTH.units
+        if (each.has_age or each.numbers) and has_unit and not (is_other or is_symbol):
+            series[name] = each
+    wordings = {each.words for each in series.values()}
+    if len(series) < 2 or len(wordings) > 1 or any(e.subject != "other" for e in series.values()):
         return {}
     # Beside a word that we cannot read, 1, 2 and 3 may be months as well as specimens.
-    heading_numbers = {
-        each.days if each.has_age else each.numbers[0] for each in candidate_series[0].values()
-    }
-    are_days = heading_numbers & _USUAL_DAYS or all(
-        each.has_age for each in candidate_series[0].values()
-    )
-    return candidate_series[0] if are_days or candidates(table, AGE) else {}
+    numbers = {each.numbers[0] for each in series.values() if not each.has_age}
+    if numbers and not numbers & _USUAL_DAYS and not candidates(table, AGE):
+        return {}
+    return {name: replace(each, subject="strength") for name, each in series.items()}
+
+
+def _with_loads_as_strengths(
+    table: Table, headings: Headings
+) -> tuple[Table, Headings, list[Finding]]:
+    """Turn specimens' loads into strengths, where the sheet gives only their mean strength."""
+    columns, headings, findings = dict(table.columns), dict(headings), []
+    for names in _numbered_series(table, headings):
+        series, loads = headings[names[0]], [table.columns[name] for name in names]
+        strengths = [
+            name
+            for name, each in headings.items()
+            if "other" not in (each.subject, each.statistic) and series.days in (None, each.days)
+            if each.subject == "strength" or each.is_one_of_a_series
+        ]
+        is_load = mentions(series.words, vocabulary.LOADS)
+        if len(strengths) != 1 or not is_load or mentions(series.words, _NOT_AT_FAILURE):
+            continue
+        mean, heading = table.columns[strengths[0]], headings[strengths[0]]
+        headings[mean.name] = replace(heading, statistic="mean")
+        for load, specimen in zip(loads, _strengths_from_loads(loads, mean), strict=True):
+            del columns[load.name], headings[load.name]
+            columns[specimen.name] = specimen
+            headings[specimen.name] = replace(heading, statistic=None, is_lettered=True)
+        text = (
+            f"{quoted(names)} are taken as the loads of the specimens whose mean is '{mean.name}'. "
+            "Each specimen's strength is worked out in proportion to its load."
+        )
+        findings.append(caution(text))
+    return replace(table, columns=columns), headings, findings
+
+
+def _strengths_from_loads(loads: list[Column], mean: Column) -> list[Column]:
+    """A column of strengths for each of the loads. Words such as `crumbled` are kept."""
+    forces = pd.DataFrame({each.name: each.amounts for each in loads})
+    per_load = mean.numbers / forces.where(forces > 0).mean(axis=1)
+    # A mean that leaves out the weakest specimen would raise all of its line's strengths.
+    usual = per_load.median()
+    per_load = per_load.mask(per_load.between(usual, _SAME_MOULD_RATIO * usual), usual)
+    suffix, columns = f" ({unit_of(mean)})" if unit_of(mean) else "", []
+    for load in loads:
+        load.check()
+        strengths = np.array([float(f"{each:.4g}") for each in load.amounts * per_load])
+        column = Column.of_numbers(f"{load.name} as strength{suffix}", strengths)
+        cells = np.where(np.isnan(load.amounts), load.cells, column.cells)
+        columns.append(replace(column, cells=cells, affixes=load.affixes))
+    return columns
 
 
 def _result_columns(table: Table, headings: Headings, has_age_column: bool) -> Headings:
     """The columns that hold specimens' strengths or their means. Empty if the sheet is long."""
-    headings = _with_numbers_as_ages(headings, has_age_column)
+    if not has_age_column:
+        headings = _with_numbers_as_ages(headings)
     relevant = {n: h for n, h in headings.items() if "other" not in (h.subject, h.statistic)}
     series = {name: each for name, each in relevant.items() if each.is_one_of_a_series}
     means = {name: each for name, each in relevant.items() if each.statistic == "mean"}
-    unnumbered_strengths = [
-        name
-        for name, each in relevant.items()
-        if each.subject == "strength" and name not in series and not each.statistic
-    ]
-    for name in [*unnumbered_strengths, *means, *(name for name in series if series[name].has_age)]:
-        # If a strength column summarises other columns, those are its specimens.
-        is_strength = relevant[name].subject == "strength" or relevant[name].days is not None
-        if is_strength and (parts := _specimens_summarised_by(name, table, headings)):
-            means[name] = replace(relevant[name], statistic="mean")
-            series |= dict.fromkeys(parts, replace(relevant[name], statistic=None))
-    if (
-        len(unnumbered_strengths) == 1
-        and unnumbered_strengths[0] not in means
-        and _continues_numbering_of(relevant[unnumbered_strengths[0]], series)
-    ):
-        return {
-            name: relevant[name] for name in relevant if name in (*unnumbered_strengths, *series)
-        }
-    if not series or any(name not in means for name in unnumbered_strengths):
+    for name, each in relevant.items():
+        # If a strength summarises other columns, those are its specimens.
+        is_numbered = name in series and name not in means
+        may_summarise = each.has_age or (each.subject == "strength" and not is_numbered)
+        if may_summarise and (parts := _specimens_summarised_by(name, table, headings)):
+            means[name] = replace(each, statistic="mean")
+            series |= dict.fromkeys(parts, replace(each, statistic=None))
+    plain = [n for n, h in relevant.items() if h.subject == "strength" and n not in series | means]
+    if len(plain) == 1 and _continues_numbering_of(relevant[plain[0]], series):
+        return {name: each for name, each in relevant.items() if name in (*plain, *series)}
+    if plain or not series:
         return {}
     specimens = {name: each for name, each in series.items() if not each.statistic}
     if len(specimens) == 1 and not any(each.has_age for each in (specimens | means).values()):
@@ -288,8 +324,7 @@ def _result_columns(table: Table, headings: Headings, has_age_column: bool) -> H
 def _specimens_summarised_by(summary: str, table: Table, headings: Headings) -> list[str]:
     """The columns of which a column is the mean, or the series within whose range it lies.
 
-    A laboratory may report the median of its specimens, or the mean of the best two. A bound that
-    was fitted to such summaries would be too high for a single specimen.
+    A laboratory may also report the median of its specimens, or the mean of the best two.
     """
     unit = unit_of(table.columns[summary])
     values = {name: _numbers_in(table.columns[name], unit) for name in headings}
@@ -304,9 +339,8 @@ def _specimens_summarised_by(summary: str, table: Table, headings: Headings) -> 
         specimens = [values[name] for name in names]
         lowest = np.fmin.reduce(specimens) * (1 - _ROUNDING_SHARE)
         highest = np.fmax.reduce(specimens) * (1 + _ROUNDING_SHARE)
-        is_within = ((lowest <= strengths) & (strengths <= highest))[
-            np.isfinite(lowest + strengths)
-        ]
+        has_both = np.isfinite(lowest + strengths)
+        is_within = ((lowest <= strengths) & (strengths <= highest))[has_both]
         if len(is_within) >= _FEWEST_ROWS_TO_COMPARE and is_within.mean() >= _NEARLY_ALL_ROWS:
             return names
     return []
@@ -331,18 +365,20 @@ def _numbered_series(table: Table, headings: Headings) -> list[list[str]]:
         names
         for names in by_wording.values()
         if len(names) > 1
-        if all(headings[name].is_lettered for name in names)
-        or sorted(headings[name].numbers[-1:] for name in names)
-        == [(serial + 1,) for serial in range(len(names))]
+        if all(headings[name].is_lettered for name in names) or _counts_from(1, names, headings)
     ]
 
 
+def _counts_from(first: int, names: Collection[str], headings: Headings) -> bool:
+    """Whether the last numbers in these columns' headings count up from `first`."""
+    last_numbers = sorted(headings[name].numbers[-1:] for name in names)
+    return last_numbers == [(first + step,) for step in range(len(names))]
+
+
 def _unread_series_findings(table: Table, headings: Headings) -> list[Finding]:
-    """A caution on each series beside a strength that may be its specimens, such as their loads."""
+    """A caution on each series that is not read, but may hold the specimens of a strength."""
     strengths = [
-        name
-        for name, each in headings.items()
-        if each.subject == "strength" and each.statistic != "other"
+        n for n, h in headings.items() if h.subject == "strength" and h.statistic != "other"
     ]
     findings = []
     for names in _numbered_series(table, headings):
@@ -363,31 +399,24 @@ def _unread_series_findings(table: Table, headings: Headings) -> list[Finding]:
 
 def _continues_numbering_of(first: ResultHeading, series: Headings) -> bool:
     """Whether the series goes on from a heading with no number, as `UCS 2` does from `UCS`."""
-    serial_numbers = sorted(each.numbers for each in series.values())
     are_alike = all(
         h.words == first.words and not (h.has_age or h.statistic) for h in series.values()
     )
-    return bool(series) and are_alike and serial_numbers == [(n + 2,) for n in range(len(series))]
+    return bool(series) and are_alike and _counts_from(2, series, series)
 
 
-def _with_numbers_as_ages(headings: Headings, has_age_column: bool) -> Headings:
+def _with_numbers_as_ages(headings: Headings) -> Headings:
     """`UCS 7` and `UCS 28` name ages, whereas consecutive numbers count specimens."""
-    numbered = {
-        name: each
-        for name, each in headings.items()
-        if each.days is None and each.numbers and each.subject in ("strength", "nothing")
-    }
-    heading_numbers = {each.numbers[0] for each in numbered.values()}
-    ages_are_known = has_age_column or any(
-        each.has_age and each.subject != "other" for each in headings.values()
-    )
-    if (
-        ages_are_known
-        or len(heading_numbers) < 2
-        or max(heading_numbers) - min(heading_numbers) < len(heading_numbers)
-    ):
+    if any(each.has_age and each.subject != "other" for each in headings.values()):
         return headings
-    return headings | {name: replace(each, days=each.numbers[0]) for name, each in numbered.items()}
+    ages = {
+        name: each.numbers[0]
+        for name, each in headings.items()
+        if each.numbers and each.subject in ("strength", "nothing")
+    }
+    if not (np.diff(sorted(ages.values())) > 1).any():
+        return headings
+    return headings | {name: replace(headings[name], days=days) for name, days in ages.items()}
 
 
 def _never_inputs(table: Table, headings: Headings, results: Headings) -> dict[str, str]:
@@ -398,7 +427,6 @@ def _never_inputs(table: Table, headings: Headings, results: Headings) -> dict[s
     reasons = {}
     for name, heading in headings.items():
         column = table.columns[name]
-        # A column `n` that holds no small counts is some other quantity, such as porosity.
         is_count = np.isin(np.nan_to_num(column.numbers), range(_MOST_SPECIMENS + 1)).all()
         is_other = heading.subject == "other" or (heading_of(column).words == "n" and not is_count)
         if heading.statistic and not is_other:
@@ -412,68 +440,54 @@ def _never_inputs(table: Table, headings: Headings, results: Headings) -> dict[s
 
 def _stack(table: Table, results: Headings, not_inputs: dict[str, str]) -> LongForm:
     """Put the cells of the result columns under one another, beside their age and specimen type."""
-    summaries = [name for name, why in not_inputs.items() if why == _SUMMARY_REASON]
-    # These summaries are headed simply as strengths, so the user expects answers in their unit.
-    unlabelled_summaries = [
+    # These means are headed simply as strengths, so the user expects answers in their unit.
+    unlabelled_means = [
         name
         for name, heading in results.items()
         if heading.statistic and not read_result_heading(table.columns[name]).statistic
     ]
-    units = [unit_of(table.columns[name]) for name in (*unlabelled_summaries, *results, *summaries)]
+    summaries = [name for name, why in not_inputs.items() if why == _SUMMARY_REASON]
+    units = [unit_of(table.columns[name]) for name in (*unlabelled_means, *results, *summaries)]
     units += [read_heading(title).unit for title in table.titles]
     unit = next((each for each in units if each in STRENGTH.units), None)
+    suffix = f" ({unit})" if unit else ""
+    target = f"Strength{suffix}" if f"UCS{suffix}" in table.columns else f"UCS{suffix}"
+
     results = _in_order_of_age(results)
     columns, headings = [table.columns[name] for name in results], list(results.values())
     for column in columns:
         column.check()
-    rows, column_indices = np.nonzero(_cells_to_read(columns, headings))
-    suffix = f" ({unit})" if unit else ""
-    strengths = Column(
-        f"Strength{suffix}" if f"UCS{suffix}" in table.columns else f"UCS{suffix}",
-        "",
-        np.array([column.cells for column in columns])[column_indices, rows],
-        np.array([column.amounts for column in columns])[column_indices, rows],
-        np.array([_affixes(column, unit) for column in columns])[column_indices, rows],
-    )
-    new_columns, ages = [strengths], [each.days for each in headings if each.days is not None]
-    if ages:
-        new_columns.append(
-            Column.of_numbers(AGE_COLUMN, np.array(ages, dtype=float)[column_indices])
-        )
+    rows, sources = np.nonzero(_cells_to_read(columns, headings))
+    cells = np.array([column.cells for column in columns])[sources, rows]
+    amounts = np.array([column.amounts for column in columns])[sources, rows]
+    affixes = np.array([_affixes(column, unit) for column in columns])[sources, rows]
+    new_columns = [Column(target, "", cells, amounts, affixes)]
+    if ages := [float(each.days) for each in headings if each.days is not None]:
+        new_columns.append(Column.of_numbers(vocabulary.AGE_COLUMN, np.array(ages)[sources]))
     if types := _specimen_types(results):
-        new_columns.append(specimen_type_column(np.array(types)[column_indices]))
+        new_columns.append(specimen_type_column(np.array(types)[sources]))
     long = table.take(rows)
     for column in new_columns:
         long = long.with_column(column, after=columns[0].name)
-    ages_with_specimens = {each.days for each in headings if not each.statistic}
-    stacked_names = [
-        n for n, h in results.items() if not h.statistic or h.days not in ages_with_specimens
-    ]
-    # An unlabelled summary is removed, since later steps would take it for the results.
-    removed = [name for name in unlabelled_summaries if name not in stacked_names]
-    remaining_columns = {
-        name: column
-        for name, column in long.columns.items()
-        if name not in (*stacked_names, *removed)
-    }
+
+    specimens_ages = {each.days for each in headings if not each.statistic}
+    stacked = [n for n, h in results.items() if not h.statistic or h.days not in specimens_ages]
+    # An unlabelled mean is removed, since later steps would take it for the results.
+    removed = [name for name in unlabelled_means if name not in stacked]
+    remaining = {name: each for name, each in long.columns.items() if name not in stacked + removed}
     at_ages = f", at {', '.join(f'{days:g}' for days in dict.fromkeys(ages))} days" if ages else ""
-    note = detail(
-        f"Each cell of {quoted(stacked_names)} is read as a row of '{strengths.name}'{at_ages}."
-    )
-    findings = [note, *(detail(f"'{name}' is taken as {_SUMMARY_REASON}.") for name in removed)]
-    return LongForm(replace(long, columns=remaining_columns), strengths.name, not_inputs, findings)
+    notes = [f"Each cell of {quoted(stacked)} is read as a row of '{target}'{at_ages}."]
+    notes += [f"'{name}' is taken as {_SUMMARY_REASON}." for name in removed]
+    return LongForm(replace(long, columns=remaining), target, not_inputs, list(map(detail, notes)))
 
 
 def _in_order_of_age(results: Headings) -> Headings:
-    """Sort by age. If some columns name an age, drop a mean with none, and refuse such a
-    specimen."""
-    with_age = {name: each for name, each in results.items() if each.days is not None}
-    specimens_without_age = [
-        name for name, each in results.items() if name not in with_age and not each.statistic
-    ]
-    if with_age and specimens_without_age:
+    """If some columns name an age, a mean with none is dropped, and such a specimen is refused."""
+    with_age = {name: each for name, each in results.items() if each.has_age}
+    unclear = [name for name, each in results.items() if not each.has_age and not each.statistic]
+    if with_age and unclear:
         raise InputError(
-            f"The age of {quoted(specimens_without_age)} is unclear. Put it in the heading, as in "
+            f"The age of {quoted(unclear)} is unclear. Put it in the heading, as in "
             "'UCS 28 days', or choose one column with --target."
         )
     return dict(sorted((with_age or results).items(), key=lambda item: item[1].days or 0))
@@ -495,9 +509,8 @@ def _affixes(column: Column, unit: str | None) -> np.ndarray:
     column_unit = unit_of(column)
     if column_unit is None or column_unit == unit or kind_of(column_unit) != "pressure":
         return column.affixes
-    return np.where(
-        np.isin(column.affixes, ["", "<", ">"]), column.affixes + column_unit, column.affixes
-    )
+    lacks_unit = np.isin(column.affixes, ["", "<", ">"])
+    return np.where(lacks_unit, column.affixes + column_unit, column.affixes)
 
 
 def _specimen_types(results: Headings) -> list[str]:

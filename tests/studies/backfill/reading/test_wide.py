@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from studies.backfill.reading.layout import LAYOUT
-from studies.backfill.reading.results import RESULT, read_specimens
+from studies.backfill.reading.results import CENSORING, LINE, RESULT, read_specimens
+from studies.findings import at_level
 from studies.records.planned import read_planned
 from studies.records.reading import read_records
 from wrf.errors import InputError
@@ -228,12 +229,58 @@ def test_specimens_are_read_rather_than_a_strength_that_summarises_them(
         assert {each.level for each in specimens.findings} == {"detail"}
 
 
-def test_loads_beside_their_mean_strength_get_a_caution_but_diameters_do_not(long):
+def loads_of(strengths, heading="Load {} (kN)"):
+    """For cylinders of 100 mm."""
+    return (strengths * 0.00785).round(3).rename(columns=heading.format)
+
+
+@pytest.mark.parametrize("heading", ["Load {} (kN)", "Cyl {} (kN)", "Carga {} (kg)"])
+def test_specimens_strengths_are_worked_out_from_their_loads_and_their_mean(long, heading):
     wide = widen(long, "Cylinder")
-    loads = (wide * 0.00785).round(2).rename(columns="Load {} (kN)".format)
     diameters = (100 + wide % 3 / 10).rename(columns="Diameter {} (mm)".format)
-    sheet = loads.join(diameters).assign(**{"UCS (kPa)": wide.mean(axis=1).round()}).reset_index()
-    records = read_records(sheet, LAYOUT)
-    for findings in (records.findings, read_specimens(sheet, records.schema).findings):
-        (warning,) = (each for each in findings if "a single specimen may be weaker" in each.text)
-        assert warning.level == "caution" and "'Load 1 (kN)'" in warning.text
+    sheet = loads_of(wide, heading).join(diameters)
+    sheet = sheet.assign(**{"UCS (kPa)": wide.mean(axis=1).round()}).reset_index()
+    records, expected = read_records(sheet, LAYOUT), read_records(long, LAYOUT)
+    assert records.schema == expected.schema
+    np.testing.assert_allclose(records.y, expected.y, rtol=0.01)
+    specimens = read_specimens(sheet.head(2), expected.schema)
+    np.testing.assert_allclose(specimens.stated[RESULT], expected.y[:6], rtol=0.01)
+    for findings in (records.findings, specimens.findings):
+        (warning,) = at_level(findings, "caution", "open")
+        assert warning.level == "caution" and heading.format(1) in warning.text
+
+
+def test_loads_at_each_age_are_read_in_the_unit_of_their_mean(long):
+    long = long[long["Age (days)"].isin([7, 28])].reset_index(drop=True)
+    wide = widen(long, "Age (days)", "Cylinder")
+    sheet = loads_of(wide[7], "7d load {} (kN)").join(loads_of(wide[28], "28d load {} (kN)"))
+    sheet["UCS 7d (kPa)"], sheet["UCS 28d (MPa)"] = (
+        wide[7].mean(axis=1),
+        wide[28].mean(axis=1) / 1e3,
+    )
+    records = read_records(sheet.reset_index(), LAYOUT)
+    np.testing.assert_allclose(records.y, long["UCS (kPa)"], rtol=0.01)
+
+
+def test_a_weak_load_counts_even_if_the_mean_leaves_it_out(long):
+    loads = [[4, 4, 4], [3, 4, 4], ["crumbled", 4, 4], [1, 1, 1], [5, 5, 5], [None] * 3]
+    sheet = pd.DataFrame(loads, columns=["Load 1 (kN)", "Load 2 (kN)", "Load 3 (kN)"])
+    sheet = sheet.assign(
+        **{"Binder (%)": 5, "Age": 28, "UCS (kPa)": [400, 400, 400, 400, 500, 350]}
+    )
+    stated = read_specimens(sheet, read_records(long, LAYOUT).schema).stated
+    assert stated.groupby(LINE)[RESULT].min().tolist() == [400, 300, 400, 400, 500, 350]
+    assert stated[LINE][stated[CENSORING] < 0].tolist() == [4]
+
+
+def test_loads_are_not_read_beside_their_specimens_own_strengths():
+    wide = pd.read_csv(LAB / "cylinders.csv")
+    loads = loads_of(wide[["Cyl 1", "Cyl 2", "Cyl 3"]].set_axis([1, 2, 3], axis=1))
+    assert_same(read_records(wide.join(loads), LAYOUT), read_records(wide, LAYOUT))
+
+
+def test_an_unknown_series_that_follows_the_strength_gets_a_caution(long):
+    wide = widen(long, "Cylinder")
+    sheet = loads_of(wide, "Kuorma {}").assign(**{"UCS (kPa)": wide.mean(axis=1).round()})
+    cautions = at_level(read_records(sheet.reset_index(), LAYOUT).findings, "caution")
+    assert any("a single specimen may be weaker" in each.text for each in cautions)
