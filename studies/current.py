@@ -4,25 +4,24 @@ When either has changed, the question refits the model, which needs no tuning an
 refit is stored beside its study, whose own files never change. The sheet that site.toml names can
 answer in the same way before any study of it has been run.
 
-The model for use is the one that answers, fitted on all rows. An open point is a doubt about the
-sheet, which stops every answer until the user records a decision on it in site.toml.
-
+An open point is a doubt about the sheet, which stops every answer until the user settles it.
 Slow imports are inside functions, so that a question on an unchanged study skips them.
 """
 
 from __future__ import annotations
 
+import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any
 
 from studies.findings import Ambiguity, Finding, at_level, name_lines, open_point
 from studies.home.folder import RECORDS, Finished, Home
 from studies.home.picking import pick, provenance_of, run_command
-from studies.home.site_file import SITE_FILE, SiteFile, read_site_file
+from studies.home.site_file import SITE_FILE, SiteFile, checked_site_file, read_site_file
 from studies.spec.options import Options, options_from, options_in, reading_keys
 from studies.spec.provenance import METHOD, Provenance, with_provenance
 from studies.spec.study import PredictorT, Study
@@ -33,18 +32,17 @@ from wrf.paths import full_path
 if TYPE_CHECKING:
     from studies.records.records import Records
 
-LOST_ROWS = Ambiguity(
-    "rows", "no longer in the sheet", ("removed on purpose",), ("removed on purpose",)
-)
+_ON_PURPOSE = ("removed on purpose",)
+_LOST_ROWS = Ambiguity("rows", "no longer in the sheet", _ON_PURPOSE, for_named_groups=_ON_PURPOSE)
 LINES_IN_EARLIER_SHEET = "(then on "
 """In a finding, this comes before line numbers of an earlier sheet. The web page looks for it."""
-"""The open point that is raised when the sheet lacks rows that the model was fitted on."""
 _NEWER_METHOD = "The method is newer"
+_SHARED_WITH_HOST = r"--(sheet|group|[\w-]+-column)="
 
 
 @dataclass(frozen=True)
 class Refit:
-    """A study's model for use, fitted again by a question."""
+    """A study's answering model, fitted again by a question."""
 
     digest: str | None
     """The digest of the sheet that it was fitted on."""
@@ -55,19 +53,23 @@ class Refit:
     coverage: list[dict[str, Any]]
     provenance: Provenance
 
+    def is_of(self, digest: str, options: Options) -> bool:
+        """Whether it was fitted on the sheet with this digest, read with these options."""
+        return self.digest == digest and self.reading == _reading_settings(options)
+
 
 @dataclass(frozen=True)
-class Current(Generic[PredictorT]):
+class Current:
     """A study as it answers now: with its stored model, or with a refit."""
 
-    study: Study[PredictorT]
+    study: Study
     home: Home
     finished: Finished
     provenance: Provenance
     refit: Refit | None = None
 
     @cached_property
-    def predictor(self) -> PredictorT:
+    def predictor(self) -> Any:
         if self.refit:
             predictor = self.refit.predictor
         else:
@@ -114,41 +116,36 @@ def load(study: Study[PredictorT], home: str | Path = ".", name: str | None = No
     if current.provenance.refitted or current.provenance.outdated:
         warnings.warn(" ".join(current.provenance.sentences), stacklevel=2)
     options = read_site_file(current.home, study.name).options
-    files = [current.home.folder / SITE_FILE]
-    if current.provenance.sheet:
-        files.append(Path(current.provenance.sheet))
-    digests = {str(file): digest_of(file) if file.is_file() else "" for file in files}
-    provenance = replace(
-        current.provenance, site_options=options, loaded_from=digests if name is None else {}
-    )
+    watched_files = [] if name else [current.home.folder / SITE_FILE, current.provenance.sheet]
+    paths = [Path(file) for file in watched_files if file]
+    digests = {str(path): digest_of(path) if path.is_file() else "" for path in paths}
+    provenance = replace(current.provenance, site_options=options, loaded_from=digests)
     return replace(current, provenance=provenance).predictor
 
 
-def answering(
-    study: Study[PredictorT], home: Home, name: str | None, *, refits: bool = True
-) -> Current[PredictorT]:
+def answering(study: Study, home: Home, name: str | None = None, *, refits: bool = True) -> Current:
     """The study that answers a question.
 
     With a `name`, it is that study as stored. Otherwise it is the site's latest study, whose model
     is refitted if it is out of date and `refits` is true.
     """
-    site = read_site_file(home, study.name)
+    site = checked_site_file(home, study)
     if name is None and refits:
         return up_to_date(study, home, latest_study(study, home, site), site, site.data)
-    study_of_sheet = _study_of_sheet(study, home, site) if name is None else None
-    return _as_stored(study, home, study_of_sheet or pick(home, study.name, name), site)
+    finished = _latest_run(study, home, site) if name is None else pick(home, study.name, name)
+    return _as_stored(study, home, finished, site)
 
 
 def latest_study(study: Study, home: Home, site: SiteFile) -> Finished:
     """The study that questions go to. Before the first run, it is a placeholder with no results."""
-    if site.data and not home.current(study.name) and not home.survey()[1]:
+    if site.data and not home.current(study.name) and not home.survey().unreadable:
         return _placeholder(study, f"{study.name}-untuned", site.data)
-    return _study_of_sheet(study, home, site) or pick(home, study.name, None)
+    return _latest_run(study, home, site)
 
 
 def up_to_date(
-    study: Study[PredictorT], home: Home, finished: Finished, site: SiteFile, sheet: Path | None
-) -> Current[PredictorT]:
+    study: Study, home: Home, finished: Finished, site: SiteFile, sheet: Path | None
+) -> Current:
     """The study, refitted if `sheet`, site.toml or the method has changed since its last fit.
 
     `sheet` is by default the file that the study was run on.
@@ -163,68 +160,48 @@ def up_to_date(
 
     options, digest = options_now(study, finished, site, sheet), digest_of(sheet)
     last_refit = _last_refit(stored)
-    if last_refit and (last_refit.digest, last_refit.reading) == (
-        digest,
-        _reading_settings(options),
-    ):
+    if last_refit and last_refit.is_of(digest, options):
         return _with_refit(stored, last_refit, sheet)
-    if not finished.was_run:
-        return _before_any_run(stored, last_refit, options, digest, sheet)
 
     if finished.data_file:
         is_edited = digest != finished.data_file.digest
-    else:
+    else:  # a placeholder, a study of format 1, or one that was run on no file
         is_edited = bool(stored.provenance.stale) or str(sheet) != sheet_of_run
-    reason = ""
-    if is_edited:
-        reason = f"{sheet.name} has changed"
-    elif finished.method != METHOD:
-        reason = _NEWER_METHOD
-    elif _reading_settings(options) != _reading_settings(_options_of_run(stored)):
-        reason = f"{SITE_FILE} has changed"
-    elif last_refit is None:
+    reason = f"{sheet.name} has changed" if is_edited else _other_reason_to_refit(stored, options)
+    if not (reason or last_refit):
         return stored
 
-    try:
-        records = _read_records(study, options)
-    except InputError as refusal:
-        raise InputError(
-            f"{sheet.name} must be read again, and cannot be. {refusal} A question takes such "
-            f'options from {SITE_FILE}, as in sheet = "June".'
-        ) from None
-    earlier_records = [last_refit.records] if last_refit and last_refit.digest != digest else []
-    if is_edited:
-        earlier_records += _stored_records(stored)
-    if open_points := _lost_row_points(stored, earlier_records, records, sheet):
-        return _with_open_points(stored, open_points)
+    records = _read_again(stored, options, sheet)
+    earlier_records = _stored_records(stored) if is_edited else []
+    if last_refit and last_refit.digest != digest and not last_refit.records.simulated:
+        earlier_records.insert(0, last_refit.records)
+    if lost_rows := _lost_rows_point(stored, earlier_records, records, sheet):
+        if last_refit and not finished.was_run:  # a placeholder has no other model
+            stored = _with_refit(stored, last_refit, sheet)
+        # A row that cannot be read only seems lost, so the open points from reading come first.
+        points = at_level(records.findings, "open") or [lost_rows]
+        return replace(stored, provenance=replace(stored.provenance, on_records=tuple(points)))
     if not reason:
         return stored
     return _with_refit(stored, _refit(stored, records, options, digest, reason), sheet)
 
 
-def fitted_beside(
-    study: Study[PredictorT], home: Home, host_name: str, site: SiteFile, sheet: Path
-) -> Current[PredictorT]:
+def fitted_beside(study: Study, home: Home, host_name: str, site: SiteFile, sheet: Path) -> Current:
     """A study that was never run, fitted on the sheet of a study of another kind, its host.
 
     Airblast answers this way from a vibration study's sheet.
     The host has already checked the sheet for lost rows.
     """
     host = home.find_undamaged(host_name)
-    host_arguments = host.command if host else []
-    column_arguments = [
-        word for word in host_arguments if word.partition("=")[0].endswith("-column")
-    ]
-    column_arguments += [
-        word for word in host_arguments if word.startswith(("--sheet=", "--group="))
-    ]
-    placeholder = replace(_placeholder(study, host_name, sheet), command=column_arguments)
+    arguments = host.command if host else []
+    reading_arguments = [each for each in arguments if re.match(_SHARED_WITH_HOST, each)]
+    placeholder = replace(_placeholder(study, host_name, sheet), command=reading_arguments)
     options, digest = options_now(study, placeholder, site, sheet), digest_of(sheet)
     name = f"{study.name} beside {host_name}"
     provenance = Provenance(name, home=str(home.folder), decisions=site.decisions)
     unfitted = Current(study, home, placeholder, provenance)
     refit = _last_refit(unfitted)
-    if refit is None or (refit.digest, refit.reading) != (digest, _reading_settings(options)):
+    if refit is None or not refit.is_of(digest, options):
         refit = _refit(unfitted, _read_records(study, options), options, digest)
     return _with_refit(unfitted, refit, sheet)
 
@@ -238,9 +215,7 @@ def options_now(study: Study, finished: Finished, site: SiteFile, sheet: Path | 
     return options_from(study.layout, values | {"data": sheet, "decisions": site.decisions})
 
 
-def _as_stored(
-    study: Study[PredictorT], home: Home, finished: Finished, site: SiteFile
-) -> Current[PredictorT]:
+def _as_stored(study: Study, home: Home, finished: Finished, site: SiteFile) -> Current:
     provenance = replace(provenance_of(study, home, finished), decisions=site.decisions)
     return Current(study, home, finished, provenance)
 
@@ -250,11 +225,11 @@ def _placeholder(study: Study, name: str, sheet: Path) -> Finished:
     return Finished(study.name, name, {}, "", METHOD, "", "", result)
 
 
-def _study_of_sheet(study: Study, home: Home, site: SiteFile) -> Finished | None:
-    """In a home of several sites, the study of the sheet that site.toml names."""
+def _latest_run(study: Study, home: Home, site: SiteFile) -> Finished:
+    """The study that was run last. In a home of several sites, site.toml's sheet picks the site."""
     latest = home.current(study.name)
     if site.data is None or len(latest) < 2:
-        return None
+        return pick(home, study.name, None)
     for each in latest:
         if each.data_file and each.data_file.find(home.folder) == full_path(site.data):
             return each
@@ -266,26 +241,28 @@ def _study_of_sheet(study: Study, home: Home, site: SiteFile) -> Finished | None
     return next((each for each in latest if each.site == site_of_sheet), latest[0])
 
 
-def _before_any_run(
-    unfitted: Current[PredictorT],
-    last_refit: Refit | None,
-    options: Options,
-    digest: str,
-    sheet: Path,
-) -> Current[PredictorT]:
-    """Fit a model on a sheet that no study was run on, unless it lost rows since the last fit."""
-    records = _read_records(unfitted.study, options)
-    is_edited = last_refit and last_refit.digest != digest and not last_refit.records.simulated
-    if (
-        last_refit
-        and is_edited
-        and (points := _lost_row_points(unfitted, [last_refit.records], records, sheet))
-    ):
-        return _with_open_points(_with_refit(unfitted, last_refit, sheet), points)
-    return _with_refit(unfitted, _refit(unfitted, records, options, digest), sheet)
+def _other_reason_to_refit(stored: Current, options: Options) -> str:
+    """Why the model must be fitted again although its sheet is unchanged, if it must."""
+    if stored.finished.method != METHOD:
+        return _NEWER_METHOD
+    if _reading_settings(options) != _reading_settings(_options_of_run(stored)):
+        return f"{SITE_FILE} has changed"
+    return ""
 
 
-def _without_sheet(stored: Current[PredictorT]) -> Current[PredictorT]:
+def _read_again(stored: Current, options: Options, sheet: Path) -> Records:
+    try:
+        return _read_records(stored.study, options)
+    except InputError as refusal:
+        if not stored.finished.was_run:
+            raise
+        raise InputError(
+            f"{sheet.name} must be read again, and cannot be. {refusal} A question takes such "
+            f'options from {SITE_FILE}, as in sheet = "June".'
+        ) from None
+
+
+def _without_sheet(stored: Current) -> Current:
     """When the sheet cannot be found, the records that were last read serve in its place."""
     refit, file = _last_refit(stored), stored.finished.data_file
     if refit is None and stored.finished.method < METHOD:
@@ -295,30 +272,17 @@ def _without_sheet(stored: Current[PredictorT]) -> Current[PredictorT]:
     return _with_refit(stored, refit, None) if refit else stored
 
 
-def _lost_row_points(
-    stored: Current, earlier: list[Records], records: Records, sheet: Path
-) -> list[Finding]:
-    """The open points to raise if `records` lack rows of the `earlier` ones.
-
-    Lost rows matter because they may be the high readings or weak results that set the bound.
-    """
-    point = _first_lost_row_point(stored, earlier, records, sheet)
-    if point is None:
-        return []
-    # A row that cannot be read only seems lost, so the open points from reading come first.
-    return at_level(records.findings, "open") or [point]
-
-
-def _first_lost_row_point(
+def _lost_rows_point(
     stored: Current, earlier: list[Records], records: Records, sheet: Path
 ) -> Finding | None:
+    """An open point if `records` lack any `earlier` row, since that row may have set the bound."""
     import numpy as np
 
     from studies.home.sites import lost_lines
     from studies.legacy.homes import has_all_rows
 
     finished = stored.finished
-    arguments = [word for word in finished.command if not word.startswith("--study=")]
+    arguments = [each for each in finished.command if not each.startswith("--study=")]
     command = run_command(stored.study, stored.home, arguments, sheet)
     remedy = f"Put the right sheet back or, if this one is meant, run: {command}"
     for old in earlier:
@@ -332,20 +296,16 @@ def _first_lost_row_point(
                 f"read from {old.source} {LINES_IN_EARLIER_SHEET}{name_lines(lost)}). {remedy}"
             )
             groups = old.group_names[np.isin(old.lines, lost)]
-            return LOST_ROWS.ask(text, lost, groups) if all(groups) else open_point(text, lost)
+            return _LOST_ROWS.ask(text, lost, groups) if all(groups) else open_point(text, lost)
     if finished.format == 1 and not has_all_rows(stored.home, finished, records):
         return open_point(f"{sheet.name} lacks rows that {finished.name} was fitted on. {remedy}")
     return None
 
 
-def _with_open_points(current: Current[PredictorT], points: list[Finding]) -> Current[PredictorT]:
-    return replace(current, provenance=replace(current.provenance, on_records=tuple(points)))
-
-
 def _refit(
     stored: Current, records: Records, options: Options, digest: str | None, reason: str = ""
 ) -> Refit:
-    """Fit the model for use again, and store it. A study that was never run gives no `reason`."""
+    """Fit the model again, and store it. If it replaces a run's model, answers say the `reason`."""
     from studies.answers.coverage import coverage_to_json
     from studies.runs.plan import Plan
     from studies.runs.scoring import refitted
@@ -353,19 +313,16 @@ def _refit(
 
     study, home, name = stored.study, stored.home, stored.finished.name
     outcome = refitted(Plan(study, options, records), stored.finished.result)
+    reason = reason if stored.finished.was_run else ""
     provenance = replace(outcome.provenance, study=stored.provenance.study, refitted=reason)
-    coverage = coverage_to_json(outcome.coverage)
-    refit = Refit(
-        digest, _reading_settings(options), records, outcome.predictor, coverage, provenance
-    )
+    reading, coverage = _reading_settings(options), coverage_to_json(outcome.coverage)
+    refit = Refit(digest, reading, records, outcome.predictor, coverage, provenance)
     with suppress(OSError):  # a home that is read-only still answers
         home.write(name, home.refit_of(name, study.name).name, partial(save_model, vars(refit)))
     return refit
 
 
-def _with_refit(
-    stored: Current[PredictorT], refit: Refit, sheet: Path | None
-) -> Current[PredictorT]:
+def _with_refit(stored: Current, refit: Refit, sheet: Path | None) -> Current:
     provenance = replace(
         refit.provenance,
         home=stored.provenance.home,

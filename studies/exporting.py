@@ -36,8 +36,7 @@ _EXPORTED_NAME = re.compile(r"((tables|figures)/)?\w+\.(csv|tex|pdf|svg)")
 """Only a file with such a name is ever deleted, whatever the list says."""
 DOCUMENT = "all.tex"
 """The LaTeX document that shows every table and figure."""
-_NARROWEST_MM = 75
-_WIDEST_MM = 190
+_MIN_MM, _MAX_MM = 75, 190  # the width of a figure
 
 
 def export(
@@ -86,10 +85,8 @@ def export(
 def export_study(current: Current, output: Path, width: float) -> list[Path]:
     """As `export`, for a study that has already been picked."""
     study, finished, provenance = current.study, current.finished, current.provenance
-    if not _NARROWEST_MM <= width <= _WIDEST_MM:
-        raise InputError(
-            f"The width must be from {_NARROWEST_MM} to {_WIDEST_MM} mm, not {width:g}."
-        )
+    if not _MIN_MM <= width <= _MAX_MM:
+        raise InputError(f"The width must be from {_MIN_MM} to {_MAX_MM} mm, not {width:g}.")
     if SECTIONS not in finished.digests:
         raise InputError(
             f"An earlier release ran {finished.name}, and did not keep the data of its figures. "
@@ -108,22 +105,23 @@ def export_study(current: Current, output: Path, width: float) -> list[Path]:
 
 
 def report_for_question(
-    current: Current, stored_html: str, site: str | None, question: Mapping[str, object]
+    current: Current, stored_report: Path, site: str | None, question: Mapping[str, object]
 ) -> tuple[str, Advice]:
     """The report's HTML with a first page that answers `question`, and that page's advice.
 
-    The evidence is copied from `stored_html`, the run's report. After a refit the evidence is made
+    The evidence is copied from the run's `stored_report`. After a refit the evidence is made
     again, without the comparison of models, which only a run can make.
     """
     study, coverage = current.study, coverage_from_json(current.coverage)
     advice = pages.advice_of(study, current.predictor, current.provenance, **question)
-    evidence = pages.evidence_in(stored_html)
     if refit := current.refit:
         sections = study.field().sections(refit.predictor, refit.records)
         sections = [*sections, *check_sections(coverage, refit.records)]
         sections.append(glossary_section(sections, advice.terms))
         parts = {pages.EVIDENCE: sections, pages.FOR_THE_ENGINEER: notes_on_sheet(refit.records)}
         evidence = pages.render_evidence(parts, pages.draw_figures(sections))
+    else:
+        evidence = pages.evidence_in(stored_report.read_text("utf-8"))
     page = pages.first_page(study, current.provenance, advice, coverage, site)
     return pages.render_report(page, pages.draw_figures([advice.detail]), evidence), advice
 
@@ -141,24 +139,22 @@ def write_export(folder: Path, files: Mapping[str, bytes], about: Mapping[str, o
 
 
 def _files(sections: list[Section], provenance: Provenance, width: float) -> dict[str, bytes]:
-    tables = {caption: table for each in sections for caption, table in each.tables.items()}
-    figures = {caption: draw for each in sections for caption, draw in each.figures.items()}
-    numeric_tables = tables | {
-        caption: t for each in sections for caption, t in each.numbers.items()
-    }
-    files, table_files, figure_files, tables_source = {}, {}, {}, ""
+    """The content of each file to export, by its path within the folder."""
+    tables, numeric_tables, figures = {}, {}, {}
+    for section in sections:
+        tables |= section.tables
+        numeric_tables |= section.tables | section.numbers
+        figures |= section.figures
+    files, table_files, figure_files = {}, {}, {}
     for name, caption in by_file_name(tables).items():
-        source = latex.tabular(tables[caption])
-        tables_source += source
-        files[f"tables/{name}.csv"] = csv_bytes(numeric_tables[caption])
-        files[f"tables/{name}.tex"] = source.encode()
         table_files[caption] = f"tables/{name}.tex"
+        files[f"tables/{name}.csv"] = csv_bytes(numeric_tables[caption])
+        files[f"tables/{name}.tex"] = latex.tabular(tables[caption]).encode()
     for name, caption in by_file_name(figures).items():
+        figure_files[caption] = f"figures/{name}.pdf"
         figure = set_in_column(figures[caption](), width)
         for kind in ("pdf", "svg"):
             files[f"figures/{name}.{kind}"] = vector_file(figure, kind)
-        figure_files[caption] = f"figures/{name}.pdf"
-    files[DOCUMENT] = latex.document(
-        provenance.sentences, table_files, figure_files, tables_source
-    ).encode()
-    return files
+    tables_source = "".join(files[name].decode() for name in table_files.values())
+    document = latex.document(provenance.sentences, table_files, figure_files, tables_source)
+    return files | {DOCUMENT: document.encode()}

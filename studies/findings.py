@@ -34,13 +34,8 @@ class Decision:
 
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> Self:
-        return cls(
-            entry["topic"],
-            entry["subject"],
-            entry["means"],
-            tuple(entry["covers"]),
-            entry["reason"],
-        )
+        covers = tuple(entry["covers"])
+        return cls(entry["topic"], entry["subject"], entry["means"], covers, entry["reason"])
 
     def as_toml(self) -> str:
         """The entry as text for site.toml. JSON's strings and lists are valid TOML."""
@@ -133,7 +128,7 @@ def texts(findings: Iterable[Finding]) -> list[str]:
 
 
 class HasFindings:
-    """A mixin that adds `notes`, for programs, to a class that has `findings`."""
+    """A mixin that adds `notes` to a class that has `findings`."""
 
     findings: Sequence[Finding]
 
@@ -250,13 +245,10 @@ class Ambiguity:
 def name_lines(lines: Iterable[SupportsInt]) -> str:
     """Line numbers for a finding's text, such as `lines 4, 9 and 12 more`."""
     numbers = _sorted_lines(lines)
-    more = (
-        f" and {len(numbers) - _MAX_LINES_LISTED:,} more"
-        if len(numbers) > _MAX_LINES_LISTED
-        else ""
-    )
-    shown = ", ".join(map(str, numbers[:_MAX_LINES_LISTED]))
-    return f"line {shown}" if len(numbers) == 1 else f"lines {shown}{more}"
+    listed = ", ".join(map(str, numbers[:_MAX_LINES_LISTED]))
+    if len(numbers) > _MAX_LINES_LISTED:
+        listed += f" and {len(numbers) - _MAX_LINES_LISTED:,} more"
+    return f"line {listed}" if len(numbers) == 1 else f"lines {listed}"
 
 
 def quoted(names: Iterable[str]) -> str:

@@ -26,9 +26,9 @@ from studies.home.site_file import (
     SETTLED,
     SITE_FILE,
     SiteFile,
+    parse_site_file,
     read_decision,
     read_site_file,
-    studies_named,
 )
 from studies.home.user_files import replace_whole
 from studies.spec.study import Study, shipped
@@ -70,7 +70,8 @@ class Site:
         """The names of the studies that were run here, or that have a table in site.toml."""
         names = {each.kind for each in self.home.survey()[0]}
         with suppress(InputError):  # the site's screens report an unreadable site.toml
-            names |= studies_named(self.home)
+            _, tables = parse_site_file(self.home)
+            names.update(tables)
         return names
 
     @cached_property
@@ -341,7 +342,7 @@ def editing(home: Home) -> Iterator[Edit]:
     path, locks = home.folder / SITE_FILE, files_folder(home.folder)
     locks.mkdir(exist_ok=True)
     with FileLock(locks / f"{SITE_FILE}.lock"):
-        studies_named(home)  # called only to raise an InputError if site.toml is unreadable
+        parse_site_file(home)  # called only to raise an InputError if site.toml is unreadable
         edit = Edit(tomlkit.parse(path.read_bytes().decode("utf-8-sig") if path.exists() else ""))
         yield edit
         replace_whole(path, lambda draft: draft.write_bytes(edit.document.as_string().encode()))

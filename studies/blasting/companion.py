@@ -49,7 +49,7 @@ def find_companion(fitted: FittedSite) -> FittedSite | None:
     return study.predictor if study else None
 
 
-def companion_study(fitted: FittedSite) -> Current[Any] | None:
+def companion_study(fitted: FittedSite) -> Current | None:
     """The companion, refitted if its sheet has changed, or fitted now if it was never run."""
     provenance = fitted.provenance
     if provenance.home is None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -67,15 +67,14 @@ class AnswerPrinter:
     def print_check(self, summary: list[str], tables: Mapping[str, pd.DataFrame]) -> None:
         """Print a check's summary, and the last rows of each table that is not empty."""
         say("\n".join(summary))
-        tables = {f"\n{title}": table for title, table in tables.items() if len(table)}
+        tables = {title: table for title, table in tables.items() if len(table)}
         for number, (title, table) in enumerate(tables.items(), 1):
             if len(table) > _MAX_CHECK_ROWS and not self._transcript:
-                title += (
-                    f": the last {_MAX_CHECK_ROWS} of {len(table):,}. --output and --json have all"
-                )
+                title += f": the last {_MAX_CHECK_ROWS} of {len(table):,}."
+                title += " --output and --json have all"
                 table = table.tail(_MAX_CHECK_ROWS)
             show = self.print_table if number == len(tables) else print_table
-            show(table, title)
+            show(table, f"\n{title}")
 
     def _print_findings(self) -> None:
         if self._transcript:
@@ -90,7 +89,7 @@ class AnswerPrinter:
 
 
 @dataclass(frozen=True)
-class PickedStudy(Current[Any]):
+class PickedStudy(Current):
     """The study that --home and --study select, with the printer for its answers."""
 
     printer: AnswerPrinter = field(kw_only=True)
@@ -101,11 +100,9 @@ def pick_study(home: Path, name: str | None, *, refits: bool = True) -> PickedSt
 
     If `refits` is true and the user's sheet has changed since the run, the model is fitted again.
     """
-    home_folder = Home(home)
-    current = answering(click.get_current_context().obj, home_folder, name, refits=refits)
+    current = answering(click.get_current_context().obj, Home(home), name, refits=refits)
     printer = AnswerPrinter(current.provenance)
-    _, unreadable = home_folder.survey()
-    printer.add_findings(map(caution, unreadable.values()))
+    printer.add_findings(map(caution, current.home.survey().unreadable.values()))
     return PickedStudy(**vars(current), printer=printer)
 
 

@@ -1,15 +1,12 @@
 """The commands on a finished study that all fields share: predict, report, export, list and ui."""
 
-from __future__ import annotations
-
-import io
 import os
 import shutil
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -25,25 +22,20 @@ from studies.cli.options import (
     with_options,
 )
 from studies.cli.output import note, print_json, print_rows, progress, say
-from studies.cli.writing import check_table_output, write_html, write_output
+from studies.cli.writing import check_table_output, require_html, write_html, write_output
 from studies.findings import caution
+from studies.home.folder import REPORT, Home
+from studies.home.picking import provenance_of
 from studies.spec.options import COLUMN_WIDTH
 from studies.spec.study import Study
 from wrf.errors import InputError
+from wrf.identity import fingerprint
 from wrf.paths import full_path
 
-if TYPE_CHECKING:
-    from studies.home.folder import Home
-
-
-_OPTIONAL_ANSWER_COLUMNS = [
-    "early_results",
-    "required",
-    "chance_of_reaching",
-    "upper_recent",
-    "verdict",
-]
-_OPTIONAL_ANSWER_COLUMNS += ["as_measured", "chance_of_exceeding", "problem"]
+_OPTIONAL_ANSWER_COLUMNS = """
+    early_results required chance_of_reaching upper_recent verdict as_measured chance_of_exceeding
+    problem
+"""
 """The columns that `predict` adds to some answers only."""
 _DIGITS_ON_SCREEN = 4
 _DIGITS_IN_FILE = 8
@@ -101,22 +93,17 @@ def predict_command(*field_options: Decorator) -> click.Command:
         for name in answer.select_dtypes("float"):
             answer[name] = [float(f"{value:.{digits}g}") for value in answer[name].tolist()]
         answer["based_on"] = " ".join(picked.printer.provenance.sentences)
-        # The file may be an earlier answer, whose old verdict must not stay beside a new bound.
-        # Every answer has the column `outside`, so that column identifies an earlier answer.
-        answer_columns = [
-            *answer,
-            *(_OPTIONAL_ANSWER_COLUMNS if "outside" in planned.table else []),
-        ]
-        input_columns = planned.table.drop(columns=answer_columns, errors="ignore")
-        if replaced := [name for name in planned.table if name not in input_columns]:
-            warning = f"The file's own {', '.join(replaced)} gave way to this answer."
+        replaced = set(answer)
+        if "outside" in planned.table:  # an earlier answer, whose verdict must not stay
+            replaced.update(_OPTIONAL_ANSWER_COLUMNS.split())
+        if dropped := [name for name in planned.table if name in replaced]:
+            warning = f"The file's own {', '.join(dropped)} gave way to this answer."
             picked.printer.add_findings([caution(warning)])
+        table = planned.table.drop(columns=dropped).join(answer)
         if output:
-            write_output(output, partial(write_csv, input_columns.join(answer)))
+            write_output(output, partial(write_csv, table))
         else:
-            text = io.StringIO()
-            write_csv(input_columns.join(answer), text)
-            sys.stdout.write(text.getvalue())
+            write_csv(table, sys.stdout)
 
     return predict
 
@@ -138,11 +125,11 @@ def report_command(
         picked: PickedStudy, output: Path | None, site: str | None = None, **field_values: object
     ) -> None:
         """Print the path of a study's report, or write one to hand in."""
-        stored_report = _stored_report(picked)
-        if output and output.suffix.lower() not in (".html", ".htm"):
-            raise InputError(
-                f"The report is a web page, so its name must end in .html, not {output}."
-            )
+        stored_report = picked.home.folder_of(picked.finished.name) / REPORT
+        if REPORT in picked.home.damaged_files(picked.finished):
+            remedy = "Run the study's command again, which rebuilds it."
+            raise InputError(f"{stored_report} is missing or damaged. {remedy}")
+        require_html(output)
         if output and output.exists() and output.samefile(stored_report):
             raise InputError(f"{output} is the study's own report. Choose another name.")
         has_question = site or any(value not in (None, {}, ()) for value in field_values.values())
@@ -152,47 +139,20 @@ def report_command(
         # an outdated report is written again, except for a study of format 1.
         is_outdated = picked.provenance.stale and picked.finished.format > 1
         if has_question or picked.refit or (output and is_outdated):
-            output = _write_report(
-                picked, stored_report, output, site, read_options(picked, **field_values)
-            )
+            from studies.exporting import report_for_question
+
+            question = read_options(picked, **field_values)
+            page, advice = report_for_question(picked, stored_report, site, question)
+            question_id = fingerprint(repr((site, question)))[:8]
+            output = output or stored_report.with_stem(f"report-{question_id}")
+            write_html(output, page)
+            note(advice.answer[0])
+            picked.printer.add_findings(advice.findings)
         elif output:
             write_output(output, partial(shutil.copyfile, stored_report))
         say(str(output or stored_report))
 
     return report
-
-
-def _stored_report(picked: PickedStudy) -> Path:
-    from studies.home.folder import REPORT
-
-    path = picked.home.folder_of(picked.finished.name) / REPORT
-    if REPORT in picked.home.damaged_files(picked.finished):
-        raise InputError(
-            f"{path} is missing or damaged. Run the study's command again, which rebuilds it."
-        )
-    return path
-
-
-def _write_report(
-    picked: PickedStudy,
-    stored_report: Path,
-    output: Path | None,
-    site_name: str | None,
-    question: Mapping[str, object],
-) -> Path:
-    """Write a report that answers `question`. By default it goes beside the stored report."""
-    from studies.exporting import report_for_question
-    from wrf.identity import fingerprint
-
-    stored_html = "" if picked.refit else stored_report.read_text("utf-8")
-    page, advice = report_for_question(picked, stored_html, site_name, question)
-    path = output or stored_report.with_stem(
-        f"report-{fingerprint(repr((site_name, question)))[:8]}"
-    )
-    write_html(path, page)
-    note(advice.answer[0])
-    picked.printer.add_findings(advice.findings)
-    return path
 
 
 @click.command()
@@ -231,9 +191,6 @@ def export(output: Path, width: float, as_json: bool, home: Path, name: str | No
 @click.pass_obj
 def list_studies(study: Study, home: Path, as_json: bool) -> None:
     """List the finished studies, the last run first."""
-    from studies.home.folder import Home
-    from studies.home.picking import provenance_of
-
     home_folder = Home(home)
     current_names = [each.name for each in home_folder.current(study.name)]
     rows = [
@@ -246,8 +203,7 @@ def list_studies(study: Study, home: Path, as_json: bool) -> None:
         }
         for each in home_folder.finished(study.name)
     ]
-    _, unreadable = home_folder.survey()
-    for reason in unreadable.values():
+    for reason in home_folder.survey().unreadable.values():
         note(reason)
     if as_json:
         print_json({"studies": rows})
@@ -276,17 +232,13 @@ def links_as_text(links: dict[str, str]) -> str:
 
 def links_of_latest(home: Home, study_kind: str, port: int) -> dict[str, str]:
     """The MLflow links of the study that was last logged to a local database, on `port`."""
-    from wrf.tracking.ui import LOCAL_SERVER, experiment_path, on_port
+    from wrf.tracking.ui import LOCAL_SERVER, on_port
 
     for finished in home.finished(study_kind):
-        if not finished.run_ids:
-            continue
-        if "links" not in finished.result:  # a study of format 1 stored no links
-            return on_port({"runs": experiment_path(finished.result["experiment_id"])}, port)
-        links = finished.result["links"]
-        if all(link.startswith(f"{LOCAL_SERVER}/") for link in links.values()):
+        links = finished.result.get("links", {}) if finished.run_ids else {}
+        if links and all(link.startswith(f"{LOCAL_SERVER}/") for link in links.values()):
             return on_port(links, port)
-    return on_port({"runs": ""}, port)
+    return on_port({"runs": ""}, port)  # MLflow's front page
 
 
 @click.command()
@@ -298,7 +250,6 @@ def ui(study: Study, home: Path, port: int, no_browser: bool) -> None:
     """Open MLflow on the results, for this machine only."""
     import webbrowser
 
-    from studies.home.folder import Home
     from wrf.tracking.ui import announced, check_port, start_server, wait_for
 
     home_folder = Home(home)

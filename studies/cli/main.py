@@ -1,12 +1,9 @@
-"""Builds a study's command line, with the commands that read its records: a run, `compare` and
-`inspect`.
-"""
-
-from __future__ import annotations
+"""Builds and runs a study's command line. The run, `compare` and `inspect` are defined here."""
 
 import gc
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -30,14 +27,14 @@ from studies.cli.options import (
 )
 from studies.cli.output import (
     AS_JSON,
+    TRANSCRIPT,
     Transcript,
     current_transcript,
     note,
     print_json,
     progress,
-    transcribed,
 )
-from studies.cli.site_defaults import parse_words, site_defaults
+from studies.cli.site_defaults import site_defaults, split_arguments
 from studies.findings import OpenPointError
 from studies.home.folder import Home
 from studies.home.site_file import read_site_file
@@ -80,18 +77,20 @@ def main(study: Study) -> None:
         gc.freeze()  # skips a slow garbage collection at exit
 
 
-def run_for_web_page(study: Study, words: Sequence[str], transcript: Transcript) -> None:
+def run_for_web_page(study: Study, arguments: Sequence[str], transcript: Transcript) -> None:
     """Run a command in this process, and collect its output in `transcript`.
 
     Any error that the user can correct is raised as `InputError`.
     """
+    TRANSCRIPT.set(transcript)
     try:
-        with transcribed(transcript):
-            command_line(study).main(list(words), study.program, standalone_mode=False)
-    except click.UsageError as mistake:
-        raise InputError(mistake.format_message().replace("'--", "--").replace("':", ":")) from None
+        command_line(study).main(arguments, study.program, standalone_mode=False)
+    except click.UsageError as mistake:  # click quotes an option's name, and our messages do not
+        raise InputError(re.sub(r"'(--[\w-]+)'", r"\1", mistake.format_message())) from None
     except OSError as error:
         raise InputError(describe_os_error(error)) from error
+    finally:
+        TRANSCRIPT.set(None)
 
 
 def command_line(study: Study) -> click.Group:
@@ -177,20 +176,22 @@ def _options(study: Study, option_values: dict[str, Any]) -> Options:
 class _Commands(click.Group):
     """Takes defaults from site.toml, and prints the user's mistakes without a traceback."""
 
-    def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
         with _printing_user_errors(context):
-            parsed = parse_words(self, words, context)
-            is_run = not (parsed.leftover or parsed.asks_for_help)
-            if is_run:
-                context.default_map, _ = site_defaults(self, words, context, command_line)
-        return super().parse_args(context, words)
+            typed = split_arguments(self, arguments, context)
+            if not typed.leftover and "help" not in typed.options:  # then it is a run
+                context.default_map = site_defaults(self, typed.options, context.obj)
+        return super().parse_args(context, arguments)
 
-    def resolve_command(self, context: click.Context, words: list[str]) -> Any:
-        name, command, words = super().resolve_command(context, words)
-        if name and command and not parse_words(command, words, context).asks_for_help:
-            defaults, site_limits = site_defaults(command, words, context, command_line)
-            context.default_map, words = {name: defaults}, [*site_limits, *words]
-        return name, command, words
+    def resolve_command(self, context: click.Context, arguments: list[str]) -> Any:
+        name, command, arguments = super().resolve_command(context, arguments)
+        if name and command:
+            typed = split_arguments(command, arguments, context).options
+            defaults = {} if "help" in typed else site_defaults(command, typed, context.obj)
+            context.default_map = {name: defaults}
+            if "limit" in typed:  # a typed limit adds to the site's, and does not replace them
+                arguments = [f"--limit={each}" for each in defaults.get("limit", ())] + arguments
+        return name, command, arguments
 
     def invoke(self, context: click.Context) -> Any:
         with _printing_user_errors(context):

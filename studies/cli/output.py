@@ -4,8 +4,6 @@ In the terminal, answers go to standard output, and progress and notes to standa
 web page runs a command, the output is collected in a `Transcript` instead.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import textwrap
@@ -30,16 +28,18 @@ VERBOSE = "--verbose"
 AS_JSON = "--json"
 
 # Widths in characters
-_TEXT_WIDTH = 100
 _PIPED_TABLE_WIDTH = 200
 _COLUMN_GAP = 3
+_WRAPPER = textwrap.TextWrapper(
+    width=100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+)
 
 
 @dataclass
 class Transcript:
     """The output of one command, in parts that the web page can lay out."""
 
-    parts: list[tuple[str, pd.DataFrame | None]] = field(default_factory=list)
+    parts: list[tuple[str, "pd.DataFrame | None"]] = field(default_factory=list)
     """The output in order. Each part is (text, None) or (title, table)."""
     findings: list[Finding] = field(default_factory=list)
     status: str | None = None
@@ -48,22 +48,12 @@ class Transcript:
     """A callback that is given each progress message."""
 
 
-_CURRENT_TRANSCRIPT: ContextVar[Transcript | None] = ContextVar("transcript", default=None)
+TRANSCRIPT: ContextVar[Transcript | None] = ContextVar("transcript", default=None)
 
 
 def current_transcript() -> Transcript | None:
     """The transcript that collects this thread's output, or None in the terminal."""
-    return _CURRENT_TRANSCRIPT.get()
-
-
-@contextmanager
-def transcribed(transcript: Transcript) -> Iterator[None]:
-    """Inside this block, commands write to the transcript, and raise their errors."""
-    token = _CURRENT_TRANSCRIPT.set(transcript)
-    try:
-        yield
-    finally:
-        _CURRENT_TRANSCRIPT.reset(token)
+    return TRANSCRIPT.get()
 
 
 def record_status(status: str | None) -> None:
@@ -100,13 +90,7 @@ def wrapped(text: str) -> str:
     if current_transcript():
         return text
     prose, separator, command = text.partition(" run: ")
-    lines = textwrap.fill(
-        prose + separator,
-        _TEXT_WIDTH,
-        subsequent_indent="  ",
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    lines = _WRAPPER.fill(prose + separator)
     return f"{lines} {command}" if command else lines
 
 
@@ -130,7 +114,7 @@ def print_json(answer: Any) -> None:
     click.echo(json.dumps(answer, indent=1, allow_nan=False))
 
 
-def print_table(frame: pd.DataFrame, title: str) -> None:
+def print_table(frame: "pd.DataFrame", title: str) -> None:
     if transcript := current_transcript():
         transcript.parts.append((title, frame))
         return
@@ -158,17 +142,12 @@ def print_rows(
         for index, (name, is_number) in enumerate(columns)
     ]
     available_width = console.width + _COLUMN_GAP  # the last column has no gap after it
-    for index, block in enumerate(
-        in_blocks(all_columns, available_width, lambda each: each.least_width() + _COLUMN_GAP)
-    ):
+    blocks = in_blocks(all_columns, available_width, lambda each: each.least_width() + _COLUMN_GAP)
+    for index, block in enumerate(blocks):
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
         for column, width in zip(block, _wrap_widths(block, available_width), strict=True):
-            table.add_column(
-                column.heading,
-                justify="right" if column.is_numeric else "left",
-                overflow="fold",
-                max_width=width,
-            )
+            justify: Any = "right" if column.is_numeric else "left"
+            table.add_column(column.heading, justify=justify, overflow="fold", max_width=width)
         for row in zip(*(column.cells for column in block), strict=True):
             table.add_row(*row)
         say("" if index else title)
@@ -176,20 +155,14 @@ def print_rows(
 
 
 def _wrap_widths(block: list[Column], available_width: int) -> list[int | None]:
-    """The width of each column that must wrap to fit, and None for the other columns.
-
-    Without these widths, Rich would break numbers across lines.
-    """
+    """The width of each column that must wrap, or None. By itself, Rich would break numbers."""
     full_widths = [max(len(column.heading), column.longest_cell) for column in block]
-    min_widths, widths = [column.least_width() for column in block], list(full_widths)
-    for _ in range(sum(full_widths) + _COLUMN_GAP * len(block) - available_width):
-        most_shrinkable = max(
-            range(len(block)), key=lambda index: widths[index] - min_widths[index]
-        )
-        widths[most_shrinkable] -= 1
-    return [
-        width if width < full else None for width, full in zip(widths, full_widths, strict=True)
-    ]
+    min_widths = [column.least_width() for column in block]
+    widths = list(full_widths)
+    while sum(widths) + _COLUMN_GAP * len(block) > available_width:
+        slack = [width - minimum for width, minimum in zip(widths, min_widths, strict=True)]
+        widths[slack.index(max(slack))] -= 1
+    return [each if each < full else None for each, full in zip(widths, full_widths, strict=True)]
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from studies.cli.output import note
+from studies.home.folder import Home
 from studies.home.user_files import OUTPUTS_LIST, require_replaceable, write_files
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
@@ -17,23 +18,18 @@ from wrf.errors import InputError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from studies.home.folder import Home
-
 _TEXT_SUFFIXES = ("", ".csv", ".txt")
 _FOOTER_LETTERS_PER_INCH = 16
 _FOOTER_LINE_INCHES = 0.14
 
 
 def check_table_output(path: Path, home: Home, planned: Path) -> None:
-    """Refuse an output path that is the `planned` rows' file, any study's sheet, a file that may
-    not be replaced, or not a name for CSV.
-    """
-    studies, _ = home.survey()
-    sheets = [each.data_file.find(home.folder) for each in studies if each.data_file]
-    in_use = [sheet for sheet in (planned, *sheets) if sheet and sheet.exists()]
-    if path.is_file() and any(map(path.samefile, in_use)):
-        raise InputError(f"--output would overwrite your data in {path}. Choose another name.")
+    """Refuse to write CSV over the `planned` rows or any file of the user's, or as another kind."""
     if path.is_file():
+        data_files = [each.data_file for each in home.survey().studies]
+        sheets = [planned, *(each.find(home.folder) for each in data_files if each)]
+        if any(sheet and sheet.exists() and path.samefile(sheet) for sheet in sheets):
+            raise InputError(f"--output would overwrite your data in {path}. Choose another name.")
         file = path.resolve()
         require_replaceable(file.with_name(OUTPUTS_LIST), {file.name: b""})
     if path.suffix.lower() not in _TEXT_SUFFIXES:

@@ -1,13 +1,12 @@
 """The model of the general study: a prediction with a two-sided conformal interval."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import RegressorMixin
 
 from studies.answers.coverage import coverage_table, within_bound
 from studies.answers.rows import as_inputs, convert_inputs
@@ -21,9 +20,6 @@ from wrf.text import plain
 from wrf.typing import Bools, Floats
 from wrf.uncertainty.conformal import OutOfBag, check_confidence, out_of_group_predictions
 from wrf.uncertainty.domain import Domain
-
-if TYPE_CHECKING:
-    from sklearn.base import RegressorMixin
 
 
 @with_site_margins
@@ -57,7 +53,6 @@ class GeneralPredictor:
     out_of_bag: OutOfBag
     domain: Domain
     ranges: pd.DataFrame
-    """The `min` and `max` of each numeric input."""
     always_filled: list[str]
     provenance: Provenance
 
@@ -121,10 +116,8 @@ class GeneralPredictor:
 
     def _inputs(self, X: pd.DataFrame) -> pd.DataFrame:
         headings = [str(name).strip() for name in X.columns]
-        if missing_inputs := [name for name in self.schema.inputs if name not in headings]:
-            raise InputError(
-                f"The table needs the column {missing_inputs[0]!r}; it has {headings}."
-            )
+        if missing := [name for name in self.schema.inputs if name not in headings]:
+            raise InputError(f"The table needs the column {missing[0]!r}; it has {headings}.")
         if X.empty:
             raise InputError("The table has no row to answer.")
         return as_inputs(X, self.schema, [])
@@ -148,15 +141,10 @@ class GeneralPredictor:
         ]
 
     def _outside(self, rows: pd.DataFrame) -> Bools:
-        """Whether each row is out of range, lacks an input that every record has, or is a
-        combination of inputs far from any record.
-        """
-        numeric_inputs = rows[self.ranges.index]
-        is_out_of_range = numeric_inputs.lt(self.ranges["min"]) | numeric_inputs.gt(
-            self.ranges["max"]
-        )
-        is_missing = rows[self.always_filled].isna()
-        is_outside = is_out_of_range.any(axis=1) | is_missing.any(axis=1)
+        """Whether each row is out of range, lacks a usual input, or is far from every record."""
+        numbers = rows[self.ranges.index]
+        is_out_of_range = numbers.lt(self.ranges["min"]) | numbers.gt(self.ranges["max"])
+        is_outside = is_out_of_range.any(axis=1) | rows[self.always_filled].isna().any(axis=1)
         return is_outside.to_numpy() | (self.domain.novelty(rows) > 1)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from studies.findings import Decision, Decisions
 from studies.home.user_files import replace_whole
@@ -109,6 +109,13 @@ class Finished:
         return Decisions(tuple(map(Decision.from_json, self.settled)))
 
 
+class Survey(NamedTuple):
+    studies: list[Finished]
+    """The studies of every kind that can be read, the latest run first."""
+    unreadable: dict[Path, str]
+    """The folder of each other study → why it cannot be read."""
+
+
 class Home:
     """The folder that holds a user's site.toml, databases and finished studies."""
 
@@ -121,9 +128,8 @@ class Home:
     def folder_of(self, name: str) -> Path:
         """The study's folder. A name that is not safe for a folder is simplified and hashed."""
         safe_name = re.sub(r"[^a-z0-9-]+", "-", name.lower())[:60]
-        return self._studies / (
-            name if name == safe_name else f"{safe_name}_{fingerprint(name)[:8]}"
-        )
+        suffix = "" if name == safe_name else f"_{fingerprint(name)[:8]}"
+        return self._studies / f"{safe_name}{suffix}"
 
     def model_of(self, finished: Finished) -> Path:
         file = MODEL_OF_FORMAT_1 if finished.format == 1 else MODEL
@@ -144,19 +150,18 @@ class Home:
             return self.find(name)
         return None
 
-    def survey(self) -> tuple[list[Finished], dict[Path, str]]:
-        """The readable studies, latest run first; and each unreadable folder, with the reason."""
+    def survey(self) -> Survey:
         studies, unreadable = [], {}
         for folder in filter(_was_fitted, sorted(self._studies.glob("*/"))):
             try:
                 studies.append(_read_summary(folder / _SUMMARY))
             except InputError as refusal:
                 unreadable[folder] = str(refusal)
-        return sorted(studies, key=lambda each: each.run_at, reverse=True), unreadable
+        return Survey(sorted(studies, key=lambda each: each.run_at, reverse=True), unreadable)
 
     def finished(self, kind: str) -> list[Finished]:
         """The studies of this kind, latest run first."""
-        return [each for each in self.survey()[0] if each.kind == kind]
+        return [each for each in self.survey().studies if each.kind == kind]
 
     def current(self, kind: str) -> list[Finished]:
         """For each site, its study that was run last."""

@@ -1,27 +1,31 @@
-"""site.toml: a home's default options, and the user's decisions on doubts about the sheet.
-
-Commands read the file and never write it.
-"""
+"""Reads site.toml: a home's default options, and the user's decisions on doubts about the sheet."""
 
 import json
 import tomllib
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from studies.findings import NONE_SETTLED, TOPICS, Decision, Decisions
 from studies.home.folder import Home
-from studies.spec.study import SHIPPED
+from studies.spec.options import reading_keys
+from studies.spec.study import SHIPPED, Study, shipped
 from wrf.errors import InputError
 from wrf.paths import masked
 
 SITE_FILE = "site.toml"
 SETTLED = "settled"
 """The name of the TOML array that holds the decisions."""
-_QUESTION_OPTIONS = ("at", "charge", "set", "from", "to", "study", "new-site")
-_COMMAND_LINE_ONLY = (*_QUESTION_OPTIONS, "output", "chart", "map", "home")
+_COMMAND_LINE_ONLY = "at charge set from to study new-site output chart map home"
+_SHARED_OPTIONS = """
+    data split-column trials folds seed test-size sampler forest weighting max-trees max-depth
+    min-gamma max-gamma trees depth gamma swarm-size iterations swarm-rules repeats sampler-seeds
+    study jobs home storage tracking-uri json verbose output width port no-browser
+"""
+"""The options of the commands that every study has, except those that name columns."""
 _FILE_OPTIONS = ("data", "receptors", "stopes")
-_MOST_BYTES = 5_000_000
+_MAX_BYTES = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class SiteFile:
 
     @property
     def data(self) -> Path | None:
-        return Path(str(self.options["data"])) if "data" in self.options else None
+        return self.options.get("data")
 
     def has_own(self, kind: str, key: str) -> bool:
         """Whether the option `key` is in the TOML table of the study `kind`, not at top level."""
@@ -57,27 +61,42 @@ class SiteFile:
 
 def read_site_file(home: Home, kind: str) -> SiteFile:
     """The file's top level, overridden by the table of the study whose name is `kind`."""
-    top_level = _parsed(home.folder / SITE_FILE)
-    tables = {
-        key: top_level.pop(key) for key in list(top_level) if isinstance(top_level[key], dict)
-    }
+    top_level, tables = parse_site_file(home)
+    if SETTLED in tables:
+        raise InputError(f"In {SITE_FILE}, write [[{SETTLED}]] with two pairs of brackets.")
     for name in tables.keys() - {kind, *SHIPPED}:
-        _require_study(name, home)
-    keys = {name: set(table) - {SETTLED} for name, table in tables.items()}
-    study_table = tables.get(kind, {})
-    entries = [
-        entry for part in (top_level, study_table) for entry in _as_list(part.pop(SETTLED, []))
-    ]
-    options = {
-        key: _checked_option(key, value, home) for key, value in (top_level | study_table).items()
-    }
-    return SiteFile(options, Decisions(tuple(map(read_decision, entries))), keys)
+        if not home.finished(name):
+            raise InputError(
+                f"{SITE_FILE} has a table [{name}], but there is no such study. The studies are "
+                f"{', '.join(SHIPPED)}."
+            )
+    keys_by_table = {name: set(table) - {SETTLED} for name, table in tables.items()}
+    own_table = tables.get(kind, {})
+    entries = _as_list(top_level.pop(SETTLED, [])) + _as_list(own_table.pop(SETTLED, []))
+    options = {key: _option(key, value, home) for key, value in (top_level | own_table).items()}
+    return SiteFile(options, Decisions(tuple(map(read_decision, entries))), keys_by_table)
 
 
-def studies_named(home: Home) -> set[str]:
-    """The names of the studies that have a table in site.toml."""
-    top_level = _parsed(home.folder / SITE_FILE)
-    return {key for key in top_level if isinstance(top_level[key], dict)}
+def checked_site_file(home: Home, study: Study) -> SiteFile:
+    """As `read_site_file`, but a key that is no option is refused: it may be a misspelt limit."""
+    site_file = read_site_file(home, study.name)
+    for name, keys in site_file.keys_by_table.items():
+        if name in (study.name, *SHIPPED):
+            owner = study if name == study.name else shipped(name)
+            whose = f"{name}. If it is another study's, move it above [{name}]"
+            _require_known(keys, option_keys(owner), whose)
+    # A key at the top level may be another study's. Those are imported only if there is such a key.
+    if other_keys := site_file.options.keys() - option_keys(study):
+        known_keys = option_keys(study).union(*(option_keys(shipped(name)) for name in SHIPPED))
+        _require_known(other_keys, known_keys, "any study")
+    return site_file
+
+
+def option_keys(study: Study) -> set[str]:
+    """The names, without dashes, of the options of all of a study's commands."""
+    options = [option for command in study.commands for option in command.params]
+    own_keys = {flag.lstrip("-") for option in options for flag in option.opts}
+    return own_keys.union(_SHARED_OPTIONS.split(), reading_keys(study.layout))
 
 
 def read_decision(entry: object) -> Decision:
@@ -94,21 +113,22 @@ def read_decision(entry: object) -> Decision:
             f"Each [[{SETTLED}]] entry of {SITE_FILE} needs 'means' and just one of "
             f"{', '.join(TOPICS)}. One has {', '.join(fields) or 'no keys'}."
         )
-    (topic,), covers = topics, tuple(map(str, _as_list(fields.get("covers", []))))
-    return Decision(
-        topic, str(fields[topic]), str(fields["means"]), covers, str(fields.get("reason", ""))
-    )
+    subject, reason = str(fields[topics[0]]), str(fields.get("reason", ""))
+    covers = tuple(map(str, _as_list(fields.get("covers", []))))
+    return Decision(topics[0], subject, str(fields["means"]), covers, reason)
 
 
-def _parsed(path: Path) -> dict[str, Any]:
+def parse_site_file(home: Home) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The values at the file's top level, and its tables by name. Only the syntax is checked."""
+    path = home.folder / SITE_FILE
     if not path.exists():
         if (misnamed := path.with_name(f"{SITE_FILE}.txt")).exists():
             raise InputError(f"{misnamed} is not read under that name. Take the .txt off.")
-        return {}
-    if path.stat().st_size > _MOST_BYTES:
-        raise InputError(f"{path} is too large: the limit is {_MOST_BYTES:,} bytes.")
+        return {}, {}
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path} is too large: the limit is {_MAX_BYTES:,} bytes.")
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        document = tomllib.loads(path.read_text("utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not in UTF-8. Save it again with that encoding.") from None
     except tomllib.TOMLDecodeError as mistake:
@@ -116,20 +136,20 @@ def _parsed(path: Path) -> dict[str, Any]:
             f'{path} cannot be read: {mistake}. Write each key once, as name = "text", with '
             "straight quotation marks, and with / for \\ in a path."
         ) from None
+    tables = {key: value for key, value in document.items() if isinstance(value, dict)}
+    return {key: value for key, value in document.items() if key not in tables}, tables
 
 
-def _require_study(name: str, home: Home) -> None:
-    if name == SETTLED:
-        raise InputError(f"In {SITE_FILE}, write [[{SETTLED}]] with two pairs of brackets.")
-    if not home.finished(name):
-        raise InputError(
-            f"{SITE_FILE} has a table [{name}], but there is no such study. The studies are "
-            f"{', '.join(SHIPPED)}."
-        )
+def _require_known(keys: set[str], known_keys: set[str], whose: str) -> None:
+    for key in sorted(keys - known_keys):
+        matches = get_close_matches(key.lstrip("-").replace("_", "-").lower(), known_keys, n=1)
+        advice = f"Did you mean '{matches[0]}'?" if matches else "Otherwise remove it."
+        raise InputError(f"{SITE_FILE} has '{key}', which is not an option of {whose}. {advice}")
 
 
-def _checked_option(key: str, value: object, home: Home) -> object:
-    if key in _COMMAND_LINE_ONLY:
+def _option(key: str, value: object, home: Home) -> object:
+    """An option's value. A file's name starts from the home, wherever the command is given."""
+    if key in _COMMAND_LINE_ONLY.split():
         raise InputError(
             f"'{key}' belongs to one question, so it cannot stand in {SITE_FILE}. Give it on the "
             f"command line, as --{key}."
@@ -137,19 +157,14 @@ def _checked_option(key: str, value: object, home: Home) -> object:
     values = _as_list(value)
     if not values or not all(isinstance(each, str | int | float) for each in values):
         raise InputError(f"In {SITE_FILE}, '{key}' must be a text, a number or a list of those.")
-    resolved = [_resolved_against_home(key, each, home) for each in values]
-    return resolved if isinstance(value, list) else resolved[0]
-
-
-def _resolved_against_home(key: str, value: object, home: Home) -> object:
-    """Resolve a file's name against the home, whichever folder the command is given in.
-
-    A `limit` may be a file or a value, so it is resolved only if such a file exists.
-    """
-    if key not in (*_FILE_OPTIONS, "limit"):
-        return value
-    path = home.folder / Path(str(value)).expanduser()
-    return path if key in _FILE_OPTIONS or path.is_file() else value
+    if key in _FILE_OPTIONS:
+        if len(values) > 1:
+            raise InputError(f"In {SITE_FILE}, '{key}' takes only one value.")
+        return home.folder / Path(str(values[0])).expanduser()
+    if key == "limit":  # each limit is either a file's name or a value
+        paths = {each: home.folder / Path(str(each)).expanduser() for each in values}
+        values = [paths[each] if paths[each].is_file() else each for each in values]
+    return values if isinstance(value, list) else values[0]
 
 
 def _as_list(value: object) -> list[Any]:

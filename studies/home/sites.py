@@ -32,11 +32,8 @@ def site_of(home: Home, kind: str, records: Records, fingerprint: str) -> str:
         except InputError:  # its records are damaged
             continue
         n_shared = _shared_rows_if_one_site(rows, other_rows)
-        if (
-            n_shared
-            and (similarity := n_shared / (len(rows) + len(other_rows) - n_shared))
-            > best_similarity
-        ):
+        similarity = n_shared / (len(rows) + len(other_rows) - n_shared) if n_shared else 0.0
+        if similarity > best_similarity:
             best_similarity, site = similarity, other.site
     return site
 
@@ -69,9 +66,8 @@ def _shared_rows_if_one_site(rows: pd.DataFrame, other_rows: pd.DataFrame) -> in
 
 def _is_unmatched(rows: pd.DataFrame, others: pd.DataFrame) -> Bools:
     """Which `rows` have no equal in `others`. Each row of `others` can be matched only once."""
-    hashes, other_hashes = (
-        pd.util.hash_pandas_object(each, index=False) for each in (rows, others)
-    )
+    hashes = pd.util.hash_pandas_object(rows, index=False)
+    other_hashes = pd.util.hash_pandas_object(others, index=False)
     earlier_copies = hashes.groupby(hashes).cumcount()
     copies_in_others = hashes.map(other_hashes.value_counts()).fillna(0)
     return (earlier_copies >= copies_in_others).to_numpy()

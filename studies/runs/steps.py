@@ -23,7 +23,7 @@ from optuna.trial import FrozenTrial
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from studies.home.folder import MODEL, REPORT, SECTIONS, Finished, Home
-from studies.home.site_file import read_site_file
+from studies.home.site_file import checked_site_file
 from studies.legacy.homes import after_upgrade
 from studies.runs import warm_up
 from studies.runs.plan import Plan, gather_records
@@ -90,7 +90,7 @@ def run(
     """
     arguments: dict[str, Any] = options  # `Options` checks them
     fixed_hyperparameters = {name: arguments.pop(name) for name in FIXABLE if name in arguments}
-    site_file = read_site_file(Home(arguments.get("home", ".")), study.name)
+    site_file = checked_site_file(Home(arguments.get("home", ".")), study)
     site_defaults = options_from(study.layout, site_file.options)
     arguments["space"] = replace(
         arguments.get("space", site_defaults.space), **fixed_hyperparameters

@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -7,9 +8,11 @@ from driving import CLEAN, answer, call, keep_run
 
 import studies
 from studies import ppv
+from studies.cli.main import command_line
 from studies.findings import Ambiguity, Decision, Decisions
 from studies.home.folder import Home
-from studies.home.site_file import read_site_file
+from studies.home.site_file import option_keys, read_site_file
+from studies.spec.study import SHIPPED, shipped
 from wrf import InputError
 
 CHARGE = ("charge", "--distance", 300)
@@ -64,6 +67,7 @@ def test_files_are_found_from_the_home_and_data_is_never_the_planned_rows(site, 
         ("[airblst]\nlimit = 115", "no such study"),
         ("charge = 50", "belongs to one question"),
         ("confidence = [0.9, 0.95]", "only one value"),
+        ("data = ['a.csv', 'b.csv']", "only one value"),
         ("confidence = 'high'", "not a valid float"),
         ("limit = “5”", "straight quotation marks"),
         ("[settled]\nword = 'x'", "two pairs of brackets"),
@@ -77,6 +81,21 @@ def test_a_mistake_in_the_file_is_named(site, text, cause):
     refused = call(*CHARGE, "--limit", 5)
     assert refused.exit_code == 2 and cause in refused.stderr
     assert call("charge", "--help").exit_code == 0
+
+
+@pytest.mark.parametrize("text", ["limt = 5", "[ppv]\nlimt = 5", "[airblast]\nlimt = 115"])
+@pytest.mark.parametrize("use", [studies.load, studies.run, partial(studies.export, output="a")])
+def test_a_misspelt_key_is_refused_from_python_too(site, text, use):
+    site(text)
+    with pytest.raises(InputError, match="Did you mean 'limit'"):
+        use(ppv.STUDY)
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_the_files_keys_are_the_options_of_the_commands(name):
+    run = command_line(shipped(name))
+    options = [option for command in (run, *run.commands.values()) for option in command.params]
+    assert option_keys(shipped(name)) == {option.opts[0].lstrip("-") for option in options}
 
 
 @pytest.mark.parametrize("words", [(*CHARGE, "--limit", 5, "--confidence"), ("--trials",)])
