@@ -1,7 +1,8 @@
-"""A form's fields, and how the values typed in them become command-line arguments."""
+"""A form's fields, and how the values typed in them become a command's arguments."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,7 +11,7 @@ from studies.records.units import parse_quantity
 from wrf.errors import InputError
 
 Typed = Mapping[str, str]
-"""What the user typed in a form: each field's name → its text."""
+"""What the user typed in a form: each input box's name → its text."""
 
 
 @dataclass(frozen=True)
@@ -40,137 +41,107 @@ class Field:
     is_remembered: bool = True
     """Whether the last value is filled in again. False where an old value could mislead."""
     error_pattern: str = ""
-    """A command's error message that matches this pattern is about this field."""
+    """It matches the errors about this field. By default: its column, or its option's last word."""
 
     @property
     def option(self) -> str:
         return re.split("[:.]", self.name)[0]
 
     @property
+    def column(self) -> str:
+        """The sheet's column that a `set:` or `range:` field is for. Other fields have none."""
+        return self.name.partition(":")[2]
+
+    @property
     def boxes(self) -> Sequence["Field"]:
         return self.parts or [self]
 
     def is_filled(self, typed: Typed) -> bool:
-        return any(typed.get(box.name, "").strip() for box in self.boxes)
-
-
-class FormError(InputError):
-    """Mistakes in a form. `mistakes` has what is wrong with each field, by its name."""
-
-    def __init__(self, mistakes: dict[str, str]) -> None:
-        super().__init__(" ".join(mistakes.values()))
-        self.mistakes = mistakes
+        return any(box.name in typed for box in self.boxes)
 
 
 def typed_in(fields: Sequence[Field], submitted: Mapping[str, str]) -> dict[str, str]:
     """The `submitted` values that belong to these fields and are not empty."""
     names = [box.name for each in fields for box in each.boxes]
-    return {name: submitted[name] for name in names if submitted.get(name, "").strip()}
+    return {name: submitted[name].strip() for name in names if submitted.get(name, "").strip()}
 
 
-def words_of(fields: Sequence[Field], typed: Typed) -> list[str]:
-    """The command-line arguments. An empty field gives none, so its default applies."""
-    words: list[str] = []
+def mistakes_in(fields: Sequence[Field], typed: Typed) -> dict[str, str]:
+    """What can be seen to be wrong before the command runs, by the field's name."""
     mistakes = {}
     for each in fields:
         try:
-            words += _words(each, typed)
+            if each.is_filled(typed):
+                for box in each.boxes:
+                    _check(box, typed.get(box.name, ""))
+            elif each.is_required:
+                raise InputError("Choose a file." if each.kind == "file" else "Fill this in.")
         except InputError as mistake:
             mistakes[each.name] = str(mistake)
-    if mistakes:
-        raise FormError(mistakes)
-    return words
-
-
-def _words(field: Field, typed: Typed) -> Iterator[str]:
-    if not field.is_filled(typed):
-        if field.is_required:
-            raise InputError("Choose a file." if field.kind == "file" else "Fill this in.")
-        return
-    values = []
-    for box in field.boxes:
-        if text := typed.get(box.name, "").strip():
-            _check(box, text)
-            values.append((box, text))
-        elif box.is_required:
-            raise InputError(f"Fill in “{box.label}” too.")
-    if field.joiner:
-        values = [(field, field.joiner.join(text for _, text in values))]
-    for box, text in values:
-        column = box.name.partition(":")[2]
-        for value in filter(None, re.split(box.separator, text)) if box.separator else [text]:
-            # With `--option=value`, a value that starts with a dash is not read as an option.
-            yield f"--{box.option}={column}={value}" if column else f"--{box.option}={value}"
+    return mistakes
 
 
 def _check(box: Field, text: str) -> None:
-    """Check a value before the command does, since here it is known which field is wrong."""
-    if not text.isprintable():
+    if not text:
+        if box.is_required:
+            raise InputError(f"Fill in “{box.label}” too.")
+    elif not text.isprintable():
         raise InputError("This holds a character that cannot be shown. Type it again.")
-    if box.kind == "file" and text not in box.choices:
+    elif box.kind == "file" and text not in box.choices:
         raise InputError("That file is no longer there. Choose it again.")
-    if box.kind in ("amount", "number"):
-        try:
-            unit = parse_quantity(text)[1]
-        except InputError:
-            if box.kind == "amount":
-                raise
-            unit = "unknown"
-        if unit and box.kind == "number":
-            raise InputError(f"'{text}' is not a plain number. Write one like 1250 or 12.5.")
+    elif box.kind == "amount":
+        parse_quantity(text)
+    elif box.kind == "number":
+        with suppress(InputError):
+            if not parse_quantity(text)[1]:  # it has no unit
+                return
+        raise InputError(f"'{text}' is not a plain number. Write one like 1250 or 12.5.")
+
+
+def option_values(fields: Sequence[Field], typed: Typed) -> list[tuple[str, str]]:
+    """Each option to give the command, with its value. An empty field gives none."""
+    pairs = []
+    for each in fields:
+        filled = [(box, typed[box.name]) for box in each.boxes if box.name in typed]
+        if filled and each.joiner:
+            filled = [(each, each.joiner.join(text for _, text in filled))]
+        for box, text in filled:
+            values = re.split(box.separator, text) if box.separator else [text]
+            prefix = f"{box.column}=" if box.column else ""
+            pairs += [(box.option, prefix + value) for value in values if value]
+    return pairs
 
 
 def labels_of(fields: Sequence[Field]) -> dict[str, str]:
     """Option → the label of its first field."""
-    labelled_fields = [
-        box for each in fields for box in (*(() if each.joiner else each.parts), each)
-    ]
-    return {box.option: box.label for box in reversed(labelled_fields)}
+    boxes = [box for each in fields for box in ([each] if each.joiner else each.boxes)]
+    return {box.option: box.label for box in reversed(boxes)}
 
 
-def field_at_fault(refusal: str, fields: Sequence[Field], typed: Typed) -> Field | None:
+def field_at_fault(message: str, fields: Sequence[Field], typed: Typed) -> Field | None:
     """The field that a command's error message is about, if that can be told.
 
-    That is the field whose option the message names. Failing that, it is the only filled field
-    whose `error_pattern` matches the message, or whose value the message quotes.
+    That is the field whose option the message names. Failing that, it is the one filled field that
+    the message fits best: first by the field's `error_pattern`, and then by quoting its value.
     """
-    for option in options_in(refusal):
-        with_option = [
-            each for each in fields if option in {box.option for box in (each, *each.parts)}
-        ]
-        with_column = [
-            each
-            for each in with_option
-            if (name := each.name.partition(":")[2]) and name in refusal
-        ]
-        if with_option:
-            return (with_column or with_option)[0]
-    filled_fields = [each for each in fields if each.is_filled(typed)]
-    quoted_fields = [each for each in filled_fields if _is_quoted(each, refusal, typed)]
-    matching_fields = [
-        each
-        for each in filled_fields
-        if each.error_pattern and re.search(each.error_pattern, refusal, re.I)
-    ]
-    both = [each for each in quoted_fields if each in matching_fields]
-    return next(
-        (
-            candidates[0]
-            for candidates in (both, matching_fields, quoted_fields)
-            if len(candidates) == 1
-        ),
-        None,
-    )
+    for option in options_in(message):
+        if named := [each for each in fields if option in labels_of([each])]:
+            return next((each for each in named if each.column in message), named[0])
+
+    def fit(candidate: Field) -> tuple[bool, bool]:
+        keyword = re.escape(candidate.column or candidate.option.split("-")[-1])
+        is_mentioned = re.search(candidate.error_pattern or keyword, message, re.IGNORECASE)
+        values = [typed[box.name] for box in candidate.boxes if box.name in typed]
+        return bool(is_mentioned), any(_is_quoted(value, message) for value in values)
+
+    fitting = [each for each in fields if each.is_filled(typed) and any(fit(each))]
+    best = [each for each in fitting if fit(each) == max(map(fit, fitting))]
+    return best[0] if len(best) == 1 else None
 
 
-def _is_quoted(field: Field, refusal: str, typed: Typed) -> bool:
-    """Whether the message repeats the field's value, or quotes a part such as the value's unit."""
-    texts = list(filter(None, (typed.get(box.name, "").strip() for box in field.boxes)))
-    quoted_parts = [
-        "".join(each) for each in re.findall(r"'([^']+)'|Cannot convert (\S+)", refusal)
-    ]
-    return any(
-        re.search(rf"(?<![\w.]){re.escape(text)}(?!\w|\.\d)", refusal)
-        or any(re.search(rf"(?<![^\W\d]){re.escape(part)}(?!\w)", text) for part in quoted_parts)
-        for text in texts
-    )
+def _is_quoted(value: str, message: str) -> bool:
+    """Whether the message repeats the value, or quotes a part of it such as its unit."""
+    if re.search(rf"(?<![\w.]){re.escape(value)}(?!\w|\.\d)", message):
+        return True
+    quotes = re.findall(r"'([^']+)'", message) + re.findall(r"Cannot convert (\S+)", message)
+    return any(re.search(rf"(?<![^\W\d]){re.escape(each)}(?!\w)", value) for each in quotes)

@@ -5,21 +5,21 @@ possible replies, each a `Decision` that can be written to site.toml.
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from flask import abort, redirect, request
-from flask.typing import ResponseReturnValue
+from werkzeug import Response
 
-from studies.app.rendering import TextTable, go
-from studies.app.sites import SHEETS, Site, editing
+from studies.app.rendering import TextTable, redirect_to
+from studies.app.sites import Site, editing
 from studies.app.uploads import tables_in
 from studies.current import LINES_IN_EARLIER_SHEET
-from studies.findings import TOPICS, Decision, Finding, name_lines
-from studies.spec.provenance import STUDY_PREFIX
+from studies.findings import TOPICS, Decision, Finding, at_level, name_lines, texts
+from studies.spec.provenance import STUDY_PREFIX, Provenance
 from wrf.errors import InputError
 from wrf.tables.table import Table
 
@@ -39,27 +39,22 @@ class ShownFinding:
     """An open point or a caution, with the rows that it concerns."""
 
     finding: Finding
-    rows: TextTable | None = None
+    rows: TextTable | None
 
     @property
     def prompt(self) -> str:
         reply = self.finding.ways[0]
         return _PROMPTS[reply.topic].format(reply.subject)
 
-    @property
-    def replies_json(self) -> str:
-        """The possible replies as JSON, which the form sends back."""
-        return json.dumps(list(map(asdict, self.finding.ways)))
 
-
-@dataclass
-class FindingsShown:
+@dataclass(frozen=True)
+class ArrangedFindings:
     """The findings of a screen, by where they are shown."""
 
-    open_points: list[ShownFinding] = field(default_factory=list)
-    cautions: list[ShownFinding] = field(default_factory=list)
-    details: list[str] = field(default_factory=list)
-    study_title: str = ""
+    open_points: list[ShownFinding]
+    cautions: list[ShownFinding]
+    details: list[str]
+    study_title: str
     """The line that names the study and its sheet."""
 
     @property
@@ -68,33 +63,33 @@ class FindingsShown:
 
 
 def arrange_findings(
-    findings: Iterable[Finding], site: Site, question_files: Sequence[Path] = (), source: str = ""
-) -> FindingsShown:
-    """Sort findings by where they are shown, and look up the rows that they concern.
+    findings: list[Finding], site: Site, provenance: Provenance, question_files: Sequence[Path] = ()
+) -> ArrangedFindings:
+    """Sort findings by where they are shown, and look up the rows of those that need a reply.
 
-    `question_files` are the files given in the question's form. `source` is the name of the table
-    that the records were read from.
+    `provenance` is that of the site's records. `question_files` were given in the question's form.
     """
-    shown, cached_tables_in = FindingsShown(), cache(tables_in)
-    for each in dict.fromkeys(findings):
-        if each.level == "detail":
-            if each.text.startswith(STUDY_PREFIX):
-                shown.study_title = shown.study_title or each.text
-            else:
-                shown.details.append(each.text)
-            continue
-        rows = None
-        if each.lines and (each.level == "open" or each.ways):
+    cached_tables_in = cache(tables_in)
+
+    def with_rows(finding: Finding) -> ShownFinding:
+        if finding.lines and (finding.level == "open" or finding.ways):
+            files = () if finding in provenance.findings else question_files
             with suppress(InputError):
-                if path := _file_of(each, site, question_files):
-                    rows = _rows_of(each, cached_tables_in(path), source)
-        (shown.open_points if each.level == "open" else shown.cautions).append(
-            ShownFinding(each, rows)
-        )
-    return shown
+                if path := _file_of(finding, site, files):
+                    rows = _rows_of(finding, cached_tables_in(path), provenance.source)
+                    return ShownFinding(finding, rows)
+        return ShownFinding(finding, None)
+
+    details = texts(at_level(findings, "detail"))
+    return ArrangedFindings(
+        open_points=list(map(with_rows, at_level(findings, "open"))),
+        cautions=list(map(with_rows, at_level(findings, "caution"))),
+        details=[text for text in details if not text.startswith(STUDY_PREFIX)],
+        study_title=next((text for text in details if text.startswith(STUDY_PREFIX)), ""),
+    )
 
 
-def settle(site: Site) -> ResponseReturnValue:
+def settle(site: Site) -> Response:
     """Write the chosen reply to site.toml, and return to the screen that asked for it."""
     form = request.form
     replies = decisions_from_form("ways")
@@ -103,21 +98,17 @@ def settle(site: Site) -> ResponseReturnValue:
     reply = replace(replies[index], reason=form.get("reason", "").strip())
     with editing(site.home) as edit:
         edit.settle(reply, replies, site.study.name)
-    return_address = form.get("back", "")
-    is_within_page = (
-        return_address.startswith(f"{request.script_root}/") and return_address.isprintable()
-    )
-    return redirect(return_address, 303) if is_within_page else go("sheet")
+    back = form.get("back", "")
+    is_our_url = back.startswith(f"{request.script_root}/") and back.isprintable()
+    return redirect(back, 303) if is_our_url else redirect_to("sheet")
 
 
 def decisions_from_form(input_name: str) -> list[Decision]:
     """The decisions that a form has sent back, as JSON, in the input of this name."""
-    try:
+    with suppress(ValueError, LookupError, TypeError):
         decisions = [Decision.from_json(each) for each in json.loads(request.form[input_name])]
         if all(each.topic in TOPICS and (each.subject + each.means).strip() for each in decisions):
             return decisions
-    except (ValueError, LookupError, TypeError):
-        pass
     abort(400)
 
 
@@ -128,24 +119,22 @@ def _file_of(finding: Finding, site: Site, question_files: Sequence[Path]) -> Pa
     file, or else the site's sheet, or else its receptors.
     """
     if LINES_IN_EARLIER_SHEET in finding.text:
-        # The finding is about rows missing from today's sheet, so its lines are in an older upload.
-        files = [each for each in site.uploaded(SHEETS) if each != site.sheet]
-        return next((each for each in files if f"from {each.name}" in finding.text), None)
+        # The finding is about rows missing from today's sheet, so its lines are in an older one.
+        named = (each for each in site.other_sheets if f"from {each.name}" in finding.text)
+        return next(named, None)
     files = [each for each in (*question_files, site.sheet, site.receptors) if each]
-    files_in_text = [each for each in files if each.name in finding.text]
-    if files_in_text:
-        return max(files_in_text, key=lambda each: finding.text.rindex(each.name))
-    return files[0] if files else None
+    return max(files, key=lambda each: finding.text.rfind(each.name), default=None)
 
 
 def _rows_of(finding: Finding, tables: Mapping[str, Table], source: str) -> TextTable | None:
-    """The rows on a finding's lines. None if it is not known which worksheet is meant."""
-    matching_tables = [
-        each for each in tables.values() if each.name == source or each.name in finding.text
-    ]
-    if not matching_tables and len(tables) > 1:
+    """The rows on a finding's lines. None if it is not known which worksheet is meant.
+
+    `source` is the name of the table that the site's records were read from.
+    """
+    named = [each for each in tables.values() if each.name == source or each.name in finding.text]
+    if not named and len(tables) > 1:
         return None
-    table, lines = (matching_tables or list(tables.values()))[0], set(finding.lines)
+    table, lines = (named or list(tables.values()))[0], set(finding.lines)
     rows = [row for row, line in enumerate(table.lines.tolist()) if line in lines]
     title = f"{table.name}, {name_lines(lines)}"
     return replace(TextTable.as_written(table, rows), title=title) if rows else None

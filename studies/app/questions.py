@@ -1,19 +1,14 @@
 """The questions on the page: for each, its command, its form, and the files that it can write."""
 
-from __future__ import annotations
-
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from studies.app.forms import Field, Typed
 from studies.app.sites import Site
 from studies.blasting.limits.standards import STANDARDS, names_of_standards
 from wrf.text import as_text
-
-if TYPE_CHECKING:
-    from studies.records.records import Schema
 
 READING = "reading"
 """The field that chooses between vibration and airblast. It is not an option of the command."""
@@ -22,39 +17,45 @@ FILES = ("data", "stopes")
 _MAX_INPUTS_SHOWN = 4  # if a recipe has more inputs, its numeric ones start collapsed
 _CONFIDENCES = {"0.9": "90%", "0.95": "95%", "0.99": "99%"}
 
+_extra = partial(Field, is_extra=True)
+_required_number = partial(Field, kind="number", is_required=True)
+_SAFETY_FACTOR = _extra("safety-factor", "Safety factor", "Multiplies the strength.", "number")
+_WORKSHEET = _extra("sheet", "Worksheet", "Its name, if that workbook has several.")
+
 
 @dataclass(frozen=True)
 class FormContext:
-    """What a form is built from: the site, its model and its options."""
+    """What a form is built from."""
 
     site: Site
-    model: Any
-    """The site's predictor, or None if it has no records that can be read."""
     options: dict[str, Any]
-    """The options in site.toml."""
-
-    @property
-    def schema(self) -> Schema | None:
-        return self.model.schema if self.model else None
+    """The options in the site's site.toml."""
+    model: Any = None
+    """The site's predictor, or None if it has no records that can be read."""
 
     def with_unit(self, label: str, role: str) -> str:
         """The label, followed by the records' unit for that role or for the `target`."""
-        if not (schema := self.schema):
+        if not self.model:
             return label
-        unit = schema.units.get(schema.target if role == "target" else schema.roles.get(role, ""))
+        schema = self.model.schema
+        unit = schema.units.get(schema.target if role == "target" else schema.roles.get(role))
         return f"{label} ({unit})" if unit else label
+
+    def lacks(self, role: str) -> bool:
+        """Whether there are records, and none of their columns has this role."""
+        return bool(self.model) and role not in self.model.schema.roles
 
 
 @dataclass(frozen=True)
 class Output:
-    """A file that the same question can write."""
+    """A file that a question can write beside its answer."""
 
     label: str
     option: str
     """The command's option that takes the file's path."""
     suffix: str
     """A PNG is shown with the answer, and the others are opened or saved."""
-    applies: Callable[[FormContext, Typed], object] = lambda context, typed: True
+    applies: Callable[[FormContext, Typed], bool] = lambda context, typed: True
     """Whether the file is offered, given the site and the form's values."""
     command: str = ""
     """The command that writes the file, if it is not the question's own."""
@@ -68,153 +69,97 @@ class Question:
     purpose: str
     button: str
     command: str
+    """The command's name, and any options that it always gets."""
     fields: Callable[[FormContext], list[Field]]
     outputs: dict[str, Output]
     needs_records: bool = True
-    words: tuple[str, ...] = ()
-    """Command-line arguments that the command always gets."""
 
 
 def _charge_form(context: FormContext) -> list[Field]:
     distance_hint = "Several make a table and a chart, as in 200, 300, 400."
     if not context.model:
         distance_hint = "With their unit, as in 200 m, 300 m, 400 m."
-    reading_choices = {"": "Ground vibration", "airblast": "Airblast"}
-    offers_airblast = context.site.study.name == "ppv"
-    return [
-        Field(
-            "distance",
-            context.with_unit("Distances", "distance"),
-            distance_hint,
-            error_pattern="distance",
-        ),
-        _limit_field(context, "Limit", is_required="limit" not in context.options),
-        *([Field(READING, "The limit is on", choices=reading_choices)] if offers_airblast else []),
-        *_blast_input_fields(context, with_location=True),
-        Field(
-            "charge",
-            context.with_unit("Charge per delay", "charge"),
-            "In place of distances: find the nearest safe distance for this charge.",
-            "amount",
-            is_extra=True,
-        ),
-        *_extra_blast_fields(context),
+    fields = [
+        Field("distance", context.with_unit("Distances", "distance"), distance_hint),
+        _limit(context, "Limit", is_required="limit" not in context.options),
     ]
+    if context.site.study.name == "ppv":
+        quantities = {"": "Ground vibration", "airblast": "Airblast"}
+        fields.append(Field(READING, "The limit is on", choices=quantities))
+    charge_hint = "In place of distances: find the nearest safe distance for this charge."
+    charge = _charge(context, charge_hint, is_extra=True)
+    return [*fields, *_blast_inputs(context, with_location=True), charge, *_blast_extras(context)]
 
 
 def _plan_form(context: FormContext) -> list[Field]:
-    coordinate_boxes = [
-        Field("easting", "Easting", kind="number", is_required=True),
-        Field("northing", "Northing", kind="number", is_required=True),
-        Field("level", "Level", kind="number"),
+    axes = [_required_number("easting", "Easting"), _required_number("northing", "Northing")]
+    axes.append(Field("level", "Level", kind="number"))
+    hint = "On the receptors' grid, or click on the map. The level is for tunnels and streets."
+    place = Field("at", "Place of the shot", hint, parts=axes, joiner=",")
+    shot = [
+        replace(place, error_pattern="easting comes"),
+        _charge(context, "Optional: pass or fail the charge that you have in mind."),
+        *_blast_inputs(context, with_location=False),
     ]
-    place_hint = (
-        "On the receptors' grid, or click on the map. The level is for tunnels and streets."
-    )
-    return [
-        Field(
-            "at",
-            "Place of the shot",
-            place_hint,
-            parts=coordinate_boxes,
-            joiner=",",
-            is_remembered=False,
-            error_pattern="easting comes",
-        ),
-        Field(
-            "charge",
-            context.with_unit("Charge per delay", "charge"),
-            "Optional: pass or fail the charge that you have in mind.",
-            "amount",
-            is_remembered=False,
-        ),
-        *(
-            replace(each, is_remembered=False)
-            for each in _blast_input_fields(context, with_location=False)
-        ),
-        replace(_limit_field(context, "Limit for every receptor"), is_extra=True),
-        *_extra_blast_fields(context),
-    ]
+    shot = [replace(each, is_remembered=False) for each in shot]
+    limit = _limit(context, "Limit for every receptor", is_extra=True)
+    return [*shot, limit, *_blast_extras(context)]
 
 
 def _month_form(context: FormContext) -> list[Field]:
     days = [Field("from", "First day", kind="date"), Field("to", "Last day", kind="date")]
-    limit = _limit_field(context, "Limit for every reading")
-    return [
-        Field(
-            "period",
-            "Period",
-            "Leave it empty for every reading.",
-            parts=days,
-            error_pattern="period",
-        ),
-        replace(limit, is_extra="receptors" in context.options),
-        *_data_file_fields(context, "Readings"),
-    ]
+    period = Field("period", "Period", "Leave it empty for every reading.", parts=days)
+    limit = _limit(context, "Limit for every reading", is_extra="receptors" in context.options)
+    return [period, limit, _file_to_check(context, "Readings"), _WORKSHEET]
 
 
-def _limit_field(context: FormContext, label: str, is_required: bool = False) -> Field:
-    # An airblast site is offered only airblast standards, and a vibration site both kinds.
-    airblast_flags = [True] if context.site.study.name == "airblast" else [False, True]
-    names = [name for airblast in airblast_flags for name in names_of_standards(airblast)]
+def _charge(context: FormContext, hint: str, **attributes: Any) -> Field:
+    label = context.with_unit("Charge per delay", "charge")
+    return Field("charge", label, hint, "amount", **attributes)
+
+
+def _limit(context: FormContext, label: str, **attributes: Any) -> Field:
+    names = names_of_standards(True)  # those for airblast, which every site may ask about
+    if context.site.study.name == "ppv":
+        names = [*names_of_standards(False), *names]
+    standards = {name: STANDARDS[name].source for name in names}
     hint = "A number with its unit, or a standard from the list. Separate several with semicolons."
-    return Field(
-        "limit",
-        label,
-        hint,
-        suggestions={name: STANDARDS[name].source for name in names},
-        separator=r"\s*;\s*",
-        is_required=is_required,
-        error_pattern=r"\blimit\b",
-    )
+    return Field("limit", label, hint, suggestions=standards, separator=r"\s*;\s*", **attributes)
 
 
-def _blast_input_fields(context: FormContext, with_location: bool) -> list[Field]:
+def _blast_inputs(context: FormContext, with_location: bool) -> list[Field]:
+    """The fields that fix the monitor's location, the kind of blast and its design."""
     if not context.model:
         return []
     scale = context.model.scale
-    location_columns = [scale.location] if with_location and scale.location else []
-    kind_columns = [name for name in scale.kinds if name not in scale.unconfirmed]
-    design_fields = _input_fields(context, scale.design, "Any")
-    return [
-        *_input_fields(context, [*location_columns, *kind_columns], "The worst"),
-        *(replace(each, is_extra=True) for each in design_fields),
-    ]
+    columns = [scale.location] if with_location and scale.location else []
+    columns += [name for name in scale.kinds if name not in scale.unconfirmed]
+    design = [_input(context, name, "Any", is_extra=True) for name in scale.design]
+    return [_input(context, name, "The worst", is_extra=False) for name in columns] + design
 
 
-def _extra_blast_fields(context: FormContext) -> list[Field]:
+def _blast_extras(context: FormContext) -> list[Field]:
     hint = "For a limit that depends on it. By default, as recorded."
-    fields = [Field("frequency", "Frequency (Hz)", hint, "number", error_pattern="frequency")]
+    fields = [_extra("frequency", "Frequency (Hz)", hint, "number")]
     if not context.site.sheet:
-        law = [Field(name, name, kind="number", is_required=True) for name in ("K", "b")]
-        units = {"": "", "metric": "mm/s or kPa, m, kg", "us": "in/s or psi, ft, lb"}
         hint = "A median law, in place of the published ones."
-        fields += [
-            Field(
-                "law", "A law of your own", hint, parts=law, joiner=",", error_pattern=r"\blaw\b"
-            ),
-            Field("law-units", "Units of that law", choices=units),
-        ]
-    return [*(replace(each, is_extra=True) for each in fields), _confidence_field(context)]
+        constants = [_required_number("K", "K"), _required_number("b", "b")]
+        units = {"": "", "metric": "mm/s or kPa, m, kg", "us": "in/s or psi, ft, lb"}
+        fields.append(_extra("law", "A law of your own", hint, parts=constants, joiner=","))
+        fields.append(_extra("law-units", "Units of that law", choices=units))
+    return [*fields, _confidence(context)]
 
 
 def _mix_form(context: FormContext) -> list[Field]:
-    return [
-        *_requirement_fields(context, is_required="strength" not in context.options),
-        *_recipe_fields(context, "Any"),
-        *_pumping_fields(context),
-        *_extra_mix_fields(context),
-    ]
+    requirements = _requirements(context, is_required="strength" not in context.options)
+    return [*requirements, *_recipe(context, "Any"), *_pumping(context), *_mix_extras(context)]
 
 
 def _day_form(context: FormContext) -> list[Field]:
-    strength = context.with_unit("Strength", "target")
-    return [
-        Field("strength", strength, kind="amount", is_required=True),
-        *(replace(each, is_extra=False) for each in _recipe_fields(context, "")),
-        _safety_factor_field(),
-        _confidence_field(context),
-    ]
+    label = context.with_unit("Strength", "target")
+    strength = Field("strength", label, kind="amount", is_required=True)
+    recipe = [replace(each, is_extra=False) for each in _recipe(context, "")]
+    return [strength, *recipe, _SAFETY_FACTOR, _confidence(context)]
 
 
 def _stopes_form(context: FormContext) -> list[Field]:
@@ -222,217 +167,133 @@ def _stopes_form(context: FormContext) -> list[Field]:
         "A row for each requirement, under the headings Stope, Strength (kPa) and Age (days). "
         "Tonnes, or Volume (m3), is optional."
     )
-    files = {str(each): each.name for each in context.site.uploaded("stopes")}
-    if default_file := context.options.get("stopes"):
-        files = {str(default_file): default_file.name} | files
-    gravity = Field("specific-gravity", "Specific gravity", "Of the solids.", "number")
+    paths = [context.options.get("stopes"), *context.site.uploaded("stopes")]
+    files = {str(path): path.name for path in paths if path}
+    stopes = Field("stopes", "List of stopes", hint, "file", files, is_required=True)
     return [
-        Field(
-            "stopes",
-            "List of stopes",
-            hint,
-            "file",
-            files,
-            is_required=True,
-            error_pattern=r"\bline",
-        ),
-        *_recipe_fields(context, "Any"),
-        *_pumping_fields(context),
-        *_extra_mix_fields(context),
-        replace(gravity, is_extra=True, error_pattern="gravity"),
-        _worksheet_field(),
+        replace(stopes, error_pattern=r"\bline"),
+        *_recipe(context, "Any"),
+        *_pumping(context),
+        *_mix_extras(context),
+        _extra("specific-gravity", "Specific gravity", "Of the solids.", "number"),
+        _WORKSHEET,
     ]
 
 
 def _next_form(context: FormContext) -> list[Field]:
-    schema, range_fields = context.schema, []
-    for role in ("binder", "solids"):
-        if schema and role not in schema.roles:
-            continue
-        name = schema.roles[role] if schema else role
-        end_boxes = [
-            Field(f"{role}-{end}", end.capitalize(), kind="number", is_required=True)
-            for end in ("from", "to")
-        ]
-        label = schema.label(name) if schema else f"{role.capitalize()} (%)"
-        is_needed = not schema and role == "binder"
-        range_fields.append(
-            Field(
-                f"range:{name}",
-                f"{label}, to try",
-                "" if is_needed else "Optional.",
-                parts=end_boxes,
-                joiner=":",
-                is_required=is_needed,
-                error_pattern=re.escape(label),
-            )
-        )
-    binder_types = Field("range:type", "Types of binder", "Optional, as in GU, Slag.")
-    return [
-        *_requirement_fields(context, is_required="strength" not in context.options),
-        Field(
-            "count", "Number of mixes", kind="number", is_required=True, error_pattern="number of"
-        ),
-        *range_fields,
-        *(
-            [replace(each, is_extra=True) for each in _recipe_fields(context, "Any")]
-            if schema
-            else [binder_types]
-        ),
-        *(
-            _pumping_fields(context)
-            if schema
-            else map(_for_new_laboratory, _pumping_fields(context))
-        ),
-        *(_extra_mix_fields(context) if schema else []),
-    ]
+    fields = _requirements(context, is_required="strength" not in context.options)
+    fields.append(_required_number("count", "Number of mixes", error_pattern="number of"))
+    fields += [_range(context, role) for role in ("binder", "solids") if not context.lacks(role)]
+    if not context.model:
+        binder_types = Field("range:type", "Types of binder", "Optional, as in GU, Slag.")
+        return [*fields, binder_types, *_pumping(context)]
+    recipe = [replace(each, is_extra=True) for each in _recipe(context, "Any")]
+    return [*fields, *recipe, *_pumping(context), *_mix_extras(context)]
 
 
 def _plant_form(context: FormContext) -> list[Field]:
-    return [
-        *_requirement_fields(context, False),
-        *_data_file_fields(context, "Results"),
-        _confidence_field(context),
-    ]
+    requirements = _requirements(context, is_required=False)
+    return [*requirements, _file_to_check(context, "Results"), _WORKSHEET, _confidence(context)]
 
 
-def _requirement_fields(context: FormContext, is_required: bool) -> list[Field]:
-    has_age = not context.schema or "age" in context.schema.roles
+def _requirements(context: FormContext, is_required: bool) -> list[Field]:
+    """Up to three pairs of a strength and an age. `is_required` applies to the first."""
+    amount = partial(Field, kind="amount", is_required=True)
     strength = context.with_unit("Strength", "target")
-    age = context.with_unit("Age", "age") if context.schema else "Age (days)"
-    fields = []
-    for number, label in enumerate(["Requirement", "Second requirement", "Third requirement"], 1):
-        suffix = f".{number}" if number > 1 else ""
-        parts = [
-            Field(f"strength{suffix}", strength, kind="amount", is_required=True),
-            Field(f"age{suffix}", age, kind="amount", is_required=has_age),
-        ]
-        fields.append(
-            Field(
-                f"requirement{suffix}",
-                label,
-                "Optional, such as a plug at 7 days." if number == 2 else "",
-                parts=parts if has_age else parts[:1],
-                is_required=is_required and number == 1,
-                is_extra=number > 2,
-                error_pattern=r"\b(strength|age)\b",
-            )
-        )
-    return fields if has_age else fields[:1]
+    age = context.with_unit("Age", "age") if context.model else "Age (days)"
+
+    def pair(suffix: str, label: str, **attributes: Any) -> Field:
+        parts = [amount(f"strength{suffix}", strength)]
+        if not context.lacks("age"):
+            parts.append(amount(f"age{suffix}", age))
+        pattern = r"\b(strength|age)\b"
+        return Field(f"pair{suffix}", label, parts=parts, error_pattern=pattern, **attributes)
+
+    first = pair("", "Requirement", is_required=is_required)
+    second = pair(".2", "Second requirement", hint="Optional, such as a plug at 7 days.")
+    third = pair(".3", "Third requirement", is_extra=True)
+    return [first] if context.lacks("age") else [first, second, third]
 
 
-def _recipe_fields(context: FormContext, empty_label: str) -> list[Field]:
-    if not (schema := context.schema):
+def _range(context: FormContext, role: str) -> Field:
+    """The range within which the next mixes may vary their binder or their solids."""
+    if context.model:
+        column = context.model.schema.roles[role]
+        label = context.model.schema.label(column)
+    else:
+        column, label = role, f"{role.capitalize()} (%)"
+    ends = [_required_number(f"{role}-from", "From"), _required_number(f"{role}-to", "To")]
+    field = Field(f"range:{column}", f"{label}, to try", "Optional.", parts=ends, joiner=":")
+    if role == "binder" and not context.model:
+        return replace(field, hint="", is_required=True)
+    return field
+
+
+def _recipe(context: FormContext, empty_label: str) -> list[Field]:
+    """A field for each input of a mix. The binder's is collapsed, since it is usually sought."""
+    if not context.model:
         return []
+    schema = context.model.schema
     names = [name for name in schema.inputs if name != schema.roles.get("age")]
-    expanded_inputs = [name for name in names if name != schema.roles.get("binder")]
-    expanded_inputs = (
-        expanded_inputs if len(expanded_inputs) <= _MAX_INPUTS_SHOWN else schema.text_inputs
-    )
-    fields = _input_fields(context, names, empty_label)
-    return [
-        replace(each, is_extra=name not in expanded_inputs)
-        for each, name in zip(fields, names, strict=True)
-    ]
+    expanded = [name for name in names if name != schema.roles.get("binder")]
+    if len(expanded) > _MAX_INPUTS_SHOWN:
+        expanded = schema.text_inputs
+    return [_input(context, name, empty_label, is_extra=name not in expanded) for name in names]
 
 
-def _input_fields(context: FormContext, names: Iterable[str], empty_label: str) -> list[Field]:
-    """A `--set` field for each input. `empty_label` labels the choice of no value, as “Any”."""
-    schema, records, fields = context.model.schema, getattr(context.model, "records", None), []
-    table = records.X if records else context.model.programme.table
-    for name in names:
-        field = Field(f"set:{name}", schema.label(name), error_pattern=re.escape(name))
-        if levels := schema.levels.get(name):
-            fields.append(
-                replace(field, choices={"": empty_label} | {each: each for each in levels})
-            )
-            continue
-        recorded_range = " to ".join(
-            as_text(float(each)) for each in table[name].agg(["min", "max"])
-        )
-        fields.append(
-            replace(field, hint=f"{'Optional. ' if empty_label else ''}Recorded: {recorded_range}.")
-        )
-    return fields
+def _input(context: FormContext, name: str, empty_label: str, is_extra: bool) -> Field:
+    """The `--set` field of an input. `empty_label` labels the choice of no value, as “Any”."""
+    model = context.model
+    field = Field(f"set:{name}", model.schema.label(name), is_extra=is_extra)
+    if levels := model.schema.levels.get(name):
+        return replace(field, choices={"": empty_label} | {each: each for each in levels})
+    values = (model.records.X if model.records else model.programme.table)[name]
+    hint = f"Recorded: {as_text(float(values.min()))} to {as_text(float(values.max()))}."
+    return replace(field, hint=f"Optional. {hint}" if empty_label else hint)
 
 
-def _pumping_fields(context: FormContext) -> list[Field]:
-    """The limits on pumping. Each starts collapsed, unless the records have results of its test."""
+def _pumping(context: FormContext) -> list[Field]:
+    """The limits on pumping. Each is collapsed if there are records, but none of its test."""
     from studies.backfill.reading.flow import flow_headings
 
-    recorded_tests = flow_headings(
-        context.model.records.beside if context.model and context.model.records else ()
-    )
     limits = [
-        Field("max-solids", "Highest solids (%)", kind="number", error_pattern="solids"),
-        Field(
-            "max-yield-stress",
-            "Highest yield stress",
-            "Optional, such as 300 Pa.",
-            "amount",
-            error_pattern="yield",
-        ),
-        Field(
-            "min-slump",
-            "Lowest slump",
-            "Optional, such as 180 mm.",
-            "amount",
-            error_pattern="slump",
-        ),
+        Field("max-solids", "Highest solids (%)", kind="number"),
+        Field("max-yield-stress", "Highest yield stress", "Optional, such as 300 Pa.", "amount"),
+        Field("min-slump", "Lowest slump", "Optional, such as 180 mm.", "amount"),
     ]
-    return [
-        replace(each, is_extra=not any(test in each.label for test in recorded_tests))
-        for each in limits
-    ]
+    if not context.model:
+        return limits
+    tests = flow_headings(context.model.records.beside if context.model.records else ())
+    tested = [limit for limit in limits if any(test in limit.label for test in tests)]
+    return [replace(limit, is_extra=limit not in tested) for limit in limits]
 
 
-def _for_new_laboratory(limit: Field) -> Field:
-    """A limit on pumping, as it is offered to a laboratory that has no records yet."""
-    hint = limit.hint and f"{limit.hint} With it, the sheet has a column for that test."
-    return replace(limit, hint=hint, is_extra=not hint)
-
-
-def _extra_mix_fields(context: FormContext) -> list[Field]:
+def _mix_extras(context: FormContext) -> list[Field]:
     hint = "For a tonne. Or one for each type or part, as in GU=140; Slag=170."
-    price = Field(
-        "cost", "Price of binder", hint, separator=r"\s*;\s*|,\s+", error_pattern="price|cost"
-    )
-    return [replace(price, is_extra=True), _safety_factor_field(), _confidence_field(context)]
+    price = _extra("cost", "Price of binder", hint, separator=r"\s*;\s*|,\s+")
+    return [replace(price, error_pattern="price|cost"), _SAFETY_FACTOR, _confidence(context)]
 
 
-def _safety_factor_field() -> Field:
-    hint = "Multiplies the strength."
-    return Field(
-        "safety-factor", "Safety factor", hint, "number", is_extra=True, error_pattern="safety"
-    )
-
-
-def _confidence_field(context: FormContext) -> Field:
+def _confidence(context: FormContext) -> Field:
     default = str(context.options.get("confidence", 0.95))
-    other_choices = {value: label for value, label in _CONFIDENCES.items() if value != default}
-    choices = {"": _CONFIDENCES.get(default, default)} | other_choices
-    return Field(
-        "confidence", "Confidence", choices=choices, is_extra=True, error_pattern="confidence"
-    )
+    others = {value: label for value, label in _CONFIDENCES.items() if value != default}
+    choices = {"": _CONFIDENCES.get(default, default)} | others
+    return _extra("confidence", "Confidence", choices=choices)
 
 
-def _data_file_fields(context: FormContext, label: str) -> list[Field]:
-    """The file to check, which may have rows that are not yet in the site's own sheet."""
+def _file_to_check(context: FormContext, label: str) -> Field:
+    """The file may have rows that are not yet in the site's own sheet."""
     sheet = context.site.sheet
     files = {"": "Those in the site's sheet"} if sheet else {}
     files |= {str(each): each.name for each in context.site.uploaded("data")}
-    return [Field("data", label, "", "file", files, is_required=not sheet), _worksheet_field()]
+    return Field("data", label, "", "file", files, is_required=not sheet)
 
 
-def _worksheet_field() -> Field:
-    hint = "Its name, if that workbook has several."
-    return Field("sheet", "Worksheet", hint, is_extra=True, error_pattern="has no sheet")
-
-
-def _has_ages(context: FormContext, typed: Typed) -> bool:
-    return bool(context.schema and "age" in context.schema.roles)
-
-
+_WALL_CHART = Output(
+    "Chart for the wall", "chart", ".pdf", lambda _, typed: "," in typed.get("distance", "")
+)
+_PIT_MAP = Output("Map of the pit", "map", ".pdf", lambda _, typed: "easting" in typed)
+_CURVES = Output("Curing curves", "chart", ".png", lambda context, _: not context.lacks("age"))
 _REPORT = Output("Full report", "output", ".html", command="report")
 QUESTIONS = {
     "blasting": {
@@ -442,30 +303,17 @@ QUESTIONS = {
             "Get the charge table",
             "charge",
             _charge_form,
-            {
-                "wall-chart": Output(
-                    "Chart for the wall",
-                    "chart",
-                    ".pdf",
-                    lambda context, typed: "," in typed.get("distance", ""),
-                )
-            },
+            {"wall-chart": _WALL_CHART},
             needs_records=False,
         ),
         "plan": Question(
             "Plan a shot",
             "The largest charge per delay that suits every receptor at once.",
             "Plan the shot",
-            "plan",
+            "plan --verbose",
             _plan_form,
-            {
-                "shot-sheet": Output("Shot sheet", "output", ".html"),
-                "pit-map": Output(
-                    "Map of the pit", "map", ".pdf", lambda context, typed: typed.get("easting")
-                ),
-            },
+            {"shot-sheet": Output("Shot sheet", "output", ".html"), "pit-map": _PIT_MAP},
             needs_records=False,
-            words=("--verbose",),
         ),
         "check": Question(
             "Check a month",
@@ -484,7 +332,7 @@ QUESTIONS = {
             "Find the mix",
             "mix",
             _mix_form,
-            {"curves": Output("Curing curves", "chart", ".png", _has_ages), "report": _REPORT},
+            {"curves": _CURVES, "report": _REPORT},
         ),
         "day": Question(
             "Ready day",

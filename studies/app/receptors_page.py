@@ -2,7 +2,6 @@
 
 import io
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Any
@@ -11,7 +10,8 @@ import numpy as np
 from flask import abort, request
 from flask.typing import ResponseReturnValue
 
-from studies.app.rendering import TextTable, go, show, workbook
+from studies.app.forms import Typed
+from studies.app.rendering import TextTable, redirect_to, render_screen, workbook
 from studies.app.sites import RECEPTORS, Site
 from studies.app.uploads import as_plain_rows, keep_upload, tables_in, upload_of
 from studies.blasting.limits.standards import STANDARDS
@@ -39,7 +39,8 @@ def receptors(site: Site) -> ResponseReturnValue:
     """Show the receptors, after saving a typed grid or an upload."""
     if site.field != "blasting":
         abort(404)
-    scale, form, mistakes, grid = _scale_of(site), request.form, {}, None
+    form, scale = request.form, _scale_of(site)
+    mistakes, grid = {}, None
     # The form sends this file name back, which shows whether another tab has saved meanwhile.
     based_on = site.receptors.name if site.receptors else ""
     if request.method == "POST":
@@ -57,10 +58,10 @@ def receptors(site: Site) -> ResponseReturnValue:
                 raise InputError("Choose a file first.")
             elif action == "limits":
                 limits_file = keep_upload(site, site.relative(site.receptors_folder), *upload)
-                return go("receptors", done=action, table=limits_file.name)
+                return redirect_to("receptors", done=action, table=limits_file.name)
             else:
                 _adopt_receptors(site, *upload, scale)
-            return go("receptors", done=action)
+            return redirect_to("receptors", done=action)
         except InputError as refusal:
             mistakes[action] = str(refusal)
     try:
@@ -68,7 +69,7 @@ def receptors(site: Site) -> ResponseReturnValue:
     except InputError as refusal:
         mistakes.setdefault("upload", str(refusal))
         grid = TextTable("Receptors", [], [])
-    page = show(
+    page = render_screen(
         "receptors",
         [grid],
         grid=grid,
@@ -95,7 +96,7 @@ def _scale_of(site: Site) -> LogScale:
     """The columns and units of the site's records, or of a new site if it has none."""
     with suppress(InputError):
         if site.sheet:
-            return answering(site.study, site.home, None).predictor.scale
+            return answering(site.study, site.home).predictor.scale
     prior = AIRBLAST if site.study.name == "airblast" else VIBRATION
     return new_site(prior=prior).scale
 
@@ -117,31 +118,20 @@ def _grid_of(site: Site, scale: LogScale) -> TextTable:
         limit = heading("Limit", scale.schema.target)
         return TextTable("Receptors", ["Name", *place_headings, limit, *optional_headings], [])
     tables = list(tables_in(site.receptors).values())
-    tables_with_limits = (each for each in tables if "limit" in plain_words(" ".join(each.columns)))
-    headings, rows = as_plain_rows(next(tables_with_limits, tables[0]))
+    with_limits = (each for each in tables if "limit" in plain_words(" ".join(each.columns)))
+    headings, rows = as_plain_rows(next(with_limits, tables[0]))
     words = plain_words(" ".join(headings)).split()
-    missing_headings = [
-        each
-        for each in [*place_headings, *optional_headings]
-        if plain_words(each).split()[0] not in words
-    ]
-    return TextTable(
-        "Receptors",
-        headings + missing_headings,
-        [row + [""] * len(missing_headings) for row in rows],
-    )
+    usual_headings = place_headings + optional_headings
+    missing = [each for each in usual_headings if plain_words(each).split()[0] not in words]
+    return TextTable("Receptors", headings + missing, [row + [""] * len(missing) for row in rows])
 
 
 def _save_grid(site: Site, grid: TextTable, scale: LogScale) -> None:
     """Save the grid as a new file, without its empty columns. The earlier file stays."""
     if not grid.rows:
         raise InputError("Enter at least one receptor, with its name, its place and its limit.")
-    filled_columns = [
-        index for index in range(len(grid.headings)) if any(row[index] for row in grid.rows)
-    ]
-    headings, *rows = (
-        [row[index] for index in filled_columns] for row in (grid.headings, *grid.rows)
-    )
+    columns = zip(grid.headings, *grid.rows, strict=True)
+    headings, *rows = zip(*(column for column in columns if any(column[1:])), strict=True)
     try:
         _adopt_receptors(site, _GRID_FILE, io.BytesIO(workbook(headings, rows)), scale)
     except InputError as refusal:  # the user typed a grid, so the message must not name a file
@@ -158,11 +148,7 @@ def _adopt_receptors(site: Site, name: str, content: IO[bytes], scale: LogScale)
 
 
 def _lines_named(refusal: str) -> set[int]:
-    """The line numbers in a refusal, which are marked in the grid.
-
-    >>> sorted(_lines_named("A name is repeated on lines 3, 5 of a.csv."))
-    [3, 5]
-    """
+    """The line numbers in an error message, as in "lines 3, 5". They are marked in the grid."""
     line_lists = re.findall(r"\b[Ll]ines? (\d+(?:, \d+)*)", refusal)
     return {int(line) for lines in line_lists for line in lines.split(", ")}
 
@@ -183,16 +169,19 @@ class Map:
 
     @property
     def scale_bar(self) -> tuple[str, float]:
-        """A round length as text, and in SVG units."""
+        """A round length of about a sixth of the map's width: as text, and in SVG units."""
         length = float(f"{self.step * _MAP_WIDTH / 6:.1g}")
         return f"{plain(length)} {self.unit}".strip(), length / self.step
 
 
-def map_of(site: Site, model: Any, shot: Sequence[float] | None) -> Map | None:
-    """The site's map, with the planned `shot`. None if no receptor has coordinates."""
+def map_of(site: Site, model: Any, typed: Typed) -> Map | None:
+    """The site's map, with the shot's place if it is typed. None if no receptor has coordinates."""
     if not site.receptors:
         return None
-    receptors = read_receptors(site.receptors, model.scale if model else _scale_of(site))
+    try:
+        receptors = read_receptors(site.receptors, model.scale if model else _scale_of(site))
+    except InputError:  # the command itself reports this
+        return None
     metres_per_unit = receptors.metres_per_unit
     is_placed = np.isfinite(receptors.points).all(axis=1)
     if not is_placed.any():
@@ -211,6 +200,9 @@ def map_of(site: Site, model: Any, shot: Sequence[float] | None) -> Map | None:
     names = np.array(receptors.names)[is_placed].tolist()
     if len(names) > _MAX_NAMES_DRAWN:
         names = [""] * len(names)
+    shot = None
+    with suppress(KeyError, ValueError):
+        (shot,) = to_svg(np.array([[typed["easting"], typed["northing"]]], dtype=float))
     return Map(
         float(west),
         float(north),
@@ -218,5 +210,5 @@ def map_of(site: Site, model: Any, shot: Sequence[float] | None) -> Map | None:
         receptors.coordinate_unit or "",
         [(name, x, y) for name, (x, y) in zip(names, to_svg(points), strict=True)],
         to_svg(past_shots[:: 1 + len(past_shots) // _MAX_SHOTS_DRAWN]),
-        to_svg(np.array([shot]))[0] if shot else None,
+        shot,
     )

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 NO_FRAMES = "frame-ancestors 'none'"
 _DOCUMENT_POLICY = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; {NO_FRAMES}"
 """The content security policy of a page to print, whose pictures and style are inside it."""
-_NARROWEST_COLUMN = 9  # in characters
+_COLUMN_PADDING = 3  # in characters
 _WIDEST_COLUMN = 50
 _NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,15})?")
 
@@ -61,19 +61,20 @@ class TextTable:
         return [2 * sum(map(_is_number, each)) > len(each) for each in cells]
 
 
-def show(template: str, tables: Sequence[TextTable] = (), **values: Any) -> Response:
-    """Render a screen. If the URL's `save` is the title of one of the `tables`, send that table as
-    a workbook instead.
-    """
+def render_screen(
+    template: str, tables: Sequence[TextTable] = (), notes: Sequence[str] = (), **values: Any
+) -> Response:
+    """Render a screen, or if the URL's `save` names one of its `tables`, send that with `notes`."""
     if (title := request.args.get("save")) is not None and tables:
         table = next((each for each in tables if each.title == title), None) or abort(404)
-        notes = map(worded, [table.title, *values.get("notes", ())])
+        notes = [reworded(text) for text in (table.title, *notes)]
         return download(workbook(table.headings, table.rows, notes), title, ".xlsx")
     return make_response(render_template(f"{template}.html.jinja", site=g.get("site"), **values))
 
 
-def download(content: bytes, name: str, suffix: str, to_save: bool = True) -> Response:
-    """Send a file that is named after the site and the day, to be saved or else shown."""
+def download(content: bytes, name: str, suffix: str) -> Response:
+    """Send a file that is named after the site and the day. With `save` in the URL, it is saved."""
+    to_save = suffix == ".xlsx" or "save" in request.args
     name = f"{safe_name(g.site.name)}, {safe_name(name)}, {date.today()}{suffix}"
     response = send_file(io.BytesIO(content), as_attachment=to_save, download_name=name)
     # A browser's own viewer of PDF counts as a plug-in, which a stricter policy would stop.
@@ -82,29 +83,28 @@ def download(content: bytes, name: str, suffix: str, to_save: bool = True) -> Re
     return response
 
 
-def worded(text: str) -> str:
+def reworded(text: str) -> str:
     """Reword a command's message, so that it names this screen's fields and not options."""
     if "site" in g:  # the user knows their files by name, not by where the page keeps them
         text = re.sub(rf"{re.escape(str(g.site.folder))}[/\\]([a-z]+[/\\])?", "", text)
     text = in_page_words(text, g.get("labels", {}))
-    return text.replace("on the Sheet page", "on this page") if g.get("is_on_sheet") else text
+    is_on_sheet = request.endpoint == "sheet"
+    return text.replace("on the Sheet page", "on this page") if is_on_sheet else text
 
 
-def here(**changes: object) -> str:
+def this_url(**changes: object) -> str:
     """This page's URL with these changes to its query, and without its one-time notices."""
-    arguments = {
-        name: value for name, value in request.args.items() if name not in ("done", "changed")
-    }
-    query = urlencode(arguments | changes)
+    kept = {name: value for name, value in request.args.items() if name not in ("done", "changed")}
+    query = urlencode(kept | changes)
     address = url_for(request.endpoint or "", **(request.view_args or {}))
     return f"{address}?{query}" if query else address
 
 
-def go(endpoint: str, **values: Any) -> Response:
+def redirect_to(endpoint: str, **values: Any) -> Response:
     return redirect(url_for(endpoint, **values), 303)
 
 
-def go_to_answer(name: str, typed: Mapping[str, str]) -> Response:
+def redirect_to_answer(name: str, typed: Mapping[str, str]) -> Response:
     """Redirect to a URL that holds the question, so the answer can be reloaded or bookmarked."""
     query = urlencode({"ask": "", **typed})
     return redirect(f"{url_for('question', name=name)}?{query}#answer", 303)
@@ -113,7 +113,7 @@ def go_to_answer(name: str, typed: Mapping[str, str]) -> Response:
 def workbook(
     headings: Sequence[str],
     rows: Sequence[Sequence[str]],
-    notes: Iterable[str] = (),
+    notes: Sequence[str] = (),
     titles: Sequence[str] = (),
 ) -> bytes:
     """A table for Excel. Unlike CSV, a workbook is read the same way in every locale.
@@ -129,9 +129,7 @@ def workbook(
             sheet.write_string(row, 0, title)
         for column, (heading, *cells) in enumerate(zip(headings, *rows, strict=True)):
             longest = max(map(len, (heading, *cells)))
-            sheet.set_column(
-                column, column, min(max(longest + 2, _NARROWEST_COLUMN), _WIDEST_COLUMN)
-            )
+            sheet.set_column(column, column, min(longest + _COLUMN_PADDING, _WIDEST_COLUMN))
             sheet.write_string(heading_row, column, heading, bold)
             for row, cell in enumerate(cells, heading_row + 1):
                 if _is_number(cell):
@@ -141,7 +139,7 @@ def workbook(
                 elif cell:
                     sheet.write_string(row, column, cell)
         sheet.freeze_panes(heading_row + 1, 0)
-        if notes := list(notes):
+        if notes:
             notes_sheet = book.add_worksheet("About it")
             notes_sheet.set_column(0, 0, 2 * _WIDEST_COLUMN, book.add_format({"text_wrap": True}))
             for row, note in enumerate(notes):
@@ -157,8 +155,8 @@ def workbook_from_csv(content: bytes) -> bytes:
 
 
 def _unescaped(cell: str) -> str:
-    """Drop the `'` that keeps CSV text from being taken for a formula."""
-    if re.fullmatch(r"-?\d+\.0", cell):  # as pandas writes a whole number
+    """Drop the `.0` of a whole number, and the `'` that keeps text from being a formula."""
+    if re.fullmatch(r"-?\d+\.0", cell):
         return cell.removesuffix(".0")
     return re.sub(r"^'(?=\s*[=+\-@])", "", cell)
 

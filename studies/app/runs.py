@@ -54,7 +54,7 @@ class Progress:
 
 def run_lock(site: Site, timeout: float) -> FileLock:
     """The lock that a live run holds. The system frees it however the run ends."""
-    return FileLock(site.note_file("run.lock"), timeout)
+    return FileLock(site.state_file("run.lock"), timeout)
 
 
 @dataclass
@@ -86,10 +86,10 @@ class Programs:
         if self.progress(site).is_running:
             return
         site.remember(PROGRESS, {"step": "Reading the sheet", "trials": trials})
-        words = [*_inherited_options(site), f"--data={site.sheet}", f"--home={site.folder}"]
-        words += [f"--trials={trials}"] if trials else []
+        arguments = [*_inherited_options(site), f"--data={site.sheet}", f"--home={site.folder}"]
+        arguments += [f"--trials={trials}"] if trials else []
         program = [sys.executable, "-m", "studies.app.runs", site.field, str(site.folder)]
-        self.runs[site] = subprocess.Popen([*program, *words], stdin=subprocess.DEVNULL)
+        self.runs[site] = subprocess.Popen([*program, *arguments], stdin=subprocess.DEVNULL)
 
     def stop_run(self, site: Site) -> None:
         if self.has_live_run(site):
@@ -101,8 +101,8 @@ class Programs:
             return
         with socket.create_server((LOOPBACK, 0)) as probe:
             port = probe.getsockname()[1]
-        words = ["ui", "--no-browser", f"--port={port}", f"--home={site.folder}"]
-        program = [sys.executable, "-m", f"studies.{site.study.name}", *words]
+        arguments = ["ui", "--no-browser", f"--port={port}", f"--home={site.folder}"]
+        program = [sys.executable, "-m", f"studies.{site.study.name}", *arguments]
         self.mlflows[site.folder] = subprocess.Popen(program, stdin=subprocess.DEVNULL), port
 
     def has_mlflow(self, site: Site) -> bool:
@@ -126,16 +126,16 @@ class Programs:
 
 def _inherited_options(site: Site) -> list[str]:
     """The options of the site's last run, except those that site.toml has changed since."""
-    options, words = site.file.options, []
-    for last_study in site.home.current(site.study.name)[:1]:
-        keys = {*reading_keys(site.study.layout), *options}
-        changed_keys = [key for key in keys if options.get(key) != last_study.site_options.get(key)]
-        dropped_prefixes = tuple(f"--{key}=" for key in (*_NOT_INHERITED, *changed_keys))
-        words = [word for word in last_study.command if not word.startswith(dropped_prefixes)]
-    return words
+    if not (runs := site.home.current(site.study.name)):
+        return []
+    now, then = site.file.options, runs[0].site_options
+    keys = [*now, *reading_keys(site.study.layout)]
+    changed = [key for key in keys if now.get(key) != then.get(key)]
+    dropped_prefixes = tuple(f"--{key}=" for key in (*_NOT_INHERITED, *changed))
+    return [each for each in runs[0].command if not each.startswith(dropped_prefixes)]
 
 
-def _run(site: Site, words: list[str]) -> None:
+def _run(site: Site, arguments: list[str]) -> None:
     """Run the study's command, and write down each step and how it ends."""
     progress = site.recall(PROGRESS)
 
@@ -145,7 +145,7 @@ def _run(site: Site, words: list[str]) -> None:
         site.remember(PROGRESS, progress)
 
     try:
-        run_for_web_page(site.study, words, Transcript(on_step=record))
+        run_for_web_page(site.study, arguments, Transcript(on_step=record))
         progress["is_finished"] = True
     except InputError as refusal:
         progress["refusal"] = str(refusal)
@@ -155,7 +155,7 @@ def _run(site: Site, words: list[str]) -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # exit at once; a run can resume from any point
     gc.set_threshold(100_000)  # frequent garbage collection would slow the imports
-    field_name, folder, *words = sys.argv[1:]
+    field_name, folder, *arguments = sys.argv[1:]
     site = Site(field_name, "", Path(folder))
     with suppress(Timeout), run_lock(site, _LOCK_WAIT_SECONDS):
-        _run(site, words)
+        _run(site, arguments)

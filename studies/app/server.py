@@ -9,23 +9,30 @@ import secrets
 import signal
 import threading
 import webbrowser
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
-from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import click
 from flask import Flask, abort, current_app, g, request
 from flask.typing import ResponseReturnValue
-from werkzeug import Request, Response
+from werkzeug import Response
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+from werkzeug.middleware.dispatcher import DispatcherMiddleware
 from werkzeug.serving import make_server
 
 from studies.app.questions import QUESTIONS
-from studies.app.rendering import NO_FRAMES, go, go_to_answer, here, show, worded
+from studies.app.rendering import (
+    NO_FRAMES,
+    redirect_to,
+    redirect_to_answer,
+    render_screen,
+    reworded,
+    this_url,
+)
 from studies.app.runs import LOOPBACK, Programs
 from studies.app.sites import (
     FIELDS,
@@ -67,7 +74,7 @@ _SECURITY_HEADERS = {
         f"connect-src 'self'; form-action 'self'; base-uri 'none'; {NO_FRAMES}"
     ),
     # The URL holds the key, so other web sites must not get it as a referrer. `no-referrer` would
-    # also remove the origin of this page's own forms, which `_Guard` checks.
+    # also remove the origin of this page's own forms, which `_refuse_strangers` checks.
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -78,6 +85,10 @@ _HTTP_ERRORS = {
     413: "That is too large to be sent.",
     500: "wrf-studies has met a fault of its own. Its window has the details.",
 }
+_WITHOUT_KEY = (
+    "Refused. This address lacks the page's key, which is new each time wrf-studies starts. Use "
+    "the tab that it opened, or start it again. Your work is kept."
+)
 _MAX_FORM_BYTES = 5_000_000
 _MAX_ROWS_SHOWN = 200
 _REQUEST_LOCK = threading.Lock()
@@ -101,7 +112,8 @@ def serve(port: int, no_browser: bool, home: Path) -> None:
     except OSError as error:
         raise click.UsageError(f"Cannot make the folder {home}: {error.strerror}.") from error
     logging.getLogger("werkzeug").setLevel(logging.CRITICAL)  # its log would repeat the key
-    key, programs = secrets.token_urlsafe(24), Programs()
+    key = secrets.token_urlsafe(24)
+    programs = Programs()
     app = create_app(home, key, programs, stop=lambda: server.shutdown())
     server = make_server(LOOPBACK, port, app, threaded=True)
     address = f"http://{LOOPBACK}:{server.port}/{key}/"
@@ -123,8 +135,8 @@ def create_app(home: Path, key: str, programs: Programs, stop: Callable[[], obje
     app.config.update(HOME=home, PROGRAMS=programs, STOP=stop)
     app.config.update(MAX_CONTENT_LENGTH=_MAX_FORM_BYTES, MAX_FORM_MEMORY_SIZE=_MAX_FORM_BYTES)
     app.jinja_options = {"autoescape": True, "trim_blocks": True, "lstrip_blocks": True}
-    app.jinja_env.filters |= {"worded": worded, "as_dict": asdict}
-    app.jinja_env.globals |= {"QUESTIONS": QUESTIONS, "SUFFIXES": SUFFIXES, "here": here}
+    app.add_template_filter(reworded)
+    app.jinja_env.globals |= {"QUESTIONS": QUESTIONS, "SUFFIXES": SUFFIXES, "this_url": this_url}
     app.jinja_env.globals |= {"no_answer": no_answer, "MOST_ROWS": _MAX_ROWS_SHOWN}
     app.add_url_rule("/", "sites", _first_screen, methods=["GET", "POST"])
     app.add_url_rule("/stop", "stop", _stop, methods=["POST"])
@@ -132,45 +144,30 @@ def create_app(home: Path, key: str, programs: Programs, stop: Callable[[], obje
     for address, methods, module, name in _SITE_VIEWS:
         view = partial(_call_site_view, module, name)
         app.add_url_rule(_SITE_ROUTE + address, name, view, methods=methods.split())
-    app.url_value_preprocessor(_site_from_address)
+    app.before_request(_refuse_strangers)
+    app.before_request(_site_from_address)
     app.url_defaults(_site_into_address)
     app.after_request(_with_headers)
     for kind in (InputError, OSError, HTTPException):
         app.register_error_handler(kind, _error_screen)
-    app.wsgi_app = _Guard(app.wsgi_app, key)  # type: ignore[method-assign]
+    refusal = Response(_WITHOUT_KEY, 403, _SECURITY_HEADERS)
+    mounts = {f"/{key}": app.wsgi_app}
+    app.wsgi_app = DispatcherMiddleware(refusal, mounts)  # type: ignore[method-assign]
     return app
 
 
-@dataclass(frozen=True)
-class _Guard:
-    """Serves `app` under `/key/`, to this machine's browser alone. Every request passes here."""
-
-    app: WSGIApplication
-    key: str
-
-    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        if refusal := self._refusal(Request(environ)):
-            return Response(refusal, 403, _SECURITY_HEADERS)(environ, start_response)
-        environ["SCRIPT_NAME"] = f"/{self.key}"
-        environ["PATH_INFO"] = environ["PATH_INFO"].removeprefix(f"/{self.key}")
-        return self.app(environ, start_response)
-
-    def _refusal(self, request: Request) -> str | None:
-        # A web site can point its own host name at this machine (DNS rebinding).
-        expected_host = f"{LOOPBACK}:{request.environ['SERVER_PORT']}".removesuffix(":80")
-        if request.headers.get("Host") != expected_host:
-            return f"Refused. This page answers only at {LOOPBACK}."
-        if not secrets.compare_digest(request.path.split("/")[1].encode(), self.key.encode()):
-            return (
-                "Refused. This address lacks the page's key, which is new each time wrf-studies "
-                "starts. Use the tab that it opened, or start it again. Your work is kept."
-            )
-        origin = request.headers.get("Origin", f"http://{expected_host}")
-        sender = request.headers.get("Sec-Fetch-Site", "none")
-        is_same_origin = origin == f"http://{expected_host}" and sender in ("same-origin", "none")
-        if request.method not in ("GET", "HEAD") and not is_same_origin:
-            return "Refused. Another site asked for this change."
-        return None
+def _refuse_strangers() -> Response | None:
+    """Refuse a request for another host name, and a change that another web site asks for."""
+    # A web site can point its own host name at this machine (DNS rebinding).
+    host = f"{LOOPBACK}:{request.environ['SERVER_PORT']}".removesuffix(":80")
+    if request.headers.get("Host") != host:
+        return Response(f"Refused. This page answers only at {LOOPBACK}.", 403)
+    origin = request.headers.get("Origin", f"http://{host}")
+    sender = request.headers.get("Sec-Fetch-Site", "none")
+    is_same_origin = origin == f"http://{host}" and sender in ("same-origin", "none")
+    if request.method not in ("GET", "HEAD") and not is_same_origin:
+        return Response("Refused. Another site asked for this change.", 403)
+    return None
 
 
 def _with_headers(response: Response) -> Response:
@@ -187,8 +184,9 @@ def _import_ahead() -> None:
     gc.freeze()  # or the garbage collector would search those modules in the middle of an answer
 
 
-def _site_from_address(_endpoint: str | None, values: dict[str, Any] | None) -> None:
-    if values and "slug" in values:
+def _site_from_address() -> None:
+    values = request.view_args or {}
+    if "slug" in values:
         field, slug = values.pop("field"), values.pop("slug")
         g.site = find_site(current_app.config["HOME"], field, slug) or abort(404)
 
@@ -208,23 +206,25 @@ def _call_site_view(module: str, function: str, **values: str) -> ResponseReturn
             return getattr(import_module(f"studies.app.{module}"), function)(g.site, **values)
         except RequestEntityTooLarge:
             too_large = f"That file is over the limit of {MAX_BYTES:,} bytes."
-            return show("message", title="That did not work", text=too_large), 413
+            return render_screen("message", title="That did not work", text=too_large), 413
 
 
 def _first_screen() -> ResponseReturnValue:
     """List the sites. A form on this screen adds a site or opens a sample."""
-    home, form, mistake = current_app.config["HOME"], request.form, ""
+    home, form = current_app.config["HOME"], request.form
+    mistake = ""
     if sample := SAMPLES.get(form.get("sample", "")):
         with _REQUEST_LOCK:
             g.site = sample_site(home, sample)
-        return go_to_answer(*next(iter(sample.typed.items())))
+        first_question = next(iter(sample.typed))
+        return redirect_to_answer(first_question, sample.typed[first_question])
     if form.get("field") in FIELDS:
         try:
             g.site = create_site(home, form["field"], form.get("name", ""))
-            return go("sheet")
+            return redirect_to("sheet")
         except InputError as refusal:
             mistake = str(refusal)
-    page = show("sites", sites=sites_in(home), samples=SAMPLES, home=home, mistake=mistake)
+    page = render_screen("sites", sites=sites_in(home), samples=SAMPLES, home=home, mistake=mistake)
     return page, 400 if mistake else 200
 
 
@@ -237,7 +237,7 @@ def _stop() -> ResponseReturnValue:
     # The server stops a second later, so that the browser can still fetch the style sheet.
     threading.Timer(1, current_app.config["STOP"]).start()
     text = "Your work is kept. You can close this tab."
-    return show("message", title="wrf-studies has stopped", text=text, is_last=True)
+    return render_screen("message", title="wrf-studies has stopped", text=text, is_last=True)
 
 
 def _error_screen(error: Exception) -> ResponseReturnValue:
@@ -249,4 +249,4 @@ def _error_screen(error: Exception) -> ResponseReturnValue:
     elif isinstance(error, HTTPException):
         status = error.code or 500
         text = _HTTP_ERRORS.get(status, "The page did not understand that request.")
-    return show("message", title="That did not work", text=text), status
+    return render_screen("message", title="That did not work", text=text), status

@@ -3,20 +3,20 @@
 import io
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from flask import abort, g, request
+from flask import abort, request
 from flask.typing import ResponseReturnValue
 
 from studies.app.open_points import arrange_findings, decisions_from_form
-from studies.app.rendering import TextTable, go, show
+from studies.app.rendering import TextTable, redirect_to, render_screen
 from studies.app.sites import SHEETS, Site, editing
 from studies.app.uploads import joined, keep_upload, tables_in, upload_of
 from studies.app.wording import options_in
 from studies.current import answering, latest_study, options_now
-from studies.findings import Decision, Finding, at_level, texts
+from studies.findings import Decision
 from studies.home.site_file import read_site_file
 from studies.records.columns import holds_numbers, unit_of
 from studies.records.layout import Role
@@ -26,6 +26,7 @@ from studies.records.tidying import with_settled_units
 from studies.records.units import find_unit, units_like
 from studies.runs.plan import gather_records
 from studies.spec.options import Options, options_from, reading_keys
+from studies.spec.provenance import Provenance
 from studies.spec.study import shipped
 from wrf.errors import InputError
 from wrf.tables.table import Table
@@ -60,39 +61,36 @@ class SheetReading:
     worksheets: list[str] = field(default_factory=list)
     worksheet: str = ""
     records: Records | None = None
-    findings: list[Finding] = field(default_factory=list)
+    provenance: Provenance = field(default_factory=Provenance)
     refusal: str = ""
 
 
 def sheet(site: Site) -> ResponseReturnValue:
     """Show how the sheet is read, after making any change that a form asks for."""
-    mistakes, g.is_on_sheet = {}, True
+    mistakes = {}
     if request.method == "POST":
         action = request.form.get("action", "")
         try:
             _change_sheet(site, action)
-            return go("sheet", done=action)
+            return redirect_to("sheet", done=action)
         except InputError as refusal:
             mistakes[action] = str(refusal)
     status = 400 if mistakes else 200
     if not (path := site.sheet):
-        return show("sheet", mistakes=mistakes), status
+        return render_screen("sheet", mistakes=mistakes), status
     reading = _read_sheet(site, path)
     records, table = reading.records, reading.table
     rows = TextTable.as_written(table, range(len(table))) if table else None
     left_out = _left_out(reading)
-    shown_findings = arrange_findings(
-        reading.findings, site, source=records.source if records else ""
-    )
-    joinable = (
-        _joined_to_earlier(site, path) if shown_findings.open_points or reading.refusal else None
-    )
-    page = show(
+    of_this_sheet = replace(reading.provenance, source=records.source if records else "")
+    findings = arrange_findings(reading.provenance.findings, site, of_this_sheet)
+    joinable = _joined_to_earlier(site, path) if findings.open_points or reading.refusal else None
+    page = render_screen(
         "sheet",
-        [left_out, *shown_findings.tables, *([rows] if rows else [])],
+        [left_out, *findings.tables, *([rows] if rows else [])],
         mistakes=mistakes,
         path=path,
-        earlier=[each for each in _all_sheets(site) if each != path],
+        earlier=site.other_sheets,
         may_be_added_to=joinable[0] if joinable else None,
         reading=reading,
         rows=rows,
@@ -103,7 +101,7 @@ def sheet(site: Site) -> ResponseReturnValue:
         main_roles=_main_roles(site, records) if records else {},
         uses=_uses_offered(site),
         has_changed_columns=_has_changed_columns(site),
-        findings=shown_findings,
+        findings=findings,
         replies=site.file.decisions.entries,
     )
     return page, status
@@ -127,16 +125,14 @@ def _change_sheet(site: Site, action: str) -> None:
         chosen_path = Path(form.get("path", ""))
         if upload := upload_of("file"):
             chosen_path = keep_upload(site, SHEETS, *upload)
-        elif chosen_path not in _all_sheets(site):
+        elif chosen_path not in (path, *site.other_sheets):
             raise InputError("Choose a file first.")
         _adopt_sheet(site, chosen_path)
     elif action == "join" and path:
         if not (joinable := _joined_to_earlier(site, path)):
             raise InputError("The sheet has changed meanwhile, so nothing was added.")
-        earlier, joined_workbook = joinable
-        _adopt_sheet(
-            site, keep_upload(site, SHEETS, f"{earlier.stem}.xlsx", io.BytesIO(joined_workbook))
-        )
+        earlier, content = joinable
+        _adopt_sheet(site, keep_upload(site, SHEETS, f"{earlier.stem}.xlsx", io.BytesIO(content)))
     elif action == "worksheet":
         site.set_options({"sheet": form.get("worksheet") or None})
     elif action == "columns" and path:
@@ -144,10 +140,8 @@ def _change_sheet(site: Site, action: str) -> None:
         if reading.table is None:
             raise InputError(reading.refusal)
         uses, units = _changed_in_form("use"), _changed_in_form("unit")
-        if missing_column := min({*uses, *units} - set(reading.table.columns), default=None):
-            raise InputError(
-                f"The sheet has changed meanwhile, and has no column '{missing_column}'."
-            )
+        if missing := sorted({*uses, *units} - set(reading.table.columns)):
+            raise InputError(f"The sheet has changed meanwhile, and has no column '{missing[0]}'.")
         _change_uses(site, reading, uses)
         _change_units(site, units)
     elif action == "reset":
@@ -163,27 +157,20 @@ def _change_sheet(site: Site, action: str) -> None:
 def _read_sheet(site: Site, path: Path) -> SheetReading:
     """Read the sheet just as the site's questions read it."""
     reading, tables = SheetReading(), {}
+    study, site_file = site.study, site.file
     try:
         tables = tables_in(path)
-        site_file = site.file
-        options = options_now(
-            site.study, latest_study(site.study, site.home, site_file), site_file, path
-        )
-        reading.records = gather_records(site.study, options)
-        reading.findings = answering(site.study, site.home, None).provenance.findings
+        options = options_now(study, latest_study(study, site.home, site_file), site_file, path)
+        reading.records = gather_records(study, options)
+        reading.provenance = answering(study, site.home).provenance
     except InputError as refusal:
         reading.refusal = str(refusal)
-    source = reading.records.source if reading.records else None
-    worksheets_read = [name for name, table in tables.items() if table.name == source]
-    worksheets_in_site_file = [name for name in tables if name == site.file.options.get("sheet")]
     # Show the worksheet that was read, or else the one in site.toml, or else the longest.
-    if (
-        candidates := worksheets_read
-        or worksheets_in_site_file
-        or sorted(tables, key=lambda name: -len(tables[name]))
-    ):
-        reading.table, reading.worksheets = tables[candidates[0]], list(tables)
-        reading.worksheet = candidates[0] if worksheets_read or worksheets_in_site_file else ""
+    source = reading.records.source if reading.records else None
+    chosen = [name for name, table in tables.items() if table.name == source]
+    chosen += [name for name in tables if name == site_file.options.get("sheet")]
+    reading.worksheets, reading.worksheet = list(tables), next(iter(chosen), "")
+    reading.table = tables[chosen[0]] if chosen else max(tables.values(), key=len, default=None)
     return reading
 
 
@@ -191,8 +178,8 @@ def _adopt_sheet(site: Site, path: Path) -> None:
     """Make a sheet the site's records. The user's decisions and column roles carry over."""
     tables = tables_in(path)
     if site.sheet and site.sheet != path:
-        earlier = map(site.relative, dict.fromkeys([site.sheet, *_earlier_sheets(site)]))
-        site.remember("sheets", {"earlier": list(earlier)})
+        earlier = [site.relative(each) for each in (site.sheet, *site.other_sheets)]
+        site.remember(SHEETS, {"earlier": earlier})
     options: dict[str, Any] = {"data": site.relative(path)}
     if site.file.options.get("sheet") not in tables:
         options["sheet"] = None
@@ -213,20 +200,9 @@ def _can_read(study: str, path: Path) -> bool:
     return False
 
 
-def _earlier_sheets(site: Site) -> list[Path]:
-    """The sheets that the page has replaced as the site's records, the latest first."""
-    earlier = (site.folder / each for each in site.recall("sheets").get("earlier", ()))
-    return list(filter(Path.is_file, earlier))
-
-
-def _all_sheets(site: Site) -> list[Path]:
-    """Every sheet that the site has had as its records."""
-    return list(dict.fromkeys([*site.uploaded(SHEETS), *site.sheets_run, *_earlier_sheets(site)]))
-
-
 def _joined_to_earlier(site: Site, path: Path) -> tuple[Path, bytes] | None:
     """The previous sheet and a workbook of both, if the sheet at `path` has only new rows."""
-    for earlier in _earlier_sheets(site)[:1]:
+    for earlier in site.other_sheets[:1]:
         with suppress(InputError):
             if joined_workbook := joined(site, earlier, path):
                 return earlier, joined_workbook
@@ -236,11 +212,11 @@ def _joined_to_earlier(site: Site, path: Path) -> tuple[Path, bytes] | None:
 def _roles(site: Site) -> dict[str, Role]:
     """The roles that a column can be given, by their keys in site.toml."""
     layout = site.study.layout
-    roles = {
-        role.option.removeprefix("--"): role
-        for role in (layout.target, *layout.roles, layout.group)
-    }
-    return roles | ({AIRBLAST: shipped(AIRBLAST).layout.target} if site.study.name == "ppv" else {})
+    all_roles = (layout.target, *layout.roles, layout.group)
+    roles = {role.option.removeprefix("--"): role for role in all_roles}
+    if site.study.name == "ppv":
+        roles[AIRBLAST] = shipped(AIRBLAST).layout.target
+    return roles
 
 
 def _main_roles(site: Site, records: Records) -> dict[str, str]:
@@ -248,12 +224,12 @@ def _main_roles(site: Site, records: Records) -> dict[str, str]:
     schema, layout = records.schema, site.study.layout
     columns = {layout.target: schema.target}
     columns |= {role: schema.roles.get(role.name, "") for role in layout.roles if not role.partner}
-    return {
-        role.label.capitalize(): schema.label(name)
-        + ("" if role.text or name in schema.units else ", with no unit")
-        for role, name in columns.items()
-        if name
-    }
+    descriptions = {}
+    for role, name in columns.items():
+        if name:
+            remark = "" if role.text or name in schema.units else ", with no unit"
+            descriptions[role.label.capitalize()] = schema.label(name) + remark
+    return descriptions
 
 
 def _uses_offered(site: Site) -> dict[str, str]:
@@ -265,17 +241,12 @@ def _uses_offered(site: Site) -> dict[str, str]:
 def _column_uses(site: Site, reading: SheetReading) -> list[ColumnUse]:
     if reading.table is None:
         return []
-    table_as_written, records, roles = reading.table, reading.records, _roles(site)
-    table_with_units = table_as_written
+    table, records, roles = reading.table, reading.records, _roles(site)
     with suppress(InputError):  # `reading.refusal` already has this error
-        table_with_units = with_settled_units(table_as_written, site.file.decisions)
-    uses = (
-        _uses_in_records(site, records) if records else _uses_in_site_file(site, table_with_units)
-    )
+        table = with_settled_units(table, site.file.decisions)
+    uses = _uses_in_records(site, records) if records else _uses_in_site_file(site, table)
     column_uses = []
-    for heading, column in zip(
-        table_as_written.columns, table_with_units.columns.values(), strict=True
-    ):
+    for heading, column in zip(reading.table.columns, table.columns.values(), strict=True):
         use, unit = uses.get(column.name, ""), unit_of(column) or ""
         unused_reason = records.unused.get(column.name, "") if records and use == NO_INPUT else ""
         units = list(roles[use].units) if use in roles else units_like(unit or None)
@@ -323,48 +294,36 @@ def _change_uses(site: Site, reading: SheetReading, uses: Mapping[str, str]) -> 
     """
     columns = {each.heading: each for each in _column_uses(site, reading)}
     uses_in_file = _uses_in_site_file(site, reading.table) if reading.table else {}
-    new_roles = [use for use in uses.values() if use not in (INPUT, NO_INPUT, "")]
-    use_labels, roles = _uses_offered(site), _roles(site)
-    if invalid_roles := [
-        use for use in new_roles if new_roles.count(use) > 1 or use not in use_labels
-    ]:
-        raise InputError(
-            f"Only one column can be the {use_labels.get(invalid_roles[0], 'same').lower()}."
-        )
+    roles = _roles(site)
+    new_roles = [use for use in uses.values() if use in roles]
     for heading, use in uses.items():
+        if new_roles.count(use) > 1:
+            raise InputError(f"Only one column can be the {roles[use].label}.")
+        # A role that was found from a heading, and goes to no other column, would be found again.
         old_use = columns[heading].use
-        if (
-            old_use not in roles
-            or use in new_roles
-            or old_use in (*new_roles, *uses_in_file.values())
-        ):
-            continue
-        # The reader would find this role from the heading again, so the change would do nothing.
-        if use == INPUT or roles[old_use].required or old_use == "group":
-            raise InputError(
-                f"'{heading}' stays the {roles[old_use].label} until another column is given "
-                "that role."
-            )
+        is_found_again = old_use in roles and old_use not in (*new_roles, *uses_in_file.values())
+        if is_found_again and use not in roles:
+            label = roles[old_use].label
+            if use == INPUT or roles[old_use].required or old_use == "group":
+                until = "until another column is given that role"
+                raise InputError(f"'{heading}' stays the {label} {until}.")
 
-    warnings = texts(at_level(reading.findings, "open", "caution"))
-    guessed_roles = {option for text in warnings for option in options_in(text)} & use_labels.keys()
-    options: dict[str, Any] = {
-        key: None for name, key in uses_in_file.items() if name in {"", *uses}
-    }
+    options: dict[str, Any] = {}
+    for heading, role in uses_in_file.items():
+        if heading in uses or not heading:
+            options[role] = None
+    options_in_warnings = options_in(" ".join(reading.provenance.warnings))
     for heading, column in columns.items():
-        if column.use in guessed_roles and heading not in uses:
+        if heading not in uses and column.use in roles and column.use in options_in_warnings:
             options[column.use] = heading
-    options |= {use: heading for heading, use in uses.items() if use in new_roles}
+    options |= {use: heading for heading, use in uses.items() if use in roles}
 
-    added_inputs = [columns[heading].name for heading, use in uses.items() if use == INPUT]
-    dropped_inputs = [
-        columns[h].name for h, use in uses.items() if use in (NO_INPUT, "target", AIRBLAST)
-    ]
-    inputs = reading.records.schema.inputs if reading.records else []
-    if inputs and (added_inputs or NO_INPUT in uses.values() or "inputs" in site.file.options):
-        options["inputs"] = [
-            name for name in dict.fromkeys(inputs + added_inputs) if name not in dropped_inputs
-        ]
+    changed = {columns[heading].name: use for heading, use in uses.items()}
+    if reading.records and ("inputs" in site.file.options or {INPUT, NO_INPUT} & {*uses.values()}):
+        added = [name for name, use in changed.items() if use == INPUT]
+        dropped = [name for name, use in changed.items() if use in (NO_INPUT, "target", AIRBLAST)]
+        inputs = dict.fromkeys(reading.records.schema.inputs + added)
+        options["inputs"] = [name for name in inputs if name not in dropped]
     # Vibration and airblast each have their own target, and share the other roles.
     if airblast := options.pop(AIRBLAST, None):
         site.set_options({"target": airblast}, AIRBLAST)
@@ -395,10 +354,8 @@ def _reset_columns(site: Site) -> None:
 
 def _has_changed_columns(site: Site) -> bool:
     keys = set(reading_keys(site.study.layout)) - {"sheet"}
-    file = site.file
-    return bool(
-        keys & file.options.keys() or file.has_own(AIRBLAST, "target") or _unit_decisions(site)
-    )
+    has_roles = keys & site.file.options.keys() or site.file.has_own(AIRBLAST, "target")
+    return bool(has_roles or _unit_decisions(site))
 
 
 def _unit_decisions(site: Site, heading: str | None = None) -> list[Decision]:

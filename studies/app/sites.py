@@ -48,7 +48,7 @@ _START_FOLDER_SLUG = "~"
 """The name in a URL of the folder that the page was started in."""
 
 _LONGEST_NAME = 60
-_RESERVED_NAMES = r"con|prn|aux|nul|(com|lpt)\d|mlruns|wrf-runs"
+_RESERVED_NAMES = r"con|prn|aux|nul|(com|lpt)\d|mlruns|wrf-runs|site(?=\.toml)|mlflow(?=\.db)"
 """A pattern for the names that Windows or a home uses for something else."""
 
 
@@ -68,7 +68,7 @@ class Site:
     @cached_property
     def studies(self) -> set[str]:
         """The names of the studies that were run here, or that have a table in site.toml."""
-        names = {each.kind for each in self.home.survey()[0]}
+        names = {each.kind for each in self.home.survey().studies}
         with suppress(InputError):  # the site's screens report an unreadable site.toml
             _, tables = parse_site_file(self.home)
             names.update(tables)
@@ -77,13 +77,12 @@ class Site:
     @cached_property
     def study(self) -> Study:
         """The study that answers this site's questions."""
-        first, *others = FIELDS[self.field]
-        for name in others if first not in self.studies else ():
+        if self.field == "blasting" and "ppv" not in self.studies:
             with suppress(InputError):
-                has_own_sheet = read_site_file(self.home, name).has_own(name, "data")
-                if has_own_sheet or self.home.finished(name):
-                    return shipped(name)
-        return shipped(first)
+                has_own_sheet = read_site_file(self.home, "airblast").has_own("airblast", "data")
+                if has_own_sheet or self.home.finished("airblast"):
+                    return shipped("airblast")
+        return shipped(FIELDS[self.field][0])
 
     @property
     def file(self) -> SiteFile:
@@ -107,9 +106,16 @@ class Site:
         return [path for file in files if file and (path := file.find(self.folder))]
 
     @property
+    def other_sheets(self) -> list[Path]:
+        """The sheets that were the site's records before, the one that was last replaced first."""
+        replaced = [self.folder / each for each in self.recall(SHEETS).get("earlier", ())]
+        paths = dict.fromkeys([*replaced, *self.uploaded(SHEETS), *self.sheets_run])
+        in_use = self.sheet
+        return [path for path in paths if path.is_file() and path != in_use]
+
+    @property
     def receptors(self) -> Path | None:
-        options = self.file.options
-        return Path(str(options["receptors"])) if "receptors" in options else None
+        return self.file.options.get("receptors")
 
     @property
     def receptors_folder(self) -> Path:
@@ -124,8 +130,9 @@ class Site:
 
     def uploaded(self, folder: str) -> list[Path]:
         """The files in one of the site's folders, the newest first."""
-        files = (e for e in (self.folder / folder).glob("*") if e.suffix.lower() in SUFFIXES)
-        return sorted(filter(Path.is_file, files), key=lambda each: -each.stat().st_mtime)
+        files = filter(Path.is_file, (self.folder / folder).glob("*"))
+        tables = [path for path in files if path.suffix.lower() in SUFFIXES]
+        return sorted(tables, key=lambda path: path.stat().st_mtime, reverse=True)
 
     def relative(self, path: Path) -> str:
         """A path as it is written in site.toml, so that the site's folder can be moved."""
@@ -134,26 +141,27 @@ class Site:
 
     def set_options(self, options: dict[str, Any], study: str | None = None) -> None:
         """Write options for one `study`, or else for the whole field. None removes an option."""
-        site_study, other_field_studies = self.study.name, self.studies - set(FIELDS[self.field])
+        own_study = self.study.name
+        # If another field's studies share the folder, the top level would apply to them too.
+        is_shared = bool(self.studies - set(FIELDS[self.field]))
         with editing(self.home) as edit:
             for key, value in options.items():
-                # The top level would also apply to another field's studies in the same folder.
-                table = site_study if other_field_studies or edit.has(key, site_study) else None
+                table = own_study if is_shared or edit.has(key, own_study) else None
                 edit.set(key, value, study or table)
 
-    def note_file(self, name: str) -> Path:
+    def state_file(self, name: str) -> Path:
         """The path of a file in which the page keeps its own state for this site."""
         return files_folder(self.folder) / "page" / f"{self.field}-{name}"
 
     def recall(self, name: str) -> dict[str, Any]:
         """The values that `remember` last stored under this name; empty if there are none."""
         with suppress(OSError, ValueError):
-            return json.loads(self.note_file(f"{name}.json").read_text())
+            return json.loads(self.state_file(f"{name}.json").read_text())
         return {}
 
     def remember(self, name: str, values: dict[str, Any]) -> None:
         """Store values between requests, such as what was last typed in a form."""
-        path = self.note_file(f"{name}.json")
+        path = self.state_file(f"{name}.json")
         with suppress(OSError):  # a home that is read-only still answers
             path.parent.mkdir(parents=True, exist_ok=True)
             replace_whole(path, lambda draft: draft.write_text(json.dumps(values)))
@@ -176,9 +184,7 @@ def _folders(home: Path) -> dict[str, Path]:
 
 
 def _sites_of(slug: str, folder: Path) -> list[Site]:
-    """A site for each field that the folder has studies of. If it has a site.toml but no known
-    study, there is a site for every field.
-    """
+    """A site for each field that the folder has studies of; with only a site.toml, for both."""
     with suppress(OSError):  # a folder that may not be read
         candidates = [Site(field, slug, folder) for field in FIELDS]
         with_studies = [each for each in candidates if each.studies & set(FIELDS[each.field])]
@@ -210,9 +216,7 @@ def safe_name(name: str) -> str:
     """
     cleaned = re.sub(r"[^\w .,()&+'-]", "-", unicodedata.normalize("NFC", name))
     cleaned = cleaned[:_LONGEST_NAME].strip(" .-")
-    return re.sub(
-        rf"(?i)^({_RESERVED_NAMES}|site(?=\.toml)|mlflow(?=\.db))(?=\.|$)", r"\1-", cleaned
-    )
+    return re.sub(rf"(?i)^({_RESERVED_NAMES})(?=\.|$)", r"\1-", cleaned)
 
 
 @dataclass(frozen=True)
@@ -308,11 +312,12 @@ class Edit:
         """
         alternatives = {folded(each.means) for each in ways}
         groups = {folded(name) for each in ways for name in each.covers}
-        entries = tuple(e for array in self._settled_arrays(study) for e in _decisions(array))
-        for earlier in Decisions(entries).on(reply.topic, reply.subject):
-            covered = set(map(folded, earlier.covers))
+        saved = [each for array in self._settled_arrays(study) for each in _decisions(array)]
+        for earlier in Decisions(tuple(saved)).on(reply.topic, reply.subject):
+            covered = set(map(folded, earlier.covers))  # if empty, it applies to every group
             if folded(earlier.means) == folded(reply.means):
-                if groups <= covered if reply.covers else not covered:
+                includes_reply = groups <= covered if reply.covers else not covered
+                if includes_reply:
                     return
             elif folded(earlier.means) in alternatives and (groups & covered or not covered):
                 raise InputError(

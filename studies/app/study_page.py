@@ -8,9 +8,9 @@ from flask import current_app, g, request
 from flask.typing import ResponseReturnValue
 
 from studies.app.forms import Field, labels_of, typed_in
-from studies.app.question_page import QuestionForm
-from studies.app.questions import Output, Question
-from studies.app.rendering import TextTable, download, go, show
+from studies.app.question_page import send_output
+from studies.app.questions import Output
+from studies.app.rendering import TextTable, download, redirect_to, render_screen
 from studies.app.sites import Site
 from studies.cli.run_output import models_table
 from studies.current import answering
@@ -20,39 +20,36 @@ from studies.report.wording import in_few_words
 from studies.spec.options import Options
 from wrf.errors import InputError
 
-_REPORT_QUESTION = Question("Report", "", "", "report", lambda context: [], {})
 # In the sentences of a run's summary, these words are followed by a model's short name.
 _MODEL_IN_A_SENTENCE = re.compile(r"\b(answers is|that of|But|so) (\w+)")
 
 
 def study(site: Site) -> ResponseReturnValue:
     """Show the last run, after starting or stopping one if the form asks."""
-    programs, mistakes = current_app.config["PROGRAMS"], {}
+    programs = current_app.config["PROGRAMS"]
     default_trials = site.file.options.get("trials", Options.trials)
     hint = f"How many settings of the forest to try. By default, {default_trials}."
     field = Field("trials", "Trials", hint, "number")
-    g.labels, typed = labels_of([field]), typed_in([field], request.form)
+    g.labels = labels_of([field])
+    typed, mistakes = typed_in([field], request.form), {}
     if request.form.get("action") == "stop":
         programs.stop_run(site)
-        return go("study")
+        return redirect_to("study")
     if request.method == "POST" and site.sheet:
         try:
-            trials = typed.get("trials", "").strip()
+            trials = typed.get("trials", "")
             if trials and not trials.isdecimal():
                 raise InputError(f"'{trials}' is not a whole number.")
             Options(trials=int(trials or Options.trials))  # refuses a number that is out of range
             programs.start_run(site, trials)
-            return go("study")
+            return redirect_to("study")
         except InputError as refusal:
             mistakes[field.name] = str(refusal)
     progress = programs.progress(site)
     last_study = next(iter(site.home.current(site.study.name)), None)
-    models = (
-        _models_table(site, last_study.result)
-        if last_study and last_study.result.get("models")
-        else None
-    )
-    return show(
+    result = last_study.result if last_study else {}
+    models = _models_table(site, result) if result.get("models") else None
+    return render_screen(
         "study",
         [models] if models else [],
         field=field,
@@ -63,7 +60,7 @@ def study(site: Site) -> ResponseReturnValue:
         last_study=last_study,
         is_outdated=last_study and _is_outdated(site),
         models=models,
-        summary=_summary(site, last_study.result) if last_study else [],
+        summary=_summary(site, result),
     )
 
 
@@ -93,7 +90,7 @@ def _summary(site: Site, result: dict[str, Any]) -> list[str]:
 def _is_outdated(site: Site) -> bool:
     """Whether the last run no longer answers: it needs a refit, or a question is refused."""
     with suppress(InputError):
-        current = answering(site.study, site.home, None)
+        current = answering(site.study, site.home)
         return bool(current.refit or at_level(current.provenance.findings, "open"))
     return True
 
@@ -101,12 +98,11 @@ def _is_outdated(site: Site) -> bool:
 def report(site: Site) -> ResponseReturnValue:
     """The report of the last run or, with `current` in the address, of the sheet as it is now."""
     if "current" in request.args:
-        return QuestionForm(site, _REPORT_QUESTION).download(
-            Output("Report", "output", ".html"), {}
-        )
-    finished = answering(site.study, site.home, None, refits=False).finished
+        arguments = ["report", f"--home={site.folder}"]
+        return send_output(site.study, arguments, Output("Report", "output", ".html"))
+    finished = answering(site.study, site.home, refits=False).finished
     content = (site.home.folder_of(finished.name) / REPORT).read_bytes()
-    return download(content, "Report", ".html", to_save="save" in request.args)
+    return download(content, "Report", ".html")
 
 
 def mlflow(site: Site) -> ResponseReturnValue:
@@ -114,11 +110,11 @@ def mlflow(site: Site) -> ResponseReturnValue:
     programs = current_app.config["PROGRAMS"]
     if request.method == "POST":
         programs.start_mlflow(site)
-        return go("mlflow")
+        return redirect_to("mlflow")
     if not programs.has_mlflow(site):
         raise InputError("MLflow is not running. Open it from the Study page, after a run.")
     link = programs.mlflow_link(site)
     text = "This takes some seconds. It will open in this tab."
-    page = show("message", title="Starting MLflow", text=text)
+    page = render_screen("message", title="Starting MLflow", text=text)
     page.headers["Refresh"] = f"0; url={link}" if link else "1"
     return page

@@ -40,10 +40,8 @@ def keep_upload(
     """
     uploaded_name, destination = PureWindowsPath(name), site.folder / folder
     if (suffix := uploaded_name.suffix.lower()) not in SUFFIXES:
-        raise InputError(
-            f"'{uploaded_name.name}' is not a workbook or a CSV file. "
-            "Save it as .xlsx or .csv first."
-        )
+        remedy = "Save it as .xlsx or .csv first."
+        raise InputError(f"'{uploaded_name.name}' is not a workbook or a CSV file. {remedy}")
     if not destination.resolve().is_relative_to(site.folder.resolve()):
         raise InputError(f"The folder '{folder}' leads out of the site's, so nothing is put in it.")
     stem = safe_name(uploaded_name.stem) or "sheet"
@@ -67,15 +65,14 @@ def keep_upload(
 def tables_in(path: Path) -> dict[str, Table]:
     """Each worksheet that holds a table, by its name. A text file has one, under the name ""."""
     grids, refusals = read_grids(path, None)
-    tables: dict[str, Table] = {}
-    errors: list[InputError] = [*refusals]
+    tables, messages = {}, list(map(str, refusals))
     for grid in grids:
         try:
             tables[grid.sheet or ""] = table_of(grid)
         except InputError as error:
-            errors.append(error)
+            messages.append(str(error))
     if not tables:
-        raise InputError(" ".join(map(str, errors[:1])) or f"{path.name} has no visible sheet.")
+        raise InputError(messages[0] if messages else f"{path.name} has no visible sheet.")
     return tables
 
 
@@ -91,19 +88,18 @@ def joined(site: Site, earlier: Path, later: Path) -> bytes | None:
         return None
     if any(column.ambiguity for table in tables for column in table.columns.values()):
         return None
-    headings_and_rows = [
-        as_plain_rows(with_settled_units(each, site.file.decisions)) for each in tables
-    ]
-    fewer_headings, headings = sorted((each for each, _ in headings_and_rows), key=len)
-    old_rows, new_rows = (
-        [
-            tuple(dict(zip(table_headings, row, strict=True)).get(name, "") for name in headings)
-            for row in rows
-        ]
-        for table_headings, rows in headings_and_rows
-    )
-    is_addition = set(fewer_headings) <= set(headings) and not set(old_rows) & set(new_rows)
+    tables = [with_settled_units(each, site.file.decisions) for each in tables]
+    fewer_headings, headings = sorted((as_plain_rows(each)[0] for each in tables), key=len)
+    old_rows, new_rows = (_rows_under(headings, each) for each in tables)
+    is_addition = set(fewer_headings) <= set(headings) and set(old_rows).isdisjoint(new_rows)
     return workbook(headings, old_rows + new_rows, titles=tables[0].titles) if is_addition else None
+
+
+def _rows_under(headings: list[str], table: Table) -> list[tuple[str, ...]]:
+    """The table's rows with their cells in the order of `headings`, and "" for a missing column."""
+    own_headings, rows = as_plain_rows(table)
+    cells_by_heading = (dict(zip(own_headings, row, strict=True)) for row in rows)
+    return [tuple(cells.get(heading, "") for heading in headings) for cells in cells_by_heading]
 
 
 def as_plain_rows(table: Table) -> tuple[list[str], list[list[str]]]:

@@ -10,6 +10,7 @@ from studies.app.sites import SAMPLES as SAMPLE_SITES
 from studies.app.wording import in_page_words
 
 AT = {"easting": "451000", "northing": "5620000"}
+LIMIT = {"limit": "50"}
 NEED = {"strength": "800", "age": "28"}
 
 
@@ -114,6 +115,7 @@ def test_a_schedule_comes_from_an_uploaded_list_and_is_saved_for_excel(lab):
         ("mix", {"strength": "800", "age.2": "7"}, "Requirement", "Fill in “Age (days)” too"),
         ("mix", NEED | {"strength": "1.2"}, "Requirement", "1.2"),
         ("mix", NEED | {"cost": "cheap"}, "Price of binder", "cheap"),
+        ("mix", NEED | {"cost": "-5"}, "Price of binder", "above zero"),
         ("mix", NEED | {"safety-factor": "0.5"}, "Safety factor", "0.5"),
         ("day", {"strength": "600", "set:Binder (%)": "5"}, "Solids (%)", "Say which mix"),
         ("next", NEED | {"count": "2.5"}, "Number of mixes", "2.5"),
@@ -205,6 +207,13 @@ def test_a_caution_that_can_be_settled_takes_a_reply(visitor):
     page = visitor.upload(sheet)
     assert "say so in a reply." in page.text and not TO_TYPE.search(page.text)
     assert "say so in a reply." not in visitor.reply(page, 0).text
+
+
+def test_a_caution_on_the_records_shows_their_rows_and_not_those_of_the_file_checked(visitor):
+    visitor.add("blasting", "Pit")
+    visitor.upload((SLIPS / "site" / "last_eight_in_lb.csv").read_text())
+    page = visitor.ask("check", {"new-data": (io.BytesIO(season(40).encode()), "May.csv"), **LIMIT})
+    assert "From log.csv, lines" in page.text and "From May.csv, lines" not in page.text
 
 
 def test_a_check_shows_a_doubt_beside_the_rows_of_the_file_that_was_checked(pit):
