@@ -10,7 +10,7 @@ import numpy as np
 from studies.blasting.fitted import FittedSite
 from studies.current import Current, fitted_beside, up_to_date
 from studies.findings import Finding, at_level, caution
-from studies.home.folder import Finished, Home
+from studies.home.folder import RECORDS, Finished, Home
 from studies.home.site_file import read_site_file
 from studies.records.columns import read_heading
 from studies.spec.study import Study, shipped
@@ -27,8 +27,9 @@ def companion_option(home: str | None, is_airblast: bool, key: str) -> Any:
     """An option that site.toml gives under the companion's heading, such as [airblast]; or None."""
     if home is None:
         return None
-    site_file = read_site_file(Home(home), companion_name(is_airblast))
-    return site_file.options[key] if site_file.has_own(companion_name(is_airblast), key) else None
+    name = companion_name(is_airblast)
+    site_file = read_site_file(Home(home), name)
+    return site_file.options[key] if site_file.has_own(name, key) else None
 
 
 def unapplied_limit_findings(fitted: FittedSite) -> list[Finding]:
@@ -85,7 +86,7 @@ def _study_of_same_shots(fitted: FittedSite, home: Home, study: Study) -> Finish
     """
     fitted_shots = _shot_counts(fitted)
     for finished in home.current(study.name):
-        if finished.format > 1 and (fitted.provenance.simulated or not finished.simulated):
+        if RECORDS in finished.digests and (fitted.provenance.simulated or not finished.simulated):
             run_shots = _shot_counts(load_model(home.model_of(finished)))
             common_count = (fitted_shots & run_shots).total()
             if 2 * common_count > min(fitted_shots.total(), run_shots.total()):
@@ -97,6 +98,5 @@ def _shot_counts(fitted: FittedSite) -> Counter[tuple[float, ...]]:
     """Counts each (log distance, log charge), in metric units and rounded to hide conversions."""
     scale = fitted.scale
     to_metric = np.log([scale.metres_per_distance, scale.kilograms_per_charge])
-    return Counter(
-        map(tuple, (scale.shots(fitted.inputs_in_firing_order) + to_metric).round(2).tolist())
-    )
+    shots = scale.shots(fitted.inputs_in_firing_order) + to_metric
+    return Counter(map(tuple, shots.round(2).tolist()))

@@ -25,6 +25,7 @@ from studies.records.records import Records, Schema
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 from wrf.typing import Bools, Floats
+from wrf.uncertainty.conformal import check_confidence
 
 Settings = Mapping[str, float | str] | None
 """Values of other inputs: the location, coordinates, the kind of blast, or its whole design."""
@@ -41,13 +42,12 @@ class FittedSite:
 
     scale: LogScale
     model: SiteModel | Bounded
-    """A new site, and a study of format 1, have only a bound."""
+    """A bound stands in for the site model if no records were kept, as at a new site."""
     line: QuotedLine
     """The quoted 95% line. An answer explains its bound as this line times some factors."""
     site: Site | None
     provenance: Provenance
     records: Records | None = None
-    """A study of format 1 did not keep its records."""
     others: tuple[SiteModel, ...] = ()
     """Further models, such as the one that follows time. They can only raise the bound."""
 
@@ -105,11 +105,27 @@ class FittedSite:
             raise InputError("This needs a site's records. Without any, ask for a charge.")
         return self.site
 
+    @property
+    def highest_confidence(self) -> float:
+        """The highest confidence that the records, or a new site's prior, can support."""
+        return self.site.highest_confidence if self.site else policy.highest_confidence(blasts=0)
+
+    def require_bound(self, confidence: float) -> None:
+        """Refuse if the records cannot support a bound at this confidence."""
+        check_confidence(confidence)
+        if confidence > self.highest_confidence + 1e-12:
+            blasts = self.site.laws.blasts if self.site else 0
+            rounded_down = np.floor(self.highest_confidence * 1e4 + 1e-6) / 1e4
+            raise InputError(
+                f"{blasts} blasts are too few for a confidence of {confidence:g}. They support at "
+                f"most {rounded_down:g}."
+            )
+
     def require_charges(self, confidence: float) -> None:
         """Refuse if the records cannot support a charge at this confidence."""
-        site_findings.require_bound(self.site, confidence)
-        if self.site:
-            site_findings.require_charge_law(self.site)
+        self.require_bound(confidence)
+        if self.site and self.site.contradiction:
+            raise InputError(site_findings.NO_CHARGE.format(self.site.contradiction))
 
     def read_amount(self, amount: Amount, column: str) -> float:
         """An amount in the unit of a column. At a new site, the amount must state its unit."""
@@ -130,9 +146,8 @@ class FittedSite:
         shot_columns = [self.scale.distance, self.scale.charge]
         rows = as_inputs(X, self.schema, shot_columns)
         if (is_invalid := (rows[shot_columns] <= 0).any(axis=1)).any():
-            raise InputError(
-                f"Row {is_invalid.argmax() + 1}: distance and charge must be above zero."
-            )
+            number = is_invalid.argmax() + 1
+            raise InputError(f"Row {number}: distance and charge must be above zero.")
         if location := self.scale.location:
             rows[location] = with_settled_names(rows[location], self.locations, self.decisions)
         return rows

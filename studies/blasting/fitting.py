@@ -26,7 +26,7 @@ from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.censoring import INVERSE_GOLDEN_RATIO, tobit_imputed
 from wrf.uncertainty.outliers import Gap, far_below
 
-# The replies that the user may give in site.toml, about a column and about a change.
+# What the user may say in site.toml, about a column and about a change.
 IS_KIND_COLUMN = "kind of blast"
 _IS_NOT_KIND_COLUMN = "no kind of blast"
 _LASTING = "lasting"
@@ -116,12 +116,10 @@ def order_ignored(records: Records) -> Records:
     """
     distances, charges = LogScale(records.schema).shots(records.X).round(9).T
     row_hashes = pd.util.hash_pandas_object(records.X, index=False).to_numpy()
-    records = records.take(
-        np.lexsort([row_hashes, records.censoring, records.y, distances, charges])
-    )
-    blasts = np.unique(
-        pd.factorize(records.groups)[0] * INVERSE_GOLDEN_RATIO % 1, return_inverse=True
-    )[1]
+    by_value = np.lexsort([row_hashes, records.censoring, records.y, distances, charges])
+    records = records.take(by_value)
+    shuffling_keys = pd.factorize(records.groups)[0] * INVERSE_GOLDEN_RATIO % 1
+    blasts = np.unique(shuffling_keys, return_inverse=True)[1]
     records = replace(records, groups=blasts).take(np.argsort(blasts, kind="stable"))
     return replace(records, order=np.arange(len(records)), timing="none")
 
@@ -164,9 +162,8 @@ def _declared_changes(records: Records) -> tuple[Floats, list[Finding]]:
 
 def _rows_before(records: Records, blast_or_day: str) -> Bools | None:
     """The rows before a blast or a day, or None if the sheet cannot place it in time."""
-    is_that_blast = np.array(
-        [folded(str(name)) == folded(blast_or_day) for name in records.group_names]
-    )
+    names = np.array([folded(str(name)) for name in records.group_names])
+    is_that_blast = names == folded(blast_or_day)
     if is_that_blast.any() and records.timing != "none":
         return records.times < records.times[is_that_blast].min()
     day = pd.to_datetime(blast_or_day, format="%Y-%m-%d", errors="coerce")
@@ -179,32 +176,24 @@ def _rows_before(records: Records, blast_or_day: str) -> Bools | None:
 def _scale_with_kinds(records: Records, prior: Prior) -> LogScale:
     """The records' scale, with the columns that give the kind of blast."""
     scale = LogScale(records.schema)
-    confirmed_columns, kinds_by_candidate = [], {}
+    confirmed, kinds_by_candidate = [], {}
     for name, cells in with_blank_kind(records.X[scale.design]).items():
         if cells.nunique() < 2:
             continue
-        user_reply = kind_ambiguity(name).meaning(records.decisions)
-        is_kind = (
-            user_reply == IS_KIND_COLUMN
-            if user_reply
-            else read_heading(name).rank(KIND_OF_BLAST) is not None
-        )
+        meaning = kind_ambiguity(name).meaning(records.decisions)
+        is_headed_as_kind = read_heading(name).rank(KIND_OF_BLAST) is not None
+        is_kind = meaning == IS_KIND_COLUMN if meaning else is_headed_as_kind
         if is_kind and cells.nunique() <= _MAX_KINDS:
-            confirmed_columns.append(name)
-        elif not user_reply and _may_be_kinds(records, name, cells):
+            confirmed.append(name)
+        elif not meaning and _may_be_kinds(records, name, cells):
             kinds_by_candidate[name] = pd.factorize(cells.groupby(records.times).first())[0]
     if not kinds_by_candidate:
-        return replace(scale, kinds=tuple(confirmed_columns))
-    regression = _BlastRegression.fit(records, prior, _strata(records, confirmed_columns))
-    p_values = {name: regression.p_value(kinds) for name, kinds in kinds_by_candidate.items()}
-    significant_columns = [name for name in p_values if p_values[name] < policy.KIND_P_VALUE]
-    columns_left = max(_MAX_KIND_COLUMNS - len(confirmed_columns), 0)
-    unconfirmed_columns = tuple(
-        sorted(significant_columns, key=p_values.__getitem__)[:columns_left]
-    )
-    return replace(
-        scale, kinds=(*confirmed_columns, *unconfirmed_columns), unconfirmed=unconfirmed_columns
-    )
+        return replace(scale, kinds=tuple(confirmed))
+    regression = _BlastRegression.fit(records, prior, _strata(records, confirmed))
+    p_values = pd.Series({n: regression.p_value(kinds) for n, kinds in kinds_by_candidate.items()})
+    room = max(_MAX_KIND_COLUMNS - len(confirmed), 0)
+    unconfirmed = tuple(p_values[p_values < policy.KIND_P_VALUE].nsmallest(room).index)
+    return replace(scale, kinds=(*confirmed, *unconfirmed), unconfirmed=unconfirmed)
 
 
 def _may_be_kinds(records: Records, name: str, cells: pd.Series) -> bool:
@@ -377,9 +366,8 @@ class _BlastRegression:
         scale, blast_sd = LogScale(records.schema), prior.scatter * _BETWEEN_BLAST_SD_RATIO
         scaled_distances = scale.shots(records.X) @ [1, -prior.scaling]
         levels = tobit_imputed(scaled_distances[:, None], scale.level(records.y), records.censoring)
-        rows = pd.DataFrame(
-            {"value": levels + prior.b * scaled_distances, "scaled": scaled_distances}
-        )
+        departures = levels + prior.b * scaled_distances  # from the prior's slope
+        rows = pd.DataFrame({"value": departures, "scaled": scaled_distances})
         rows -= rows.mean()
         by_location = rows.groupby(_locations(records))
         rows -= by_location.transform("sum").div(by_location["value"].transform("size") + 1, axis=0)
@@ -414,7 +402,6 @@ class _BlastRegression:
         sums = self.residuals @ dummies
         explained_squares = sums @ np.linalg.solve(information, sums)
         freedom = max(self.freedom - count, 1)
-        f_statistic = (
-            explained_squares / count * freedom / (self.sum_of_squares - explained_squares)
-        )
+        residual_variance = (self.sum_of_squares - explained_squares) / freedom
+        f_statistic = explained_squares / count / residual_variance
         return float(fdtrc(count, freedom, f_statistic))

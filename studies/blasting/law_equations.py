@@ -43,10 +43,8 @@ class QuotedLine:
 
     def text(self, scale: LogScale) -> str:
         right_side = _right_side(scale, self.K, f"D^{-self.b:g} · Q^{self.a:g}")
-        return (
-            f"{scale.schema.label(scale.schema.target)} = {right_side}, "
-            f"{_symbol_definitions(scale)}"
-        )
+        reading = scale.schema.label(scale.schema.target)
+        return f"{reading} = {right_side}, {_symbol_definitions(scale)}"
 
 
 @dataclass(frozen=True)
@@ -72,10 +70,9 @@ _GENERAL_FORM = Form("General", "K·D^−b·Q^a", np.eye(2))
 def fit_forms(site: Site, records: Records) -> list[tuple[Form, Law]]:
     """Fit the study's scaled-distance form and, if distance and charge varied, all other forms."""
     scaling = site.laws.scaling
-    study_form = Form("Scaled distance", f"K·(D/Q^{scaling:.3g})^−b", scaled_distance(scaling))
-    study_form = next(
-        (form for form in _PUBLISHED_FORMS if np.allclose(form.terms, study_form.terms)), study_form
-    )
+    terms = scaled_distance(scaling)
+    matching_forms = (form for form in _PUBLISHED_FORMS if np.allclose(form.terms, terms))
+    study_form = next(matching_forms, Form("Scaled distance", f"K·(D/Q^{scaling:.3g})^−b", terms))
     other_forms = [form for form in (*_PUBLISHED_FORMS, _GENERAL_FORM) if form is not study_form]
     forms = [study_form, *other_forms] if all(site.laws.varied) else [study_form]
     return [(form, Law.fit(form.terms, records)) for form in forms]
@@ -89,10 +86,9 @@ def law_numbers(site: Site, records: Records) -> pd.DataFrame:
         intervals = line.coefficients + np.outer([0, -1, 1], line.textbook.half_widths(0.95))
         explained_variance = law.median(shots).var()
         residual_variance = line.textbook.variance * line.textbook.freedom / len(shots)
+        total_variance = max(explained_variance + residual_variance, 1e-300)
         grouped_margin = line.upper(centre, np.array([0.95])).item() - line.predict(centre).item()
-        upper_constants = scale.reading(
-            line.coefficients[0] + np.array([law.margin, grouped_margin])
-        )
+        intercept = line.coefficients[0]
         rows.append(
             {
                 "law": form.name,
@@ -100,11 +96,10 @@ def law_numbers(site: Site, records: Records) -> pd.DataFrame:
                 **_estimate("K", scale.reading(intervals[:, 0])),
                 **_estimate("b", -intervals[:, 1]),
                 **_estimate("a", intervals[:, 2] if form is _GENERAL_FORM else np.full(3, np.nan)),
-                "R² in logs": explained_variance
-                / max(explained_variance + residual_variance, 1e-300),
+                "R² in logs": explained_variance / total_variance,
                 "scatter in ln": np.sqrt(line.textbook.variance),
-                "K of the 95% line": upper_constants[0],
-                "the same, with a blast effect": upper_constants[1],
+                "K of the 95% line": scale.reading(intercept + law.margin),
+                "the same, with a blast effect": scale.reading(intercept + grouped_margin),
             }
         )
     return pd.DataFrame(rows)

@@ -7,6 +7,7 @@ has settled that in site.toml.
 import re
 import unicodedata
 from collections.abc import Iterable
+from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import permutations
 
@@ -17,19 +18,13 @@ from studies.records.columns import respell
 from studies.records.tidying import ANOTHER_PLACE
 
 _STOP_WORDS = {"the", "at", "of", "no", "nr", "mr", "mrs", "de", "la", "el", "le", "du"}
-_GENERIC_WORDS = {
-    "house",
-    "home",
-    "residence",
-    "dwelling",
-    "property",
-    "building",
-    "cottage",
-    "farm",
-}
-_GENERIC_WORDS |= {"monitor", "seismograph", "geophone", "station", "point", "location", "receptor"}
-_LETTERS_PER_TYPO = 4
-"""One edit is allowed for each four letters of a word, up to two edits."""
+_BUILDINGS = {"house", "home", "residence", "dwelling", "property", "building", "cottage", "farm"}
+_MONITORS = {"monitor", "seismograph", "geophone", "station", "point", "location", "receptor"}
+_GENERIC_WORDS = _BUILDINGS | _MONITORS
+_MIN_SIMILARITY = 0.75
+"""Words that share this fraction of their letters, in order, may differ by a typo."""
+_SHORT_WORD_LETTERS = 4
+"""A word this short is another word if its first letter differs, as Mill is not Hill."""
 _MAX_WORDS_PERMUTED = 6
 """For a longer name, trying every order of its words would be too slow."""
 
@@ -53,13 +48,9 @@ def with_settled_names(
     names: pd.Series, known_names: Iterable[str], decisions: Decisions
 ) -> pd.Series:
     """Each name replaced by the place that the user says it is, in the `known_names` spelling."""
-    meanings = {name: settled_place(name, decisions) for name in names.dropna().unique()}
-    place_by_name = {
-        name: place for name, place in meanings.items() if place and place != ANOTHER_PLACE
-    }
-    return names.replace(
-        dict(zip(place_by_name, respell(place_by_name.values(), known_names), strict=True))
-    )
+    settled = {name: settled_place(name, decisions) for name in names.dropna().unique()}
+    places = {name: place for name, place in settled.items() if place and place != ANOTHER_PLACE}
+    return names.replace(dict(zip(places, respell(places.values(), known_names), strict=True)))
 
 
 def possible_aliases(name: str, others: Iterable[str], decisions: Decisions) -> list[str]:
@@ -87,10 +78,8 @@ def may_be_same(one: str, other: str) -> bool:
         return False
     if len(short) < len(long) and _is_contraction(short, long):
         return True
-    specific_words = [
-        [word for word in words if word not in _GENERIC_WORDS] for words in (short, long)
-    ]
-    return _words_match(short, long) or _words_match(*sorted(specific_words, key=len))
+    specific = [[word for word in words if word not in _GENERIC_WORDS] for words in (short, long)]
+    return _words_match(short, long) or _words_match(*sorted(specific, key=len))
 
 
 @lru_cache(4096)
@@ -129,20 +118,8 @@ def _is_same_word(one: str, other: str) -> bool:
     return is_abbreviation or _is_typo(short, long)
 
 
+@lru_cache(4096)
 def _is_typo(one: str, other: str) -> bool:
-    length = max(len(one), len(other))
-    if one[0] != other[0] and length <= _LETTERS_PER_TYPO:
-        return False  # Mill is not Hill
-    return _within_edits(one, other, min(length // _LETTERS_PER_TYPO, 2))
-
-
-def _within_edits(one: str, other: str, edits: int) -> bool:
-    """Whether the texts differ by at most `edits` letters added, dropped, changed or swapped."""
-    while one and other and one[0] == other[0]:
-        one, other = one[1:], other[1:]
-    if one == other or edits == 0:
-        return one == other
-    remainders = [(one[1:], other), (one, other[1:]), (one[1:], other[1:])]
-    if one[:2] == other[:2][::-1]:
-        remainders.append((one[2:], other[2:]))
-    return any(_within_edits(*remainder, edits - 1) for remainder in remainders)
+    if one[0] != other[0] and max(len(one), len(other)) <= _SHORT_WORD_LETTERS:
+        return False
+    return SequenceMatcher(None, *sorted([one, other])).ratio() >= _MIN_SIMILARITY

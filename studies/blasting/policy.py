@@ -15,18 +15,10 @@ if TYPE_CHECKING:
 
 # How much confidence the records support
 
-FEWEST_WITHOUT_PRIOR = 5
-"""The number of blasts that a model stored in format 1 needs for a bound, since it has no prior."""
 
-
-def highest_confidence(blasts: int, has_prior: bool) -> float:
-    """The highest confidence at which the lognormal tail is trusted: 1 − 1 / (5 × blasts).
-
-    With a prior, the result is at least 0.99.
-    """
-    if not has_prior:
-        return 1 - 1 / (5 * blasts) if blasts >= FEWEST_WITHOUT_PRIOR else 0.0
-    return 1 - 1 / max(100, 5 * blasts)
+def highest_confidence(blasts: int) -> float:
+    """The highest confidence at which the lognormal tail is trusted. The prior supports 0.99."""
+    return max(0.99, 1 - 1 / (5 * blasts)) if blasts else 0.99
 
 
 # Mistakes in the sheet
@@ -141,9 +133,8 @@ def are_stray(distances: Floats, swapped_distances: Floats, reach: float) -> Boo
     is the longest distance on record. The factors are wide, so few correct receptors are flagged.
     """
     usual_distance = max(reach, distances.min())
-    return (distances > 8 * usual_distance) | (
-        (distances > 2 * reach) & (swapped_distances < reach)
-    )
+    look_swapped = (distances > 2 * reach) & (swapped_distances < reach)
+    return look_swapped | (distances > 8 * usual_distance)
 
 
 def are_too_far_to_be_monitored(distances: Floats, gap: float, reach: float) -> Bools:

@@ -47,7 +47,7 @@ def predict_rows(
     """See `BlastPredictor.predict`."""
     scale, schema = fitted.scale, fitted.schema
     fitted.provenance.require_settled()
-    site_findings.require_bound(fitted.site, confidence)
+    fitted.require_bound(confidence)
     common_limit = fitted.read_limit(limit, frequency)
     stated = _stated_in(X, schema).reindex(columns=list(STATED))
     limit_groups = group_by_row_limit(common_limit, stated[LIMIT], schema)
@@ -59,7 +59,7 @@ def predict_rows(
     is_limited = any(each.clauses for each, _ in limit_groups)
     scores = np.array([ndtri(confidence)])
     if is_limited:
-        highest_score = ndtri(site_findings.highest_confidence(fitted.site))
+        highest_score = ndtri(fitted.highest_confidence)
         scores = np.union1d(np.linspace(-highest_score, highest_score, _SCORE_COUNT), scores)
     expected, bounds = fitted.bound.levels(rows, ndtr(scores))
     outside = fitted.is_outside(rows)

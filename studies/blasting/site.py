@@ -30,7 +30,11 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Site:
-    """A summary of the records. A design is a blast's other inputs, such as burden and spacing."""
+    """A summary of the records.
+
+    A design is a blast's other inputs, such as burden and spacing. A kind of blast is a category
+    such as production or presplit.
+    """
 
     scale: LogScale
     laws: SiteLaws
@@ -57,8 +61,6 @@ class Site:
     """The numeric inputs of the design that have always been above zero."""
     levels: dict[str, list[str]] = field(default_factory=dict)
     """Each text input of the design, and each column of kinds → its recorded values."""
-    has_prior: bool = True
-    """Whether the site's model has a prior. A model stored in format 1 has none."""
     findings: list[Finding] = field(default_factory=list)
     """The findings on lasting changes and quiet spells."""
 
@@ -69,11 +71,9 @@ class Site:
         X, all_rows, is_too_low = records.X, screened.levelled, screened.too_low
         laws, shot_columns = SiteLaws.fit(records, prior.scaling), [scale.distance, scale.charge]
         varying_inputs = [name for name in scale.design if X[name].nunique() > 1]
-        text_inputs = records.schema.text_inputs
-        categorical_inputs = [
-            *(name for name in varying_inputs if name in text_inputs),
-            *scale.kinds,
-        ]
+        text_inputs = [name for name in varying_inputs if name in scale.schema.text_inputs]
+        numeric_inputs = [name for name in varying_inputs if name not in text_inputs]
+        domain_columns = shot_columns + varying_inputs
         contradiction = _contradiction(all_rows.take(np.flatnonzero(~is_too_low)), prior)
         if len(set(all_rows.groups[is_too_low])) > 1 and is_too_low.mean() > policy.MANY_OUTLIERS:
             contradiction = contradiction or _contradiction(all_rows, prior)
@@ -84,22 +84,20 @@ class Site:
             nearest_scaled=float((scale.shots(X) @ laws.scaled.terms).min()),
             locations=sorted(X[scale.location].dropna().unique()) if scale.location else [],
             design=[name for name in varying_inputs if X[name].isna().mean() <= _MAX_MISSING_SHARE],
-            design_domain=Domain.fit(X[shot_columns + varying_inputs], records.groups)
-            if varying_inputs
-            else None,
-            domain_columns=shot_columns + varying_inputs,
+            design_domain=Domain.fit(X[domain_columns], records.groups) if varying_inputs else None,
+            domain_columns=domain_columns,
             contradiction=contradiction,
             totals=_totals(scale, X),
             too_low=sorted(all_rows.lines[is_too_low].tolist()),
             too_high=sorted(all_rows.lines[screened.too_high].tolist()),
-            positive=[
-                name
-                for name in varying_inputs
-                if name not in text_inputs and not (X[name] <= 0).any()
-            ],
-            levels={name: sorted(X[name].dropna().unique()) for name in categorical_inputs},
+            positive=[name for name in numeric_inputs if not (X[name] <= 0).any()],
+            levels={n: sorted(X[n].dropna().unique()) for n in [*text_inputs, *scale.kinds]},
             findings=findings,
         )
+
+    @property
+    def highest_confidence(self) -> float:
+        return policy.highest_confidence(self.laws.blasts)
 
     def with_usable_designs(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The rows, with any design blanked that is incomplete or impossible."""
@@ -119,10 +117,7 @@ class Site:
 
     def largest_possible(self, rows: pd.DataFrame) -> Floats:
         """Each row's largest charge per delay: all the explosive that its design holds."""
-        totals = [
-            rows[name].to_numpy(dtype=float) * unit_factor
-            for name, unit_factor in self.totals.items()
-        ]
+        totals = [rows[name].to_numpy(float) * factor for name, factor in self.totals.items()]
         return np.fmin.reduce([np.full(len(rows), np.inf), *totals])
 
     def outside(self, rows: pd.DataFrame) -> Bools:
@@ -136,9 +131,8 @@ class Site:
         outside |= self.unknown_values(rows)[list(scale.kinds)].to_numpy(dtype=bool).any(axis=1)
         has_design = rows[scale.design].notna().to_numpy(dtype=bool).any(axis=1)
         if self.design_domain and has_design.any():
-            outside[has_design] |= (
-                self.design_domain.novelty(rows[self.domain_columns][has_design]) > 1
-            )
+            designs = rows.loc[has_design, self.domain_columns]
+            outside[has_design] |= self.design_domain.novelty(designs) > 1
         return outside
 
 
@@ -146,7 +140,7 @@ def _contradiction(records: Records, prior: Prior) -> str | None:
     """How the records contradict any attenuation law: see `policy.CONTRADICTING_SHARE`."""
     if len(records) < policy.FEWEST_ROWS_TO_CONTRADICT:
         return None
-    laws, scale = SiteLaws.fit(records, prior.scaling), LogScale(records.schema)
+    laws = SiteLaws.fit(records, prior.scaling)
     law = laws.general if all(laws.varied) else laws.scaled
     # Each array below is for (distance, charge). The signs make a plausible exponent positive.
     exponents = law.terms @ law.line.coefficients[1:] * [-1, 1]
@@ -155,27 +149,23 @@ def _contradiction(records: Records, prior: Prior) -> str | None:
         # So few blasts may lie near a line by chance, so assume at least the usual scatter.
         half_widths *= max(prior.scatter / np.sqrt(law.line.textbook.variance + _ROUNDING), 1)
     minimum_exponents = policy.CONTRADICTING_SHARE * prior.b * np.array([1, prior.scaling])
-    is_weak = (
-        (exponents <= half_widths + _ROUNDING)
-        & (exponents + half_widths < minimum_exponents)
-        & laws.varied
-    )
-    if is_weak[0]:
-        # Monitors that never move may stand on ground that is loud enough to cancel the distance.
-        distances_by_location = (
-            records.X.groupby(scale.location)[scale.distance] if scale.location else None
-        )
-        are_fixed = (
-            distances_by_location is not None
-            and (
-                distances_by_location.max() < _FIXED_MONITOR_RATIO * distances_by_location.min()
-            ).all()
-        )
-        if not are_fixed or exponents[0] + half_widths[0] < 0:
-            return "the readings do not clearly fall with distance"
+    is_unclear = exponents <= half_widths + _ROUNDING
+    is_weak = is_unclear & (exponents + half_widths < minimum_exponents) & laws.varied
+    rises_with_distance = exponents[0] + half_widths[0] < 0
+    # Monitors that never move may stand on ground that is loud enough to cancel the distance.
+    if is_weak[0] and (rises_with_distance or not _has_fixed_monitors(records)):
+        return "the readings do not clearly fall with distance"
     if is_weak[1] and exponents[1] <= 0:
         return "the readings do not rise with the charge"
     return None
+
+
+def _has_fixed_monitors(records: Records) -> bool:
+    scale = LogScale(records.schema)
+    if not scale.location:
+        return False
+    distances = records.X.groupby(scale.location)[scale.distance]
+    return bool((distances.max() < _FIXED_MONITOR_RATIO * distances.min()).all())
 
 
 def _totals(scale: LogScale, X: pd.DataFrame) -> dict[str, float]:

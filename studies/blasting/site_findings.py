@@ -1,7 +1,7 @@
 """The wording of a site's refusals and findings. `policy` says when each applies.
 
-A `require_` function refuses a question that the records cannot support. A finding is a `detail`, a
-`caution`, or an `open_point`, which stops the answer until the user has settled it.
+A finding is a `detail`, a `caution`, or an `open_point`, which stops the answer until the user has
+settled it. A design is a blast's other inputs, such as burden and spacing.
 """
 
 import numpy as np
@@ -13,7 +13,6 @@ from studies.blasting import policy
 from studies.blasting.fitting import IS_KIND_COLUMN, kind_ambiguity
 from studies.blasting.law_equations import both_lines
 from studies.blasting.model.inputs import BLANK, Places
-from studies.blasting.model.priors import Prior
 from studies.blasting.model.scale import LogScale
 from studies.blasting.place_names import name_ambiguity
 from studies.blasting.site import Site
@@ -21,7 +20,6 @@ from studies.findings import Finding, caution, detail, name_lines, open_point, t
 from studies.records.records import Records
 from studies.records.tidying import ANOTHER_PLACE
 from wrf.errors import InputError
-from wrf.uncertainty.conformal import check_confidence
 
 STEP_UP = caution(
     f"Until {policy.STEP_UP_BLASTS} blasts have a measured reading, an answer is at "
@@ -29,37 +27,12 @@ STEP_UP = caution(
     "fired. A monitor nearer the blast would measure one sooner."
 )
 _MAX_LISTED = 12
-_NO_CHARGE = (
+_CENSORING_WORDS = {-1: "under ", 0: "", 1: "over "}
+NO_CHARGE = (
     "The records cannot support a charge or a safe distance: {}. Check the columns with `inspect`, "
     "or record blasts over a wider range of charges and distances. If some blasts are presplits, "
     "say which in a column 'Blast type'."
 )
-
-# Refusals
-
-
-def highest_confidence(site: Site | None) -> float:
-    """The highest confidence that a site's records, or a new site's prior, can support."""
-    return policy.highest_confidence(site.laws.blasts if site else 0, not site or site.has_prior)
-
-
-def require_bound(site: Site | None, confidence: float) -> None:
-    check_confidence(confidence)
-    if not (highest := highest_confidence(site)):
-        raise InputError(
-            f"A model of an earlier release needs {policy.FEWEST_WITHOUT_PRIOR} blasts for a "
-            "bound, and this one has fewer. Run the study again."
-        )
-    if confidence > highest + 1e-12:
-        raise InputError(
-            f"{site.laws.blasts if site else 0} blasts are too few for a confidence of "
-            f"{confidence:g}. They support at most {np.floor(highest * 1e4 + 1e-6) / 1e4:g}."
-        )
-
-
-def require_charge_law(site: Site) -> None:
-    if site.contradiction:
-        raise InputError(_NO_CHARGE.format(site.contradiction))
 
 
 def require_design(site: Site, row: pd.DataFrame, given_names: list[str]) -> None:
@@ -77,8 +50,8 @@ def require_design(site: Site, row: pd.DataFrame, given_names: list[str]) -> Non
             "Give the whole design or none of it, since its parts move together. "
             f"Still missing: {', '.join(missing_inputs)}."
         )
-    if unknown_value_sentences := _unknown_value_sentences(site, row):
-        raise InputError(unknown_value_sentences[0])
+    if sentences := _unknown_value_sentences(site, row):
+        raise InputError(sentences[0])
     for place in ("shot", "monitor"):
         pair = scale.coordinates(place)
         if row[pair].notna().sum(axis=1).item() == 1:
@@ -112,19 +85,6 @@ def records_findings(site: Site, records: Records | None) -> list[Finding]:
     return findings + site.findings + _outlier_findings(site)
 
 
-def no_records_caution(prior: Prior, has_own_law: bool) -> Finding:
-    basis = "takes your law as true, and adds the usual scatter"
-    if not has_own_law:
-        low, high = prior.b - 2 * prior.b_sd, prior.b + 2 * prior.b_sd
-        basis = (
-            "allows for how much sites differ. It assumes that readings fall with distance as at "
-            f"most sites (b from {low:.2f} to {high:.2f}), and holds less often on ground that is "
-            "both loud and slow to damp them"
-        )
-    advice = "Monitor the first blast, and run the study on its readings."
-    return caution(f"With no records, the answer {basis}. {advice}")
-
-
 def missing_unit_sentences(scale: LogScale) -> list[str]:
     return missing_unit_notes([scale.distance, scale.charge], scale.schema)
 
@@ -137,30 +97,31 @@ def law_sentences(site: Site) -> list[str]:
 
 def summary(site: Site) -> list[str]:
     """The site law, and whatever in the records prevents or weakens an answer."""
-    refusal = [_NO_CHARGE.format(site.contradiction)] if site.contradiction else []
+    refusal = [NO_CHARGE.format(site.contradiction)] if site.contradiction else []
     return law_sentences(site) + refusal + texts(site.findings + _outlier_findings(site))
 
 
 def _first_blasts_caution(site: Site, records: Records) -> Finding:
-    scale, blasts = site.scale, []
+    """A caution that quotes every row, with the readings gathered by their charge."""
+    scale = site.scale
 
-    def amounts(values: pd.Series | np.ndarray, column: str) -> np.ndarray:
-        return np.array(
-            [with_unit(float(f"{v:.5g}"), column, scale.schema) for v in values], object
-        )
+    def amount(value: float, column: str) -> str:
+        return with_unit(float(f"{value:.5g}"), column, scale.schema)
 
-    readings = np.array(["", "over ", "under "], dtype=object)[records.censoring]
-    readings += amounts(records.y, scale.schema.target)
-    readings += " at " + amounts(records.X[scale.distance], scale.distance)
-    charges = amounts(records.X[scale.charge], scale.charge)
-    for charge, rows in pd.Series(readings).groupby(charges, sort=False):
-        lines = name_lines(records.lines[rows.index])
-        blasts.append(f"{charge} per delay read {listed(rows.tolist())} ({lines})")
+    quoted_charges = []
+    for charge, rows in records.X.groupby(scale.charge, sort=False):
+        readings = [
+            f"{_CENSORING_WORDS[records.censoring[row]]}"
+            f"{amount(records.y[row], scale.schema.target)} at {amount(distance, scale.distance)}"
+            for row, distance in rows[scale.distance].items()
+        ]
+        charge_text, lines = amount(charge, scale.charge), name_lines(records.lines[rows.index])
+        quoted_charges.append(f"{charge_text} per delay read {listed(readings)} ({lines})")
     text = (
         f"With {count_of_blasts(site)} on record, the answer hangs on few readings and leans on "
-        f"published figures. A mistyped number cannot be seen, so check these: {'; '.join(blasts)}."
+        "published figures. A mistyped number cannot be seen, so check these: "
     )
-    return caution(text, records.lines)
+    return caution(f"{text}{'; '.join(quoted_charges)}.", records.lines)
 
 
 def _outlier_findings(site: Site) -> list[Finding]:
@@ -187,12 +148,11 @@ def worst_case_findings(
 ) -> list[Finding]:
     """`cases` has the location and the kind of blast with the highest bound, for each row asked.
 
-    Its columns come from `_WorstCase.described` in `upper_bound`.
+    `_WorstCase.described` in `upper_bound` explains its columns.
     """
     # These sentences all say that the place is poorly known, so only the first is a caution.
-    sentences = _few_records_sentences(site, cases) + _ground_sentences(
-        cases, ground_hides_distance
-    )
+    sentences = _few_records_sentences(site, cases)
+    sentences += _ground_sentences(cases, ground_hides_distance)
     findings = [*map(caution, sentences[:1]), *map(detail, sentences[1:])]
     if cases["unnamed"].any():
         worst_places = listed(cases["place"][cases["unnamed"]].unique().tolist())
@@ -218,8 +178,9 @@ def unmonitored_sentence(names: list[str]) -> str:
 
 
 def _few_records_sentences(site: Site, cases: pd.DataFrame) -> list[str]:
-    sentences, blasts = [], site.laws.blasts
-    if policy.FEWEST_TO_SHOW_A_MISTAKE <= blasts < policy.FEW_BLASTS:
+    sentences = []
+    is_every_row_quoted = site.laws.blasts < policy.FEWEST_TO_SHOW_A_MISTAKE
+    if site.laws.blasts < policy.FEW_BLASTS and not is_every_row_quoted:
         sentences.append(
             f"With {count_of_blasts(site)} on record, the answer leans on published figures from "
             "other sites, and its margin is wide."
@@ -228,9 +189,7 @@ def _few_records_sentences(site: Site, cases: pd.DataFrame) -> list[str]:
         sentences.append(unmonitored_sentence(sorted(set(unmonitored_names))))
     has_few_readings = cases["readings"].between(1, policy.FEW_READINGS - 1)
     sparse_cases = cases[has_few_readings & cases["never monitored"].isna()]
-    if (
-        len(sparse_cases) and blasts >= policy.FEWEST_TO_SHOW_A_MISTAKE
-    ):  # with fewer, every row is shown
+    if len(sparse_cases) and not is_every_row_quoted:
         place, count = sparse_cases.loc[sparse_cases["readings"].idxmin(), ["place", "readings"]]
         readings = "1 reading" if count == 1 else f"{count:.0f} readings"
         sentences.append(
@@ -250,11 +209,10 @@ def _ground_sentences(cases: pd.DataFrame, hides_distance: bool) -> list[str]:
         )
     loud_cases = cases[(cases["location"] > policy.LOUD_GROUND) | (cases["loud chance"] > 0.5)]
     if len(loud_cases):
-        place, location_effect = loud_cases.loc[
-            loud_cases["location"].idxmax(), ["place", "location"]
-        ]
+        loudest = loud_cases.loc[loud_cases["location"].idxmax()]
+        place, factor = loudest["place"], np.exp(loudest["location"])
         sentences.append(
-            f"The ground at {place} reads about {np.exp(location_effect):.1f} times the site's "
+            f"The ground at {place} reads about {factor:.1f} times the site's "
             "law. The answer allows for that, but may hold less often than asked."
         )
     return sentences
@@ -306,11 +264,10 @@ def unused_design_findings(site: Site, rows: pd.DataFrame) -> list[Finding]:
             "Such a design is impossible, so they are answered without it."
         )
         findings.append(caution(text))
-    worst_kind_words = ", and for the worst kind of blast" if site.scale.kinds else ""
-    ending = f" Such rows are answered without their design{worst_kind_words}."
-    return findings + [
-        caution(sentence + ending) for sentence in _unknown_value_sentences(site, rows)
-    ]
+    worst_kind = ", and for the worst kind of blast" if site.scale.kinds else ""
+    for text in _unknown_value_sentences(site, rows):
+        findings.append(caution(f"{text} Such rows are answered without their design{worst_kind}."))
+    return findings
 
 
 def stale_distance_findings(
@@ -325,15 +282,12 @@ def stale_distance_findings(
     monitors = pd.DataFrame(scale.points(records.X, "monitor"), records.X[scale.location]).dropna()
     for name, monitor_points in monitors.groupby(level=0):
         is_at_location = (rows[scale.location] == name).to_numpy()
-        farthest[is_at_location] = cdist(
-            shots[is_at_location], monitor_points.drop_duplicates()
-        ).max(axis=1)
+        distances = cdist(shots[is_at_location], monitor_points.drop_duplicates())
+        farthest[is_at_location] = distances.max(axis=1)
     rises = scale.heights(records.X, "monitor_level") - scale.heights(records.X, "shot_level")
     rise = np.nanmax(np.abs([*rises, *scale.heights(records.X, "shot_depth"), 0]))
-    written_distances = rows[scale.distance].to_numpy() * scale.metres_per_distance
-    stale_rows = np.flatnonzero(
-        policy.exceeds_coordinates(written_distances, np.hypot(farthest, rise))
-    )
+    written = rows[scale.distance].to_numpy() * scale.metres_per_distance
+    stale_rows = np.flatnonzero(policy.exceeds_coordinates(written, np.hypot(farthest, rise)))
     text = (
         f"Row {listed((stale_rows + 1).tolist())}: the shot's coordinates put it nearer to its "
         f"monitor than '{scale.distance}' says. Correct whichever is wrong."
@@ -354,9 +308,8 @@ def charge_range_findings(site: Site, charge: float, outside: bool) -> list[Find
         text = f"A shot outside the recorded distances and charges rests on the site law. {trial}"
         findings.append(caution(text))
     if charge > most:
-        findings.append(
-            detail(f"A charge over {largest} is more than any that the site has fired.")
-        )
+        text = f"A charge over {largest} is more than any that the site has fired."
+        findings.append(detail(text))
     return findings
 
 
@@ -367,12 +320,10 @@ def _unknown_value_sentences(site: Site, rows: pd.DataFrame) -> list[str]:
             continue
         value = rows[name][is_unknown].iloc[0]
         if name in site.levels:
-            known_values = listed(site.levels[str(name)])
-            if name in site.scale.kinds and BLANK not in known_values:
-                known_values += f", or '{BLANK}' for any rows that name none"
-            sentences.append(
-                f"{name} has never been {value!r} in the records, only: {known_values}."
-            )
+            known = listed(site.levels[str(name)])
+            if name in site.scale.kinds and BLANK not in known:
+                known += f", or '{BLANK}' for any rows that name none"
+            sentences.append(f"{name} has never been {value!r} in the records, only: {known}.")
         else:
             sentences.append(f"{name} is {value:g}, but has always been above zero.")
     return sentences

@@ -22,7 +22,7 @@ from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site_model import LEAST_EXPONENT, ROWS_AT_ONCE, ShotForecast, SiteModel
 from studies.blasting.place_names import possible_aliases
 from studies.blasting.site import Site
-from studies.findings import Decisions, Finding
+from studies.findings import Decisions, Finding, caution
 from studies.records.records import Records
 from wrf.errors import InputError
 from wrf.text import as_text
@@ -43,7 +43,7 @@ Bound = Callable[[Floats], Floats]
 
 
 class Bounded(Protocol):
-    """An upper bound on readings: from a site's models, the prior, or a model of format 1."""
+    """An upper bound on readings: from a site's models, from the prior, or from a stored study."""
 
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
         """Each row's expected level, and its upper bounds: rows × confidences."""
@@ -78,7 +78,8 @@ class SiteBound:
         by_model = [each.levels(rows, confidences) for each in self._worst_cases]
         expected, bounds = map(np.array, zip(*by_model, strict=True))
         # The main model gives the prediction, unless another has seen a clear rise.
-        highest = expected[[True, *(each.has_jumped for each in self.models[1:])]].max(axis=0)
+        has_jumped = [each.has_jumped for each in self.models]
+        highest = expected[has_jumped].max(axis=0, initial=-np.inf)
         prediction = np.where(highest - expected[0] > policy.CLEAR_RISE, highest, expected[0])
         step_up = self._step_up_floor(self.site.scale.shots(rows), confidences)
         return prediction, np.maximum(bounds.max(axis=0), step_up)
@@ -89,7 +90,8 @@ class SiteBound:
         return lambda shots: np.max([bound(shots) for bound in bounds], axis=0)
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
-        distances, charges = map(np.hstack, zip(*(m.breaks(row) for m in self.models), strict=True))
+        by_model = [model.breaks(row) for model in self.models]
+        distances, charges = map(np.hstack, zip(*by_model, strict=True))
         if np.isfinite(self._step_up_threshold):
             charges = np.append(charges, [self._step_up_threshold, self._step_up_threshold + 1e-7])
         return np.unique(distances.round(12)), np.unique(charges.round(12))
@@ -108,9 +110,8 @@ class SiteBound:
         similarity_keys = rows.drop(columns=[scale.charge, *scale.design, *scale.schema.derived])
         similarity_keys[scale.distance] = (2 * np.log(similarity_keys[scale.distance])).round()
         governing = self._governing(rows[~similarity_keys.duplicated()], 0.95)
-        findings = site_findings.worst_case_findings(
-            site, governing, self.models[0].ground_hides_distance
-        )
+        ground_hides_distance = self.models[0].ground_hides_distance
+        findings = site_findings.worst_case_findings(site, governing, ground_hides_distance)
         if (scale.shots(rows)[:, 1] > self._step_up_threshold - 1e-3).any():
             findings.append(site_findings.STEP_UP)
         return findings
@@ -187,7 +188,16 @@ class Published:
         return pd.DataFrame({"law": median, "few records": parameter_margin, "scatter": scatter})
 
     def findings(self, rows: pd.DataFrame) -> list[Finding]:
-        return [site_findings.no_records_caution(self.prior, has_own_law=bool(self.law))]
+        low, high = self.prior.b - 2 * self.prior.b_sd, self.prior.b + 2 * self.prior.b_sd
+        basis = (
+            "allows for how much sites differ. It assumes that readings fall with distance as at "
+            f"most sites (b from {low:.2f} to {high:.2f}), and holds less often on ground that is "
+            "both loud and slow to damp them"
+        )
+        if self.law:
+            basis = "takes your law as true, and adds the usual scatter"
+        advice = "Monitor the first blast, and run the study on its readings."
+        return [caution(f"With no records, the answer {basis}. {advice}")]
 
     def bounds(self, shots: Floats, confidences: Floats) -> Floats:
         prior, median = self.prior, self._median(shots)[:, None]
@@ -227,7 +237,8 @@ def prior_line(scale: LogScale, shots: Shots) -> QuotedLine:
 class _WorstCase:
     """One model's highest bound over a row's cases: each location and kind that the row may mean.
 
-    `row_of_case` gives, for each case, the index of its row. It is in ascending order.
+    `row_of_case` gives, for each case, the index of its row. It is in ascending order. A label is a
+    location's index in the model, or −1 for ground that was never monitored.
     """
 
     model: SiteModel
@@ -258,7 +269,13 @@ class _WorstCase:
         return bound
 
     def described(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
-        """Each row's worst case: its bound's parts, and the facts for `worst_case_findings`."""
+        """Each row's worst case: its `bound`, the bound's parts, and facts for the findings.
+
+        `place` and `kinds` name the case, and `readings` counts those at its place. `unnamed` marks
+        a row that gives no place. The row's own location is in `never monitored` if it has no
+        readings, or in `in place of` if the case is elsewhere. The chances are of loud ground, and
+        of a recent jump over the whole site or at the place.
+        """
         model, places, tables = self.model, self.model.places, []
         for row_of_case, cases, forecast in self._forecasts(rows):
             table = self._parts(forecast, confidence).assign(label=cases["location"], kinds="")
@@ -267,37 +284,30 @@ class _WorstCase:
                 table["kinds"] += np.array(texts)[cases[key]]
             tables.append(table.loc[table.groupby(row_of_case)["bound"].idxmax()])
         worst_cases = pd.concat(tables, ignore_index=True)
-        location_indices, given_columns = worst_cases["label"].to_numpy(), model.columns(rows)
-        asked_names = model.scale.locations(rows)
-        is_known, names = asked_names.isin(places.names), site_findings.names_of_places(places)
-        local_rises = np.zeros(len(names))
-        local_rises[: len(model.local_rise_chances)] = model.local_rise_chances
+        labels, columns = worst_cases["label"].to_numpy(), model.columns(rows)
+        names = model.scale.locations(rows).reset_index(drop=True)
+        is_known = names.isin(places.names)
         facts = {
-            "place": names[location_indices],
-            "readings": places.readings_at(location_indices),
-            "unnamed": _is_unplaced(given_columns)
-            & asked_names.isna().to_numpy()
-            & bool(places.names),
-            "never monitored": asked_names.mask(is_known).to_numpy(),
-            "in place of": asked_names.where(
-                is_known & (location_indices != given_columns["location"])
-            ).to_numpy(),
-            "loud chance": np.append(model.loud_chances, 0)[location_indices],
+            "place": site_findings.names_of_places(places)[labels],
+            "readings": _by_label(places.readings, labels),
+            "unnamed": names.isna() & _is_unplaced(columns) & bool(places.names),
+            "never monitored": names.mask(is_known),
+            "in place of": names.where(is_known & (labels != columns["location"])),
+            "loud chance": _by_label(model.loud_chances, labels),
             "rise chance": model.jump_chances.sum(),
-            "local rise chance": local_rises[location_indices],
+            "local rise chance": _by_label(model.local_rise_chances, labels),
             "kinds": worst_cases["kinds"].str.removeprefix(", "),
-            "kind not given": np.any([*self._has_unknown_kind(given_columns).values()], axis=0),
+            "kind not given": np.any([*self._has_unknown_kind(columns).values()], axis=0),
         }
         return worst_cases.assign(**facts)
 
     def _bounds(self, forecast: ShotForecast, confidences: Floats) -> Floats:
         """The model's bounds, raised beyond the records: see `policy.STRAIGHTENING_REACH`."""
-        law, shots, (b, charge_exponent) = self.model.shots, forecast.shots, self.model.exponents
-        scaled_exponent = max(b * law.prior.scaling, LEAST_EXPONENT)
+        law, shots = self.model.shots, forecast.shots
+        b, fitted_exponent = self.model.exponents
+        exponents = np.maximum([b * law.prior.scaling, fitted_exponent], LEAST_EXPONENT)
         charge_overshoot = shots[:, 1] - shots[:, 1].clip(law.least[1], law.most[1])
-        exponent_allowance = np.maximum(
-            (scaled_exponent - max(charge_exponent, LEAST_EXPONENT)) * charge_overshoot, 0
-        )
+        exponent_allowance = np.maximum((exponents[0] - exponents[1]) * charge_overshoot, 0)
         fade_fraction = np.minimum(law.overshoot(shots) / policy.STRAIGHTENING_REACH, 1)
         curvature_allowance = fade_fraction * np.maximum(-forecast.gaussian.effects[terms.BEND], 0)
         return forecast.bounds(confidences) + (exponent_allowance + curvature_allowance)[:, None]
@@ -316,23 +326,20 @@ class _WorstCase:
 
     def _forecasts(self, rows: pd.DataFrame) -> Iterator[tuple[Ints, Columns, ShotForecast]]:
         """`row_of_case`, the cases' inputs and their forecast, a few thousand cases at a time."""
-        (row_of_case, cases), shots = self._cases(rows), self.model.scale.shots(rows)
+        row_of_case, cases = self._cases(rows)
+        shots = self.model.scale.shots(rows)[row_of_case]
         starts = np.unique(np.searchsorted(row_of_case, row_of_case[::ROWS_AT_ONCE]))
         for part in map(slice, starts, [*starts[1:], None]):
-            some_cases = take(cases, part)
-            yield (
-                row_of_case[part],
-                some_cases,
-                self.model.forecast(some_cases, shots[row_of_case[part]]),
-            )
+            columns = take(cases, part)
+            yield row_of_case[part], columns, self.model.forecast(columns, shots[part])
 
     def _cases(self, rows: pd.DataFrame) -> tuple[Ints, Columns]:
         """`row_of_case`, and the model's inputs for each case."""
         model, columns = self.model, self.model.columns(rows)
-        row_of_case, location_indices = self._possible_locations(rows, columns)
+        row_of_case, labels = self._possible_locations(rows, columns)
         cases = take(columns, row_of_case)
-        is_other_location = location_indices != cases["location"]
-        for name, values in model.places.at(location_indices[is_other_location]).items():
+        is_other_location = labels != cases["location"]
+        for name, values in model.places.at(labels[is_other_location]).items():
             cases[name][is_other_location] = values
         for name, key in model.kinds.keys.items():
             is_unknown, count = self._has_unknown_kind(cases)[key], len(model.kinds.names[name])
@@ -342,7 +349,7 @@ class _WorstCase:
         return row_of_case, cases
 
     def _possible_locations(self, rows: pd.DataFrame, columns: Columns) -> tuple[Ints, Ints]:
-        """Pairs of a row's index and the index of a location that it may mean; −1 is new ground.
+        """Pairs of a row's index and the label of a location that it may mean.
 
         A row may mean the location that it names, or one with a similar name. If it names no
         recorded location, it may mean any.
@@ -358,8 +365,8 @@ class _WorstCase:
         for name, rows_of_name in names.groupby(names.to_numpy()).indices.items():
             aliases = possible_aliases(str(name), known_names, self.decisions)
             pairs.append(_every_pair(rows_of_name, pd.Index(known_names).get_indexer(aliases)))
-        row_of_case, location_indices = np.unique(np.hstack(pairs), axis=1)
-        return row_of_case, location_indices
+        row_of_case, labels = np.unique(np.hstack(pairs), axis=1)
+        return row_of_case, labels
 
     def _has_unknown_kind(self, columns: Columns) -> dict[str, Bools]:
         """For each column of kinds, the rows whose kind is not given, or is not confirmed."""
@@ -367,8 +374,13 @@ class _WorstCase:
         return {key: (columns[key] < 0) | (name in unconfirmed) for name, key in keys.items()}
 
 
-def _every_pair(rows: Ints, location_indices: Ints) -> tuple[Ints, Ints]:
-    return np.repeat(rows, len(location_indices)), np.tile(location_indices, len(rows))
+def _by_label(values: np.ndarray | None, labels: Ints) -> Floats:
+    """The value for each of these locations, or 0 for one that has none."""
+    return pd.Series(values, dtype=float).reindex(labels, fill_value=0).to_numpy()
+
+
+def _every_pair(rows: Ints, labels: Ints) -> tuple[Ints, Ints]:
+    return np.repeat(rows, len(labels)), np.tile(labels, len(rows))
 
 
 def _is_unplaced(columns: Columns) -> Bools:

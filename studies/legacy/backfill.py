@@ -16,12 +16,10 @@ from wrf.uncertainty.conformal import ConformalBound
 
 def predictor(state: State) -> BackfillPredictor:
     """A model of format 1 kept no records, so it keeps the conformal bound stored with it."""
-    model = ConformalStrength(
-        FittedBaseline(state["model"], state["programme"]), state["shortfall"]
-    )
-    return BackfillPredictor(
-        cast(StrengthModel, model), state["domain"], state["programme"], state["binder"]
-    )
+    programme = state["programme"]
+    model = ConformalStrength(FittedBaseline(state["model"], programme), state["shortfall"])
+    stand_in = cast(StrengthModel, model)
+    return BackfillPredictor(stand_in, state["domain"], programme, state["binder"])
 
 
 @dataclass(frozen=True)
@@ -42,13 +40,10 @@ class ConformalStrength:
     ) -> tuple[Floats, Floats]:
         """Each row's expected strength, and its lower bounds as rows × confidences."""
         expected = self.base.strengths(rows)
-        # As in format 1, the margin varies with log strength. The offsets keep the log finite.
-        log_strengths = np.log(
-            expected + 0.05 * np.abs(self.base.programme.strengths).mean() + 1e-12
-        )
-        bounds = np.maximum(
-            expected[:, None] - self.shortfall.margins(log_strengths, confidences), 0
-        )
+        # As in format 1, the margin varies with log strength. The offset keeps the log finite.
+        offset = 0.05 * np.abs(self.base.programme.strengths).mean() + 1e-12
+        margins = self.shortfall.margins(np.log(expected + offset), confidences)
+        bounds = np.maximum(expected[:, None] - margins, 0)
         return expected, np.where(confidences <= self.shortfall.highest_confidence, bounds, np.nan)
 
 

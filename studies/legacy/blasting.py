@@ -17,16 +17,18 @@ from scipy.interpolate import RegularGridInterpolator
 from studies.blasting.field import SiteLaw
 from studies.blasting.law_equations import QuotedLine
 from studies.blasting.model.laws import Law, SiteLaws
-from studies.blasting.policy import FEWEST_WITHOUT_PRIOR
 from studies.blasting.predictor import BlastPredictor
 from studies.blasting.site import Site
 from studies.blasting.upper_bound import Bound
 from studies.findings import Finding, caution
 from studies.records.planned import with_derived
 from studies.spec.provenance import UNRECORDED
+from wrf.errors import InputError
 from wrf.saving.tags import State
 from wrf.typing import Floats, Regressor
 
+_MIN_BLASTS = 5
+"""Format 1 had no prior, so it needs this many blasts for a bound."""
 _NODES_INSIDE = 40
 """The number of nodes that each axis of format 1's grid has within the recorded range."""
 _STEPS_BEYOND = np.array([1e-6, *np.geomspace(0.05, 12, 12)])
@@ -51,7 +53,7 @@ def predictor(state: State) -> BlastPredictor:
     old_site, with_design, without_design = state["site"], state["full"], state["plain"]
     scale, laws, offsets = old_site["logs"], old_site["laws"], old_site["locations"]["offsets"]
     design = [name for name in scale.design if name in with_design["columns"]]
-    site = Site(
+    site = _SiteWithoutPrior(
         scale,
         laws,
         old_site["domain"],
@@ -61,26 +63,31 @@ def predictor(state: State) -> BlastPredictor:
         design_domain=with_design["domain"] if design else None,
         domain_columns=with_design["columns"],
         contradiction=_refusal(laws),
-        has_prior=False,
     )
     model = _Converted(site, without_design, with_design, offsets, state["drift"])
     line = QuotedLine.of(scale, laws.chosen, laws.chosen.margin)
     return BlastPredictor(scale, model, line, site, UNRECORDED)
 
 
+class _SiteWithoutPrior(Site):
+    @property
+    def highest_confidence(self) -> float:
+        if self.laws.blasts < _MIN_BLASTS:
+            raise InputError(
+                f"A model of an earlier release needs {_MIN_BLASTS} blasts for a bound, and this "
+                "one has fewer. Run the study again."
+            )
+        return 1 - 1 / (5 * self.laws.blasts)
+
+
 def _refusal(laws: SiteLaws) -> str | None:
     """Why the model cannot give a charge, if it cannot. It has no prior to make up for few rows."""
-    if laws.blasts < FEWEST_WITHOUT_PRIOR or not laws.varied[1]:
+    if laws.blasts < _MIN_BLASTS or not laws.varied[1]:
         return "there are too few blasts, or charges, for a model of an earlier release"
-    rises_with_charge = not laws.general_is_better or laws.general.line.coefficients[2] > 0
-    falls_with_distance = laws.attenuates and (
-        not laws.general_is_better or laws.general.signs[0] < 0
-    )
-    return (
-        None
-        if rises_with_charge and falls_with_distance
-        else "the readings do not clearly follow scaled distance"
-    )
+    is_general_plausible = laws.general.signs[0] < 0 < laws.general.line.coefficients[2]
+    if laws.attenuates and (is_general_plausible or not laws.general_is_better):
+        return None
+    return "the readings do not clearly follow scaled distance"
 
 
 @dataclass(frozen=True)
@@ -112,9 +119,8 @@ class _Converted:
         axes = self.breaks(row)
         nodes = np.dstack(np.meshgrid(*axes, indexing="ij")).reshape(-1, 2)
         rows = self.site.scale.moved(row.iloc[[0] * len(nodes)], nodes).reset_index(drop=True)
-        bounds = self._at_worst_location(rows, np.array([confidence]))[:, 1].reshape(
-            len(axes[0]), -1
-        )
+        bounds = self._at_worst_location(rows, np.array([confidence]))[:, 1]
+        bounds = bounds.reshape(len(axes[0]), -1)
         highest = np.maximum.accumulate(np.maximum.accumulate(bounds, axis=1)[::-1])[::-1]
         return RegularGridInterpolator(axes, highest, bounds_error=False, fill_value=None)
 
@@ -129,12 +135,10 @@ class _Converted:
         return pd.DataFrame({"law": expected, "scatter": bounds[:, 0] - expected})
 
     def findings(self, rows: pd.DataFrame) -> list[Finding]:
-        highest_confidence = (
-            np.floor(self.without_design["conformal"].highest_confidence * 1e4) / 1e4
-        )
+        highest = np.floor(self.without_design["conformal"].highest_confidence * 1e4) / 1e4
         notes = [
             f"{self.site.laws.blasts} blasts are too few to check a confidence above "
-            f"{highest_confidence:g} against the model's own errors. The bound is at least the "
+            f"{highest:g} against the model's own errors. The bound is at least the "
             "site law's, which assumes lognormal scatter."
         ]
         location = self.site.scale.location
@@ -154,23 +158,15 @@ class _Converted:
         scale, offsets = self.site.scale, np.zeros(len(rows))
         if scale.location and self.offsets:
             is_known = rows[scale.location].isin(list(self.offsets))
-            highest_first = list(self.offsets)
-            copies = [
-                rows[~is_known].assign(**{scale.location: n})
-                for n in highest_first[:_WORST_LOCATIONS]
-            ]
+            loudest = list(self.offsets)[:_WORST_LOCATIONS]
+            copies = [rows[~is_known].assign(**{scale.location: name}) for name in loudest]
             rows = pd.concat([rows[is_known], *copies])
             offsets = rows[scale.location].map(self.offsets).to_numpy(dtype=float)
         has_design = rows[scale.design].notna().to_numpy(dtype=bool).any(axis=1)
         levels = np.empty((len(rows), 1 + len(confidences)))
-        for estimator, applies in (
-            (self.with_design, has_design),
-            (self.without_design, ~has_design),
-        ):
-            if applies.any():
-                levels[applies] = self._levels_from(
-                    estimator, rows[applies], offsets[applies], confidences
-                )
+        for estimator, part in [(self.with_design, has_design), (self.without_design, ~has_design)]:
+            if part.any():
+                levels[part] = self._levels_from(estimator, rows[part], offsets[part], confidences)
         return pd.DataFrame(levels).groupby(rows.index).max().to_numpy(copy=True)
 
     def _levels_from(
@@ -180,22 +176,17 @@ class _Converted:
         scale, laws = self.site.scale, self.site.laws
         shots = scale.shots(rows)
         nearest_recorded = shots.clip(laws.least, laws.most)
-        nearest_recorded[:, 0] += np.maximum(
-            self.site.nearest_scaled - (nearest_recorded @ laws.scaled.terms)[:, 0], 0
-        )
-        inputs = with_derived(
-            scale.moved(rows[estimator["columns"]], nearest_recorded), scale.schema
-        )
+        scaled_distances = (nearest_recorded @ laws.scaled.terms)[:, 0]
+        nearest_recorded[:, 0] += np.maximum(self.site.nearest_scaled - scaled_distances, 0)
+        inputs = scale.moved(rows[estimator["columns"]], nearest_recorded)
+        inputs = with_derived(inputs, scale.schema)
         expected = self._estimate(estimator["model"], inputs, offsets)
         expected += laws.chosen.median(shots) - laws.chosen.median(nearest_recorded)
         margins = estimator["conformal"].margins((shots @ laws.scaled.terms)[:, 0], confidences)
         usable_laws = [laws.scaled, laws.general] if laws.general_is_sound else [laws.scaled]
-        law_bounds = np.max(
-            [_law_bound(laws, law, shots, confidences) for law in usable_laws], axis=0
-        )
-        law_bounds += np.maximum(offsets, 0)[:, None] + (
-            self.drift["widening"] if self.drift else 0
-        )
+        by_law = [_law_bound(laws, law, shots, confidences) for law in usable_laws]
+        widening = self.drift["widening"] if self.drift else 0
+        law_bounds = np.max(by_law, axis=0) + np.maximum(offsets, 0)[:, None] + widening
         return np.column_stack([expected, np.maximum(expected[:, None] + margins, law_bounds)])
 
     def _estimate(self, model: Regressor, inputs: pd.DataFrame, offsets: Floats) -> Floats:

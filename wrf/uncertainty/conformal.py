@@ -31,7 +31,7 @@ class ConformalBound:
     slope: float
     """The slope of the scale's logarithm against the covariate."""
     span: tuple[float, float]
-    """The covariate's range. The scale is constant beyond it."""
+    """The range of the middle 96% of the covariate. The scale is constant beyond it."""
     groups: int
     """The number of groups."""
     independent_rows: float
@@ -41,14 +41,12 @@ class ConformalBound:
     def calibrate(cls, errors: Floats, covariate: Floats, groups: Ints) -> Self:
         """`errors` are measured minus predicted, each predicted without its group."""
         groups = number_groups(groups, len(errors))
-        low, high = map(float, np.quantile(covariate, [0.02, 0.98]))
+        low, high = np.quantile(covariate, [0.02, 0.98]).tolist()
         position = np.clip(covariate, low, high) - low
         slope = _scatter_slope(errors, position, groups)
         scores = errors / np.exp(slope * position)
-        group_count = int(groups.max()) + 1
-        return cls(
-            np.sort(scores), slope, (low, high), group_count, independent_rows(scores, groups)
-        )
+        effective_size = independent_rows(scores, groups)
+        return cls(np.sort(scores), slope, (low, high), int(groups.max()) + 1, effective_size)
 
     @property
     def highest_confidence(self) -> float:
@@ -60,11 +58,9 @@ class ConformalBound:
 
         A confidence above `highest_confidence` is treated as equal to it.
         """
-        supported_confidences = np.minimum(confidences, self.highest_confidence)
+        supported = np.minimum(confidences, self.highest_confidence)
         # For independent rows this is rank `confidence·(n + 1)`, as in split conformal prediction.
-        levels = np.clip(
-            supported_confidences + (supported_confidences - 0.5) / self.independent_rows, 0, 1
-        )
+        levels = np.clip(supported + (supported - 0.5) / self.independent_rows, 0, 1)
         quantiles = np.quantile(self.scores, levels, method="hazen")
         scale = np.exp(self.slope * (np.clip(covariate, *self.span) - self.span[0]))
         return np.outer(scale, quantiles)
@@ -143,11 +139,9 @@ class OutOfBag:
         check_confidence(confidence)
         errors = self.measured - self.predicted
         one_sided_confidence = np.array([(1 + confidence) / 2])
-        ends = []
+        covariate, ends = self._covariate(self.predicted), []
         for sign in (-1, 1):
-            bound = ConformalBound.calibrate(
-                sign * errors, self._covariate(self.predicted), self.groups
-            )
+            bound = ConformalBound.calibrate(sign * errors, covariate, self.groups)
             margins = bound.margins(self._covariate(predictions), one_sided_confidence)[:, 0]
             ends.append(predictions + sign * np.maximum(margins, 0))
         if confidence > self.highest_confidence:

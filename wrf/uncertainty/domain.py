@@ -44,9 +44,8 @@ class Domain:
         points, first_rows = np.unique(matrix, axis=0, return_index=True)
         sample = np.random.default_rng(0).permutation(len(points))[:_MAX_POINTS]
         points = points[sample] @ transform
-        return cls(
-            encoder, is_logged, transform, points, _reach(points, groups[first_rows][sample])
-        )
+        reach = _reach(points, groups[first_rows][sample])
+        return cls(encoder, is_logged, transform, points, reach)
 
     def novelty(self, X: pd.DataFrame) -> Floats:
         """Each row's distance to the nearest training row, in units of `reach`.
@@ -54,9 +53,8 @@ class Domain:
         It is 0 on a training row, 1 at the edge of the data, and at most 3. An unseen text gives 3.
         """
         points = in_logs(self.encoder.encode(X), self.logged) @ self.transform
-        distances = KDTree(self.points).query(
-            points, distance_upper_bound=_MAX_NOVELTY * self.reach
-        )[0]
+        farthest = _MAX_NOVELTY * self.reach
+        distances, _ = KDTree(self.points).query(points, distance_upper_bound=farthest)
         for (_, column), levels in zip(X.items(), self.encoder.levels, strict=True):
             if levels is not None:
                 distances[(column.notna() & ~column.isin(levels)).to_numpy()] = np.inf

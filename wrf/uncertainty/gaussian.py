@@ -26,20 +26,13 @@ from wrf.uncertainty.gaussian_fitting import (
 from wrf.uncertainty.gaussian_terms import Columns, Term
 
 # The constants of `calibration_factor`, which compares the scores' upper tail with a normal one.
-_TAIL_SHARE = 0.2
-"""The tail is this share of the highest scores. Its mean is far steadier than a 95% quantile."""
-_TIMES_TO_WIDEN = 15
-"""With this many scored times, margins widen by half of what a heavy tail calls for."""
-_TIMES_TO_NARROW = 4
-"""With this many scored times, margins narrow by half of what a light tail allows."""
-_TAIL_SD = 0.3
-"""This over √times is the tail ratio's standard error. A smaller shortfall narrows no margin."""
-_BURN_IN_SHARE = 0.3
-"""Scores in this first share of the times are ignored: the model then had few rows to go on."""
-_MISFIT_ALLOWANCE = 0.03
-"""No model is exactly right, so every margin is wider by this share."""
-_SMALL_SAMPLE_OFFSET = 8
-"""Added to the number of times in the small-sample allowance, to limit it for a tiny sample."""
+_TAIL_SHARE = 0.2  # The tail is this share of the scores. Its mean is steadier than a quantile.
+_TIMES_TO_WIDEN = 15  # With this many times, margins widen by half of what a heavy tail calls for.
+_TIMES_TO_NARROW = 4  # With this many times, margins narrow by half of what a light tail allows.
+_TAIL_SD = 0.3  # This over √times is the tail ratio's standard error, which narrows no margin.
+_BURN_IN_SHARE = 0.3  # This first share of the times is ignored, as the model then knew little.
+_MISFIT_ALLOWANCE = 0.03  # No model is exactly right, so every margin is wider by this share.
+_SMALL_SAMPLE_OFFSET = 8  # Added to the number of times, to limit a tiny sample's allowance.
 
 
 @dataclass(frozen=True)
@@ -106,9 +99,8 @@ class GaussianModel:
             effect = features[:, weights] @ posterior.mean[weights]
             effects[term.name] = effects.get(term.name, 0.0) + effect
         prior, is_noise = loadings.prior_variances, np.array([t.memory == 0 for t in self.terms])
-        model_variance = prior[~is_noise].sum(axis=0) - np.vecdot(
-            features @ posterior.explained, features
-        )
+        explained_variance = np.vecdot(features @ posterior.explained, features)
+        model_variance = prior[~is_noise].sum(axis=0) - explained_variance
         return Forecast(effects, prior[is_noise].sum(axis=0), np.maximum(model_variance, 0))
 
     def conditional_forecast(self, new: Observations, ahead: float) -> Forecast:
@@ -128,20 +120,15 @@ class GaussianModel:
         for rows in pd.Series(new.times).groupby(new.times).indices.values():
             is_unmeasured = ~is_measured[rows]
             if is_unmeasured.any() and not is_unmeasured.all():
-                covariance = (
-                    features_now[rows] @ features_now[rows].T
-                    - explained[rows] @ features_ahead[rows].T
-                )
+                covariance = features_now[rows] @ features_now[rows].T
+                covariance -= explained[rows] @ features_ahead[rows].T
                 covariance += np.diag(independent_variances[rows])
                 means, variances = _conditioned(covariance, errors[rows], new.censoring[rows])
                 shifts[rows[is_unmeasured]] = means[is_unmeasured]
                 shrinkage[rows[is_unmeasured]] = (variances / covariance.diagonal())[is_unmeasured]
         effects = unconditional.effects | {"measured rows of the same time": shifts}
-        return Forecast(
-            effects,
-            unconditional.noise_variance * shrinkage,
-            unconditional.model_variance * shrinkage,
-        )
+        noise_variance = unconditional.noise_variance * shrinkage
+        return Forecast(effects, noise_variance, unconditional.model_variance * shrinkage)
 
     def with_mixture_prior(
         self, prior: MixturePrior, name: str, part: slice = slice(None)
@@ -151,7 +138,8 @@ class GaussianModel:
         The mixture is reduced to one normal by moment matching. The prior applies to this `part` of
         the weights of the first term of this `name`.
         """
-        posterior, (all_weights, term_sd) = self.posterior, self._weights_of(name)
+        posterior = self.posterior
+        all_weights, term_sd = self._weights_of(name)
         weights = np.arange(all_weights.start, all_weights.stop)[part]
         prior_mean, prior_variance = prior.mean / term_sd, 1 + (prior.sd / term_sd) ** 2
         covariances = np.eye(len(posterior.mean))[weights] - posterior.explained[weights]
@@ -173,15 +161,10 @@ class GaussianModel:
         mean_shift = moves.sum(axis=0)
         added_covariance = slopes.T * (chances * (wide_variance - variance + shifts**2)) @ slopes
         added_covariance -= np.outer(mean_shift, mean_shift) if prior.exclusive else moves.T @ moves
-        added_covariance = (
-            added_covariance + added_covariance.T
-        ) / 2  # Exactly symmetric, so only half need be stored.
-        matched_posterior = replace(
-            posterior,
-            mean=posterior.mean + mean_shift,
-            explained=posterior.explained - added_covariance,
-        )
-        return replace(self, posterior=matched_posterior), chances
+        # A matrix that is exactly symmetric is stored in half the space.
+        explained = posterior.explained - (added_covariance + added_covariance.T) / 2
+        matched = replace(posterior, mean=posterior.mean + mean_shift, explained=explained)
+        return replace(self, posterior=matched), chances
 
     def _weights_of(self, name: str) -> tuple[slice, float]:
         """Where the weights of the first term of this name are, and the term's sd."""
@@ -213,9 +196,8 @@ def calibration_factor(scores: Floats, times: Ints, least: float, small_sample: 
     else:
         shortfall = min(excess + _TAIL_SD / np.sqrt(time_count), 0)
         factor = max(1 + shortfall * time_count / (time_count + _TIMES_TO_NARROW), least)
-    return float(
-        factor * (1 + _MISFIT_ALLOWANCE + small_sample / (times[-1] + 1 + _SMALL_SAMPLE_OFFSET))
-    )
+    small_sample_allowance = small_sample / (times[-1] + 1 + _SMALL_SAMPLE_OFFSET)
+    return float(factor * (1 + _MISFIT_ALLOWANCE + small_sample_allowance))
 
 
 def _tail_ratio(scores: Floats) -> float:
@@ -233,9 +215,9 @@ def _conditioned(covariance: Floats, errors: Floats, censoring: Ints) -> tuple[F
     means, known_rows = np.zeros(len(errors)), np.flatnonzero(np.isfinite(errors))
     for row in known_rows[np.argsort(censoring[known_rows] != 0, kind="stable")]:
         variance = covariance[row, row]
-        truncation = (means[row], variance, errors[row], censoring[row])
-        exact_moments = (errors[row], 0.0)
-        new_mean, new_variance = truncated_moments(*truncation) if censoring[row] else exact_moments
+        new_mean, new_variance = errors[row], np.zeros(())
+        if side := censoring[row]:
+            new_mean, new_variance = truncated_moments(means[row], variance, errors[row], side)
         gains = covariance[row] / variance
         means = means + gains * (new_mean - means[row])
         covariance = covariance - np.outer(gains, gains) * (variance - new_variance)

@@ -25,9 +25,11 @@ JITTER = 1e-5
 """Added to the diagonal of a covariance matrix, to keep it positive definite."""
 
 # Learning the variances. Each term needs a matrix of rows × rows, so the rows are a sample.
-_USUAL_SAMPLE_ROWS = 450
+_USUAL_SAMPLE_ROWS = 450  # For a table of up to 1,000 rows.
+_SAMPLE_GROWTH = 0.35  # Beyond that, the sample grows as this power of the number of rows.
 _MAX_SAMPLE_ROWS = 1100
 _MAX_MATRIX_ENTRIES = 20_000_000  # In all the terms' matrices together.
+_STEP_SHRINKAGE = 0.7  # A variance's steps shrink by this factor whenever they change direction.
 _MAX_STEPS = 12
 _LONGEST_STEP = 1.5  # In the log of a variance.
 _CONVERGED_STEP = 0.08  # Newton's method stops once every step is shorter than this.
@@ -96,13 +98,11 @@ class Loadings:
     def covariance(self, other: Self, times: Ints) -> Floats:
         """The prior covariance with other rows of the same `times`, without `own_variances`."""
         lags = np.subtract.outer(times, times)
-        parts = zip(self.terms, self.features, other.features, strict=True)
-        by_term = (
-            term.covariance(features, other_features, lags)
-            for term, features, other_features in parts
-            if features.shape[1]
-        )
-        return sum(by_term, np.zeros(lags.shape))
+        covariance = np.zeros(lags.shape)
+        for term, mine, theirs in zip(self.terms, self.features, other.features, strict=True):
+            if mine.size:
+                covariance += term.covariance(mine, theirs, lags)
+        return covariance
 
 
 @dataclass(frozen=True)
@@ -127,47 +127,34 @@ def fit_variances(terms: list[Term], observations: Observations) -> tuple[list[T
 
     It takes Newton steps with the average information matrix (Gilmour, Thompson and Cullis 1995).
     """
-    rows_within_memory = max(_USUAL_SAMPLE_ROWS, int(np.sqrt(_MAX_MATRIX_ENTRIES / len(terms))))
-    sample_size = min(
-        int(_USUAL_SAMPLE_ROWS * max(1, len(observations) / 1000) ** 0.35),
-        _MAX_SAMPLE_ROWS,
-        rows_within_memory,
-    )
-    if len(observations) > sample_size:
-        observations = observations.take(
-            np.sort(sample_rows(observations.times, sample_size, seed=0))
-        )
+    observations = _sample(observations, len(terms))
     unit_covariances = _unit_covariances(terms, observations)
-    learned_terms = np.flatnonzero([term.log_variance_sd for term in terms])
     variances = np.array([term.variance for term in terms])
-    prior_mean = np.log(variances[learned_terms])
-    prior_precision = np.linalg.inv(
-        _log_variance_covariance([terms[index] for index in learned_terms])
-    )
-    noise_traces = np.array([term.memory == 0 for term in terms]) * unit_covariances.trace(
-        axis1=1, axis2=2
-    )
-    sites = _EPSites.first_guess(
-        observations.values, observations.censoring, noise_traces @ variances / len(observations)
-    )
-    previous_step, step_sizes = np.zeros(len(learned_terms)), np.ones(len(learned_terms))
+    learned = np.flatnonzero([term.log_variance_sd for term in terms])
+    prior_mean = np.log(variances[learned])
+    prior_precision = np.linalg.inv(_log_variance_covariance([terms[each] for each in learned]))
+    is_noise = np.array([term.memory == 0 for term in terms])
+    noise_traces = np.where(is_noise, unit_covariances.trace(axis1=1, axis2=2), 0)
+    noise_variance = noise_traces @ variances / len(observations)
+    sites = _EPSites.first_guess(observations.values, observations.censoring, noise_variance)
+    previous_step, step_sizes = np.zeros(len(learned)), np.ones(len(learned))
     for _ in range(_MAX_STEPS):
         covariance = np.tensordot(variances, unit_covariances, 1)
         covariance.flat[:: len(observations) + 1] += sites.variances + JITTER
         inverse = invert(covariance)
         alpha = inverse @ sites.means
-        effects = variances[learned_terms, None] * (unit_covariances @ alpha)[learned_terms]
+        effects = variances[learned, None] * (unit_covariances @ alpha)[learned]
         traces = variances * (unit_covariances.reshape(len(terms), -1) @ inverse.ravel())
-        gradient = (effects @ alpha - traces[learned_terms]) / 2
-        gradient -= prior_precision @ (np.log(variances[learned_terms]) - prior_mean)
+        gradient = (effects @ alpha - traces[learned]) / 2
+        gradient -= prior_precision @ (np.log(variances[learned]) - prior_mean)
         information = effects @ inverse @ effects.T / 2 + prior_precision
         step = np.linalg.solve(information, gradient).clip(-_LONGEST_STEP, _LONGEST_STEP)
-        step_sizes[step * previous_step < 0] *= 0.7  # The last step overshot.
-        variances[learned_terms] *= np.exp(step_sizes * step)
+        step_sizes[step * previous_step < 0] *= _STEP_SHRINKAGE
+        variances[learned] *= np.exp(step_sizes * step)
         sites, previous_step = sites.refined(inverse), step
         if np.abs(step_sizes * step).max() < _CONVERGED_STEP:
             break
-    noise_shares = (noise_traces * variances)[learned_terms] / (noise_traces @ variances)
+    noise_shares = (noise_traces * variances)[learned] / (noise_traces @ variances)
     # Satterthwaite's approximation.
     freedom = 2 / (noise_shares @ np.linalg.solve(information, noise_shares))
     fitted = [replace(t, variance=float(v)) for t, v in zip(terms, variances, strict=True)]
@@ -183,26 +170,32 @@ def kalman_filter(
     with some inputs unknown. The scores are versions × rows, and NaN for the oldest rows of a long
     table.
     """
-    widths = [
-        term.basis.load(take(observations.rows, slice(0))).features.shape[1] for term in terms
-    ]
+    no_rows = take(observations.rows, slice(0))
+    widths = [term.basis.load(no_rows).features.shape[1] for term in terms]
     posterior = Posterior(widths, -1, np.zeros(sum(widths)), np.zeros((sum(widths), sum(widths))))
     scores = np.full((len(row_versions), len(observations)), np.nan)
     for batch in _batches(observations.times):
         update = _KalmanUpdate(terms, posterior, observations.take(batch))
         if batch.stop > len(observations) - _MAX_ROWS_SCORED:
             for index, version in enumerate(row_versions):
-                version_loadings = (
-                    None
-                    if version is observations.rows
-                    else Loadings.of(terms, take(version, batch))
-                )
-                scores[index, batch] = update.scores(version_loadings)
+                rows = None if version is observations.rows else take(version, batch)
+                scores[index, batch] = update.scores(rows)
         posterior = update.posterior()
     return posterior, np.array([imputed_scores(each, observations.censoring) for each in scores])
 
 
+def _sample(observations: Observations, term_count: int) -> Observations:
+    """As many of the rows as the variances can be learned from in reasonable time and memory."""
+    wanted_rows = _USUAL_SAMPLE_ROWS * (len(observations) / 1000) ** _SAMPLE_GROWTH
+    affordable_rows = min(_MAX_SAMPLE_ROWS, np.sqrt(_MAX_MATRIX_ENTRIES / term_count))
+    size = int(max(_USUAL_SAMPLE_ROWS, min(wanted_rows, affordable_rows)))
+    if len(observations) <= size:
+        return observations
+    return observations.take(np.sort(sample_rows(observations.times, size, seed=0)))
+
+
 def _log_variance_covariance(terms: list[Term]) -> Floats:
+    """The prior covariance of the logarithms of the terms' variances."""
     common_families = np.array([[len({*a.families} & {*b.families}) for b in terms] for a in terms])
     independent_variances = np.diag([term.log_variance_sd**2 for term in terms])
     return independent_variances + _SD_SHARED_BY_FAMILY**2 * common_families + _SD_SHARED_BY_ALL**2
@@ -237,38 +230,32 @@ class _KalmanUpdate:
         self._explained = features @ previous.explained
         self._mean = features @ previous.mean
         self._covariance = loadings.covariance(loadings, batch.times) - self._explained @ features.T
-        independent_variances = loadings.own_variances.sum(axis=0) + JITTER
-        sites = _EPSites.first_guess(
-            batch.values - self._mean, batch.censoring, independent_variances.mean()
-        )
+        own_variances = loadings.own_variances.sum(axis=0) + JITTER
+        covariance = self._covariance + np.diag(own_variances)
+        errors = batch.values - self._mean
+        sites = _EPSites.first_guess(errors, batch.censoring, own_variances.mean())
         for _ in range(_SWEEPS_IF_CENSORED if batch.censoring.any() else _SWEEPS_IF_MEASURED):
-            sites = sites.refined(
-                invert(self._covariance + np.diag(independent_variances + sites.variances))
-            )
-        self._factor = np.linalg.cholesky(
-            self._covariance + np.diag(independent_variances + sites.variances)
-        )
+            sites = sites.refined(invert(covariance + np.diag(sites.variances)))
+        self._factor = np.linalg.cholesky(covariance + np.diag(sites.variances))
         self._innovations = self._whitened(sites.means)
 
-    def scores(self, version_loadings: Loadings | None) -> Floats:
+    def scores(self, version: Columns | None) -> Floats:
         """Each row's standard score, as forecast from earlier times.
 
-        `version_loadings` describes the rows with some inputs unknown. With None, all their inputs
-        are used.
+        `version` is the batch's rows with some inputs unknown. With None, all inputs are used.
         """
         times, previous = self._batch.times, self._previous
-        if version_loadings is None:
+        if version is None:
             covariance, mean = self._covariance, self._mean
             variance = covariance.diagonal() + self._loadings.own_variances.sum(axis=0)
         else:
-            features = version_loadings.at_lag(times - previous.time)
-            covariance = (
-                self._loadings.covariance(version_loadings, times) - self._explained @ features.T
-            )
+            loadings = Loadings.of(self._loadings.terms, version)
+            features = loadings.at_lag(times - previous.time)
+            covariance = self._loadings.covariance(loadings, times) - self._explained @ features.T
             mean = features @ previous.mean
-            variance = version_loadings.prior_variances.sum(axis=0)
+            variance = loadings.prior_variances.sum(axis=0)
             variance -= np.vecdot(features @ previous.explained, features)
-        gains = self._whitened(covariance) * (times[:, None] < times)
+        gains = np.where(times[:, None] < times, self._whitened(covariance), 0)
         errors = self._batch.values - mean - self._innovations @ gains
         return errors / np.sqrt(variance - np.square(gains).sum(axis=0) + JITTER)
 
@@ -315,27 +302,20 @@ class _EPSites:
         # A site of huge variance says nothing, so old and new sites are averaged by precision.
         old_precision = (1 - _DAMPING) / (variance + self.variances)
         new_precision = _DAMPING / (variance + site_variances)
-        means = (old_precision * self.means + new_precision * site_means) / (
-            old_precision + new_precision
-        )
-        return replace(
-            self,
-            means=means,
-            variances=np.maximum(1 / (old_precision + new_precision) - variance, 0),
-        )
+        precision = old_precision + new_precision
+        means = (old_precision * self.means + new_precision * site_means) / precision
+        return replace(self, means=means, variances=np.maximum(1 / precision - variance, 0))
 
     def _tilted_moments(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """Each row's mean and variance, given its cavity distribution and what was recorded."""
-        sd, is_measured = np.sqrt(variance), self.censoring == 0
+        sd = np.sqrt(variance)
         low_limit = mean + _LOW_SCORE * sd
-        limits = np.where(self.censoring > 0, self.recorded, np.maximum(self.recorded, low_limit))
-        censoring = np.where(is_measured, -1, self.censoring)
-        tail_moments = truncated_moments(
-            mean, variance, np.where(is_measured, low_limit, limits), censoring
-        )
-        censored_weight = np.where(
-            is_measured, np.clip((low_limit - self.recorded) / sd / _LOW_SCORE_BLEND + 0.5, 0, 1), 1
-        )
-        return censored_weight * tail_moments[0] + (
-            1 - censored_weight
-        ) * self.recorded, censored_weight * tail_moments[1]
+        is_measured, is_above = self.censoring == 0, self.censoring > 0
+        limits = np.where(is_above, self.recorded, np.maximum(self.recorded, low_limit))
+        limits[is_measured] = low_limit[is_measured]
+        sides = np.where(is_above, 1, -1)
+        tail_mean, tail_variance = truncated_moments(mean, variance, limits, sides)
+        # A measured row counts as censored to the degree that it lies under the low limit.
+        lowness = np.clip((low_limit - self.recorded) / sd / _LOW_SCORE_BLEND + 0.5, 0, 1)
+        weight = np.where(is_measured, lowness, 1)
+        return weight * tail_mean + (1 - weight) * self.recorded, weight * tail_variance

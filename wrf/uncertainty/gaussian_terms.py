@@ -61,7 +61,7 @@ class Term:
     def covariance(self, one: Floats, other: Floats, lags: np.ndarray) -> Floats:
         """The covariance of two sets of rows, given their features and the lags between them.
 
-        The features already carry the term's sd. The variance of each single row is left out.
+        The features already carry the term's sd. Each row's `own_variance` is left out.
         """
         products = one @ other.T
         if self.memory < math.inf:
@@ -114,9 +114,8 @@ class Product:
 
     def load(self, rows: Columns) -> Loading:
         one, other = self.one.load(rows), self.other.load(rows)
-        own_variance = one.own_variance * (
-            np.vecdot(other.features, other.features) + other.own_variance
-        )
+        other_variance = np.vecdot(other.features, other.features) + other.own_variance
+        own_variance = one.own_variance * other_variance
         own_variance += other.own_variance * np.vecdot(one.features, one.features)
         return Loading(_row_products(one.features, other.features), own_variance)
 
@@ -147,9 +146,8 @@ class Gridded:
         node_weights: Floats = np.ones((len(rows[self.key]), 1))
         for values, axis in zip(rows[self.key].T, self.axes, strict=True):
             steps = np.arange(len(axis))
-            axis_weights = np.maximum(
-                1 - np.abs(np.interp(values, axis, steps)[:, None] - steps), 0
-            )
+            positions = np.interp(values, axis, steps)
+            axis_weights = np.maximum(1 - np.abs(positions[:, None] - steps), 0)
             node_weights = _row_products(node_weights, axis_weights)
         return Loading(node_weights @ self.shapes, np.zeros(len(node_weights)))
 
@@ -185,9 +183,8 @@ class Surface:
     @cached_property
     def whitening(self) -> Floats:
         """The inverse Cholesky factor of the kernel among the anchors. It is too big to save."""
-        anchor_kernel = np.prod(
-            [_kernel(each, each, self.smooth) for each in self.anchors.values()], 0
-        )
+        factors = [_kernel(each, each, self.smooth) for each in self.anchors.values()]
+        anchor_kernel = np.prod(factors, axis=0)
         identity = np.eye(len(anchor_kernel))
         factor = np.linalg.cholesky(anchor_kernel + _JITTER * identity)
         return solve_triangular(factor, identity, lower=True)
@@ -256,12 +253,9 @@ def _farthest_points(points: Floats, max_count: int) -> np.ndarray:
     squares = np.vecdot(points, points)
     while len(chosen_positions) < max_count:
         last = chosen_positions[-1]
-        np.minimum(
-            squared_distances,
-            squares - 2 * points @ points[last] + squares[last],
-            out=squared_distances,
-        )
-        if squared_distances.max() < 1e-4:
+        to_last = squares - 2 * points @ points[last] + squares[last]
+        squared_distances = np.minimum(squared_distances, to_last)
+        if squared_distances.max() < 1e-4:  # Every point is as good as chosen already.
             break
         chosen_positions.append(int(squared_distances.round(6).argmax()))
     return np.array(chosen_positions)

@@ -96,9 +96,8 @@ def _left_out_residuals(X: Floats, y: Floats, groups: Ints) -> Floats:
     squares = _group_sums(products, groups).reshape(-1, size, size)
     moments = _group_sums(design * y[:, None], groups)
     squares_without_group = squares.sum(axis=0) - squares + _RANK_TOLERANCE * np.eye(size)
-    coefficients = np.linalg.solve(
-        squares_without_group, (moments.sum(axis=0) - moments)[..., None]
-    )[..., 0]
+    moments_without_group = moments.sum(axis=0) - moments
+    coefficients = np.linalg.solve(squares_without_group, moments_without_group[..., None])[..., 0]
     return y - (design * coefficients[groups]).sum(axis=1)
 
 
@@ -127,15 +126,13 @@ def _with_group_effect(
 
     # The between-group variance also sets the line's uncertainty, so it is inflated for the number
     # of coefficients. Groups of unequal size give it fewer degrees of freedom.
-    from_between = (between_variance + between_freedom * within_variance / scale) * (
-        1 + design.shape[1] / len(sizes)
-    )
+    inflation = 1 + design.shape[1] / len(sizes)
+    from_between = (between_variance + between_freedom * within_variance / scale) * inflation
     from_within = within_variance * max(1 - between_freedom / scale, 0.0)
     balance = row_count**2 / float(sizes @ sizes) / len(sizes)
     freedom = (from_between + from_within) ** 2 / (
         from_between**2 / max(between_freedom * balance, 1) + from_within**2 / within_freedom
     )
     covariance = within_variance * inverse + between_variance * inverse @ group_products @ inverse
-    return ErrorModel(
-        within_variance + between_variance, covariance, min(freedom, textbook.freedom)
-    )
+    variance = within_variance + between_variance
+    return ErrorModel(variance, covariance, min(freedom, textbook.freedom))

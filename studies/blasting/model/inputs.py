@@ -140,7 +140,7 @@ class Places:
     """Each location's radius in metres. A monitor with no known name inside that radius counts as
     the location. The radius is larger where readings are high, which is the cautious choice."""
     readings: Ints | None = None
-    """How many readings each location has. A model of format 2 did not count them."""
+    """How many readings each location has, if they were counted."""
 
     @classmethod
     def fit(cls, scale: LogScale, X: pd.DataFrame, residuals: Floats) -> Self:
@@ -169,12 +169,9 @@ class Places:
         labels = pd.Index(self.names, object).get_indexer(_location_names(self.scale, X, monitors))
         has_coordinates = np.isfinite(monitors[:, 0])
         if self.names and (is_unnamed := (labels < 0) & has_coordinates).any():
-            relative_distances = np.nan_to_num(
-                cdist(monitors[is_unnamed], self.spots) / self.reaches, nan=np.inf
-            )
-            labels[is_unnamed] = np.where(
-                relative_distances.min(axis=1) <= 1, relative_distances.argmin(axis=1), -1
-            )
+            gaps = cdist(monitors[is_unnamed], self.spots)
+            gaps = np.where(gaps <= self.reaches, gaps / self.reaches, np.inf)
+            labels[is_unnamed] = np.where(np.isinf(gaps).all(axis=1), -1, gaps.argmin(axis=1))
         return {
             "location": labels,
             "monitor": np.where(has_coordinates[:, None], monitors, self.at(labels)["monitor"]),
@@ -184,12 +181,6 @@ class Places:
     def at(self, labels: Ints) -> Columns:
         """The columns of rows that are at these locations."""
         return {"location": labels, "monitor": np.vstack([self.spots, [np.nan, np.nan]])[labels]}
-
-    def readings_at(self, labels: Ints) -> Floats:
-        """How many readings each of these locations has; NaN if that is not known."""
-        if self.readings is None:
-            return np.full(len(labels), np.nan)
-        return np.append(self.readings, 0.0)[labels]
 
 
 @dataclass(frozen=True)
@@ -275,9 +266,8 @@ class Kinds:
 
     @classmethod
     def fit(cls, X: pd.DataFrame) -> Self:
-        return cls(
-            {name: sorted(set(cells), key=str) for name, cells in with_blank_kind(X).items()}
-        )
+        columns = with_blank_kind(X)
+        return cls({name: sorted(set(cells), key=str) for name, cells in columns.items()})
 
     @property
     def keys(self) -> dict[str, str]:

@@ -64,7 +64,7 @@ class LogScale:
     @property
     def metres_per_distance(self) -> float:
         """The metres in one unit of the distance column; 1 if the column states no unit."""
-        return self._unit_factor(self.distance, "m") or 1.0
+        return self._metres_per_unit(self.distance)
 
     @property
     def kilograms_per_charge(self) -> float:
@@ -104,7 +104,7 @@ class LogScale:
         """Rows × (east, north) of the `shot` or the `monitor`, in metres; NaN if not given."""
         if not (columns := self.coordinates(place)):
             return np.full((len(X), 2), np.nan)
-        factors = [self._unit_factor(column, "m") or 1.0 for column in columns]
+        factors = [self._metres_per_unit(column) for column in columns]
         points = X[columns].to_numpy(dtype=float) * factors
         return np.where(np.isnan(points).any(axis=1, keepdims=True), np.nan, points)
 
@@ -114,28 +114,27 @@ class LogScale:
             return np.full(len(X), np.nan)
         # A height that states no unit takes the unit of the coordinates, or else of the distance.
         fallback_column = [*self.coordinates("shot"), self.distance][0]
-        factor = self._unit_factor(column, "m") or self._unit_factor(fallback_column, "m") or 1.0
+        factor = self._unit_factor(column, "m") or self._metres_per_unit(fallback_column)
         return X[column].to_numpy(dtype=float) * factor
 
     def placed(self, X: pd.DataFrame, place: str, points: Floats) -> pd.DataFrame:
         """The same rows with the `shot` or the `monitor` at these `points`, if that is an input."""
         axes = zip(self.coordinates(place), points.T, strict=False)
-        return X.assign(
-            **{name: axis / (self._unit_factor(name, "m") or 1.0) for name, axis in axes}
-        )
+        return X.assign(**{name: metres / self._metres_per_unit(name) for name, metres in axes})
 
     def locations(self, X: pd.DataFrame) -> pd.Series:
         """Each row's location; NaN if it names none."""
         return X[self.location] if self.location else pd.Series(np.nan, X.index, dtype=object)
 
+    def _metres_per_unit(self, column: str) -> float:
+        return self._unit_factor(column, "m") or 1.0
+
     def _unit_factor(self, column: str, unit: str) -> float | None:
         """The factor from the column's unit to `unit`; None if there is no such conversion."""
         column_unit = self.schema.units.get(column)
-        return (
-            convert(1.0, column_unit, unit)
-            if column_unit and kind_of(column_unit) == kind_of(unit)
-            else None
-        )
+        if column_unit and kind_of(column_unit) == kind_of(unit):
+            return convert(1.0, column_unit, unit)
+        return None
 
     def shots(self, X: pd.DataFrame) -> Floats:
         """Rows × (log distance, log charge)."""
@@ -152,9 +151,8 @@ class LogScale:
         if target_unit == "dB" and kind_of(unit) == "pressure":
             return np.log(convert(readings, unit, "Pa") / _PASCALS_AT_0_DB) / _LOG_PER_DECIBEL
         if target_unit and unit == "dB" and kind_of(target_unit) == "pressure":
-            return convert(
-                _PASCALS_AT_0_DB * np.exp(readings * _LOG_PER_DECIBEL), "Pa", target_unit
-            )
+            pascals = _PASCALS_AT_0_DB * np.exp(readings * _LOG_PER_DECIBEL)
+            return convert(pascals, "Pa", target_unit)
         return readings * in_unit_of(self.schema.target, self.schema, 1.0, unit)
 
     def level(self, readings: Floats) -> Floats:

@@ -32,7 +32,6 @@ ROWS_AT_ONCE = 4000
 
 _MIN_CALIBRATION = 0.7  # small past errors narrow the margins to no less than this factor
 _SMALL_SAMPLE_WIDENING = 1.5  # margins widen by about this, divided by the number of blasts
-_MAX_JUMPING_LOCATIONS = 30
 _MIN_READINGS_FOR_LOCAL_JUMP = 4
 
 # The search for the locations that could have the highest bound
@@ -218,20 +217,13 @@ def fit_site_model(
     columns |= shots.columns(log_shots, columns["usual charges"])
     columns |= _time_columns(times, columns["location"], records.beside[CHANGES_SINCE])
     observations = Observations(columns, times, residuals, records.censoring)
-    location_count = len(places.names)
+    location_count, labels = len(places.names), columns["location"]
 
     with one_blas_thread():
         model_terms = terms.timeless_terms(shots, design, kinds, observations, location_count)
         if is_in_time_order:
-            has_enough_readings = (
-                places.readings_at(np.arange(location_count)) >= _MIN_READINGS_FOR_LOCAL_JUMP
-            )
-            jumping_count = (
-                min(int(has_enough_readings.sum()), _MAX_JUMPING_LOCATIONS)
-                if location_count > 1
-                else 0
-            )
-            model_terms += terms.terms_in_time(location_count, jumping_count)
+            is_well_monitored = np.bincount(labels[labels >= 0]) >= _MIN_READINGS_FOR_LOCAL_JUMP
+            model_terms += terms.terms_in_time(location_count, int(is_well_monitored.sum()))
         # `scores[0]` are the standardised errors with all inputs, and `scores[-1]` are the errors
         # without the design and the shot's coordinates.
         gaussian, scores = GaussianModel.fit(

@@ -55,6 +55,7 @@ LOCAL_JUMP_AGES = np.array([1, 2, 3, 4, 6, 9, 14])
 """How many of its own readings ago one location may have begun to read higher."""
 
 _MAX_WANDERING_LOCATIONS = 150  # the most locations that get a `WANDER` effect
+_MAX_JUMPING_LOCATIONS = 30  # the most locations that get a `LOCAL_JUMP` effect
 _MAX_CURVED_LOCATIONS = 20  # the most locations that get a curve in distance of their own
 _BLASTS_FOR_HALF_THE_DESIGN_VARIANCE = 60
 
@@ -97,8 +98,9 @@ def terms_in_time(location_count: int, jumping_count: int) -> list[Term]:
     if location_count:
         wandering = Labels("location", min(location_count, _MAX_WANDERING_LOCATIONS))
         terms.append(_vague_term(WANDER, wandering, 0.015, memory=8))
-    if jumping_count:
-        rises = Product(Labels("location", jumping_count), Linear("since here"))
+    if jumping_count and location_count > 1:
+        jumping = Labels("location", min(jumping_count, _MAX_JUMPING_LOCATIONS))
+        rises = Product(jumping, Linear("since here"))
         terms.append(_fixed_term(LOCAL_JUMP, rises, 1e-4))
     return terms
 

@@ -235,14 +235,15 @@ _AXIS_WORDS = {
 _FILLER_WORDS = r"(coord\w*|utm|grid|position|location|point|of|de|del|du|do|da|坐标) ?"
 
 
+def _in_either_order(one: str, other: str, filler_words: str) -> str:
+    """The pattern of a whole heading that has both words, and otherwise only filler words."""
+    filler = rf" ?({filler_words})*"
+    return rf"^{filler}(({one}){filler}({other})|({other}){filler}({one})){filler}$"
+
+
 def _coordinate(place: str, axis: str) -> Role:
     """A role for headings such as `Shot easting` and `X coordinate of blast`."""
-    either_order = (
-        (_PLACE_WORDS[place], _AXIS_WORDS[axis]),
-        (_AXIS_WORDS[axis], _PLACE_WORDS[place]),
-    )
-    filler = rf" ?({_FILLER_WORDS})*"
-    names = "|".join(rf"^{filler}({one}){filler}({two}){filler}$" for one, two in either_order)
+    names = _in_either_order(_PLACE_WORDS[place], _AXIS_WORDS[axis], _FILLER_WORDS)
     (other,) = set(_AXIS_WORDS) - {axis}
     return Role(
         f"{place}_{axis}",
@@ -260,23 +261,15 @@ _SHOT_OR_FACE = rf"{_PLACE_WORDS['shot']}|face|tunnel|heading|stope"
 
 def _height(name: str, place_words: str, height_words: str, *whole_headings: str) -> Role:
     """A role for headings such as `Shot RL` and `Level of monitor`."""
-    filler = rf" ?({_FILLER_WORDS}|(reduced|ground) )*"
-    either_order = ((place_words, height_words), (height_words, place_words))
-    names = [rf"^{filler}({one}){filler}({two}){filler}$" for one, two in either_order]
+    names = _in_either_order(place_words, height_words, rf"{_FILLER_WORDS}|(reduced|ground) ")
     label = name.replace("_", "'s ")
-    return Role(name, label, ("|".join([*names, *whole_headings]),), units=_LENGTHS, signed=True)
+    return Role(name, label, ("|".join([names, *whole_headings]),), units=_LENGTHS, signed=True)
 
 
 HEIGHTS = (
     _height("shot_level", _SHOT_OR_FACE, LEVEL),
     _height("monitor_level", rf"{_PLACE_WORDS['monitor']}|building|surface", LEVEL),
-    _height(
-        "shot_depth",
-        r"tunnel|face",
-        DEPTH,
-        COVER,
-        r"^depth below (ground|surface)( level)?$",
-    ),
+    _height("shot_depth", r"tunnel|face", DEPTH, COVER, r"^depth below (ground|surface)( level)?$"),
 )
 
 

@@ -63,28 +63,23 @@ def unfold_monitors(table: Table) -> LongForm:
 
     if not (has_set(DISTANCE) and (has_set(PPV) or has_set(OVERPRESSURE))):
         return LongForm(table)
-    is_filled = np.any(
-        [[column.given for column in each] for each in column_sets.values()], axis=0
-    ).T
+    is_given = [[column.given for column in each] for each in column_sets.values()]
+    is_filled = np.any(is_given, axis=0).T  # rows × monitors
     is_filled[:, 0] |= ~is_filled.any(axis=1)  # so that a line with no reading is still reported
     rows, monitor_indices = np.nonzero(is_filled)
     long_table = table.take(rows)
     for name, columns in column_sets.items():
-        long_table = long_table.with_column(
-            _stacked(name, columns, rows, monitor_indices), after=columns[0].name
-        )
+        stacked = _stacked(name, columns, rows, monitor_indices)
+        long_table = long_table.with_column(stacked, after=columns[0].name)
     if not has_set(LOCATION):
         names = [name if name[0].isalpha() else f"Monitor {name}" for name in monitors]
         empty_column = Column.of_numbers("Monitor", np.full(len(rows), np.nan))
-        long_table = long_table.with_column(
-            replace(empty_column, cells=np.array(names, dtype=object)[monitor_indices])
-        )
+        cells = np.array(names, dtype=object)[monitor_indices]
+        long_table = long_table.with_column(replace(empty_column, cells=cells))
     stacked_names = {column.name for columns in column_sets.values() for column in columns}
-    remaining_columns = {
-        name: column for name, column in long_table.columns.items() if name not in stacked_names
-    }
+    kept = {name: each for name, each in long_table.columns.items() if name not in stacked_names}
     note = f"The columns of {quoted(monitors)} are read as a row for each monitor."
-    return LongForm(replace(long_table, columns=remaining_columns), findings=[detail(note)])
+    return LongForm(replace(long_table, columns=kept), findings=[detail(note)])
 
 
 def read_frequencies(table: Table) -> tuple[Floats | None, list[str]]:
@@ -98,12 +93,9 @@ def read_frequencies(table: Table) -> tuple[Floats | None, list[str]]:
             hertz_by_column[name] = hertz
     if not hertz_by_column:
         return None, []
-    notes = (
-        [f"Of {quoted(hertz_by_column)}, each row's lowest is its frequency."]
-        if len(hertz_by_column) > 1
-        else []
-    )
-    return np.fmin.reduce(list(hertz_by_column.values())), notes
+    note = f"Of {quoted(hertz_by_column)}, each row's lowest is its frequency."
+    lowest = np.fmin.reduce(list(hertz_by_column.values()))
+    return lowest, [note] if len(hertz_by_column) > 1 else []
 
 
 def trigger_levels(sheet: Sheet, results: Results) -> Floats:
@@ -160,18 +152,15 @@ def _distinctive_words(headings: list[str], pattern: re.Pattern[str]) -> list[st
     """The part of each heading that is not common to all, such as `Farm` or `2`. The list is empty
     if some heading has no such part.
     """
-    words = [list(pattern.finditer(heading)) for heading in headings]
-    lower_case_words = [{word[0].casefold() for word in each} for each in words]
-    distinctive = [
-        [w for w in each if any(w[0].casefold() not in f for f in lower_case_words)]
-        for each in words
-    ]
-    if not all(distinctive):
-        return []
-    return [
-        text[each[0].start() : each[-1].end()]
-        for text, each in zip(headings, distinctive, strict=True)
-    ]
+    word_sets = [{word.casefold() for word in pattern.findall(heading)} for heading in headings]
+    parts = []
+    for heading in headings:
+        common_words = set.intersection(*word_sets)
+        words = [w for w in pattern.finditer(heading) if w[0].casefold() not in common_words]
+        if not words:
+            return []
+        parts.append(heading[words[0].start() : words[-1].end()])
+    return parts
 
 
 def _sets_of_columns(table: Table, monitors: list[str]) -> dict[str, list[Column]]:
@@ -180,11 +169,9 @@ def _sets_of_columns(table: Table, monitors: list[str]) -> dict[str, list[Column
     for monitor in monitors:
         # A number may touch its word, as in `PPV2`.
         forbidden_before = r"\d" if monitor[0].isdigit() else r"[^\W\d_]"
-        monitor_pattern = (
-            rf"(?i)(?:\b(?:to|at) )?(?<!{forbidden_before}){re.escape(monitor)}(?![^\W_])"
-        )
+        pattern = rf"(?i)(?:\b(?:to|at) )?(?<!{forbidden_before}){re.escape(monitor)}(?![^\W_])"
         for name, column in table.columns.items():
-            bare_heading, count = re.subn(monitor_pattern, "", name, count=1)
+            bare_heading, count = re.subn(pattern, "", name, count=1)
             if count:
                 sets.setdefault(" ".join(bare_heading.split()).strip(" _-:"), {})[monitor] = column
     return {

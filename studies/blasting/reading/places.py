@@ -63,10 +63,8 @@ def could_matter(rises: Floats, horizontal: Floats) -> bool:
     """Whether any rise is over 30% of its horizontal distance, or is unknown (NaN) at a horizontal
     distance under 100 m. Both arguments are in metres.
     """
-    matters = np.where(
-        np.isnan(rises), horizontal < _NEAR_DISTANCE, np.abs(rises) > _STEEP_RISE * horizontal
-    )
-    return bool(matters.any())
+    is_steep = np.abs(rises) > _STEEP_RISE * horizontal
+    return bool(np.where(np.isnan(rises), horizontal < _NEAR_DISTANCE, is_steep).any())
 
 
 def is_horizontal(heading: str) -> bool:
@@ -111,7 +109,8 @@ def with_distance(sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
     columns = [sheet.column(role) for role in roles]
     for column in columns:
         column.check()
-    if any(in_degrees := list(map(_in_degrees, columns[::2], columns[1::2]))):
+    in_degrees = list(map(_in_degrees, columns[::2], columns[1::2]))
+    if any(in_degrees):
         note = (
             f"{quoted(column.name for column in columns)} are not a grid in metres or feet but "
             "degrees, so they do not place shots and monitors for the model."
@@ -123,7 +122,8 @@ def with_distance(sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
         return sheet
     unit = next(filter(None, map(unit_of, columns)), model_units.get(roles[0]))
     unit = unit or _implied_unit(sheet, columns)
-    if unit and (columns_without_unit := [column for column in columns if not unit_of(column)]):
+    columns_without_unit = [column for column in columns if not unit_of(column)]
+    if unit and columns_without_unit:
         for column in columns_without_unit:
             sheet = replace(sheet, table=sheet.table.with_column(replace(column, caption=unit)))
         sheet = sheet.noting(detail(f"Coordinates that state no unit are taken to be in {unit}."))
@@ -158,9 +158,8 @@ def _implied_unit(sheet: Sheet, columns: list[Column]) -> str | None:
         written, horizontal = quantities(sheet.column("distance")), _grid_distances(columns, None)
 
         def agreeing_rows(unit: str) -> int:
-            return int(
-                np.isclose(convert(horizontal, unit, distance_unit), written, _MAX_TOLERANCE).sum()
-            )
+            computed = convert(horizontal, unit, distance_unit)
+            return int(np.isclose(computed, written, rtol=_MAX_TOLERANCE).sum())
 
         return max((distance_unit, "m", "ft", "km"), key=agreeing_rows)
     if {"m", "km", "kg"} & {*units.values()}:
@@ -189,12 +188,8 @@ def _great_circle_distances(columns: list[Column]) -> Floats:
 
 def _lengths(column: Column, unit: str | None) -> Floats:
     """The column's numbers, converted to `unit` if both units are known."""
-    column_unit = unit_of(column)
-    return (
-        convert(quantities(column), column_unit, unit)
-        if column_unit and unit
-        else quantities(column)
-    )
+    values, column_unit = quantities(column), unit_of(column)
+    return convert(values, column_unit, unit) if column_unit and unit else values
 
 
 # Distances
@@ -236,10 +231,12 @@ def _with_computed_distances(
             f"'{column.name}' and the coordinates disagree on {table.name_lines(rows)}: the first "
             f"has {quantities(column)[rows[0]]:g}, where they give {computed[rows[0]]:.0f}."
         )
-        warning = caution(f"{text} The written distance is used.", table.lines[rows])
-        sheet = sheet.noting(
-            warning if decision else _CONTRADICTED_DISTANCES.ask(text, table.lines[rows])
-        )
+        if decision:
+            sheet = sheet.noting(
+                caution(f"{text} The written distance is used.", table.lines[rows])
+            )
+        else:
+            sheet = sheet.noting(_CONTRADICTED_DISTANCES.ask(text, table.lines[rows]))
     if not is_replaced.any():
         return sheet
     line_names = table.name_lines(np.flatnonzero(is_replaced))
@@ -251,14 +248,11 @@ def _with_computed_distances(
 def _are_horizontal(written: Floats, horizontal: Floats, computed: Floats) -> bool:
     """Whether the written distances mostly leave out the rise, which `computed` includes."""
     is_known = np.isfinite(written + horizontal)
-    horizontal_gaps, slant_gaps = (
-        np.abs(written - each)[is_known] for each in (horizontal, computed)
-    )
+    horizontal_gaps = np.abs(written - horizontal)[is_known]
+    slant_gaps = np.abs(written - computed)[is_known]
     if np.array_equal(horizontal_gaps, slant_gaps):  # no rise is known
-        return bool(
-            is_known.any()
-            and np.median(horizontal_gaps - _HORIZONTAL_GAP * horizontal[is_known]) <= 0
-        )
+        excess_gaps = horizontal_gaps - _HORIZONTAL_GAP * horizontal[is_known]
+        return bool(is_known.any() and np.median(excess_gaps) <= 0)
     return bool(np.median((horizontal_gaps - slant_gaps)[horizontal_gaps != slant_gaps]) < 0)
 
 
@@ -280,31 +274,19 @@ def _with_level_roles(sheet: Sheet) -> Sheet:
     """Take the role from a column of levels that has no numbers, and apply the user's decisions on
     which columns are levels or depths.
     """
-    level_roles = _LEVEL_ROLES.values()
-    roles = {
-        role: name
-        for role, name in sheet.roles.items()
-        if role not in level_roles or np.isfinite(quantities(sheet.column(role))).any()
-    }
-    decided_meanings = {
-        name: _level_ambiguity(name).meaning(sheet.decisions) for name in sheet.table.columns
-    }
-    for name, meaning in decided_meanings.items():
-        if meaning:
-            roles = {
-                role: column_name
-                for role, column_name in roles.items()
-                if role not in level_roles or column_name != name
-            }
-            roles |= {_LEVEL_ROLES[meaning]: name} if meaning in _LEVEL_ROLES else {}
+    meanings = {n: _level_ambiguity(n).meaning(sheet.decisions) for n in sheet.table.columns}
+    roles = dict(sheet.roles)
+    for role in roles.keys() & _LEVEL_ROLES.values():
+        if meanings[roles[role]] or not np.isfinite(quantities(sheet.column(role))).any():
+            del roles[role]
+    roles |= {_LEVEL_ROLES[each]: name for name, each in meanings.items() if each in _LEVEL_ROLES}
     # If only the shot or only the monitor has a level, a bare `Elevation` is the other's level.
     missing_roles = [role for role in ("shot_level", "monitor_level") if role not in roles]
     if len(missing_roles) == 1:
-        heading_ranks = _levels_without_role(replace(sheet, roles=roles))
-        elevation_columns = [
-            name for name, rank in heading_ranks.items() if rank == 0 and not decided_meanings[name]
-        ]
-        roles |= {missing_roles[0]: elevation_columns[0]} if len(elevation_columns) == 1 else {}
+        ranks = _levels_without_role(replace(sheet, roles=roles))
+        elevations = [name for name, rank in ranks.items() if rank == 0 and not meanings[name]]
+        if len(elevations) == 1:
+            roles[missing_roles[0]] = elevations[0]
     return replace(sheet, roles=roles)
 
 
@@ -337,14 +319,11 @@ def _with_rises_added(sheet: Sheet, unit: str | None) -> Sheet:
     column = sheet.column("distance")
     horizontal, rises = quantities(column), _rises(sheet, unit)
     sheet = _noting_unused_levels(sheet, horizontal, unit)
-    has_notable_rise = np.isfinite(horizontal + rises) & (
-        np.abs(rises) > _NEGLIGIBLE_RISE * horizontal
-    )
-    if not has_notable_rise.any():
+    slant = np.hypot(horizontal, rises)
+    is_notable = np.isfinite(slant) & (np.abs(rises) > _NEGLIGIBLE_RISE * horizontal)
+    if not is_notable.any():
         return sheet
-    table = sheet.table.with_column(
-        with_quantities(column, has_notable_rise, np.hypot(horizontal, rises))
-    )
+    table = sheet.table.with_column(with_quantities(column, is_notable, slant))
     note = f"'{column.name}' is along the ground, so the levels are added to it."
     return replace(sheet, table=table).noting(detail(note))
 
@@ -356,15 +335,13 @@ def _noting_unused_levels(sheet: Sheet, horizontal: Floats, unit: str | None) ->
     is_rise_unknown = np.isnan(_rises(sheet, unit)) & np.isfinite(horizontal)
     if not is_rise_unknown.any():
         return sheet
-    roles = ("shot_level", "monitor_level", "shot_depth")
-    columns_with_role = [sheet.roles[role] for role in roles if role in sheet.roles]
+    columns_with_role = sheet.headings(["shot_level", "monitor_level", "shot_depth"])
     for name in [*columns_with_role, *_levels_without_role(sheet)]:
         if _level_ambiguity(name).meaning(sheet.decisions) == _IGNORE_COLUMN:
             continue
         values = _lengths(sheet.table.columns[name], "m")[is_rise_unknown]
-        may_be_depth = (
-            name not in columns_with_role and np.abs(np.nan_to_num(values)).max() < _MAX_DEPTH
-        )
+        has_role = name in columns_with_role
+        may_be_depth = not has_role and np.abs(np.nan_to_num(values)).max() < _MAX_DEPTH
         rises = values if may_be_depth else values * np.nan
         if not could_matter(rises, convert(horizontal[is_rise_unknown], unit or "m", "m")):
             sheet = sheet.noting(detail(f"'{name}' is not in the distances, as it hardly matters."))
@@ -375,14 +352,9 @@ def _noting_unused_levels(sheet: Sheet, horizontal: Floats, unit: str | None) ->
             "Along the ground, the distances may be far too short. Give both levels, under "
             "headings such as 'Shot level' and 'Monitor level'."
         )
-        replies_offered = (
-            (_IGNORE_COLUMN,)
-            if name in columns_with_role
-            else ("depth of the shot", _IGNORE_COLUMN)
-        )
-        return sheet.noting(
-            Ambiguity("column", name, replies_offered).ask(text, sheet.table.lines[is_rise_unknown])
-        )
+        meanings = (_IGNORE_COLUMN,) if has_role else ("depth of the shot", _IGNORE_COLUMN)
+        point = Ambiguity("column", name, meanings).ask(text, sheet.table.lines[is_rise_unknown])
+        return sheet.noting(point)
     return sheet
 
 

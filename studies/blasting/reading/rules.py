@@ -26,6 +26,8 @@ _PER_DELAY = "charge per delay"
 _RANKS_THAT_SAY_PER_DELAY = (0, 1)
 _INSTRUMENT_SETTING = r"alert|alarm|warning|action|target|goal|range|background|ambient"
 _USUAL_DECIBELS = (60, 170)
+_ORDINARY_READING = 3  # a reading under this many times the sheet's median is an ordinary one
+_CRATER_SHARE = 0.05  # the crater ends within this share of the sheet's median scaled distance
 _MIN_SERIAL_STEPS = 7  # a column that counts up by one this often is a running number
 
 
@@ -86,11 +88,9 @@ def _with_charge_per_delay(sheet: Sheet) -> Sheet:
     if meaning == _PER_HOLE:
         # A row that gives no number of holes is taken to have the sheet's largest number.
         charges = column.amounts * np.where(holes > 0, holes, np.nanmax([1, *holes]))
-        table = sheet.table.with_column(
-            column.with_amounts(np.isfinite(charges), charges, column.affixes)
-        )
+        per_delay = column.with_amounts(np.isfinite(charges), charges, column.affixes)
         text = f"The charge per delay is '{column.name}' times '{hole_count_columns[0]}'."
-        return replace(sheet, table=table).noting(detail(text))
+        return replace(sheet, table=sheet.table.with_column(per_delay)).noting(detail(text))
     if meaning or not len(rows) or heading_of(column).rank(CHARGE) in _RANKS_THAT_SAY_PER_DELAY:
         return sheet
     text = (
@@ -102,9 +102,10 @@ def _with_charge_per_delay(sheet: Sheet) -> Sheet:
 
 def _require_unit_of_airblast(results: Results) -> None:
     """A reading of 120 could be in decibels or in pascals, which follow different laws."""
-    column, (lowest, highest) = results.column, _USUAL_DECIBELS
+    column = results.column
     if unit_of(column) or heading_of(column).rank(OVERPRESSURE) is None:
         return
+    lowest, highest = _USUAL_DECIBELS
     if ((results.y > lowest) & (results.y < highest)).sum() > np.isfinite(results.y).sum() / 2:
         raise InputError(
             f"'{column.name}' could be in decibels or in pascals. Put its unit in the heading, "
@@ -124,28 +125,21 @@ def _impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, Faul
     is_swapped[is_measured], may_be_swapped[is_measured] = _find_swaps(
         distances[is_measured], readings[is_measured], scaled_distances[is_measured]
     )
-    is_ordinary_reading = (is_measured & (readings < 3 * np.median(readings[is_measured]))) | (
-        results.censoring < 0
-    )
+    is_ordinary = is_measured & (readings < _ORDINARY_READING * np.median(readings[is_measured]))
+    is_ordinary |= results.censoring < 0
     # An ordinary reading cannot come from inside the crater. The cut-off also follows the sheet's
     # median, so that a sheet in an unexpected unit does not lose all its rows.
-    in_crater = scaled_distances < min(
-        policy.CRATER, float(np.median(scaled_distances[is_measured])) / 20
-    )
+    crater = min(policy.CRATER, _CRATER_SHARE * float(np.median(scaled_distances[is_measured])))
     both_headings, faults = quoted([distance.name, results.column.name]), {}
-    for row in np.flatnonzero(in_crater & is_ordinary_reading).tolist():
-        reading = results.column.text[row]
-        reason = (
-            f"impossible: {distance.name} {distances[row]:g} is within the crater, "
-            f"yet reads {reading}"
-        )
+    for row in np.flatnonzero(is_ordinary & (scaled_distances < crater)).tolist():
+        place, reading = f"{distance.name} {distances[row]:g}", results.column.text[row]
+        reason = f"impossible: {place} is within the crater, yet reads {reading}"
         faults[row] = Fault("from within the crater", reason, may_be_true=True)
     for row in np.flatnonzero(is_swapped).tolist():
         reason = f"{both_headings} look swapped: {distances[row]:g} and {readings[row]:g}"
         faults[row] = Fault("that looks swapped with its distance", reason, may_be_true=True)
-    close_rows = np.setdiff1d(
-        np.flatnonzero(may_be_swapped | (scaled_distances < policy.CRATER)), list(faults)
-    )
+    is_close = may_be_swapped | (scaled_distances < policy.CRATER)
+    close_rows = np.setdiff1d(np.flatnonzero(is_close), list(faults))
     if not len(close_rows):
         return faults, []
     text = (
@@ -157,11 +151,9 @@ def _impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, Faul
 
 def _in_metric(column: Column, metric_unit: str) -> Floats:
     unit, values = unit_of(column), quantities(column)
-    return (
-        convert(values, unit, metric_unit)
-        if unit and kind_of(unit) == kind_of(metric_unit)
-        else values
-    )
+    if unit and kind_of(unit) == kind_of(metric_unit):
+        return convert(values, unit, metric_unit)
+    return values
 
 
 def _find_swaps(
@@ -170,17 +162,14 @@ def _find_swaps(
     """The rows whose distance and reading are swapped, and the rows where they may be.
 
     A true reading close to a blast also has a small distance and a large value. So a row counts as
-    swapped only if, as written, it lies in the crater or far *below* the site's law, or if many
-    rows like it do.
+    swapped only if, as written, it lies in the crater or far *below* the site's law (by four sds,
+    and by the gap of an outlier), or if at least three rows and a third of those like it do.
     """
     log_distance, log_reading = np.log(distances), np.log(readings)
     is_crossed = log_reading > log_distance  # the reading's number exceeds the distance's
     # A swap shows only if distances are usually five times the readings, in at least five rows.
-    if (
-        np.median(log_distance) - np.median(log_reading) < np.log(5)
-        or not is_crossed.any()
-        or (~is_crossed).sum() < 5
-    ):
+    are_far_apart = np.median(log_distance) - np.median(log_reading) >= np.log(5)
+    if not (are_far_apart and is_crossed.any() and (~is_crossed).sum() >= 5):
         return np.zeros_like(is_crossed), np.zeros_like(is_crossed)
 
     def in_range(values: Floats, reference: Floats, factor: float) -> Bools:
@@ -188,19 +177,13 @@ def _find_swaps(
         low, high = np.quantile(reference[~is_crossed], [0.01, 0.99])
         return (values > low - np.log(factor)) & (values < high + np.log(factor))
 
-    is_suspect = (
-        is_crossed
-        & in_range(log_reading, log_distance, 3)
-        & in_range(log_distance, log_reading, 3)
-        & ~in_range(log_distance, log_distance, 1.5)
-    )
-    regressors = np.column_stack([np.ones_like(log_distance), np.log(scaled_distances)])
-    residuals = (
-        log_reading
-        - regressors @ np.linalg.lstsq(regressors[~is_crossed], log_reading[~is_crossed])[0]
-    )
-    is_far_below = residuals < -max(4 * residuals[~is_crossed].std(), np.log(3))
+    # Each number would suit the other's column, and the distance does not suit its own.
+    would_suit = in_range(log_reading, log_distance, 3) & in_range(log_distance, log_reading, 3)
+    is_suspect = is_crossed & would_suit & ~in_range(log_distance, log_distance, 1.5)
+    regressors = np.vander(np.log(scaled_distances), 2)
+    law = np.linalg.lstsq(regressors[~is_crossed], log_reading[~is_crossed])[0]
+    residuals = log_reading - regressors @ law
+    is_far_below = residuals < -max(4 * residuals[~is_crossed].std(), policy.OUTLIER_GAP)
     is_certain = is_suspect & (is_far_below | (scaled_distances < policy.CRATER))
-    return (
-        is_suspect if is_certain.sum() >= max(3, is_suspect.sum() / 3) else is_certain
-    ), is_suspect
+    are_many = is_certain.sum() >= max(3, is_suspect.sum() / 3)
+    return is_suspect if are_many else is_certain, is_suspect
