@@ -57,9 +57,9 @@ class Site:
     """The sheet's line numbers of rows that lie far below the law, and are not used."""
     too_high: list[int] = field(default_factory=list)
     """The sheet's line numbers of rows that lie far above the law, and are used."""
-    positive: list[str] = field(default_factory=list)
+    positive_inputs: list[str] = field(default_factory=list)
     """The numeric inputs of the design that have always been above zero."""
-    levels: dict[str, list[str]] = field(default_factory=dict)
+    categories: dict[str, list[str]] = field(default_factory=dict)
     """Each text input of the design, and each column of kinds → its recorded values."""
     findings: list[Finding] = field(default_factory=list)
     """The findings on lasting changes and quiet spells."""
@@ -73,6 +73,7 @@ class Site:
         varying_inputs = [name for name in scale.design if X[name].nunique() > 1]
         text_inputs = [name for name in varying_inputs if name in scale.schema.text_inputs]
         numeric_inputs = [name for name in varying_inputs if name not in text_inputs]
+        categorical_inputs = [*text_inputs, *scale.kinds]
         domain_columns = shot_columns + varying_inputs
         contradiction = _contradiction(all_rows.take(np.flatnonzero(~is_too_low)), prior)
         if len(set(all_rows.groups[is_too_low])) > 1 and is_too_low.mean() > policy.MANY_OUTLIERS:
@@ -90,8 +91,8 @@ class Site:
             totals=_totals(scale, X),
             too_low=sorted(all_rows.lines[is_too_low].tolist()),
             too_high=sorted(all_rows.lines[screened.too_high].tolist()),
-            positive=[name for name in numeric_inputs if not (X[name] <= 0).any()],
-            levels={n: sorted(X[n].dropna().unique()) for n in [*text_inputs, *scale.kinds]},
+            positive_inputs=[name for name in numeric_inputs if not (X[name] <= 0).any()],
+            categories={name: sorted(X[name].dropna().unique()) for name in categorical_inputs},
             findings=findings,
         )
 
@@ -107,11 +108,11 @@ class Site:
         return rows.assign(**{name: rows[name].where(is_usable) for name in self.scale.design})
 
     def unknown_values(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Rows × inputs: true where a `positive` input is not, or a text was never recorded."""
-        not_positive = {name: rows[name] <= 0 for name in self.positive}
+        """Rows × inputs: true for a text never recorded, or a number that should be above zero."""
+        not_positive = {name: rows[name] <= 0 for name in self.positive_inputs}
         never_recorded = {
             name: rows[name].notna() & ~rows[name].isin([*known_values, BLANK])
-            for name, known_values in self.levels.items()
+            for name, known_values in self.categories.items()
         }
         return pd.DataFrame(not_positive | never_recorded, rows.index)
 

@@ -230,12 +230,12 @@ def _worst_kind_finding(scale: LogScale, kinds: list[str]) -> Finding:
 
 
 def _rise_findings(cases: pd.DataFrame) -> list[Finding]:
-    is_likely = cases["rise chance"] + cases["local rise chance"] > 0.5
+    is_likely = cases["jump chance"] + cases["local jump chance"] > 0.5
     risen_cases = cases[(cases["recent blasts"] > policy.CLEAR_RISE) | is_likely]
     if risen_cases.empty:
         return []
     worst = risen_cases.sort_values("recent blasts").iloc[-1]
-    where = f"at {worst['place']}" if worst["local rise chance"] > worst["rise chance"] else "here"
+    where = f"at {worst['place']}" if worst["local jump chance"] > worst["jump chance"] else "here"
     text = (
         f"The latest blasts read about {np.exp(worst['recent blasts']):.1f} times as high as is "
         f"usual {where}. The answer allows for that, but may hold less often than asked. Look for "
@@ -319,8 +319,8 @@ def _unknown_value_sentences(site: Site, rows: pd.DataFrame) -> list[str]:
         if not is_unknown.any():
             continue
         value = rows[name][is_unknown].iloc[0]
-        if name in site.levels:
-            known = listed(site.levels[str(name)])
+        if name in site.categories:
+            known = listed(site.categories[str(name)])
             if name in site.scale.kinds and BLANK not in known:
                 known += f", or '{BLANK}' for any rows that name none"
             sentences.append(f"{name} has never been {value!r} in the records, only: {known}.")

@@ -20,7 +20,7 @@ TAGS = {
 
 RENAMED = {
     "blast-predictor": {"logs": "scale"},
-    "blast-site": {"logs": "scale"},
+    "blast-site": {"logs": "scale", "positive": "positive_inputs", "levels": "categories"},
     "blast-prior": {"level_doubt": "level_sd", "b_doubt": "b_sd", "charge_doubt": "charge_sd"},
     "site-model": {
         "logs": "scale",
@@ -28,8 +28,18 @@ RENAMED = {
         "stretch_in_detail": "detailed_calibration",
         "suspects": "worst_candidates",
         "lift": "retransformation",
+        "changes": "change_count",
+        "local_rise_chances": "local_jump_chances",
     },
-    "site-model-design": {"centre": "mean", "spread": "sd"},
+    "site-model-design": {
+        "centre": "mean",
+        "spread": "sd",
+        "levels": "categories",
+        "logged": "is_logged",
+        "usual_charge": "charge_line",
+        "charge_scatter": "charge_sd",
+        "by_reading": "varies_within_blast",
+    },
     "site-model-lift": {"lifts": "corrections"},
     "site-model-shots": {"level_doubt": "level_sd", "charge_in_beyond": "charge_weight"},
     "site-model-places": {"logs": "scale"},

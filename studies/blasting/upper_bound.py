@@ -294,8 +294,8 @@ class _WorstCase:
             "never monitored": names.mask(is_known),
             "in place of": names.where(is_known & (labels != columns["location"])),
             "loud chance": _by_label(model.loud_chances, labels),
-            "rise chance": model.jump_chances.sum(),
-            "local rise chance": _by_label(model.local_rise_chances, labels),
+            "jump chance": model.jump_chances.sum(),
+            "local jump chance": _by_label(model.local_jump_chances, labels),
             "kinds": worst_cases["kinds"].str.removeprefix(", "),
             "kind not given": np.any([*self._has_unknown_kind(columns).values()], axis=0),
         }

@@ -1,8 +1,8 @@
 """The site model's four groups of inputs: distance and charge, places, design, and kind of blast.
 
 Each class is fitted on the records, and then turns any rows into the named arrays (`Columns`) that
-the module `terms` reads. Stored models hold the arrays' names and the classes' attribute names, so
-neither may change. A *level* is the natural logarithm of a reading.
+the module `terms` reads. Stored models hold the arrays' names, so those may not change.
+A *level* is the natural logarithm of a reading.
 """
 
 from dataclasses import dataclass, field
@@ -193,67 +193,60 @@ class Design:
 
     numbers: list[str]
     """The names of the numeric inputs."""
-    levels: dict[str, list[str]]
+    categories: dict[str, list[str]]
     """Each text input → its commonest values."""
-    logged: Bools
+    is_logged: Bools
     """Whether each numeric input is always positive, and so is taken in logarithms."""
     mean: Floats
     sd: Floats
     limits: Floats
     """The lowest and the highest standardised value, to which each numeric input is clipped."""
-    usual_charge: Floats
+    charge_line: Floats
     """The coefficients of the line that gives the log charge from the standardised numbers."""
-    charge_scatter: float
+    charge_sd: float
     """The sd of the log charge about that line."""
-    by_reading: Bools
+    varies_within_blast: Bools
     """Whether each numeric input differs between the readings of most blasts."""
 
     @classmethod
     def fit(cls, scale: LogScale, X: pd.DataFrame, blasts: Ints) -> Self:
-        varying_inputs = [name for name in scale.design if X[name].nunique() > 1]
-        numeric_inputs = [name for name in varying_inputs if name not in scale.schema.text_inputs]
-        text_inputs = [name for name in varying_inputs if name not in numeric_inputs]
-        levels = {
-            name: list(X[name].value_counts().index[:_MAX_CATEGORIES]) for name in text_inputs
-        }
-        values = X[numeric_inputs].to_numpy(dtype=float)
-        logged = ~(values <= 0).any(axis=0)
-        values = in_logs(values, logged)
+        varying = [name for name in scale.design if X[name].nunique() > 1]
+        numbers = [name for name in varying if name not in scale.schema.text_inputs]
+        texts = [name for name in varying if name not in numbers]
+        categories = {name: list(X[name].value_counts().index[:_MAX_CATEGORIES]) for name in texts}
+        values = X[numbers].to_numpy(dtype=float)
+        is_logged = ~(values <= 0).any(axis=0)
+        values = in_logs(values, is_logged)
         mean, sd = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
         values = (values - mean) / sd
         low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-        limits = np.array([low, high]) + np.outer([-1, 1], _EXTRAPOLATED_SHARE * (high - low))
+        reach = _EXTRAPOLATED_SHARE * (high - low)
+        limits = np.array([low - reach, high + reach])
         inputs, charges = with_intercept(np.nan_to_num(values)), scale.shots(X)[:, 1]
-        ridge = np.diag(np.append(0, np.ones(len(numeric_inputs))))
-        coefficients = np.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ charges)
-        residual_sd = float(np.std(charges - inputs @ coefficients))
-        by_reading = (X[numeric_inputs].groupby(blasts).nunique() > 1).mean().to_numpy() > 0.5
-        return cls(
-            numeric_inputs, levels, logged, mean, sd, limits, coefficients, residual_sd, by_reading
-        )
+        ridge = np.diag(np.append(0, np.ones(len(numbers))))
+        line = np.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ charges)
+        charge_sd = float(np.std(charges - inputs @ line))
+        varies = (X[numbers].groupby(blasts).nunique() > 1).mean().to_numpy() > 0.5
+        return cls(numbers, categories, is_logged, mean, sd, limits, line, charge_sd, varies)
 
     @property
     def inputs(self) -> list[str]:
-        return [*self.numbers, *self.levels]
+        return [*self.numbers, *self.categories]
 
     def columns(self, X: pd.DataFrame) -> Columns:
         """`design N` is the Nth input, and `designed` says whether a row gives any design input.
         `design` holds all the numeric inputs together, and only models of format 2 read it."""
-        values = in_logs(X[self.numbers].to_numpy(dtype=float), self.logged)
+        values = in_logs(X[self.numbers].to_numpy(dtype=float), self.is_logged)
         values = np.nan_to_num(((values - self.mean) / self.sd).clip(*self.limits))
-        labels = [
-            pd.Index(categories).get_indexer(X[name]) for name, categories in self.levels.items()
-        ]
+        labels = [pd.Index(known).get_indexer(X[name]) for name, known in self.categories.items()]
         per_input = [*values.T[:, :, None], *labels]
-        expected_charge = with_intercept(values) @ self.usual_charge
-        half_width = _USUAL_CHARGE_SDS * self.charge_scatter
+        expected_charge = with_intercept(values) @ self.charge_line
+        half_width = _USUAL_CHARGE_SDS * self.charge_sd
         return {
             **{f"design {index}": column for index, column in enumerate(per_input)},
             "design": values,
             "designed": X[self.inputs].notna().to_numpy(dtype=bool).any(axis=1),
-            "usual charges": np.column_stack(
-                [expected_charge - half_width, expected_charge + half_width]
-            ),
+            "usual charges": np.add.outer(expected_charge, [-half_width, half_width]),
         }
 
 

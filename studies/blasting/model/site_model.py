@@ -114,9 +114,9 @@ class SiteModel:
     """The labels of the locations that could have the highest bound for some shot."""
     retransformation: Retransformation
     kinds: Kinds = field(default_factory=Kinds)
-    changes: int = 0
+    change_count: int = 0
     """How many lasting changes the user has declared."""
-    local_rise_chances: Floats = field(default_factory=lambda: np.empty(0))
+    local_jump_chances: Floats = field(default_factory=lambda: np.empty(0))
     """The chance of a recent jump at each of the locations with the most readings, by label."""
 
     @property
@@ -134,7 +134,7 @@ class SiteModel:
     @property
     def has_jumped(self) -> bool:
         """Whether the readings have probably jumped lately, at one location or site-wide."""
-        return bool(self.jump_chances.sum() + self.local_rise_chances.max(initial=0) > 0.5)
+        return bool(self.jump_chances.sum() + self.local_jump_chances.max(initial=0) > 0.5)
 
     def columns(self, rows: pd.DataFrame) -> Columns:
         """The terms' columns for planned rows, apart from those of distance and charge."""
@@ -142,7 +142,7 @@ class SiteModel:
         time_columns = {
             "since": np.ones((len(rows), len(self.jump_chances))),
             "since here": np.ones((len(rows), len(terms.LOCAL_JUMP_AGES))),
-            "before": np.zeros((len(rows), self.changes)),
+            "before": np.zeros((len(rows), self.change_count)),
         }
         input_columns = (
             self.places.columns(rows) | self.design.columns(rows) | self.kinds.columns(rows)
@@ -249,8 +249,8 @@ def fit_site_model(
         worst_candidates=np.arange(-1, location_count),
         retransformation=Retransformation(np.zeros(1), np.zeros(1)),
         kinds=kinds,
-        changes=columns["before"].shape[1],
-        local_rise_chances=local_jump_chances,
+        change_count=columns["before"].shape[1],
+        local_jump_chances=local_jump_chances,
     )
     if not scale.in_decibels:
         model = replace(model, retransformation=_retransformation(model, replace(records, X=X)))

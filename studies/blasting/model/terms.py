@@ -137,11 +137,11 @@ def _design_terms(shots: Shots, design: Design, observations: Observations) -> l
         key, input_variance = f"design {index}", total_variance / len(design.inputs)
         curve = Surface.over(rows, {key: 0.7}, most=10, smooth=True)
         bases += [(Linear(key), input_variance), (curve, input_variance)]
-        if design.by_reading[index]:
+        if design.varies_within_blast[index]:
             # An input that differs within a blast describes the path, as an elevation does.
             # So the input's effect may vary with distance.
             bases.append((Product(curve, _curve(shots, [2, 0])), 0.03))
-    for index, categories in enumerate(design.levels.values(), len(design.numbers)):
+    for index, categories in enumerate(design.categories.values(), len(design.numbers)):
         bases.append((Labels(f"design {index}", len(categories)), total_variance))
     return [
         _vague_term(DESIGN, Residualised.over(rows, basis, "usual size", "designed"), variance)
