@@ -7,6 +7,7 @@ charge). The kind of a blast is a category such as production or presplit.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -237,8 +238,7 @@ def prior_line(scale: LogScale, shots: Shots) -> QuotedLine:
 class _WorstCase:
     """One model's highest bound over a row's cases: each location and kind that the row may mean.
 
-    `row_of_case` gives, for each case, the index of its row. It is in ascending order. A label is a
-    location's index in the model, or −1 for ground that was never monitored.
+    A label is a location's index in the model, or −1 for ground that was never monitored.
     """
 
     model: SiteModel
@@ -247,15 +247,15 @@ class _WorstCase:
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
         expected: list[Floats] = [np.empty(0)]
         bounds: list[Floats] = [np.empty((0, len(confidences)))]
-        for row_of_case, _, forecast in self._forecasts(rows):
-            starts = np.flatnonzero(np.diff(row_of_case, prepend=-1))
+        for cases, forecast in self._forecasts(rows):
+            starts = np.unique(cases["row"], return_index=True)[1]
             expected.append(np.maximum.reduceat(self.model.mean(forecast), starts))
             bounds.append(np.maximum.reduceat(self._bounds(forecast, confidences), starts))
         return np.concatenate(expected), np.concatenate(bounds)
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> Bound:
-        row_of_case, cases = self._cases(row)
-        count = len(row_of_case)
+        cases = self._cases(row)
+        count = len(cases["row"])
 
         def bound(shots: Floats) -> Floats:
             highest = []
@@ -277,12 +277,12 @@ class _WorstCase:
         of a recent jump over the whole site or at the place.
         """
         model, places, tables = self.model, self.model.places, []
-        for row_of_case, cases, forecast in self._forecasts(rows):
+        for cases, forecast in self._forecasts(rows):
             table = self._parts(forecast, confidence).assign(label=cases["location"], kinds="")
             for name, key in model.kinds.keys.items():
                 texts = [f", {name} = {as_text(kind)}" for kind in model.kinds.names[name]]
                 table["kinds"] += np.array(texts)[cases[key]]
-            tables.append(table.loc[table.groupby(row_of_case)["bound"].idxmax()])
+            tables.append(table.loc[table.groupby(cases["row"])["bound"].idxmax()])
         worst_cases = pd.concat(tables, ignore_index=True)
         labels, columns = worst_cases["label"].to_numpy(), model.columns(rows)
         names = model.scale.locations(rows).reset_index(drop=True)
@@ -305,9 +305,10 @@ class _WorstCase:
         """The model's bounds, raised beyond the records: see `policy.STRAIGHTENING_REACH`."""
         law, shots = self.model.shots, forecast.shots
         b, fitted_exponent = self.model.exponents
-        exponents = np.maximum([b * law.prior.scaling, fitted_exponent], LEAST_EXPONENT)
+        exponent_gap = max(b * law.prior.scaling, LEAST_EXPONENT)
+        exponent_gap -= max(fitted_exponent, LEAST_EXPONENT)
         charge_overshoot = shots[:, 1] - shots[:, 1].clip(law.least[1], law.most[1])
-        exponent_allowance = np.maximum((exponents[0] - exponents[1]) * charge_overshoot, 0)
+        exponent_allowance = np.maximum(exponent_gap * charge_overshoot, 0)
         fade_fraction = np.minimum(law.overshoot(shots) / policy.STRAIGHTENING_REACH, 1)
         curvature_allowance = fade_fraction * np.maximum(-forecast.gaussian.effects[terms.BEND], 0)
         return forecast.bounds(confidences) + (exponent_allowance + curvature_allowance)[:, None]
@@ -324,32 +325,31 @@ class _WorstCase:
         margin = {"few records": bound - median - scatter, "scatter": scatter, "bound": bound}
         return pd.DataFrame({"law": median - sum(parts.values()), **parts, **margin})
 
-    def _forecasts(self, rows: pd.DataFrame) -> Iterator[tuple[Ints, Columns, ShotForecast]]:
-        """`row_of_case`, the cases' inputs and their forecast, a few thousand cases at a time."""
-        row_of_case, cases = self._cases(rows)
-        shots = self.model.scale.shots(rows)[row_of_case]
-        starts = np.unique(np.searchsorted(row_of_case, row_of_case[::ROWS_AT_ONCE]))
-        for part in map(slice, starts, [*starts[1:], None]):
-            columns = take(cases, part)
-            yield row_of_case[part], columns, self.model.forecast(columns, shots[part])
+    def _forecasts(self, rows: pd.DataFrame) -> Iterator[tuple[Columns, ShotForecast]]:
+        """The cases and their forecast, a few thousand at a time, without splitting a row's."""
+        cases, shots = self._cases(rows), self.model.scale.shots(rows)
+        starts = np.unique(np.searchsorted(cases["row"], cases["row"][::ROWS_AT_ONCE]))
+        for start, stop in pairwise([*starts, len(cases["row"])]):
+            part = take(cases, slice(start, stop))
+            yield part, self.model.forecast(part, shots[part["row"]])
 
-    def _cases(self, rows: pd.DataFrame) -> tuple[Ints, Columns]:
-        """`row_of_case`, and the model's inputs for each case."""
+    def _cases(self, rows: pd.DataFrame) -> Columns:
+        """The model's inputs for each case, and the index of its `row`, in ascending order."""
         model, columns = self.model, self.model.columns(rows)
-        row_of_case, labels = self._possible_locations(rows, columns)
-        cases = take(columns, row_of_case)
+        row_indices, labels = self._possible_locations(rows, columns)
+        cases = take(columns, row_indices) | {"row": row_indices}
         is_other_location = labels != cases["location"]
         for name, values in model.places.at(labels[is_other_location]).items():
             cases[name][is_other_location] = values
         for name, key in model.kinds.keys.items():
             is_unknown, count = self._has_unknown_kind(cases)[key], len(model.kinds.names[name])
-            copies = np.repeat(np.arange(len(row_of_case)), np.where(is_unknown, count, 1))
-            row_of_case, cases = row_of_case[copies], take(cases, copies)
+            copies = np.repeat(np.arange(len(is_unknown)), np.where(is_unknown, count, 1))
+            cases = take(cases, copies)
             cases[key][is_unknown[copies]] = np.tile(np.arange(count), is_unknown.sum())
-        return row_of_case, cases
+        return cases
 
-    def _possible_locations(self, rows: pd.DataFrame, columns: Columns) -> tuple[Ints, Ints]:
-        """Pairs of a row's index and the label of a location that it may mean.
+    def _possible_locations(self, rows: pd.DataFrame, columns: Columns) -> Ints:
+        """Two arrays, which pair a row's index with the label of each location that it may mean.
 
         A row may mean the location that it names, or one with a similar name. If it names no
         recorded location, it may mean any.
@@ -365,8 +365,7 @@ class _WorstCase:
         for name, rows_of_name in names.groupby(names.to_numpy()).indices.items():
             aliases = possible_aliases(str(name), known_names, self.decisions)
             pairs.append(_every_pair(rows_of_name, pd.Index(known_names).get_indexer(aliases)))
-        row_of_case, labels = np.unique(np.hstack(pairs), axis=1)
-        return row_of_case, labels
+        return np.unique(np.hstack(pairs), axis=1)
 
     def _has_unknown_kind(self, columns: Columns) -> dict[str, Bools]:
         """For each column of kinds, the rows whose kind is not given, or is not confirmed."""

@@ -165,6 +165,9 @@ def test_a_blast_model_of_format_1_keeps_its_cautions(tmp_path):
     with pytest.raises(InputError, match=r"at most 0\.975"):
         predictor.predict(rows, 0.99)
     assert predictor.predict(rows, limit=1e6)["chance_of_exceeding"].min() == pytest.approx(0.025)
+    site = replace(predictor.site, laws=replace(predictor.site.laws, blasts=4))
+    with pytest.raises(InputError, match="needs 5 blasts"):
+        replace(predictor, site=site).predict(rows)
     drifted = load_model(tmp_path / "drifted_law.skops")
     assert "of the latest" in " ".join(drifted.cautions(pd.read_csv(tmp_path / "drifted_law.csv")))
 
