@@ -122,4 +122,5 @@ def _is_same_word(one: str, other: str) -> bool:
 def _is_typo(one: str, other: str) -> bool:
     if one[0] != other[0] and max(len(one), len(other)) <= _SHORT_WORD_LETTERS:
         return False
-    return SequenceMatcher(None, *sorted([one, other])).ratio() >= _MIN_SIMILARITY
+    first, second = sorted([one, other])  # the ratio can depend on the order
+    return SequenceMatcher(None, first, second).ratio() >= _MIN_SIMILARITY

@@ -215,9 +215,10 @@ def _conditioned(covariance: Floats, errors: Floats, censoring: Ints) -> tuple[F
     means, known_rows = np.zeros(len(errors)), np.flatnonzero(np.isfinite(errors))
     for row in known_rows[np.argsort(censoring[known_rows] != 0, kind="stable")]:
         variance = covariance[row, row]
-        new_mean, new_variance = errors[row], np.zeros(())
         if side := censoring[row]:
             new_mean, new_variance = truncated_moments(means[row], variance, errors[row], side)
+        else:
+            new_mean, new_variance = errors[row], np.zeros_like(variance)
         gains = covariance[row] / variance
         means = means + gains * (new_mean - means[row])
         covariance = covariance - np.outer(gains, gains) * (variance - new_variance)
