@@ -60,7 +60,7 @@ _SITE_VIEWS = [
     ("/study/report", "GET", "study_page", "report"),
     ("/study/mlflow", "GET POST", "study_page", "mlflow"),
 ]
-_SLOW_IMPORTS = (
+SLOW_IMPORTS = (
     "studies.runs.scoring",
     "studies.blasting.field",
     "studies.backfill.field",
@@ -178,7 +178,7 @@ def _with_headers(response: Response) -> Response:
 
 def _import_ahead() -> None:
     """Import what the questions need, while the user reads the first screen."""
-    for module in _SLOW_IMPORTS:
+    for module in SLOW_IMPORTS:
         with _REQUEST_LOCK:
             import_module(module)
     gc.freeze()  # or the garbage collector would search those modules in the middle of an answer

@@ -252,7 +252,8 @@ def _column_uses(site: Site, reading: SheetReading) -> list[ColumnUse]:
         units = list(roles[use].units) if use in roles else units_like(unit or None)
         if not holds_numbers(column, share=0) or (use in roles and roles[use].text):
             units = []
-        units = list(dict.fromkeys([*filter(None, [unit]), *units]))
+        if unit:
+            units = list(dict.fromkeys([unit, *units]))
         column_uses.append(ColumnUse(heading, column.name, use, unused_reason, unit, units))
     return column_uses
 
@@ -303,23 +304,23 @@ def _change_uses(site: Site, reading: SheetReading, uses: Mapping[str, str]) -> 
         old_use = columns[heading].use
         is_found_again = old_use in roles and old_use not in (*new_roles, *uses_in_file.values())
         if is_found_again and use not in roles:
-            label = roles[old_use].label
-            if use == INPUT or roles[old_use].required or old_use == "group":
+            role = roles[old_use]
+            if use == INPUT or role.required or old_use == "group":
                 until = "until another column is given that role"
-                raise InputError(f"'{heading}' stays the {label} {until}.")
+                raise InputError(f"'{heading}' stays the {role.label} {until}.")
 
-    options: dict[str, Any] = {}
-    for heading, role in uses_in_file.items():
-        if heading in uses or not heading:
-            options[role] = None
-    options_in_warnings = options_in(" ".join(reading.provenance.warnings))
+    # Remove the roles of changed or missing columns, confirm the guessed roles, and add the new.
+    outdated_roles = [use for name, use in uses_in_file.items() if name in uses or not name]
+    options: dict[str, Any] = dict.fromkeys(outdated_roles)
+    guessed_roles = roles.keys() & options_in(" ".join(reading.provenance.warnings))
     for heading, column in columns.items():
-        if heading not in uses and column.use in roles and column.use in options_in_warnings:
+        if column.use in guessed_roles and heading not in uses:
             options[column.use] = heading
     options |= {use: heading for heading, use in uses.items() if use in roles}
 
     changed = {columns[heading].name: use for heading, use in uses.items()}
-    if reading.records and ("inputs" in site.file.options or {INPUT, NO_INPUT} & {*uses.values()}):
+    changes_inputs = INPUT in uses.values() or NO_INPUT in uses.values()
+    if reading.records and (changes_inputs or "inputs" in site.file.options):
         added = [name for name, use in changed.items() if use == INPUT]
         dropped = [name for name, use in changed.items() if use in (NO_INPUT, "target", AIRBLAST)]
         inputs = dict.fromkeys(reading.records.schema.inputs + added)

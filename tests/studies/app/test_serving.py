@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 import psutil
@@ -14,6 +15,7 @@ from driving import answer, assert_whole, free_port
 from visiting import Visitor, served
 
 from studies.app.runs import PROGRESS, run_lock
+from studies.app.server import SLOW_IMPORTS
 from studies.app.sites import find_site
 
 
@@ -47,6 +49,10 @@ assert "Pit" in app.test_client().get("/key/", base_url="http://127.0.0.1:1").te
 print(*sys.modules)"""
     imported = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert not imported & {"numpy", "pandas", "sklearn", "matplotlib", "mlflow", "optuna"}
+
+
+def test_the_modules_that_are_imported_ahead_exist():
+    assert all(map(find_spec, SLOW_IMPORTS))
 
 
 def test_a_run_that_another_page_started_shows_here_and_is_offered_again_once_cut_off(pit):
