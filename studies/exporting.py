@@ -114,6 +114,7 @@ def report_for_question(
     """
     study, coverage = current.study, coverage_from_json(current.coverage)
     advice = pages.advice_of(study, current.predictor, current.provenance, **question)
+    evidence: str | None
     if refit := current.refit:
         sections = study.field().sections(refit.predictor, refit.records)
         sections = [*sections, *check_sections(coverage, refit.records)]
@@ -140,15 +141,13 @@ def write_export(folder: Path, files: Mapping[str, bytes], about: Mapping[str, o
 
 def _files(sections: list[Section], provenance: Provenance, width: float) -> dict[str, bytes]:
     """The content of each file to export, by its path within the folder."""
-    tables, numeric_tables, figures = {}, {}, {}
-    for section in sections:
-        tables |= section.tables
-        numeric_tables |= section.tables | section.numbers
-        figures |= section.figures
+    tables = {caption: table for each in sections for caption, table in each.tables.items()}
+    numbers = {caption: table for each in sections for caption, table in each.numbers.items()}
+    figures = {caption: draw for each in sections for caption, draw in each.figures.items()}
     files, table_files, figure_files = {}, {}, {}
     for name, caption in by_file_name(tables).items():
         table_files[caption] = f"tables/{name}.tex"
-        files[f"tables/{name}.csv"] = csv_bytes(numeric_tables[caption])
+        files[f"tables/{name}.csv"] = csv_bytes(numbers.get(caption, tables[caption]))
         files[f"tables/{name}.tex"] = latex.tabular(tables[caption]).encode()
     for name, caption in by_file_name(figures).items():
         figure_files[caption] = f"figures/{name}.pdf"

@@ -151,7 +151,7 @@ def create_app(home: Path, key: str, programs: Programs, stop: Callable[[], obje
     for kind in (InputError, OSError, HTTPException):
         app.register_error_handler(kind, _error_screen)
     refusal = Response(_WITHOUT_KEY, 403, _SECURITY_HEADERS)
-    mounts = {f"/{key}": app.wsgi_app}
+    mounts: dict[str, Any] = {f"/{key}": app.wsgi_app}
     app.wsgi_app = DispatcherMiddleware(refusal, mounts)  # type: ignore[method-assign]
     return app
 
