@@ -204,16 +204,15 @@ def _subject(words: str) -> Subject:
 def _candidate_headings(table: Table, columns_with_role: Collection[str]) -> Headings:
     """The headings of the columns that may hold results."""
     headings: Headings = {}
-    previous = None
+    first = None  # The first column under a heading that may be merged over several.
     for name, column in table.columns.items():
         if name in columns_with_role or not _may_hold_results(column):
-            previous = None
+            first = None
         elif not re.fullmatch(r"column \d+", name):
-            headings[name], previous = read_result_heading(column), column
-        elif previous and headings[previous.name].is_one_of_a_series:
-            # A column with no heading may lie under the previous one's merged heading.
-            if is_near(column.numbers, previous.numbers):
-                headings[name] = headings[previous.name]
+            headings[name] = read_result_heading(column)
+            first = column if headings[name].is_one_of_a_series else None
+        elif first and is_near(column.numbers, first.numbers):
+            headings[name] = headings[first.name]
     return headings
 
 

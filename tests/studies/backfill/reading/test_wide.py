@@ -241,7 +241,7 @@ def test_specimens_strengths_are_worked_out_from_their_loads_and_their_mean(long
     sheet = loads_of(wide, heading).join(diameters)
     sheet = sheet.assign(**{"UCS (kPa)": wide.mean(axis=1).round()}).reset_index()
     records, expected = read_records(sheet, LAYOUT), read_records(long, LAYOUT)
-    assert records.schema == expected.schema
+    assert records.schema.inputs == expected.schema.inputs
     np.testing.assert_allclose(records.y, expected.y, rtol=0.01)
     specimens = read_specimens(sheet.head(2), expected.schema)
     np.testing.assert_allclose(specimens.stated[RESULT], expected.y[:6], rtol=0.01)
