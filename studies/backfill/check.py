@@ -32,7 +32,7 @@ from studies.backfill.reading.results import (
     falls_short,
     number_batches,
 )
-from studies.backfill.recipes import Recipes
+from studies.backfill.recipes import Recipes, positions_among
 from studies.findings import (
     Ambiguity,
     Finding,
@@ -47,7 +47,7 @@ from studies.findings import (
 from studies.records.records import Records, Schema, merge_in_time
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
-from wrf.typing import Bools, Floats
+from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.domain import Domain
 from wrf.uncertainty.outliers import UNUSUAL
 
@@ -87,7 +87,7 @@ class Checked(HasFindings):
         The results that should be in by the log's last day: `line`, `batch`, `date`, `days` of
         age, and the day on which each was `due`.
     asked, confidence
-        The question: each strength with its age in days.
+        The question: each strength with its age in days, the youngest first.
     own_requirements
         The log's columns that state what each batch must reach.
     source
@@ -114,16 +114,6 @@ class Checked(HasFindings):
     findings: list[Finding]
     schema: Schema = field(repr=False)
     provenance: Provenance = field(repr=False)
-
-    @property
-    def required(self) -> float | None:
-        """The strength that was asked for at the latest age."""
-        return self.asked[-1][0]
-
-    @property
-    def days(self) -> float | None:
-        """The latest age that was asked for."""
-        return self.asked[-1][1]
 
     @property
     def failures(self) -> pd.DataFrame:
@@ -164,18 +154,13 @@ class Checked(HasFindings):
         ]
         if self.own_requirements:
             required.append(f"their batch's own {quoted(self.own_requirements)}")
-        failed_count = len(self.failures)
         judged_count = self.results["status"].isin([PASSES, FAILS]).sum()
-        counts = (
-            f"Results under {', or under '.join(required)}: {failed_count:,} of {judged_count:,}."
-        )
-        sentences = [self._headline(), counts]
+        counts = f"{len(self.failures):,} of {judged_count:,}"
+        sentences = [self._headline(), f"Results under {', or under '.join(required)}: {counts}."]
         if len(self.pending):
-            pending_count, at_risk_count = (
-                each["line"].nunique() for each in (self.pending, self.at_risk)
-            )
             sentences.append(
-                f"Batches with only early results: {pending_count:,}. At risk: {at_risk_count:,}."
+                f"Batches with only early results: {self.pending['line'].nunique():,}. "
+                f"At risk: {self.at_risk['line'].nunique():,}."
             )
         if len(self.overdue):
             sentences.append(f"Results that are overdue: {len(self.overdue):,}.")
@@ -203,101 +188,75 @@ def check_results(
     records: Records,
     provenance: Provenance,
     specimens: Specimens,
-    asked_requirements: Sequence[tuple[float | None, float | None]],
+    asked: Sequence[tuple[float | None, float | None]],
     confidence: float,
 ) -> Checked:
-    """`asked_requirements` holds each strength with its age, in the records' units."""
+    """`asked` holds each strength with its age, in the records' units."""
     planned, schema, decisions = specimens.planned, records.schema, provenance.decisions
     table, dates = planned.sheet.table, planned.sheet.dates
     if specimens.column is None:
-        text = (
-            f"{table.name} has no results to check. Put them in a column named '{schema.target}'."
-        )
-        open_point_texts = [each.with_ways for each in at_level(specimens.findings, "open")]
-        raise InputError("\n\n".join([text, *open_point_texts]))
-    file_findings = [*specimens.findings, *map(detail, check_one_age(table, schema))]
+        text = f"{table.name} has no results to check. Put them in a column named "
+        points = [each.with_ways for each in at_level(specimens.findings, "open")]
+        raise InputError("\n\n".join([f"{text}'{schema.target}'.", *points]))
+    log_findings = [*specimens.findings, *map(detail, check_one_age(table, schema))]
     log = _Log(specimens, model.recipes)
-    requirements = LogRequirements(
-        specimens, schema, log.batches, log.ages, asked_requirements, decisions
-    )
-    file_findings += requirements.findings
+    requirements = LogRequirements(specimens, schema, log.batches, log.ages, asked, decisions)
+    log_findings += requirements.findings
+    open_lines = [line for each in at_level(log_findings, "open") for line in each.lines]
 
     fit = _refit(model.model.base, records, log)
     scores = _outlier_scores(fit, len(log.rows))
+    is_too_strong = scores.pop("too_strong").to_numpy(copy=True)
     # A row whose recipe cannot be read is compared with the strongest result on record.
-    is_too_strong = scores.pop("too_strong").to_numpy() | (
-        ~log.is_usable & (log.strengths > records.y.max())
-    )
+    is_too_strong |= ~log.is_usable & (log.strengths > records.y.max())
     meanings = np.array(_TOO_STRONG.meanings_for(decisions, log.names), dtype=object)
-    is_rejected, too_strong_findings = is_too_strong & (meanings != _RIGHT), []
-    if len(lines := log.lines[is_unsettled := is_too_strong & pd.isna(meanings)]):
+    is_rejected = is_too_strong & (meanings != _RIGHT)
+    is_unsettled = is_too_strong & pd.isna(meanings)
+    if len(lines := log.lines[is_unsettled]):
         text = f"The result on {name_lines(lines)} is far stronger than its mix gives."
-        too_strong_findings.append(
-            _TOO_STRONG.ask(f"{text} It may be mistyped.", lines, log.names[is_unsettled])
-        )
+        text += " It may be mistyped."
+        log_findings.append(_TOO_STRONG.ask(text, lines, log.names[is_unsettled]))
 
-    open_points = at_level(file_findings, "open")
     faults = pd.Series("", log.stated.index, dtype=object)
-    questioned_lines = [line for each in open_points for line in each.lines]
-    faults[log.lines.isin(questioned_lines)] = "an open point names it"
+    faults[log.lines.isin(open_lines)] = "an open point names it"
     faults[is_rejected] = "it is far stronger than its mix gives"
     faults[log.lines.isin(table.broken)] = "its cells do not match the columns"
-    verdicts, undecided_requirements = _judge(log, requirements.table, faults)
-    late_results = _overdue(log, undecided_requirements, verdicts["required"].notna().to_numpy())
-
-    row_labels = pd.DataFrame(
-        {"line": log.lines, "batch": log.stated[NAME], "date": _dates(log.stated[DAY])}
+    verdicts, undecided = _judge(log, requirements.table, faults)
+    results = log.labels(np.arange(len(log.rows)), log.ages).assign(
+        strength=log.strengths, written=log.stated[WRITTEN], side=log.stated[CENSORING]
     )
-    results = row_labels.assign(
-        days=log.in_days(log.ages),
-        strength=log.strengths,
-        written=log.stated[WRITTEN],
-        side=log.stated[CENSORING],
-    ).join([verdicts, scores])
-    unjudged = row_labels.iloc[undecided_requirements["row"]].reset_index(drop=True)
-    unjudged = unjudged.assign(
-        days=log.in_days(undecided_requirements["age"]), required=undecided_requirements["strength"]
-    )
-    overdue = row_labels.iloc[late_results["row"]].reset_index(drop=True)
-    overdue = overdue.assign(days=log.in_days(late_results["age"]), due=_dates(late_results["due"]))
-    forecasts = _forecasts(
-        fit, log, log.is_usable & ~is_rejected, undecided_requirements, confidence
-    )
+    unjudged = log.labels(undecided["row"], undecided["age"]).assign(required=undecided["strength"])
+    forecasts = _forecasts(fit, log, log.is_usable & ~is_rejected, undecided, confidence)
     pending = unjudged.join(forecasts, how="inner").reset_index(drop=True)
 
-    findings = [*provenance.findings, *file_findings, *too_strong_findings]
+    findings = [*provenance.findings, *log_findings]
     for row, why in planned.problems.items():
         findings.append(detail(f"Line {planned.lines[row]}: {why}.", [planned.lines[row]]))
-    if dates and not log.is_surely_dated and (len(undecided_requirements) or log.is_blank.any()):
+    if dates and not log.is_surely_dated and (len(undecided) or log.is_blank.any()):
         findings.append(dates.ask_order(table))  # What is overdue depends on the order of dates.
-    if len(untested_lines := pending["line"][pending["outside"]]):
-        text = (
-            f"The batch on {name_lines(untested_lines)} is unlike any tested at the required age."
-        )
-        findings.append(caution(f"{text} Its bound promises nothing.", untested_lines))
+    if len(lines := pending["line"][pending["outside"]]):
+        text = f"The batch on {name_lines(lines)} is unlike any tested at the required age."
+        findings.append(caution(f"{text} Its bound promises nothing.", lines))
     # An open point that names no rows of the log, as one on the records does, may bear on any row.
-    general_open_points = [
-        each for each in open_points if not each.lines or not np.isin(each.lines, log.lines).all()
-    ]
-    general_open_points += [
+    gaps = [
         each
         for each in at_level(findings, "open")
-        if each not in file_findings + too_strong_findings
+        if not (each in log_findings and each.lines and np.isin(each.lines, log.lines).all())
     ]
-    only_days = only_age(schema)
-    question = [
-        (s, only_days if age is None else age * log.days_per_unit) for s, age in asked_requirements
+    asked_in_days = [
+        (strength, only_age(schema) if age is None else age * log.days_per_unit)
+        for strength, age in asked
     ]
     return Checked(
-        results,
+        results.join([verdicts, scores]),
         unjudged,
         pending,
-        overdue,
-        sorted(question, key=lambda each: each[1] or 0),
+        _overdue(log, undecided, verdicts["required"].notna().to_numpy()),
+        asked_in_days,
         confidence,
         requirements.columns,
         table.name,
-        texts(general_open_points),
+        texts(gaps),
         texts(change_findings(fit.model.change, fit.model.change_of_gain)),
         findings,
         schema,
@@ -327,10 +286,12 @@ class _Log:
         days = pd.Series(np.append(stated[DAY], self.test_days[~self.is_blank]))
         self.last_day = float(days[days <= self.today].max())
 
-    def in_days(self, ages: Floats | pd.Series) -> Floats:
-        if self.recipes.age:
-            return np.asarray(ages * self.days_per_unit, dtype=float)
-        return np.full(len(ages), only_age(self.recipes.schema), dtype=float)
+    def labels(self, rows: Ints | pd.Series, ages: Floats | pd.Series) -> pd.DataFrame:
+        """The `line`, `batch` and `date` of these rows, with these ages as `days`."""
+        stated = self.stated.iloc[rows].reset_index(drop=True)
+        days = ages * self.days_per_unit if self.recipes.age else only_age(self.recipes.schema)
+        table = {"line": stated[LINE], "batch": stated[NAME], "date": _dates(stated[DAY])}
+        return pd.DataFrame(table).assign(days=np.asarray(days, dtype=float))
 
 
 def _dates(days: pd.Series) -> pd.Series:
@@ -357,17 +318,11 @@ def _refit(baseline: FittedBaseline | None, records: Records, log: _Log) -> Fit:
         beside={_POSITION: usable_rows.astype(float)},
     )
     if baseline:
-        # The baseline was trained on the records, so rows that repeat them keep their out-of-group
-        # predictions.
-        record_hashes, log_hashes = (
-            pd.util.hash_pandas_object(each, index=False) for each in (records.X, X)
-        )
-        prediction_by_hash = (
-            pd.Series(records.beside[BASELINE_PREDICTIONS]).groupby(record_hashes.to_numpy()).mean()
-        )
-        known_predictions = prediction_by_hash.reindex(log_hashes).to_numpy()
+        # The baseline was trained on the records, so a row that repeats the inputs of one keeps
+        # that record's out-of-group prediction.
+        repeats = positions_among(X, records.X, records.schema.inputs)
         log_records.beside[BASELINE_PREDICTIONS] = np.where(
-            np.isnan(known_predictions), baseline.strengths(X), known_predictions
+            repeats < 0, baseline.strengths(X), records.beside[BASELINE_PREDICTIONS][repeats]
         )
     history = merge_in_time(records, log_records, _duplicate_key)
     if history.timing == "none" and np.isfinite(log_records.days).all():
@@ -388,24 +343,23 @@ def _outlier_scores(fit: Fit, count: int) -> pd.DataFrame:
     """For each of the log's rows: its `deviations`, and whether it is `too_strong` or `unusual`."""
     positions = fit.records.beside[_POSITION]
     batches_ago = fit.records.times.max() - fit.records.times
-    too_strong, strength_level, highest_level = np.zeros(len(positions), dtype=bool), 1.0, 1.0
+    too_strong = np.zeros(len(positions), dtype=bool)
+    level = highest_level = 1.0  # The plant's strength, as a ratio to what it was at first.
     for change in fit.model.change.history if fit.model.change else []:
-        strength_level *= change.ratio
-        too_strong[batches_ago < change.since] = is_sudden = (
-            strength_level > policy.SUDDEN_RISE * highest_level
-        )
-        highest_level = highest_level if is_sudden else max(highest_level, strength_level)
+        level *= change.ratio
+        is_sudden_rise = level > policy.SUDDEN_RISE * highest_level
+        too_strong[batches_ago < change.since] = is_sudden_rise
+        if not is_sudden_rise:
+            highest_level = max(highest_level, level)
     too_strong |= fit.deviations > policy.IMPLAUSIBLE_SDS
     too_strong[fit.too_strong] = True
     unusual = too_strong | (np.abs(fit.deviations) > UNUSUAL)
     unusual[fit.too_weak] = True
-    columns = {"deviations": fit.deviations, "too_strong": too_strong, "unusual": unusual}
-    scores = (
-        pd.DataFrame(columns, positions)[np.isfinite(positions)]
-        .rename(index=int)
-        .reindex(range(count))
-    )
-    return scores.assign(**{name: scores[name].eq(True) for name in ("too_strong", "unusual")})
+    scores = pd.DataFrame({"deviations": fit.deviations}, positions).loc[np.isfinite(positions)]
+    scores = scores.reindex(np.arange(count))
+    scores["too_strong"] = scores.index.isin(positions[too_strong])
+    scores["unusual"] = scores.index.isin(positions[unusual])
+    return scores
 
 
 def _judge(
@@ -420,9 +374,8 @@ def _judge(
     rows = pd.DataFrame({"batch": log.batches, "tested": log.ages}).rename_axis("row")
     pairs = rows.reset_index().merge(requirements, on="batch")
     due_requirements = pairs[pairs["tested"] >= pairs["age"] * (1 - ON_TIME)].groupby("row")
-    required, highest_possible = (
-        due_requirements[name].max().reindex(rows.index) for name in ("strength", "most")
-    )
+    required = due_requirements["strength"].max().reindex(rows.index)
+    highest_possible = due_requirements["most"].max().reindex(rows.index)
     highest_at_any_age = pairs.groupby("row")["strength"].max().reindex(rows.index)
 
     results, censoring = log.stated[RESULT].to_numpy(dtype=float), log.stated[CENSORING].to_numpy()
@@ -445,11 +398,10 @@ def _judge(
     why = np.select([rows for rows, _ in reasons], [text for _, text in reasons], "")
     cases = {FAILS: fails, UNDECIDED: why != "", NO_RESULT: log.is_blank, PASSES: is_due}
     status = np.select(list(cases.values()), list(cases), EARLY)
-    verdicts = pd.DataFrame(
-        {"required": required, "status": status, "why": np.where(fails, "", why)}
-    )
+    why = np.where(fails, "", why)
+    verdicts = pd.DataFrame({"required": required.to_numpy(), "status": status, "why": why})
     pairs = pairs.assign(result=results[pairs["row"]], status=status[pairs["row"]])
-    return verdicts.reset_index(drop=True), _undecided_requirements(pairs)
+    return verdicts, _undecided_requirements(pairs)
 
 
 def _undecided_requirements(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -466,9 +418,8 @@ def _undecided_requirements(pairs: pd.DataFrame) -> pd.DataFrame:
         .groupby(["batch", "age", "strength"], as_index=False)
         .agg(row=("row", "min"), decided=("decided", "any"))
     )
-    return requirements[~requirements.pop("decided")].sort_values(
-        "row", kind="stable", ignore_index=True
-    )
+    undecided = requirements[~requirements["decided"]]
+    return undecided.sort_values("row", kind="stable", ignore_index=True)
 
 
 def _lacks_specimens(log: _Log) -> Bools:
@@ -488,49 +439,35 @@ def _has_odd_age(log: _Log) -> Bools:
 
 
 def _overdue(log: _Log, undecided: pd.DataFrame, is_due: Bools) -> pd.DataFrame:
-    """The `row`, `age` and `due` day of each result that is empty or has no row, and is late."""
+    """`Checked.overdue`: the results that are empty or have no row, and are late."""
     empty_rows = np.flatnonzero(log.is_blank & (is_due | np.isin(log.batches, undecided["batch"])))
     oldest_ages = pd.Series(log.ages).groupby(log.batches).max()
-    without_row = undecided[
-        oldest_ages[undecided["batch"]].to_numpy() < undecided["age"] * (1 - ON_TIME)
-    ]
+    oldest_tested = oldest_ages[undecided["batch"]].to_numpy()
+    without_row = undecided[oldest_tested < undecided["age"] * (1 - ON_TIME)]
     rows = np.append(empty_rows, without_row["row"]).astype(int)
     ages = np.append(log.ages[empty_rows], without_row["age"])
     due = log.stated[DAY].to_numpy()[rows] + ages * log.days_per_unit
-    awaited = pd.DataFrame({"row": rows, "age": ages, "due": due})
-    return awaited[due + _GRACE_DAYS < log.last_day].sort_values("row", ignore_index=True)
+    awaited = log.labels(rows, ages).assign(due=_dates(pd.Series(due))).set_axis(rows)
+    return awaited[due + _GRACE_DAYS < log.last_day].sort_index(ignore_index=True)
 
 
 def _forecasts(
     fit: Fit, log: _Log, is_trusted: Bools, undecided: pd.DataFrame, confidence: float
 ) -> pd.DataFrame:
-    """For each undecided requirement whose batch has earlier results, a forecast from the
-    results."""
+    """A forecast for each undecided requirement whose batch has earlier results."""
     domain = Domain.fit(fit.records.X, fit.records.groups)
     model = CautiousModel(fit.model, Recipes.of(fit.programme, fit.binder), domain)
     rows, age_column, parts = log.rows.join(log.stated[STATED]), fit.programme.age, []
-    for _, same_requirement in undecided.groupby(["age", "strength"]):
-        age, required = same_requirement["age"].iloc[0], same_requirement["strength"].iloc[0]
-        early_rows = np.flatnonzero(
-            is_trusted & (log.ages < age) & np.isin(log.batches, same_requirement["batch"])
-        )
-        same_requirement = same_requirement[same_requirement["batch"].isin(log.batches[early_rows])]
-        if age_column and len(same_requirement) and required:
-            first_rows = (
-                pd.Series(early_rows)
-                .groupby(log.batches[early_rows])
-                .first()[same_requirement["batch"]]
-            )
-            rows_to_predict = rows.iloc[first_rows].assign(
-                **{RESULT: np.nan, CENSORING: 0, age_column: age}
-            )
-            answer = predict_rows(
-                model, pd.concat([rows_to_predict, rows.iloc[early_rows]]), confidence, required
-            )
-            parts.append(
-                answer.table[_FORECAST]
-                .iloc[: len(same_requirement)]
-                .set_axis(same_requirement.index)
-            )
-    table = pd.concat(parts).sort_index() if parts else pd.DataFrame(columns=_FORECAST)
-    return table.astype(dict.fromkeys(_FORECAST, float) | {"outside": bool})
+    for _, alike in undecided.groupby(["age", "strength"]):
+        age, required = alike["age"].iloc[0], alike["strength"].iloc[0]
+        is_early = is_trusted & (log.ages < age) & np.isin(log.batches, alike["batch"])
+        if age_column and required and is_early.any():
+            # Each batch gets an empty row at the required age, which its early rows inform.
+            batches = alike["batch"][alike["batch"].isin(log.batches[is_early])]
+            first_rows = pd.Series(np.flatnonzero(is_early)).groupby(log.batches[is_early]).first()
+            empty = rows.iloc[first_rows[batches]]
+            empty = empty.assign(**{RESULT: np.nan, CENSORING: 0, age_column: age})
+            answer = predict_rows(model, pd.concat([empty, rows[is_early]]), confidence, required)
+            parts.append(answer.table[_FORECAST].head(len(empty)).set_axis(batches.index))
+    table = pd.concat(parts).sort_index() if parts else pd.DataFrame(columns=_FORECAST, dtype=float)
+    return table.astype({"outside": bool})

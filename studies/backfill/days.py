@@ -15,7 +15,7 @@ from studies.records.records import Schema
 from wrf.errors import InputError
 from wrf.typing import Bools, Floats
 
-_LONGEST_CURE_IN_TENTHS = 5
+_SHORT_CURE_DAYS = 5
 """Records that end by this many days are answered to a tenth of a day."""
 _MIN_RETAINED_SHARE = 0.97
 """A mix is said to weaken if its strength at the oldest age is under this share of its peak."""
@@ -55,10 +55,8 @@ def first_day(
         raise InputError("These records are of one age, so they cannot tell when a mix is ready.")
     mix, in_family, is_same = _complete_mix(recipes, recipes.by_column(settings))
     tested_ages = np.unique(results["age"][in_family[results["recipe"]]])
-    tested_ages = tested_ages[
-        ~policy.too_lean_for_its_age(recipes, pd.DataFrame({**mix, age: tested_ages}))
-    ]
-    days = _every_day(in_days(tested_ages, schema))
+    is_too_lean = policy.too_lean_for_its_age(recipes, pd.DataFrame({**mix, age: tested_ages}))
+    days = _every_day(in_days(tested_ages[~is_too_lean], schema))
     ages = (days / in_days(np.ones(1), schema)).round(9)
     rows = pd.DataFrame({**mix, age: ages})[schema.inputs]
     expected, lower, is_outside = model.bounded(rows, confidence)
@@ -66,12 +64,11 @@ def first_day(
         raise InputError("Nothing like this mix was tested, so the bound says nothing about it.")
     # A mix is not ready at an age at which it measured too low, nor before a test that it failed.
     mix_results = results[is_same[results["recipe"]]]
-    next_results = np.append(mix_results["strength"], np.inf)[
-        np.searchsorted(mix_results["age"], ages)
-    ]
-    assured = policy.assured(lower, next_results)
-    too_weak_indices = np.flatnonzero(~(assured >= required))
-    if (ready_index := too_weak_indices[-1] + 1 if len(too_weak_indices) else 0) == len(days):
+    next_tests = np.searchsorted(mix_results["age"], ages)
+    assured = policy.assured(lower, np.append(mix_results["strength"], np.inf)[next_tests])
+    last_too_weak = np.flatnonzero(~(assured >= required)).max(initial=-1)
+    ready_index = last_too_weak + 1
+    if ready_index == len(days):
         raise InputError(_why_never(schema, days, assured, required))
     findings = [detail(f"Nothing is known of it after {days[-1]:g} days, the oldest age tested.")]
     if not ready_index:
@@ -106,15 +103,10 @@ def _complete_mix(
             return candidates[name].nunique() > 1
         return bool(candidates[name].max() > candidates[name].min() * (1 + recipes.tolerance(name)))
 
-    if unspecified_inputs := [
-        name for name in table.columns if name not in settings and varies(name)
-    ]:
-        choices = "; ".join(
-            f"{name}: {list_values(candidates[name])}" for name in unspecified_inputs
-        )
+    if missing := [name for name in table.columns if name not in settings and varies(name)]:
+        choices = "; ".join(f"{name}: {list_values(candidates[name])}" for name in missing)
         raise InputError(
-            f"Say which mix you mean, with --set '{unspecified_inputs[0]}=VALUE'. "
-            f"Tested were {choices}."
+            f"Say which mix you mean, with --set '{missing[0]}=VALUE'. Tested were {choices}."
         )
     mix = candidates.iloc[0].to_dict() | doses
     in_family = recipes.families == recipes.families_of(pd.DataFrame([mix]))
@@ -129,7 +121,7 @@ def _complete_mix(
 
 
 def _every_day(tested: Floats) -> Floats:
-    step = 1.0 if tested[-1] > _LONGEST_CURE_IN_TENTHS else 0.1
+    step = 1.0 if tested[-1] > _SHORT_CURE_DAYS else 0.1
     steps = np.arange(np.ceil(tested[0] / step), tested[-1] / step) * step
     return np.union1d(steps.round(9), tested.round(9))
 

@@ -23,7 +23,7 @@ from wrf.uncertainty.conformal import out_of_group_predictions
 
 _FOLDS = 5
 """The number of folds in checking the bound's coverage."""
-_FEWEST_MIXES_TO_CHECK = 4
+_MIN_MIXES_TO_CHECK = 4
 """With fewer mixes, the coverage is not checked."""
 _ENOUGH_HELD_OUT = 20
 """With this many mixes in the test set, the coverage is checked on them alone."""
@@ -53,20 +53,17 @@ class BackfillField:
     def fit(
         self, records: Records, model: Regressor, *, seed: int, n_jobs: int | None
     ) -> BackfillPredictor:
-        """A `model` other than the strength model becomes a baseline, whose errors are then
-        modelled."""
+        """Any `model` but the strength model becomes a baseline, whose errors are modelled."""
         if isinstance(model, StrengthRegressor):
             return BackfillPredictor.of(model.fit_)
         out_of_group = out_of_group_predictions(model, records.X, records.y, records.groups, seed)
         all_records = records.with_censored()
         expected = np.array(model.predict(all_records.X), dtype=float)
         expected[pd.Index(all_records.order).get_indexer(records.order)] = out_of_group
-        all_records = replace(
-            all_records, beside=all_records.beside | {BASELINE_PREDICTIONS: expected}
-        )
-        return BackfillPredictor.of(
-            fit_strength_model(all_records, FittedBaseline(model, Programme.fit(records)))
-        )
+        beside = all_records.beside | {BASELINE_PREDICTIONS: expected}
+        baseline = FittedBaseline(model, Programme.fit(records))
+        fit = fit_strength_model(replace(all_records, beside=beside), baseline)
+        return BackfillPredictor.of(fit)
 
     def predictor(self, records: Records) -> BackfillPredictor:
         """The strength model, straight from the records."""
@@ -80,9 +77,8 @@ class BackfillField:
         def refit(subset: Records) -> BackfillPredictor:
             if isinstance(model, StrengthRegressor):
                 return self.predictor(subset)
-            return self.fit(
-                subset.measured, fitted(model, subset.measured), seed=seed, n_jobs=n_jobs
-            )
+            measured = subset.measured
+            return self.fit(measured, fitted(model, measured), seed=seed, n_jobs=n_jobs)
 
         records = train.whole or train.joined(test)
         batches, mix_count = by_batch(records), len(np.unique(records.groups))
@@ -93,17 +89,14 @@ class BackfillField:
             latest_subset["the latest batches"] = is_covered[latest_rows]
         elif len(np.unique(test.groups)) >= _ENOUGH_HELD_OUT:
             records, overall_label = test, "results of mixes that were held out"
-            is_covered = coverage.within_bound(
-                self.fit(train, model, seed=seed, n_jobs=n_jobs), test
-            )
+            predictor = self.fit(train, model, seed=seed, n_jobs=n_jobs)
+            is_covered = coverage.within_bound(predictor, test)
         else:
             overall_label = "results, each as predicted from other mixes"
-            if mix_count >= _FEWEST_MIXES_TO_CHECK:
-                for train_rows, test_rows in k_folds(records.groups, min(_FOLDS, mix_count), seed):
-                    predictor = refit(records.take(train_rows))
-                    is_covered[test_rows] = coverage.within_bound(
-                        predictor, records.take(test_rows)
-                    )
+            if mix_count >= _MIN_MIXES_TO_CHECK:
+                for seen, unseen in k_folds(records.groups, min(_FOLDS, mix_count), seed):
+                    predictor = refit(records.take(seen))
+                    is_covered[unseen] = coverage.within_bound(predictor, records.take(unseen))
         subsets, schema = {overall_label: is_covered}, records.schema
         if (age := schema.roles.get("age", "")) in records.X:
             subsets |= coverage.by_band(records.X[age], schema.label(age), is_covered)

@@ -219,7 +219,7 @@ def assured(lower: Floats, measured: Floats) -> Floats:
 
 
 def weakens(
-    when_due: Floats, expected: Floats, lower: Floats, measured: Floats, required: float
+    when_due: Floats, expected: Floats, lower: Floats, measured: Floats, required: Floats
 ) -> Bools:
     """Mixes × later ages: where a mix has lost strength, as it does under sulphate attack.
 

@@ -28,7 +28,7 @@ from studies.backfill.question import (
     Amounts,
     Costs,
     Question,
-    Requirement,
+    binder_of,
     listed,
     read_requirements,
     solids_cap,
@@ -39,7 +39,7 @@ from studies.backfill.reading.results import read_specimens
 from studies.backfill.reading.stopes import read_stopes
 from studies.backfill.recipes import Programme, Recipes, Settings, strength_in_words
 from studies.backfill.schedule import Schedule, make_schedule, stope_questions
-from studies.backfill.search import Mixes, Search
+from studies.backfill.search import Mixes, leanest_mixes
 from studies.findings import Finding, at_level, require_settled, texts
 from studies.records.records import Records, Schema
 from studies.records.sheet import Sheet
@@ -228,10 +228,12 @@ class BackfillPredictor:
             The price of a tonne of binder; or that of each type, and of each part such as slag.
             The cheapest mix then comes first.
         """
-        search = self._search(confidence, costs)
+        question = self._question(
+            settings, max_solids, max_yield_stress, min_slump, confidence, costs
+        )
         requirements = read_requirements(strength, age, self.programme, safety_factor)
-        question = self._question(requirements, settings, max_solids, max_yield_stress, min_slump)
-        return self._with_all_findings(search.leanest(question))
+        question = replace(question, requirements=requirements)
+        return self._with_all_findings(leanest_mixes(self.cautious_model, question))
 
     def schedule(
         self,
@@ -260,19 +262,17 @@ class BackfillPredictor:
         specific_gravity
             The specific gravity of the solids, to turn a volume into tonnes.
         """
-        search = self._search(confidence, costs)
+        common = self._question(
+            settings, max_solids, max_yield_stress, min_slump, confidence, costs
+        )
         units = self.schema.units | flow_units(self.records.beside if self.records else ())
-        stope_list = read_stopes(
-            stopes, replace(self.schema, units=units), sheet, self.provenance.decisions
-        )
-        settings = self.recipes.by_column(settings or {})
-        common_question = self._question((), settings, max_solids, max_yield_stress, min_slump)
+        schema = replace(self.schema, units=units)
+        stope_list = read_stopes(stopes, schema, sheet, self.provenance.decisions)
         questions = stope_questions(
-            stope_list, common_question, safety_factor, self.recipes, self._flow_limit
+            stope_list, common, safety_factor, self.recipes, self._flow_limit
         )
-        return self._with_all_findings(
-            make_schedule(search, stope_list, questions, specific_gravity)
-        )
+        schedule = make_schedule(self.cautious_model, stope_list, questions, specific_gravity)
+        return self._with_all_findings(schedule)
 
     def next_mixes(
         self,
@@ -301,15 +301,15 @@ class BackfillPredictor:
             The least and the most of any input, such as `{"binder": (3, 9)}`, or a list for text.
             By default only the binder may go beyond what was tested, and by a third.
         """
-        search = self._search(confidence, costs)
+        question = self._question({}, max_solids, max_yield_stress, min_slump, confidence, costs)
         check_count(count)
         if self.records is None:
             raise InputError(f"This model kept no records to go on from. {self.provenance.refit}")
         requirements = read_requirements(strength, age, self.programme, safety_factor)
-        question = self._question(requirements, None, max_solids, max_yield_stress, min_slump)
+        question = replace(question, requirements=requirements)
         allowed_ranges = read_ranges(ranges or {}, settings or {}, self.schema)
         return self._with_all_findings(
-            further_mixes(search, self.records, question, allowed_ranges, count)
+            further_mixes(self.cautious_model, self.records, question, allowed_ranges, count)
         )
 
     def days(
@@ -361,9 +361,8 @@ class BackfillPredictor:
         if listed(strength) or len(listed(age)) > 1:
             requirements = read_requirements(listed(strength), age, self.programme)
         else:
-            requirements = [(None, read_age(each, self.schema)) for each in listed(age)] or [
-                (None, None)
-            ]
+            ages = [read_age(each, self.schema) for each in listed(age)]
+            requirements = [(None, ages[0] if ages else None)]
         return check_results(
             self.cautious_model, self.records, self.provenance, specimens, requirements, confidence
         )
@@ -387,27 +386,24 @@ class BackfillPredictor:
         """The results, names and dates that a planned sheet states beside its inputs."""
         return stated_in_sheet(sheet, self.schema)
 
-    def _search(self, confidence: float, costs: Costs | None) -> Search:
-        self.provenance.require_settled()
-        check_confidence(confidence)
-        return Search(self.cautious_model, confidence, costs)
-
     def _question(
         self,
-        requirements: tuple[Requirement, ...],
         settings: Settings | None,
         max_solids: float | None,
         max_yield_stress: Amount | None,
         min_slump: Amount | None,
+        confidence: float,
+        costs: Costs | None,
     ) -> Question:
+        """The question, as yet without its requirements."""
+        self.provenance.require_settled()
+        check_confidence(confidence)
+        binder_of(self.recipes)
         cap = solids_cap(max_solids, self.recipes)
-        amounts_by_test = {YIELD_STRESS: max_yield_stress, SLUMP: min_slump}
-        limits = [
-            self._flow_limit(test, each)
-            for test in amounts_by_test
-            for each in listed(amounts_by_test[test])
-        ]
-        return Question(requirements, settings or {}, cap, tuple(limits))
+        limits = [self._flow_limit(YIELD_STRESS, each) for each in listed(max_yield_stress)]
+        limits += [self._flow_limit(SLUMP, each) for each in listed(min_slump)]
+        by_column = self.recipes.by_column(settings or {})
+        return Question((), by_column, cap, tuple(limits), confidence, costs)
 
     def _flow_limit(self, test: FlowTest, amount: Amount) -> FlowLimit:
         if test not in self._flow_models:
@@ -416,8 +412,7 @@ class BackfillPredictor:
 
     @cached_property
     def _flow_models(self) -> dict[FlowTest, FlowModel]:
-        """The models of slump and yield stress. Each is fitted when a question first limits its
-        test."""
+        """The models of slump and yield stress, each fitted when it is first needed."""
         return {}
 
     def _with_all_findings(self, answer: _Answer) -> _Answer:

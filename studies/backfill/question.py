@@ -36,6 +36,11 @@ class Requirement(NamedTuple):
     age: float | None
     """None if the records have no column of ages."""
 
+    @property
+    def bound_column(self) -> str:
+        """The name of the lower bound at this age, in an answer to several requirements."""
+        return f"lower_at_{self.age:g}"
+
     def when(self, schema: Schema) -> str:
         """Such as ` at 28 days`, or an empty string."""
         if self.age is None:
@@ -49,14 +54,17 @@ class Requirement(NamedTuple):
 
 @dataclass(frozen=True)
 class Question:
-    """Everything that one mix must satisfy."""
+    """Everything that one mix must satisfy, and the prices by which mixes are compared."""
 
     requirements: tuple[Requirement, ...]
     settings: Settings
+    """The inputs that are fixed, under their columns' names."""
     max_solids: float | None
     """On the records' own scale, as `solids_cap` gives it."""
     flow_limits: tuple[FlowLimit, ...]
     """The limits on slump and yield stress."""
+    confidence: float
+    costs: Costs | None
 
     def in_words(self, schema: Schema) -> str:
         return " and ".join(each.in_words(schema) for each in self.requirements)
@@ -112,8 +120,24 @@ def solids_cap(max_solids: float | None, recipes: Recipes) -> float | None:
     return round(percent / 100 if recipes.table[recipes.solids].max() <= 1 else percent, 9)
 
 
-def cost_of(rows: pd.DataFrame, costs: Costs, binder: Binder, schema: Schema) -> pd.Series:
-    """The cost of each row's binder, named `cost_per_tonne` of dry solids or `cost_per_m3`."""
+def binder_of(recipes: Recipes) -> Binder:
+    """The records' binder. Records without one are refused."""
+    if recipes.binder is None:
+        raise InputError(
+            "Choosing a mix needs the binder among the inputs. Run the study again with "
+            "--binder-column."
+        )
+    return recipes.binder
+
+
+def cost_of(rows: pd.DataFrame, costs: Costs | None, recipes: Recipes) -> pd.Series:
+    """The cost of each row's binder, named `cost_per_tonne` of dry solids or `cost_per_m3`.
+
+    Without prices, the amount of binder stands for the cost.
+    """
+    binder, schema = binder_of(recipes), recipes.schema
+    if costs is None:
+        return pd.Series(binder.amounts(rows), rows.index)
     prices = list(costs.values()) if isinstance(costs, Mapping) else [costs]
     if not all(0 < price < np.inf for price in prices):
         raise InputError("A price must be a number above zero.")

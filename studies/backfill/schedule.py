@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import Amount
+from studies.backfill.lower_bound import CautiousModel
 from studies.backfill.pumping import FlowLimit
 from studies.backfill.question import (
     Question,
@@ -20,14 +20,14 @@ from studies.backfill.question import (
 from studies.backfill.reading.flow import FLOW_TESTS, FlowTest
 from studies.backfill.reading.stopes import Stopes, locating_errors
 from studies.backfill.recipes import Recipes
-from studies.backfill.search import Search, Solution, flow_findings
-from studies.findings import Finding, HasFindings, caution, detail, quoted
+from studies.backfill.search import Search
+from studies.findings import Finding, HasFindings, caution, quoted
 from wrf.errors import InputError
 
 STOPE_COLUMNS = ["stope", "requirements", "dry_tonnes", "binder_tonnes", "cost", "problem"]
 """The columns of `Schedule.table` that do not describe the mix."""
 _USUAL_SPECIFIC_GRAVITY = 2.7
-_MOST_NAMED = 8
+_MAX_NAMES = 8
 """A message names at most this many stopes."""
 
 
@@ -80,61 +80,46 @@ def stope_questions(
             for name, value in stope.settings.items():
                 if common.settings.get(name, value) != value:
                     raise InputError(f"'{name}' is not what --set gives. Leave one of them out.")
-        most_lenient_first = sorted(
-            [*common.flow_limits, *limits], key=lambda each: -each.stiffness
-        )
-        question = Question(
-            strictest(requirements),
-            {**common.settings, **stope.settings},
-            min(filter(None, [common.max_solids, *caps]), default=None),
-            tuple({each.flow: each for each in most_lenient_first}.values()),
+        lenient_first = sorted([*common.flow_limits, *limits], key=lambda each: -each.stiffness)
+        strictest_by_test = {each.flow.test: each for each in lenient_first}
+        question = replace(
+            common,
+            requirements=strictest(requirements),
+            settings={**common.settings, **stope.settings},
+            max_solids=min(filter(None, [common.max_solids, *caps]), default=None),
+            flow_limits=tuple(strictest_by_test.values()),
         )
         questions.append(question)
     return questions
 
 
 def make_schedule(
-    search: Search, stopes: Stopes, questions: list[Question], specific_gravity: float | None
+    model: CautiousModel, stopes: Stopes, questions: list[Question], specific_gravity: float | None
 ) -> Schedule:
-    indices_with_requirements = [index for index, each in enumerate(questions) if each.requirements]
-    answers = dict(
-        zip(
-            indices_with_requirements,
-            search.solve([questions[index] for index in indices_with_requirements], 1),
-            strict=True,
-        )
-    )
-    solutions = {index: each for index, each in answers.items() if isinstance(each, Solution)}
+    search = Search(model, questions)
+    ranked = search.ranked_mixes()
+    best = ranked[np.unique(ranked.question, return_index=True)[1]]
     table = pd.DataFrame({"stope": [each.name for each in stopes.stopes]})
     table["requirements"] = [each.in_words(search.schema) for each in questions]
-    findings = [detail(str(search.binder)), *stopes.findings, *flow_findings(questions)]
-    if solutions:
-        best = [
-            replace(e, mixes=e.mixes[:1], weakest_later=e.weakest_later[:1])
-            for e in solutions.values()
-        ]
-        mixes = search.tabulate(best).set_axis(list(solutions))
+    findings = [*stopes.findings, *search.findings()]
+    if len(best):
+        mixes = search.tabulate(best).set_axis(best.question)
         tonnages, tonnage_findings = _tonnages(search, mixes, stopes, specific_gravity)
         table = table.join(mixes).join(tonnages)
         findings += tonnage_findings
-        if weakening_stopes := list(table["stope"][table["weakens"].eq(True)]):
+        if weakening := list(table["stope"][table["weakens"].eq(True)]):
             text = "weakens later. If the fill must last, add a requirement for that age too."
-            findings.append(caution(f"The mix for {_list_names(weakening_stopes)} {text}"))
-        findings += [finding for each in best for finding in each.findings]
-    problems = [answers.get(index, "It has no strength to reach.") for index in table.index]
-    table["problem"] = [None if isinstance(each, Solution) else str(each) for each in problems]
-    if stopes_without_mix := [
-        each for index, each in enumerate(stopes.stopes) if index not in solutions
-    ]:
-        lines = [line for each in stopes_without_mix for line in each.lines]
-        text = f"There is no mix for {_list_names([each.name for each in stopes_without_mix])}."
-        findings.insert(0, caution(text, lines))
+            findings.append(caution(f"The mix for {_list_names(weakening)} {text}"))
+    table["problem"] = [search.refusals.get(number) for number in table.index]
+    if refused := [stopes.stopes[number] for number in sorted(search.refusals)]:
+        text = f"There is no mix for {_list_names([each.name for each in refused])}."
+        findings.insert(0, caution(text, [line for each in refused for line in each.lines]))
     return Schedule(table, findings, questions)
 
 
 def _list_names(names: list[str]) -> str:
-    if (more := len(names) - _MOST_NAMED) > 0:
-        return f"{', '.join(map(repr, names[:_MOST_NAMED]))} and {more:,} more"
+    if (more := len(names) - _MAX_NAMES) > 0:
+        return f"{', '.join(map(repr, names[:_MAX_NAMES]))} and {more:,} more"
     return quoted(names)
 
 
@@ -142,8 +127,9 @@ def _tonnages(
     search: Search, mixes: pd.DataFrame, stopes: Stopes, specific_gravity: float | None
 ) -> tuple[pd.DataFrame, list[Finding]]:
     """`dry_tonnes`, `binder_tonnes` and `cost`. Dry density converts between tonnes and volume."""
-    schema, solved_stopes = search.schema, [stopes.stopes[index] for index in mixes.index]
-    tonnes, volumes = np.array([(each.tonnes, each.volume) for each in solved_stopes]).T
+    schema = search.schema
+    given = pd.DataFrame(map(vars, stopes.stopes)).loc[mixes.index]
+    tonnes, volumes = given["tonnes"].to_numpy(), given["volume"].to_numpy()
     if np.isnan(tonnes).all() and np.isnan(volumes).all():
         return pd.DataFrame(index=mixes.index), []
     if specific_gravity is not None and not 1 < specific_gravity < 8:
@@ -156,11 +142,8 @@ def _tonnages(
     tonnes = tonnes * solids if stopes.are_tonnes_wet else tonnes
     dry_tonnes = np.where(np.isnan(tonnes), volumes * density, tonnes)
     basis, doses = tonnes_of_binder(mixes, search.binder, schema)
-    sizes = (
-        dry_tonnes
-        if basis == "tonne"
-        else np.where(np.isnan(volumes), dry_tonnes / density, volumes)
-    )
+    volumes_or_estimates = np.where(np.isnan(volumes), dry_tonnes / density, volumes)
+    sizes = dry_tonnes if basis == "tonne" else volumes_or_estimates
     table = pd.DataFrame({"dry_tonnes": dry_tonnes, "binder_tonnes": sizes * doses}, mixes.index)
     if search.costs is not None:
         table["cost"] = sizes * mixes[f"cost_per_{basis}"]
@@ -173,7 +156,7 @@ def _tonnages(
             f"{_USUAL_SPECIFIC_GRAVITY:g}. Give yours with --specific-gravity."
         )
         findings.append(caution(text))
-    if uncounted_stopes := [each.name for each in compress(solved_stopes, ~is_known)]:
+    if uncounted_stopes := list(given["name"][~is_known]):
         text = "since its size, or the records' dose or solids, does not tell its binder."
         findings.append(caution(f"The totals leave out {_list_names(uncounted_stopes)}, {text}"))
     return table, findings

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from studies.backfill import policy
+from studies.backfill.lower_bound import CautiousModel
 from studies.backfill.model import uncured
 from studies.backfill.next.first import spread_mixes
 from studies.backfill.next.knowledge_gradient import SimulatedPosterior, choose_mixes, least_cost
@@ -17,10 +18,9 @@ from studies.backfill.next.proposal import (
     round_doses,
     under_headings,
 )
-from studies.backfill.question import Question
+from studies.backfill.question import Question, binder_of, cost_of
 from studies.backfill.reading.ages import ON_TIME, in_days
 from studies.backfill.recipes import Recipes, metering_of, positions_among
-from studies.backfill.search import Search
 from studies.findings import Finding, caution, detail, quoted
 from studies.records.records import AWAITED_GROUP, Records
 from wrf.errors import InputError
@@ -52,12 +52,12 @@ _NEARLY_AS_CHEAP = 0.03
 
 
 def further_mixes(
-    search: Search, records: Records, question: Question, ranges: Ranges, count: int
+    model: CautiousModel, records: Records, question: Question, ranges: Ranges, count: int
 ) -> Proposal:
-    recipes, schema = search.recipes, records.schema
+    recipes, schema = model.recipes, records.schema
     ranges = ranges.capped(recipes.solids, question.max_solids)
     saving: float | None = None
-    if unvaried_inputs := _never_varied(search, ranges):
+    if unvaried_inputs := _never_varied(recipes, ranges):
         full_ranges = _with_tested_ranges(ranges, recipes, question.max_solids)
         mixes = spread_mixes(full_ranges, count, schema, bool(question.flow_limits))
         names = quoted(unvaried_inputs)
@@ -65,7 +65,7 @@ def further_mixes(
         findings = [caution(text)]
     else:
         with one_blas_thread():
-            mixes, saving, findings = _Round(search, records, question, ranges).choose(count)
+            mixes, saving, findings = _Round(model, records, question, ranges).choose(count)
     if len(mixes) < count:
         findings.append(caution(f"The ranges leave room for only {len(mixes)} different mixes."))
     is_usual_age = 2 * recipes.results["age"].value_counts() >= len(recipes.table)
@@ -82,16 +82,16 @@ def further_mixes(
     return Proposal(mixes, sheet, saving, findings, schema)
 
 
-def _never_varied(search: Search, ranges: Ranges) -> list[str]:
+def _never_varied(recipes: Recipes, ranges: Ranges) -> list[str]:
     """The inputs that are to take values about which the records say nothing."""
-    table = search.recipes.table.assign(**search.schema.constants)
+    table, binder = recipes.table.assign(**recipes.schema.constants), binder_of(recipes)
     names = [name for name, levels in ranges.levels.items() if not set(levels) <= set(table[name])]
     for name, (_, high) in ranges.spans.items():
         is_same = np.isclose(high, table[name].max(), rtol=policy.DOSE_TOLERANCE)
         if table[name].nunique() == 1 and not is_same:
             names.append(name)
-    if search.binder.kind is None and search.binder.column not in names:
-        names.append(search.binder.column)
+    if binder.kind is None and binder.column not in names:
+        names.append(binder.column)
     return names
 
 
@@ -117,12 +117,12 @@ class _Round:
     """
 
     def __init__(
-        self, search: Search, records: Records, question: Question, ranges: Ranges
+        self, model: CautiousModel, records: Records, question: Question, ranges: Ranges
     ) -> None:
-        self.search, self.records, self.question, self.ranges = search, records, question, ranges
-        self.recipes = search.recipes
-        self.model = search.model.model
-        self.solids = search.recipes.solids
+        self.model, self.records, self.question, self.ranges = model, records, question, ranges
+        self.recipes = model.recipes
+        self.binder = binder_of(model.recipes)
+        self.solids = model.recipes.solids
         self.ages = np.array([each.age or 0.0 for each in question.requirements])
         self.tested_ages = tested = self.recipes.results["age"].unique()
         # For each requirement, the log gain that is assumed since the records' only age.
@@ -136,13 +136,13 @@ class _Round:
     def choose(self, count: int) -> tuple[pd.DataFrame, float | None, list[Finding]]:
         awaiting = self._awaiting_results()
         tested = self.recipes.table
-        confidence = self.search.confidence
+        confidence = self.question.confidence
         unmeasured_count = int((positions_among(awaiting, tested, list(tested)) < 0).sum())
         lines, costs, saved_by_flow = self._promising_lines(unmeasured_count, count)
         posterior = self._posterior(pd.concat([lines, awaiting], ignore_index=True))
         # At an age beyond the tested ones, a mix is judged by the nearest tested age.
         ages = self.ages.clip(self.tested_ages.min(), self.tested_ages.max())
-        is_outside = self.search.model.bounded(self._at_ages(lines, ages), confidence)[2]
+        is_outside = self.model.bounded(self._at_ages(lines, ages), confidence)[2]
         is_inside = is_outside.reshape(*costs.shape, -1).sum(axis=2) == 0
         awaiting_positions = self._positions_on(lines, awaiting)
         best, saved_share, is_in_reach = choose_mixes(
@@ -177,7 +177,7 @@ class _Round:
 
     def _posterior(self, mixes: pd.DataFrame) -> SimulatedPosterior:
         rows, batch_count = self._at_ages(mixes, self.ages), len(np.unique(self.records.groups))
-        posterior = SimulatedPosterior.of(self.model, rows, self._margins(mixes), batch_count)
+        posterior = SimulatedPosterior.of(self.model.model, rows, self._margins(mixes), batch_count)
         # Each family cures at its own pace, so an assumed gain is uncertain for each separately.
         sds = np.tile(self.assumed_gains * _SD_OF_GAIN, len(mixes))
         families = np.repeat(self.recipes.families_of(mixes), len(self.ages))
@@ -193,7 +193,7 @@ class _Round:
     def _margins(self, mixes: pd.DataFrame) -> Floats:
         """Mixes × requirements: the log of the median strength over the required one."""
         rows = self._at_ages(mixes, self.ages)
-        medians = self.model.strengths(rows, np.array([0.5]))[1][:, 0]
+        medians = self.model.model.strengths(rows, np.array([0.5]))[1][:, 0]
         medians = np.minimum(medians, policy.may_not_set(self.recipes, rows)[1])
         required = np.array([each.strength for each in self.question.requirements])
         return np.log(medians.reshape(len(mixes), -1) / required) + self.assumed_gains
@@ -236,7 +236,7 @@ class _Round:
 
         Flow is yet to be measured on `unmeasured_count` cast mixes, and on `count` new ones.
         """
-        column = self.search.binder.column
+        column = self.binder.column
         tested = self.recipes.table[column][self.recipes.table[column] > 0]
         default_range = round_doses(
             np.array([tested.min() / _BEYOND_TESTED, tested.max() * _BEYOND_TESTED])
@@ -248,7 +248,7 @@ class _Round:
         coarse, costs = self._at_each_dose(base_recipes, low, high, _COARSE_STEPS)
         # A bound lies at least as far below its median as it does where the model is surest.
         sample = self.recipes.programme.table.head(200)
-        medians, bounds = self.model.strengths(sample, np.array([0.5, 0.95]))[1].T
+        medians, bounds = self.model.model.strengths(sample, np.array([0.5, 0.95]))[1].T
         margins = self._margins(coarse).min(axis=1) - np.log(medians / bounds).min()
         least_costs = least_cost(margins.reshape(costs.shape), costs)
         nearest = np.abs(costs - least_costs[:, None]).argmin(axis=1)
@@ -288,7 +288,7 @@ class _Round:
 
         Slag and the like are scaled with the dose, so that the blend stays the same.
         """
-        binder = self.search.binder
+        binder = self.binder
         mixes = base_recipes.loc[base_recipes.index.repeat(dose_count)].reset_index(drop=True)
         doses = round_doses(np.geomspace(low, high, dose_count)).clip(low, high)
         doses = np.tile(doses[::-1] if binder.is_inverse else doses, len(base_recipes))
@@ -296,11 +296,13 @@ class _Round:
             scaled = round_doses((mixes[part] * doses / mixes[binder.column]).to_numpy())
             mixes[part] = scaled.clip(*self.ranges.spans.get(part, (0, np.inf)))
         mixes[binder.column] = doses
-        return mixes, np.log(self.search.costs_of(mixes)).reshape(-1, dose_count)
+        return mixes, np.log(cost_of(mixes, self.question.costs, self.recipes).to_numpy()).reshape(
+            -1, dose_count
+        )
 
     def _base_recipes(self) -> pd.DataFrame:
         """The recipes that fit the ranges, each at every solids content that is allowed."""
-        recipes, binder, solids = self.recipes, self.search.binder, self.solids
+        recipes, binder, solids = self.recipes, self.binder, self.solids
         spans, levels = self.ranges.spans, self.ranges.levels
         fixed_inputs: dict[str, float | str] = {
             n: low for n, (low, high) in spans.items() if low == high
@@ -336,7 +338,7 @@ class _Round:
         """
         room, fresh_mixes = np.ones(len(mixes)), self._at_ages(mixes, np.zeros(1))
         for limit in self.question.flow_limits:
-            bounds = limit.flow.bounds(fresh_mixes, self.search.confidence, more_batches)[:, 1]
+            bounds = limit.flow.bounds(fresh_mixes, self.question.confidence, more_batches)[:, 1]
             unused_share = limit.flow.test.sign * (1 - bounds / limit.value)
             room = np.minimum(room, np.nan_to_num(unused_share, nan=-1))
         return room

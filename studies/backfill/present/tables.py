@@ -15,7 +15,7 @@ from studies.backfill.next.proposal import Proposal
 from studies.backfill.question import Costs, Question, Requirement
 from studies.backfill.recipes import strength_in_words
 from studies.backfill.schedule import STOPE_COLUMNS, Schedule
-from studies.backfill.search import Mixes, bound_column
+from studies.backfill.search import Mixes, later_strength
 from studies.cli.asking import AnswerPrinter
 from studies.cli.output import print_json, print_table, record_status, say
 from studies.records.records import Schema
@@ -162,7 +162,7 @@ def mix_table(
     """`Mixes.table` for people, and notes for it. If `is_narrow`, constant inputs become a note."""
     table = mixes.assign(batched=mixes["batched"].map({True: "yes", False: "between"}))
     table["weakens"] = [
-        "" if pd.isna(age) else f"to {Requirement(float(plain(lower, 3)), age).in_words(schema)}"
+        "" if pd.isna(age) else f"to {later_strength(lower, age, schema)}"
         for age, lower in zip(mixes["later_age"], mixes["later_lower"], strict=True)
     ]
     hidden_columns = [schema.roles.get("age", ""), "later_age", "later_lower"]
@@ -176,7 +176,7 @@ def mix_table(
     headings |= _HEADINGS | _strength_headings(schema)
     for question in questions:
         for each in question.requirements if len(question.requirements) > 1 else ():
-            headings[bound_column(each)] = heading(
+            headings[each.bound_column] = heading(
                 f"bound{each.when(schema)}", schema.target, schema
             )
         for limit in question.flow_limits:
