@@ -52,9 +52,7 @@ def heading(words: str, column: str, schema: Schema) -> str:
 
 def missing_unit_notes(inputs: list[str], schema: Schema) -> list[str]:
     """A sentence that names the inputs and the target that have no unit, if there are any."""
-    without_unit = [
-        repr(column) for column in (*inputs, schema.target) if column not in schema.units
-    ]
+    without_unit = [repr(name) for name in (*inputs, schema.target) if name not in schema.units]
     if not without_unit:
         return []
     listed = " or ".join(filter(None, [", ".join(without_unit[:-1]), without_unit[-1]]))
@@ -123,11 +121,8 @@ def _require_constant(key: str, text: str, name: str, schema: Schema) -> None:
     if isinstance(constant, str):
         is_same = respell([text], [constant]) == [constant]
     else:
-        is_same = bool(
-            np.isclose(
-                _read_number(key, text, name, schema, None), constant, rtol=CONSTANT_TOLERANCE
-            )
-        )
+        number = _read_number(key, text, name, schema, None)
+        is_same = bool(np.isclose(number, constant, rtol=CONSTANT_TOLERANCE))
     if not is_same:
         raise InputError(f"{describe_constant(name, schema)} They say nothing about {text}.")
 

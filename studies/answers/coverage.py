@@ -17,6 +17,7 @@ from wrf.typing import Floats, Ints
 
 _MAX_LEVELS = 12
 """The most values of a category, such as monitors, that `by_level` takes by each criterion."""
+_FEW_VALUES = 4
 _REPLAY_FOLDS = 5
 _MIN_ROWS = 20
 """Fewer rows cannot show that a bound holds 95 times in 100."""
@@ -40,23 +41,20 @@ def within_bound(predictor: Predictor, records: Records) -> Floats:
         return np.full(len(records), np.nan)
     upper, lower = answer.get("upper", np.inf), answer.get("lower", -np.inf)
     is_above, is_below = np.asarray(records.y > upper), np.asarray(records.y < lower)
-    is_undecided = np.select(
-        [records.censoring > 0, records.censoring < 0],
-        [
-            is_below | (~is_above & ("upper" in answer)),
-            is_above | (~is_below & ("lower" in answer)),
-        ],
-        False,
-    )
+    # The true value lies beyond the limit, so it may yet cross a bound that lies on that side.
+    may_be_above = (records.censoring > 0) & ~is_above & ("upper" in answer)
+    may_be_below = (records.censoring < 0) & ~is_below & ("lower" in answer)
+    may_be_inside = ((records.censoring > 0) & is_below) | ((records.censoring < 0) & is_above)
+    is_undecided = may_be_above | may_be_below | may_be_inside
     return np.where(np.isnan(upper - lower) | is_undecided, np.nan, ~(is_above | is_below))
 
 
 def by_band(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
     """Split `held`, the result of `within_bound`, by the tertiles of `values`.
 
-    If there are at most four different values, each is a band of its own.
+    If there are only a few different values, each is a band of its own.
     """
-    has_few_values = values.nunique() <= 4
+    has_few_values = values.nunique() <= _FEW_VALUES
     bands = values if has_few_values else pd.qcut(values, 3, duplicates="drop")
     subsets = {}
     for _, band in values.groupby(bands, observed=True):
@@ -94,11 +92,8 @@ def replay_coverage(
 
 def coverage_table(subsets: dict[str, Floats]) -> pd.DataFrame:
     """A row for each named subset of the results of `within_bound`. The first is all rows."""
-    rows = [
-        (subset, pd.Series(held).count(), pd.Series(held).mean())
-        for subset, held in subsets.items()
-    ]
-    return pd.DataFrame(rows, columns=["where", "rows", "coverage"])
+    rows = [(name, *pd.Series(held).agg(["count", "mean"])) for name, held in subsets.items()]
+    return pd.DataFrame(rows, columns=["where", "rows", "coverage"]).astype({"rows": int})
 
 
 def coverage_to_json(coverage: pd.DataFrame) -> list[dict[str, Any]]:
@@ -122,14 +117,13 @@ def describe_coverage(coverage: pd.DataFrame) -> list[str]:
     ]
     if rows < _MIN_ROWS:
         sentences.append("That is too few to show that it holds 95 times in 100.")
-    if (warnings := coverage_warnings(coverage, "It")) or not misses or subsets.empty:
+    warnings = coverage_warnings(coverage, "It")
+    if warnings or not misses or subsets.empty:
         return sentences + warnings
     subset, rows, share = subsets.loc[subsets["coverage"].idxmin()]
     if share >= 0.95:
-        return [
-            *sentences,
-            "It held at least 95% of the time in each subset of them that was checked.",
-        ]
+        text = "It held at least 95% of the time in each subset of them that was checked."
+        return [*sentences, text]
     weakest = f"{subset} ({_percent(share)} of {rows:,} rows)"
     return [*sentences, f"It held least often for {weakest}, which chance can explain."]
 
@@ -149,9 +143,8 @@ def coverage_warnings(
         p_value = bdtrc(misses - 1, int(rows), 0.05)
         is_poor = share < _POOR_COVERAGE and misses > 1
         if is_poor or (share < _LOW_COVERAGE and p_value < _SIGNIFICANCE):
-            warnings.append(
-                f"for {subset} ({_percent(share)} of {rows:,} rows)" if index else "overall"
-            )
+            where = f"for {subset} ({_percent(share)} of {rows:,} rows)"
+            warnings.append(where if index else "overall")
     if not warnings:
         return []
     there = "" if "overall" in warnings else " there"

@@ -1,9 +1,8 @@
 """Answering a table of planned rows, in the same way by command, in Python and when served."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,6 @@ from studies.records.layout import Layout, Role
 from studies.records.planned import PlannedRows, read_planned
 from studies.records.records import Schema
 from studies.records.roles import match_name
-from studies.records.sheet import Sheet
 from studies.spec.study import Predictor
 from wrf.errors import InputError
 from wrf.tables.reading import FIRST_LINE
@@ -29,14 +27,6 @@ class Answer(HasFindings):
 
     table: pd.DataFrame
     findings: list[Finding]
-
-
-@runtime_checkable
-class ReadsStatements(Protocol):
-    """A predictor that also reads columns that are not inputs, such as a row's own limit."""
-
-    def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, Sequence[Finding]]:
-        """The further columns to pass to `predict` with the inputs, and findings on them."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +59,7 @@ def predict_planned(
     planned = read_planned(source, schema, layout, sheet=sheet, decisions=decisions)
     problems = [f"Line {planned.lines[row]}: {why}." for row, why in planned.problems.items()]
     rows, findings = planned.X, list(planned.findings)
-    if isinstance(predictor, ReadsStatements):
+    if hasattr(predictor, "read_stated"):  # It also takes columns such as a row's own limit.
         stated_columns, stated_findings = predictor.read_stated(planned.sheet)
         rows = rows.join(stated_columns)
         findings += stated_findings
@@ -85,14 +75,10 @@ def predict_planned(
         findings += map(caution, predictor.cautions(rows, confidence, **field_options))
     require_settled(findings)
     answer["outside"] |= planned.untested[rows.index]
-    if len(outside_lines := planned.lines[rows.index[answer["outside"]]]):
-        findings.append(
-            caution(f"Rows outside the data: {len(outside_lines)} of {len(rows)}.", outside_lines)
-        )
+    if len(lines := planned.lines[rows.index[answer["outside"]]]):
+        findings.append(caution(f"Rows outside the data: {len(lines)} of {len(rows)}.", lines))
     if problems:
-        text = " ".join(
-            [f"Rows left unanswered: {len(problems)}.", *problems[:_MAX_PROBLEMS_LISTED]]
-        )
+        text = f"Rows left unanswered: {len(problems)}. {' '.join(problems[:_MAX_PROBLEMS_LISTED])}"
         findings.append(caution(text, planned.lines[list(planned.problems)]))
         answer = answer.reindex(planned.X.index)
         answer["problem"] = answer.index.map(planned.problems)
@@ -128,7 +114,7 @@ def as_inputs(X: pd.DataFrame, schema: Schema, required: list[str]) -> pd.DataFr
 
 
 @dataclass(frozen=True)
-class ConvertedInputs(HasFindings):
+class ConvertedInputs:
     """A DataFrame from a Python caller, read as the `predict` command reads a file."""
 
     X: pd.DataFrame
@@ -147,11 +133,7 @@ def convert_inputs(
     """
     names = [str(name).strip() for name in X.columns]
     model_names = [schema.roles.get(name, name) for name in names]
-    other_columns = [
-        name
-        for name, model_name in zip(names, model_names, strict=True)
-        if model_name not in schema.inputs
-    ]
+    other_columns = [name for name in names if schema.roles.get(name, name) not in schema.inputs]
     missing = [name for name in (*schema.inputs, *schema.constants) if name not in model_names]
     has_constant = any(name in schema.constants for name in other_columns)
     if layout and _may_be_completed(X.set_axis(model_names, axis=1), schema, layout):

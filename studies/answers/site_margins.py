@@ -34,9 +34,8 @@ def _with_site_options(method: Callable[..., Any]) -> Callable[..., Any]:
                 callers_limit = call.arguments.get(name)
                 call.arguments[name] = value if callers_limit is None else [callers_limit, value]
             elif name in _MARGINS and name in signature.parameters:
-                call.arguments.setdefault(
-                    name, value if name in _MARGINS_WITH_UNITS else float(value)
-                )
+                margin = value if name in _MARGINS_WITH_UNITS else float(value)
+                call.arguments.setdefault(name, margin)
         return method(*call.args, **call.kwargs)
 
     return wrapper

@@ -12,28 +12,30 @@ from studies.backfill.reading.layout import LAYOUT
 from studies.cli.asking import PickedStudy, pick_study, study_option, with_finished_study
 from studies.cli.commands import confidence_option, predict_command, report_command
 from studies.cli.options import (
+    FILE_PATH,
     chart_option,
     home_option,
     is_on_command_line,
     json_option,
     set_option,
+    sheet_option,
     site_option,
     split_pairs,
     with_options,
 )
 from studies.cli.output import note, print_findings
-from studies.cli.writing import check_table_output, save_chart, write_output
+from studies.cli.writing import check_table_output, save_chart, write_html, write_output
 from studies.findings import caution
 from studies.home.folder import Home
 from studies.home.site_file import read_site_file
 from wrf.errors import InputError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from studies.backfill.predictor import BackfillPredictor
 
 
-_FILE_PATH = click.Path(dir_okay=False, path_type=Path)
-_HTML_SUFFIXES = (".html", ".htm")
 _OPTIONS_NEEDING_A_MODEL = ("confidence", "safety_factor", "costs")
 
 
@@ -70,10 +72,11 @@ _cost_option = click.option(
     callback=_parse_prices,
     help="The price of a tonne of binder, or of each type or part. Puts the cheapest mix first.",
 )
-
-
+_mix_options = with_options(
+    confidence_option, set_option, _safety_option, _pumping_options, _cost_option
+)
 _stopes_options = with_options(
-    click.option("--stopes", type=_FILE_PATH, help="A list of stopes, in place of --strength."),
+    click.option("--stopes", type=FILE_PATH, help="A list of stopes, in place of --strength."),
     click.option("--sheet", metavar="NAME", help="The sheet of its workbook."),
     click.option("--specific-gravity", type=float, help="Of the solids, for a stope's volume."),
 )
@@ -82,29 +85,33 @@ _stopes_options = with_options(
 @click.command()
 @_requirement_options
 @_stopes_options
-@confidence_option
-@set_option
-@_safety_option
-@_pumping_options
-@_cost_option
+@_mix_options
 @chart_option
-@click.option("--output", type=_FILE_PATH, help="With --stopes: write the schedule here, as CSV.")
+@click.option("--output", type=FILE_PATH, help="With --stopes: write the schedule here, as CSV.")
 @json_option
 @with_finished_study
 def mix(
     picked: PickedStudy, chart: Path | None, output: Path | None, as_json: bool, **options: Any
 ) -> None:
     """The leanest mixes that are strong enough and will pump, or one for each stope."""
-    from studies.backfill.present.tables import print_mixes
+    from studies.backfill.present.tables import print_mixes, print_schedule, schedule_sheet
 
+    predictor: BackfillPredictor = picked.predictor
+    printer, schema = picked.printer, predictor.schema
     arguments = _mix_arguments(picked, **options)
     if "stopes" in arguments:
         if chart:
             raise InputError("--chart does not go with --stopes.")
-        _schedule(picked, arguments, output, as_json)
+        if output:
+            check_table_output(output, picked.home, arguments["stopes"])
+        schedule = predictor.schedule(**arguments)
+        printer.add_findings(schedule.findings)
+        if output:
+            based_on = " ".join(printer.provenance.sentences)
+            sheet = schedule_sheet(schedule, schema).assign(based_on=based_on)
+            _write_sheet(output, sheet, "Schedule")
+        print_schedule(printer, schedule, schema, as_json)
         return
-    predictor: BackfillPredictor = picked.predictor
-    printer, schema, confidence = picked.printer, predictor.schema, arguments["confidence"]
     if output:
         raise InputError("--output needs --stopes. For one mix, use --json or the report command.")
     if chart and predictor.age is None:
@@ -114,32 +121,17 @@ def mix(
     if chart:
         from studies.backfill.present.charts import strength_against_age
 
-        requirements = mixes.question.requirements
-        figure = strength_against_age(
-            predictor.cautious_model, mixes.table, confidence, requirements
-        )
+        model, asked = predictor.cautious_model, mixes.question
+        figure = strength_against_age(model, mixes.table, asked.confidence, asked.requirements)
         save_chart(figure, chart, printer.provenance)
-    print_mixes(printer, mixes, schema, confidence, as_json)
+    print_mixes(printer, mixes, schema, as_json)
 
 
-def _schedule(
-    picked: PickedStudy, arguments: dict[str, Any], output: Path | None, as_json: bool
-) -> None:
-    from studies.backfill.present.tables import print_schedule, schedule_sheet
+def _write_sheet(path: Path, sheet: pd.DataFrame, noun: str) -> None:
     from wrf.tables import write_csv
 
-    if output:
-        check_table_output(output, picked.home, arguments["stopes"])
-    schedule, schema = picked.predictor.schedule(**arguments), picked.predictor.schema
-    picked.printer.add_findings(schedule.findings)
-    if output:
-        based_on = " ".join(picked.printer.provenance.sentences)
-        sheet = schedule_sheet(schedule, schema).assign(based_on=based_on)
-        write_output(output, partial(write_csv, sheet))
-        note(f"Schedule: {output}")
-    print_schedule(
-        picked.printer, schedule, schema, arguments["confidence"], arguments.get("costs"), as_json
-    )
+    write_output(path, partial(write_csv, sheet))
+    note(f"{noun}: {path}")
 
 
 @click.command()
@@ -179,16 +171,8 @@ def days(
     callback=split_pairs,
     help="What the mixes may hold, such as binder=3:9 or type=GU,Slag. Needed with no records.",
 )
-@confidence_option
-@set_option
-@_safety_option
-@_pumping_options
-@_cost_option
-@click.option(
-    "--output",
-    type=_FILE_PATH,
-    help="Write a sheet for the laboratory to fill in, as CSV.",
-)
+@_mix_options
+@click.option("--output", type=FILE_PATH, help="Write a CSV sheet for the laboratory to fill in.")
 @json_option
 @home_option
 @study_option
@@ -198,22 +182,20 @@ def next_mixes(
     """The mixes whose tests should most lower the cost of the leanest assured one."""
     from studies.backfill.next.first import first_programme
     from studies.backfill.present.tables import print_proposal
-    from wrf.tables import write_csv
 
     home_folder, printer = Home(home), None
     if output:
         check_table_output(output, home_folder, home_folder.folder)
     if name is None and not _has_records(home_folder):
-        proposal = first_programme(
-            **{key: options[key] for key in options if key not in _OPTIONS_NEEDING_A_MODEL}
-        )
+        for option in _OPTIONS_NEEDING_A_MODEL:
+            del options[option]
+        proposal = first_programme(**options)
     else:
         picked = pick_study(home, name)
         proposal, printer = picked.predictor.next_mixes(**options), picked.printer
         printer.add_findings(proposal.findings)
     if output:
-        write_output(output, partial(write_csv, proposal.sheet))
-        note(f"Sheet: {output}")
+        _write_sheet(output, proposal.sheet, "Sheet")
     print_proposal(printer, proposal, as_json)
     if printer is None:
         print_findings(proposal.findings)
@@ -225,15 +207,11 @@ def _has_records(home: Home) -> bool:
 
 
 @click.command()
-@click.option("--data", required=True, type=_FILE_PATH, help="The results, such as a plant's log.")
-@click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
+@click.option("--data", required=True, type=FILE_PATH, help="The results, such as a plant's log.")
+@sheet_option
 @_requirement_options
 @confidence_option
-@click.option(
-    "--output",
-    type=_FILE_PATH,
-    help="Write a page (.html), or its chart (.png, .pdf, .svg).",
-)
+@click.option("--output", type=FILE_PATH, help="Write a page (.html) or chart (.png, .pdf, .svg).")
 @json_option
 @with_finished_study
 def check(
@@ -246,10 +224,10 @@ def check(
     output: Path | None,
     as_json: bool,
 ) -> None:
-    """Say whether every batch is strong enough, and list failures, doubts and risks."""
+    """Say whether every batch is strong enough, and list what failed or may fail."""
     from studies.backfill.present.tables import print_check
 
-    if output and output.suffix.lower() not in (*_HTML_SUFFIXES, ".png", ".pdf", ".svg"):
+    if output and output.suffix.lower() not in (".html", ".htm", ".png", ".pdf", ".svg"):
         raise InputError(f"The name must end in .html, .png, .pdf or .svg, unlike {output}.")
     checked = picked.predictor.check(data, strength, age, confidence, sheet=sheet)
     picked.printer.add_findings(checked.findings)
@@ -260,10 +238,8 @@ def check(
         from studies.backfill.present.charts import strength_against_date
         from studies.backfill.present.report import check_page
 
-        if output.suffix.lower() in _HTML_SUFFIXES:
-            write_output(
-                output, lambda path: path.write_text(check_page(checked), encoding="utf-8")
-            )
+        if output.suffix.lower() in (".html", ".htm"):
+            write_html(output, check_page(checked))
             note(f"Page: {output}")
         else:
             save_chart(strength_against_date(checked), output, picked.printer.provenance)
@@ -309,11 +285,5 @@ _report = report_command(
     site_option,
     read_options=_mix_arguments,
 )
-COMMANDS = (
-    predict_command(_required_option, _safety_option),
-    mix,
-    next_mixes,
-    days,
-    check,
-    _report,
-)
+_predict = predict_command(_required_option, _safety_option)
+COMMANDS = (_predict, mix, next_mixes, days, check, _report)

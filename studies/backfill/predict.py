@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 from studies.answers.rows import Answer, as_inputs, convert_inputs
 from studies.backfill import policy
 from studies.backfill.lower_bound import CautiousModel, Strengths
-from studies.backfill.model import Measured, StrengthModel
+from studies.backfill.model import Measured
 from studies.backfill.reading.ages import check_one_age, in_days
 from studies.backfill.reading.results import (
     CENSORING,
@@ -40,7 +40,7 @@ from studies.records.columns import factorize_rows, read_heading
 from studies.records.records import Schema
 from studies.records.sheet import Sheet
 from wrf.tables.reading import FIRST_LINE
-from wrf.typing import Bools, Floats, Ints
+from wrf.typing import Floats, Ints
 from wrf.uncertainty.conformal import check_confidence
 
 _SCORES = np.linspace(-3.1, 3.1, 31)

@@ -69,6 +69,11 @@ class Question:
     def in_words(self, schema: Schema) -> str:
         return " and ".join(each.in_words(schema) for each in self.requirements)
 
+    def with_limits(self, schema: Schema) -> str:
+        """Such as `800 kPa at 28 days, with a slump of at least 180 mm`."""
+        limits = " and ".join(map(str, self.flow_limits))
+        return f"{self.in_words(schema)}, with {limits}" if limits else self.in_words(schema)
+
 
 def read_requirements(
     strength: Amounts, age: Amounts | None, programme: Programme, safety_factor: float = 1.0

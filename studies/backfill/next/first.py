@@ -35,9 +35,9 @@ _EARLY_DAYS = 7.0
 """An early test is added at this age, if all the required ages are later."""
 _USUAL_DAYS = 28.0
 """The age of testing, if none is asked for."""
-_LEAST_KPA = 100
+_MIN_KPA = 100
 """The empty column is in kPa for a bare strength of this much or more, and otherwise in MPa."""
-_FEWEST_DOSES = 2
+_MIN_DOSES = 2
 _SOLIDS_FOR_STRENGTH = (1, 1, 0, 1, 0.5)
 """Successive mixes' solids, as fractions of the range. Thick paste needs the least binder."""
 _SOLIDS_FOR_FLOW = (0.25, 0.75, 1, 0, 1, 0)
@@ -84,15 +84,13 @@ def first_programme(
     if max_solids and "solids" not in _schema_of(ranges, settings, unit).roles:
         settings["solids"] = max_solids
     schema = _schema_of(ranges, settings, unit)
-    allowed_ranges = read_ranges(ranges, settings, schema).capped(
-        schema.roles.get("solids"), max_solids
-    )
+    allowed = read_ranges(ranges, settings, schema).capped(schema.roles.get("solids"), max_solids)
     flow_headings = [
         f"{test.name.capitalize()} ({parse_quantity(str(limit))[1] or test.usual_unit})"
         for test, limit in {YIELD_STRESS: max_yield_stress, SLUMP: min_slump}.items()
         if limit is not None
     ]
-    mixes = name_mixes(spread_mixes(allowed_ranges, count, schema, bool(flow_headings)), schema)
+    mixes = name_mixes(spread_mixes(allowed, count, schema, bool(flow_headings)), schema)
     ages = [read_age(each, schema) or 0.0 for each in listed(age)] or [_USUAL_DAYS]
     ages += [_EARLY_DAYS] if min(ages) > _EARLY_DAYS else []
     findings = [detail("There are no records yet, so the mixes are spread over their ranges.")]
@@ -108,30 +106,25 @@ def spread_mixes(ranges: Ranges, count: int, schema: Schema, is_flow_tested: boo
             "Say how much binder the mixes may hold, as in --range binder=3:9 --range solids=70:78."
         )
     types = pd.DataFrame(product(*ranges.levels.values()), columns=list(ranges.levels))
-    if count < _FEWEST_DOSES * len(types):
+    if count < _MIN_DOSES * len(types):
         raise InputError(
             f"Each type of mix needs two doses of binder, so --count must be at least "
-            f"{_FEWEST_DOSES * len(types)}."
+            f"{_MIN_DOSES * len(types)}."
         )
     counts = [len(part) for part in np.array_split(range(count), len(types))]
     mixes = types.loc[types.index.repeat(counts)].reset_index(drop=True)
     other_inputs = [name for name in ranges.spans if name not in (binder, solids)]
     # Sobol's points fill a box evenly. The first is a corner, and the opposite corner is added.
-    sobol_points = qmc.Sobol(len(other_inputs) + 1, scramble=False).random_base2(
-        count.bit_length()
-    )[:, 1:]
-    range_fractions = dict(
-        zip(other_inputs, np.insert(sobol_points, 1, 1, axis=0)[:count].T, strict=True)
-    )
-    solids_fractions = [
-        np.resize(_SOLIDS_FOR_FLOW if is_flow_tested else _SOLIDS_FOR_STRENGTH, n) for n in counts
-    ]
+    sobol = qmc.Sobol(len(other_inputs) + 1, scramble=False).random_base2(count.bit_length())
+    sobol = np.insert(sobol[:, 1:], 1, 1, axis=0)[:count]
+    range_fractions = dict(zip(other_inputs, sobol.T, strict=True))
+    pattern = _SOLIDS_FOR_FLOW if is_flow_tested else _SOLIDS_FOR_STRENGTH
+    solids_fractions = [np.resize(pattern, each) for each in counts]
     if is_flow_tested:
         solids_fractions[1::2] = [1 - each for each in solids_fractions[1::2]]
     # The first two fractions of each type go to its leanest mix and its richest.
-    range_fractions[solids] = np.concatenate(
-        [[each[0], *each[2:], each[1]] for each in solids_fractions]
-    )
+    by_dose = [[first, *others, second] for first, second, *others in solids_fractions]
+    range_fractions[solids] = np.concatenate(by_dose)
     for name, (least, most) in ranges.spans.items():
         if name == binder:
             doses = _doses(least, most, counts)
@@ -143,7 +136,7 @@ def spread_mixes(ranges: Ranges, count: int, schema: Schema, is_flow_tested: boo
 
 def _doses(least: float, most: float, counts: list[int]) -> np.ndarray:
     """Two doses cannot show a bend, so types that have only two are given different pairs."""
-    if min(counts) > _FEWEST_DOSES:
+    if min(counts) > _MIN_DOSES:
         return np.concatenate([np.geomspace(least, most, each) for each in counts])
     doses = np.geomspace(least, most, sum(counts))
     return np.concatenate([doses[start :: len(counts)] for start in range(len(counts))])
@@ -172,7 +165,7 @@ def _schema_of(ranges: AskedRanges, settings: Mapping[str, object], unit: str) -
 
 def _unit_of_strength(strengths: list[Amount]) -> str:
     parsed = [parse_quantity(str(each)) for each in strengths]
-    value, unit = max(parsed, default=(_LEAST_KPA, None), key=lambda each: each[0])
+    value, unit = max(parsed, default=(_MIN_KPA, None), key=lambda each: each[0])
     if unit not in (None, *STRENGTH.units) or not value > 0:
         raise InputError("A strength is a number above zero, such as '800 kPa' or '1.5 MPa'.")
-    return unit or ("kPa" if value >= _LEAST_KPA else "MPa")
+    return unit or ("kPa" if value >= _MIN_KPA else "MPa")

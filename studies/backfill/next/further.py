@@ -20,7 +20,7 @@ from studies.backfill.next.proposal import (
 )
 from studies.backfill.question import Question, binder_of, cost_of
 from studies.backfill.reading.ages import ON_TIME, in_days
-from studies.backfill.recipes import Recipes, metering_of, positions_among
+from studies.backfill.recipes import Recipes, Settings, metering_of, positions_among
 from studies.findings import Finding, caution, detail, quoted
 from studies.records.records import AWAITED_GROUP, Records
 from wrf.errors import InputError
@@ -37,16 +37,17 @@ _COARSE_STEPS = 9
 """How many doses of binder are tried on every line, to rank the lines."""
 _LOG_STEP = 0.025
 """The spacing of the doses on the best lines, in the log of the dose."""
-_MOST_STEPS = 80
-"""The most doses on one line."""
+_MAX_STEPS = 80
 _LEVELS_OF_SOLIDS = 17
 """How many solids contents are tried for each recipe."""
-_MOST_LINES = 4
+_MAX_LINES = 4
 """How many of the cheapest lines supply candidates."""
-_MOST_RECIPES = 150
+_MANY_RECIPES = 150
 """With this many recipes or more, only three solids contents are tried."""
-_MOST_CAST = 60
+_MAX_AWAITING = 60
 """Only this many of the latest mixes that await their results are allowed for."""
+_SAMPLE_SIZE = 200
+"""The narrowest bound is sought among this many of the tested rows."""
 _NEARLY_AS_CHEAP = 0.03
 """Log costs within this of the least count as equal."""
 
@@ -68,14 +69,12 @@ def further_mixes(
             mixes, saving, findings = _Round(model, records, question, ranges).choose(count)
     if len(mixes) < count:
         findings.append(caution(f"The ranges leave room for only {len(mixes)} different mixes."))
-    is_usual_age = 2 * recipes.results["age"].value_counts() >= len(recipes.table)
-    ages = [
-        *is_usual_age.index[is_usual_age],
-        *(each.age for each in question.requirements if each.age),
-    ]
-    mixes = name_mixes(
-        mixes, schema, [*records.group_names, *records.awaited.get(AWAITED_GROUP, [])]
-    )
+    # The new mixes are tested at the required ages, and at those at which most others were.
+    recipe_counts = recipes.results["age"].value_counts()
+    ages = list(recipe_counts.index[recipe_counts >= len(recipes.table) / 2])
+    ages += [each.age for each in question.requirements if each.age]
+    names_in_use = [*records.group_names, *records.awaited.get(AWAITED_GROUP, [])]
+    mixes = name_mixes(mixes, schema, names_in_use)
     sheet = blank_sheet(mixes, schema, ages)
     if records.headings:
         sheet = under_headings(sheet, schema, records.headings)
@@ -124,39 +123,31 @@ class _Round:
         self.binder = binder_of(model.recipes)
         self.solids = model.recipes.solids
         self.ages = np.array([each.age or 0.0 for each in question.requirements])
-        self.tested_ages = tested = self.recipes.results["age"].unique()
+        self.tested_ages = self.recipes.results["age"].unique()
         # For each requirement, the log gain that is assumed since the records' only age.
         self.assumed_gains = np.zeros(len(self.ages))
-        if len(tested) == 1 and self.recipes.age:
-            schema = records.schema
-            self.assumed_gains = uncured(in_days(tested, schema)) - uncured(
-                in_days(self.ages, schema)
-            )
+        if len(self.tested_ages) == 1 and self.recipes.age:
+            tested_days = in_days(self.tested_ages, records.schema)
+            self.assumed_gains = uncured(tested_days) - uncured(in_days(self.ages, records.schema))
 
     def choose(self, count: int) -> tuple[pd.DataFrame, float | None, list[Finding]]:
-        awaiting = self._awaiting_results()
-        tested = self.recipes.table
+        """The mixes, the share of cost that they should save if that is known, and findings."""
+        awaiting, tested = self._awaiting_results(), self.recipes.table
         confidence = self.question.confidence
         unmeasured_count = int((positions_among(awaiting, tested, list(tested)) < 0).sum())
-        lines, costs, saved_by_flow = self._promising_lines(unmeasured_count, count)
+        lines, costs, log_saving_by_flow = self._promising_lines(unmeasured_count, count)
         posterior = self._posterior(pd.concat([lines, awaiting], ignore_index=True))
         # At an age beyond the tested ones, a mix is judged by the nearest tested age.
         ages = self.ages.clip(self.tested_ages.min(), self.tested_ages.max())
-        is_outside = self.model.bounded(self._at_ages(lines, ages), confidence)[2]
-        is_inside = is_outside.reshape(*costs.shape, -1).sum(axis=2) == 0
-        awaiting_positions = self._positions_on(lines, awaiting)
-        best, saved_share, is_in_reach = choose_mixes(
-            posterior, costs, is_inside, awaiting_positions, count, confidence
+        _, _, is_outside = self.model.bounded(self._at_ages(lines, ages), confidence)
+        is_inside = ~is_outside.reshape(*costs.shape, -1).any(axis=2)
+        best, log_saving, is_in_reach = choose_mixes(
+            posterior, costs, is_inside, self._positions_on(lines, awaiting), count, confidence
         )
 
-        chosen_mixes, age_findings = lines.iloc[best], self._untested_age_findings()
-        findings, saving = [*age_findings, *self._thicker_paste_findings(chosen_mixes)], None
-        has_other_reasons_to_test = bool(findings)
-        if is_inside.any() and is_in_reach and not age_findings:
-            saving = 1 - (1 - saved_share) * float(np.exp(-saved_by_flow))
-        if len(awaiting):
-            text = f"Mixes that are taken to be cast, and to await their results: {len(awaiting)}."
-            findings.append(detail(text))
+        chosen, saving = lines.iloc[best], None
+        age_findings = self._untested_age_findings()
+        findings = age_findings + self._thicker_paste_findings(chosen)
         if not is_in_reach:
             text = (
                 f"No mix within these ranges is likely to be assured of "
@@ -164,16 +155,19 @@ class _Round:
                 "more binder with --range."
             )
             findings.append(caution(text))
-        elif (
-            not has_other_reasons_to_test and saving is not None and saving < _MIN_WORTHWHILE_SAVING
-        ):
-            qualifier = " beside the mixes that await their results" if len(awaiting) else ""
-            text = (
-                f"More testing{qualifier} is unlikely to pay: these mixes should lower the cost "
-                f"of binder by only {saving:.1%}."
-            )
-            findings.append(caution(text))
-        return chosen_mixes, saving, findings
+        elif is_inside.any() and not age_findings:
+            saving = 1 - float(np.exp(-log_saving - log_saving_by_flow))
+            if saving < _MIN_WORTHWHILE_SAVING and not findings:
+                qualifier = " beside the mixes that await their results" if len(awaiting) else ""
+                text = (
+                    f"More testing{qualifier} is unlikely to pay: these mixes should lower the "
+                    f"cost of binder by only {saving:.1%}."
+                )
+                findings.append(caution(text))
+        if len(awaiting):
+            text = f"Mixes that are taken to be cast, and to await their results: {len(awaiting)}."
+            findings.append(detail(text))
+        return chosen, saving, findings
 
     def _posterior(self, mixes: pd.DataFrame) -> SimulatedPosterior:
         rows, batch_count = self._at_ages(mixes, self.ages), len(np.unique(self.records.groups))
@@ -210,20 +204,15 @@ class _Round:
             tested = positions_among(awaited, recipes.programme.table, recipes.schema.inputs)
             mixes = pd.concat([mixes, awaited[tested < 0][recipes.table.columns]])
         mixes = mixes.dropna(subset=recipes.continuous).drop_duplicates()
-        return mixes.tail(_MOST_CAST).reset_index(drop=True)
+        return mixes.tail(_MAX_AWAITING).reset_index(drop=True)
 
     def _positions_on(self, lines: pd.DataFrame, awaiting: pd.DataFrame) -> Ints:
-        """For each mix that awaits results, the candidate that equals it to within metering, or
-        −1."""
+        """For each awaited mix, the candidate that equals it to within metering, or −1."""
         recipes = self.recipes
-        metering_shares = [metering_of(name, recipes.schema) for name in recipes.continuous]
-        awaiting_doses, candidate_doses = (
-            each[recipes.continuous].to_numpy(dtype=float) for each in (awaiting, lines)
-        )
-        gaps = (
-            np.abs(awaiting_doses[:, None] - candidate_doses)
-            / np.maximum(candidate_doses * metering_shares, 1e-9)
-        ).max(axis=2)
+        awaited_doses = awaiting[recipes.continuous].to_numpy(dtype=float)
+        doses = lines[recipes.continuous].to_numpy(dtype=float)
+        tolerances = doses * [metering_of(name, recipes.schema) for name in recipes.continuous]
+        gaps = (np.abs(awaited_doses[:, None] - doses) / tolerances.clip(1e-9)).max(axis=2)
         gaps[recipes.families_of(awaiting)[:, None] != recipes.families_of(lines)] = np.inf
         return np.where(gaps.min(axis=1) <= 1, gaps.argmin(axis=1), -1)
 
@@ -232,54 +221,54 @@ class _Round:
     def _promising_lines(
         self, unmeasured_count: int, count: int
     ) -> tuple[pd.DataFrame, Floats, float]:
-        """The candidates, their log costs as lines × steps, and the saving from flow readings.
+        """The candidates, their log costs as lines × steps, and the log saving from flow readings.
 
         Flow is yet to be measured on `unmeasured_count` cast mixes, and on `count` new ones.
         """
-        column = self.binder.column
-        tested = self.recipes.table[column][self.recipes.table[column] > 0]
-        default_range = round_doses(
-            np.array([tested.min() / _BEYOND_TESTED, tested.max() * _BEYOND_TESTED])
-        )
-        low, high = self.ranges.spans.get(column, default_range)
-        if low == high:
-            raise InputError(f"'{column}' is what is sought, so give it a --range or nothing.")
-        base_recipes = self._base_recipes()
-        coarse, costs = self._at_each_dose(base_recipes, low, high, _COARSE_STEPS)
+        low, high = self._binder_range()
+        bases = self._base_recipes()
+        coarse, costs = self._at_each_dose(bases, low, high, _COARSE_STEPS)
         # A bound lies at least as far below its median as it does where the model is surest.
-        sample = self.recipes.programme.table.head(200)
+        sample = self.recipes.programme.table.head(_SAMPLE_SIZE)
         medians, bounds = self.model.model.strengths(sample, np.array([0.5, 0.95]))[1].T
         margins = self._margins(coarse).min(axis=1) - np.log(medians / bounds).min()
         least_costs = least_cost(margins.reshape(costs.shape), costs)
         nearest = np.abs(costs - least_costs[:, None]).argmin(axis=1)
-        just_enough_mixes = coarse.iloc[_COARSE_STEPS * np.arange(len(base_recipes)) + nearest]
-        room_now, room_later = (
-            self._room_to_pump(just_enough_mixes, more)
-            for more in (unmeasured_count, unmeasured_count + count)
-        )
-        if not (pumps := room_later >= 0).any():
+        just_enough = coarse.iloc[_COARSE_STEPS * np.arange(len(bases)) + nearest]
+        room_now = self._room_to_pump(just_enough, unmeasured_count)
+        room_later = self._room_to_pump(just_enough, unmeasured_count + count)
+        pumps = room_later >= 0
+        if not pumps.any():
             limits = " and ".join(map(str, self.question.flow_limits))
             raise InputError(
                 f"No mix within these ranges is expected to have {limits}. Allow a wetter paste, "
                 "as with --range solids=66:72."
             )
-        other_inputs = list(base_recipes.columns.drop(self.solids, errors="ignore"))
-        recipe = base_recipes.groupby(other_inputs, dropna=False).ngroup()
+        other_inputs = list(bases.columns.drop(self.solids, errors="ignore"))
+        recipe = bases.groupby(other_inputs, dropna=False).ngroup()
         cheapest = pd.Series(least_costs)[pumps]
-        if self.solids in base_recipes:
+        if self.solids in bases:
             # Each recipe keeps the thickest of the solids contents that are nearly its cheapest.
             is_cheap = cheapest <= cheapest.groupby(recipe).transform("min") + _NEARLY_AS_CHEAP
-            cheapest = cheapest[base_recipes[self.solids][pumps][is_cheap].groupby(recipe).idxmax()]
-        best_lines = cheapest.sort_values(kind="stable").index[:_MOST_LINES]
-        same_recipe = np.flatnonzero(recipe == recipe[best_lines[0]])
-        same_recipe = same_recipe[np.argsort(least_costs[same_recipe])]
-        log_saving = least_cost(room_now[same_recipe], least_costs[same_recipe]) - least_cost(
-            room_later[same_recipe], least_costs[same_recipe]
-        )
-        steps = min(int(np.log(high / low) / _LOG_STEP) + 2, _MOST_STEPS)
-        return *self._at_each_dose(base_recipes.loc[best_lines], low, high, steps), float(
-            log_saving
-        )
+            cheapest = cheapest[bases[self.solids][pumps][is_cheap].groupby(recipe).idxmax()]
+        best_lines = cheapest.sort_values(kind="stable").index[:_MAX_LINES]
+        # More readings narrow the bound on flow, and so let the best recipe be thicker.
+        of_best = np.flatnonzero(recipe == recipe[best_lines[0]])
+        of_best = of_best[np.argsort(least_costs[of_best])]
+        cost_now = least_cost(room_now[of_best], least_costs[of_best])
+        cost_later = least_cost(room_later[of_best], least_costs[of_best])
+        step_count = min(int(np.log(high / low) / _LOG_STEP) + 2, _MAX_STEPS)
+        lines, costs = self._at_each_dose(bases.loc[best_lines], low, high, step_count)
+        return lines, costs, float(cost_now - cost_later)
+
+    def _binder_range(self) -> tuple[float, float]:
+        column = self.binder.column
+        tested = self.recipes.table[column][self.recipes.table[column] > 0]
+        widened = np.array([tested.min() / _BEYOND_TESTED, tested.max() * _BEYOND_TESTED])
+        low, high = self.ranges.spans.get(column, round_doses(widened))
+        if low == high:
+            raise InputError(f"'{column}' is what is sought, so give it a --range or nothing.")
+        return low, high
 
     def _at_each_dose(
         self, base_recipes: pd.DataFrame, low: float, high: float, dose_count: int
@@ -296,21 +285,19 @@ class _Round:
             scaled = round_doses((mixes[part] * doses / mixes[binder.column]).to_numpy())
             mixes[part] = scaled.clip(*self.ranges.spans.get(part, (0, np.inf)))
         mixes[binder.column] = doses
-        return mixes, np.log(cost_of(mixes, self.question.costs, self.recipes).to_numpy()).reshape(
-            -1, dose_count
-        )
+        costs = cost_of(mixes, self.question.costs, self.recipes).to_numpy()
+        return mixes, np.log(costs).reshape(-1, dose_count)
 
     def _base_recipes(self) -> pd.DataFrame:
         """The recipes that fit the ranges, each at every solids content that is allowed."""
         recipes, binder, solids = self.recipes, self.binder, self.solids
         spans, levels = self.ranges.spans, self.ranges.levels
-        fixed_inputs: dict[str, float | str] = {
-            n: low for n, (low, high) in spans.items() if low == high
+        fixed: Settings = {
+            **{name: low for name, (low, high) in spans.items() if low == high},
+            **{name: each[0] for name, each in levels.items() if len(each) == 1},
         }
-        fixed_inputs |= {name: each[0] for name, each in levels.items() if len(each) == 1}
-        bases = recipes.table[
-            recipes.matching({n: fixed_inputs[n] for n in fixed_inputs if n in recipes.table})
-        ]
+        fixed = {name: value for name, value in fixed.items() if name in recipes.table}
+        bases = recipes.table[recipes.matching(fixed)]
         bases = bases[bases[binder.column] > 0].dropna(subset=recipes.continuous)
         for name in bases.columns.intersection(list(levels)):
             bases = bases[bases[name].isin(levels[name])]
@@ -327,7 +314,7 @@ class _Round:
         if (cap := self.question.max_solids) is not None and solids not in spans:
             low, high = min(low, cap), min(high, cap)
         bases = bases.drop(columns=solids).drop_duplicates()
-        count = _LEVELS_OF_SOLIDS if len(bases) < _MOST_RECIPES else 3
+        count = _LEVELS_OF_SOLIDS if len(bases) < _MANY_RECIPES else 3
         contents = np.unique(round_doses(np.linspace(low, high, count)).clip(low, high))
         return bases.merge(pd.DataFrame({solids: contents}), how="cross")[recipes.table.columns]
 
@@ -363,12 +350,9 @@ class _Round:
         if solids not in chosen_mixes or solids in self.ranges.spans:
             return []
         thickest = self.recipes.table[solids].max()
-        has_room = (
-            self.question.flow_limits
-            if cap is None
-            else cap > thickest * (1 + policy.DOSE_TOLERANCE)
-        )
-        if not has_room or chosen_mixes[solids].max() < thickest:
+        is_cap_reached = cap is not None and cap <= thickest * (1 + policy.DOSE_TOLERANCE)
+        has_limit = cap is not None or self.question.flow_limits
+        if not has_limit or is_cap_reached or chosen_mixes[solids].max() < thickest:
             return []
         upper_end = f"{cap:g}" if cap else "MOST"
         text = (

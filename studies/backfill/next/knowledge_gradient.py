@@ -60,24 +60,16 @@ class SimulatedPosterior:
         """`margins` is mixes × ages. The model was fitted to `batch_count` batches."""
         gaussian, columns = model.gaussian, model.columns(rows)
         is_noise = np.array([term.memory == 0 for term in gaussian.terms])
-        loadings = Loadings.of(
-            [_without_misfit(term, batch_count) for term in gaussian.terms], columns
-        )
+        loadings = Loadings.of([_without_misfit(t, batch_count) for t in gaussian.terms], columns)
         misfit = Loadings.of(gaussian.terms, columns).prior_variances - loadings.prior_variances
-        persistent_loadings = loadings.at_lag(np.array(1))
-        covariance = (
-            persistent_loadings @ persistent_loadings.T
-            - persistent_loadings @ gaussian.posterior.explained @ persistent_loadings.T
-        )
+        lasting = loadings.at_lag(np.array(1))  # Of the terms that carry over to the next batch.
+        covariance = lasting @ lasting.T - lasting @ gaussian.posterior.explained @ lasting.T
         # Nine length scales apart, different materials have independent rough parts.
-        materials = [
-            9.0 * labels for name, labels in columns.items() if name.startswith("material")
-        ]
+        materials = [9.0 * codes for name, codes in columns.items() if name.startswith("material")]
         coordinates = np.column_stack([columns["numbers"] / _ROUGHNESS, *materials])
+        correlation = np.exp(-cdist(coordinates, coordinates, "sqeuclidean") / 2)
         rough_sds = np.sqrt(loadings.own_variances[~is_noise].sum(axis=0) + misfit.sum(axis=0))
-        covariance += np.outer(rough_sds, rough_sds) * np.exp(
-            -cdist(coordinates, coordinates, "sqeuclidean") / 2
-        )
+        covariance += np.outer(rough_sds, rough_sds) * correlation
 
         features = np.hstack(list(compress(loadings.features, is_noise)))
         batch_loadings = features.reshape(*margins.shape, -1)
@@ -130,7 +122,7 @@ def choose_mixes(
     count: int,
     confidence: float,
 ) -> tuple[Ints, float, bool]:
-    """The mixes, the share of cost that they should save, and whether an assured mix is likely.
+    """The mixes, the log cost that they should save, and whether an assured mix is likely.
 
     The posterior's first mixes are the candidates, lines × steps, with these `costs`. `is_inside`
     marks the candidates within the tested range, which alone can be offered. The posterior's other
@@ -166,25 +158,21 @@ def choose_mixes(
     )
     margins = posterior.margins + np.vstack([truths, -truths])
     with_known_truth = replace(posterior, margins=margins, covariance=0 * posterior.covariance)
-    ranked = _nearest_first(
-        least_cost(by_line(with_known_truth.bound_margins(confidence)), costs), costs
-    )
-    candidates = [mix for mix in ranked if mix not in cast_positions][
-        : 2 * count + _SPARE_CANDIDATES
-    ]
+    least_costs = least_cost(by_line(with_known_truth.bound_margins(confidence)), costs)
+    not_yet_cast = [mix for mix in _nearest_first(least_costs, costs) if mix not in cast_positions]
+    candidates = not_yet_cast[: 2 * count + _SPARE_CANDIDATES]
     chosen: list[int] = []
     while candidates and len(chosen) < count:
         errors = draw_errors()
-        expected = [
-            expected_cost(
-                posterior.bound_margins(confidence, (mix, errors)), with_mix(is_inside, mix)
-            )
-            for mix in candidates
-        ]
-        chosen.append(best := candidates.pop(int(np.argmin(expected))))
+        expected = []
+        for mix in candidates:
+            margins = posterior.bound_margins(confidence, (mix, errors))
+            expected.append(expected_cost(margins, with_mix(is_inside, mix)))
+        best = candidates.pop(int(np.argmin(expected)))
+        chosen.append(best)
         posterior, is_inside = posterior.after(best, errors), with_mix(is_inside, best)
     margins = posterior.bound_margins(confidence)
-    saving = -np.expm1(expected_cost(margins, is_inside) - cost_before)
+    saving = cost_before - expected_cost(margins, is_inside)
     is_in_reach = (margins[:, : costs.size] >= 0).any(axis=1).mean() > 0.5
     return np.sort(chosen).astype(int), max(float(saving), 0.0), bool(is_in_reach)
 
@@ -197,17 +185,16 @@ def least_cost(margins: Floats, costs: Floats, allowed: Bools | bool = True) -> 
     costs, allowed = np.broadcast_to(costs, margins.shape), np.broadcast_to(allowed, margins.shape)
     is_enough = (margins >= 0) & allowed
     first = is_enough.argmax(axis=-1)[..., None]
+    before = (first - 1).clip(0)
 
-    def before_first(values: np.ndarray, steps_back: int) -> np.ndarray:
-        return np.take_along_axis(values, (first - steps_back).clip(0), axis=-1)[..., 0]
+    def at(steps: Ints, values: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(values, steps, axis=-1)[..., 0]
 
-    is_crossing = before_first(allowed, 1) & (before_first(margins, 1) < 0)
-    share = (
-        is_crossing
-        * before_first(margins, 0)
-        / np.maximum(before_first(margins, 0) - before_first(margins, 1), 1e-12)
-    )
-    crossing = before_first(costs, 0) - share * (before_first(costs, 0) - before_first(costs, 1))
+    # The cost is interpolated towards the step before, if that may be offered.
+    is_crossing = at(before, allowed) & (at(before, margins) < 0)
+    rise = np.maximum(at(first, margins) - at(before, margins), 1e-12)
+    share = np.where(is_crossing, at(first, margins) / rise, 0)
+    crossing = at(first, costs) - share * (at(first, costs) - at(before, costs))
     shortfall = -np.where(allowed, margins, margins.min(axis=-1, keepdims=True)).max(axis=-1)
     return np.where(is_enough.any(axis=-1), crossing, costs[..., -1] + np.maximum(shortfall, 0))
 
@@ -220,9 +207,8 @@ def _without_misfit(term: Term, batch_count: int) -> Term:
     if term.name != BATCH or term.variance <= USUAL_BATCH_VARIANCE:
         return term
     misfit_share = min(_BATCHES_FOR_THE_LAW / batch_count, 1)
-    return replace(
-        term, variance=term.variance * (USUAL_BATCH_VARIANCE / term.variance) ** misfit_share
-    )
+    shrinkage = (USUAL_BATCH_VARIANCE / term.variance) ** misfit_share
+    return replace(term, variance=term.variance * shrinkage)
 
 
 def _nearest_first(least_costs: Floats, costs: Floats) -> list[int]:

@@ -20,7 +20,7 @@ from wrf.typing import Floats
 AskedRanges: TypeAlias = Mapping[str, str | Sequence[float | str]]
 """Column → `"3:9"` or `(3, 9)`; or for text, `"GU,Slag"` or a list."""
 SPECIMENS_PER_AGE = 3
-_MOST_MIXES = 100
+_MAX_MIXES = 100
 
 
 @dataclass(frozen=True)
@@ -61,47 +61,31 @@ class Ranges:
             return self
         low, high = self.spans[solids]
         if cap < low:
-            raise InputError(
-                f"The range of '{solids}' starts at {low:g}, above the cap of {cap:g}."
-            )
+            raise InputError(f"'{solids}' ranges from {low:g}, which is above the cap of {cap:g}.")
         return replace(self, spans=self.spans | {solids: (low, min(high, cap))})
 
 
 def check_count(count: int) -> None:
-    if not 1 <= count <= _MOST_MIXES:
-        raise InputError(f"The number of mixes must be from 1 to {_MOST_MIXES}, not {count}.")
+    if not 1 <= count <= _MAX_MIXES:
+        raise InputError(f"The number of mixes must be from 1 to {_MAX_MIXES}, not {count}.")
 
 
 def read_ranges(ranges: AskedRanges, settings: Mapping[str, object], schema: Schema) -> Ranges:
     """A setting is a range of one value. Either may be for a column that the records never vary."""
-    constant_texts = [name for name, value in schema.constants.items() if isinstance(value, str)]
-    schema_with_constants = replace(
-        schema,
-        inputs=[*schema.inputs, *schema.constants],
-        text_inputs=[*schema.text_inputs, *constant_texts],
-        levels=schema.levels | {name: [str(schema.constants[name])] for name in constant_texts},
-        constants={},
-    )
-    type_columns = [
-        name
-        for name in schema_with_constants.text_inputs
-        if re.search(r"(?i)(binder|cement).type", name)
-    ]
+    schema = _with_constants_as_inputs(schema)
+    types = [name for name in schema.text_inputs if re.search(r"(?i)(binder|cement).type", name)]
     allowed = Ranges({}, {})
     entries = [(key, split_range(given), 2) for key, given in ranges.items()]
     entries += [(key, [value], 1) for key, value in settings.items()]
     for key, ends, count in entries:
-        key = type_columns[0] if key.casefold() == "type" and len(type_columns) == 1 else key
-        parsed = [
-            parse_settings({key: end}, schema_with_constants, LAYOUT).popitem()
-            for end in ends or [""]
-        ]
+        key = types[0] if key.casefold() == "type" and len(types) == 1 else key
+        parsed = [parse_settings({key: end}, schema, LAYOUT).popitem() for end in ends or [""]]
         name, values = parsed[0][0], [value for _, value in parsed]
         if name in allowed.spans or name in allowed.levels:
             raise InputError(f"'{name}' is given twice. Give it one --range, or one --set.")
         if name == schema.roles.get("age"):
             raise InputError("Give the age with --age, beside its --strength.")
-        if name in schema_with_constants.text_inputs:
+        if name in schema.text_inputs:
             allowed.levels[name] = list(dict.fromkeys(map(str, values)))
             continue
         low, high = float(values[0]), float(values[-1])
@@ -114,6 +98,17 @@ def read_ranges(ranges: AskedRanges, settings: Mapping[str, object], schema: Sch
             )
         allowed.spans[name] = (low, high)
     return allowed
+
+
+def _with_constants_as_inputs(schema: Schema) -> Schema:
+    texts = {name: [value] for name, value in schema.constants.items() if isinstance(value, str)}
+    return replace(
+        schema,
+        inputs=[*schema.inputs, *schema.constants],
+        text_inputs=[*schema.text_inputs, *texts],
+        levels=schema.levels | texts,
+        constants={},
+    )
 
 
 def split_range(given: str | Sequence[float | str]) -> list[object]:
@@ -136,11 +131,10 @@ def name_mixes(
     last = max(filter(None, matches), key=lambda match: int(match[2]), default=None)
     stem, digits = last.groups() if last else ("M", "00")
     names = [f"{stem}{int(digits) + step + 1:0{len(digits)}}" for step in range(len(mixes))]
-    mixes = mixes.assign(**{n: v for n, v in schema.constants.items() if n not in mixes})
-    recipe = [
-        name for name in (*schema.constants, *schema.inputs) if name != schema.roles.get("age")
-    ]
-    return mixes[recipe].set_axis(names).rename_axis(schema.group or "Mix ID")
+    constants = {name: value for name, value in schema.constants.items() if name not in mixes}
+    inputs = [name for name in schema.inputs if name != schema.roles.get("age")]
+    recipes = mixes.assign(**constants)[[*schema.constants, *inputs]]
+    return recipes.set_axis(names).rename_axis(schema.group or "Mix ID")
 
 
 def blank_sheet(
@@ -164,10 +158,8 @@ def under_headings(sheet: pd.DataFrame, schema: Schema, headings: Sequence[str])
     age, is_wide = schema.roles.get("age", ""), schema.target not in columns
     if age in sheet and age not in columns and is_wide:
         ages_with_column = set(map(days_in_heading, columns))
-        ages_without_column = [
-            days for days in sheet.pop(age).unique() if days not in ages_with_column
-        ]
-        columns += [schema.target.replace("UCS", f"UCS {days:g}d") for days in ages_without_column]
+        new_ages = [days for days in sheet.pop(age).unique() if days not in ages_with_column]
+        columns += [schema.target.replace("UCS", f"UCS {days:g}d") for days in new_ages]
     elif age in sheet and age not in columns:
         columns.append(age)
     return (sheet.drop_duplicates(ignore_index=True) if is_wide else sheet).reindex(columns=columns)

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,13 +20,14 @@ from wrf.text import as_text
 
 _LEGEND_WIDTH = 36
 """In characters."""
+_MAX_AGE_TICKS = 8
 _MARKERS = {
-    EARLY: ("early result", ".", "0.6"),
-    PASSES: ("passes", "o", PALETTE[0]),
-    UNDECIDED: ("undecided", "s", PALETTE[2]),
-    FAILS: ("fails", "X", PALETTE[3]),
+    EARLY: ("early result", ".", "0.6", 5),
+    PASSES: ("passes", "o", PALETTE[0], 3),
+    UNDECIDED: ("undecided", "s", PALETTE[2], 5),
+    FAILS: ("fails", "X", PALETTE[3], 5),
 }
-"""A result's status → its label, marker and colour."""
+"""A result's status → its label, marker, colour and size."""
 
 
 def strength_against_age(
@@ -36,29 +38,24 @@ def strength_against_age(
 ) -> Figure:
     schema, age = model.recipes.schema, model.recipes.schema.roles["age"]
     recipe_columns = [column for column in schema.inputs if column != age]
-    legend_columns = [
-        column for column in recipe_columns if mixes[column].nunique() > 1
-    ] or recipe_columns[:1]
-    curves = [
-        curing_curve(model, mixes[recipe_columns].iloc[[index]], confidence)
-        for index in range(len(mixes))
-    ]
+    varied = [column for column in recipe_columns if mixes[column].nunique() > 1]
+    legend_columns, binder = varied or recipe_columns[:1], model.recipes.binder
     figure, axes = new_figure(size=(7.6, 4.2))
-    for curve, colour in zip(curves, PALETTE, strict=False):
-        label = ", ".join(
-            _legend_value(model.recipes.binder, n, curve.at[0, n]) for n in legend_columns
-        )
+    ages: set[float] = set()
+    for index, colour in zip(range(len(mixes)), PALETTE, strict=False):
+        curve = _curing_curve(model, mixes[recipe_columns].iloc[[index]], confidence)
+        label = ", ".join(_legend_value(binder, name, curve.at[0, name]) for name in legend_columns)
         axes.plot(curve[age], curve["prediction"], color=colour, label=label)
         axes.plot(curve[age], curve["lower"], "_--", color=colour, linewidth=1)
         axes.plot(curve[age], curve["measured"], "o", color=colour, markersize=4)
+        ages.update(curve[age])
     for index, (strength, required_age) in enumerate(requirements):
         axes.axhline(strength, color="black", linestyle=":", label=None if index else "required")
         axes.plot(required_age or np.nan, strength, "k^", markersize=6)
-    ages = np.unique(np.concatenate([curve[age] for curve in curves]))
-    if ages.min() > 0:
+    if min(ages) > 0:
         axes.set_xscale("log")
-    if len(ages) <= 8:
-        axes.set_xticks(ages, [f"{each:g}" for each in ages])
+    if len(ages) <= _MAX_AGE_TICKS:
+        axes.set_xticks(sorted(ages), [f"{each:g}" for each in sorted(ages)])
         axes.minorticks_off()
     axes.set(xlabel=schema.label(age), ylabel=schema.label(schema.target), ylim=(0, None))
     axes.set_title("Predicted (solid), lower bound (dashed) and measured (dots)", fontsize=10)
@@ -76,7 +73,7 @@ def strength_against_age(
     return figure
 
 
-def curing_curve(model: CautiousModel, mix: pd.DataFrame, confidence: float) -> pd.DataFrame:
+def _curing_curve(model: CautiousModel, mix: pd.DataFrame, confidence: float) -> pd.DataFrame:
     """One mix at each tested age, with `prediction`, `lower`, and `measured` if it was tested."""
     programme, age = model.recipes.programme, model.recipes.schema.roles["age"]
     tested = programme.table.assign(measured=programme.strengths)
@@ -90,44 +87,18 @@ def strength_against_date(checked: Checked) -> Figure:
     figure, axes = new_figure(size=(8.0, 4.0))
     results, is_dated = checked.results, checked.results["date"].notna().any()
 
-    def x_values(rows: pd.DataFrame) -> np.ndarray:
-        return (pd.to_datetime(rows["date"]) if is_dated else rows["line"]).to_numpy()
+    def draw(rows: pd.DataFrame, column: str, marker: str, label: str, **style: Any) -> None:
+        if len(rows):
+            x = pd.to_datetime(rows["date"]) if is_dated else rows["line"]
+            axes.plot(x.to_numpy(), rows[column], marker, label=label, **style)
 
-    for status, (label, marker, colour) in _MARKERS.items():
-        if len(with_status := results[results["status"] == status]):
-            size = 3 if status == PASSES else 5
-            axes.plot(
-                x_values(with_status),
-                with_status["strength"],
-                marker,
-                color=colour,
-                ms=size,
-                label=label,
-            )
-    if len(unusual := checked.unusual):
-        axes.plot(
-            x_values(unusual),
-            unusual["strength"],
-            "o",
-            mfc="none",
-            color=INK,
-            ms=9,
-            label="unusual",
-        )
-    if len(at_risk := checked.at_risk):
-        label = "at risk: expected at\nthe required age"
-        axes.plot(
-            x_values(at_risk), at_risk["prediction"], "v", color=PALETTE[1], ms=5, label=label
-        )
+    for status, (label, marker, colour, size) in _MARKERS.items():
+        draw(results[results["status"] == status], "strength", marker, label, color=colour, ms=size)
+    draw(checked.unusual, "strength", "o", "unusual", color=INK, mfc="none", ms=9)
+    label = "at risk: expected at\nthe required age"
+    draw(checked.at_risk, "prediction", "v", label, color=PALETTE[1], ms=5)
     if checked.own_requirements:
-        with_requirement = results[results["required"] > 0]
-        axes.plot(
-            x_values(with_requirement),
-            with_requirement["required"],
-            "_",
-            color=INK,
-            label="required",
-        )
+        draw(results[results["required"] > 0], "required", "_", "required", color=INK)
     else:
         for index, (strength, _) in enumerate(checked.asked):
             axes.axhline(strength or 0, color=INK, ls=":", label=None if index else "required")
@@ -145,8 +116,6 @@ def strength_against_date(checked: Checked) -> Figure:
 def _legend_value(binder: Binder | None, column: str, value: object) -> str:
     """A ratio of binder to tailings is written as a laboratory says it, such as 1:15."""
     is_ratio = binder and binder.column == column and binder.kind == "binder to tailings"
-    return (
-        f"1:{as_text(1 / value)}"
-        if is_ratio and isinstance(value, float) and value
-        else as_text(value)
-    )
+    if is_ratio and isinstance(value, float) and value:
+        return f"1:{as_text(1 / value)}"
+    return as_text(value)

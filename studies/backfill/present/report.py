@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from studies.answers.amounts import heading, read_amount, with_unit
+from studies.answers.amounts import heading, with_unit
 from studies.backfill.check import Checked
 from studies.backfill.predictor import BackfillPredictor
 from studies.backfill.present.charts import strength_against_age, strength_against_date
@@ -22,14 +22,12 @@ from studies.backfill.present.tables import (
     mix_table,
     nearest_batched_note,
     recipe_in_words,
-    requirement_in_words,
     schedule_table,
     trial_batch_note,
 )
 from studies.backfill.question import Amounts, listed, read_requirements
 from studies.backfill.reading.ages import in_days, read_age
 from studies.backfill.recipes import Programme, Settings
-from studies.backfill.schedule import Schedule
 from studies.backfill.search import Mixes
 from studies.findings import OpenPointError, at_level, texts
 from studies.records.records import Records, Schema
@@ -41,14 +39,11 @@ from wrf.text import as_text, plain
 from wrf.typing import Floats
 from wrf.uncertainty.outliers import UNUSUAL
 
-_TITLE = "Which mix to use"
-"""The title of the advice."""
+_ADVICE_TITLE = "Which mix to use"
 _CURVES_TITLE = "Strength, age and binder"
-"""The title of the section on strength against age."""
 _USUAL_DAYS = 28
 """If no age is asked for, the examples use the tested age nearest to this."""
-_MOST_CURVES = 5
-"""The most mixes in the chart of strength against age."""
+_MAX_CURVES = 5
 _LONGEST_ABBREVIATION = 5
 """A heading of up to this many characters is taken for an abbreviation, and is explained."""
 _EXAMPLE_QUANTILES = (0.25, 0.5, 0.75)
@@ -59,9 +54,8 @@ _PUMPING_LIMIT_WORDS = {
     "max_yield_stress": "a yield stress of at most",
     "min_slump": "a slump of at least",
 }
-_STRENGTH_COLUMNS_NOTE = (
-    "“Expected” is the mix's average strength, and “measured” that of its specimens."
-)
+_COLUMNS_NOTE = "“Expected” is the mix's average strength, and “measured” that of its specimens."
+_PREDICT_STEP = {"to predict some mixes": ["predict", "--data", "mixes.csv"]}
 _GLOSSARY = {
     "binder": "The cement, with any slag or fly ash, that makes the fill set.",
     "leanest": "With the least binder for each tonne of solids.",
@@ -82,15 +76,17 @@ def advice(
     confidence = options.setdefault("confidence", 0.95)
     superlative = leanest_or_cheapest(options.get("costs"))
     if stopes is None:
-        if strength is None and age is None and predictor.age:
-            age = plain(min(_tested_days(predictor), key=lambda days: abs(days - _USUAL_DAYS)), 9)
         draft = _MixAdvice(predictor, age, options).for_strength(strength)
-        is_flow_limited = any(
-            listed(options.get(name)) for name in ("max_yield_stress", "min_slump")
-        )
+        is_flow_limited = any(options.get(name) for name in ("max_yield_stress", "min_slump"))
     else:
         schedule = predictor.schedule(stopes, **options)
-        draft = _for_stopes(schedule, predictor.schema, superlative)
+        table, notes = schedule_table(schedule, predictor.schema)
+        count = f"{schedule.table['problem'].isna().sum():,} of {len(table):,}"
+        answer = [f"Use the mix in each stope's row. Stopes that have one: {count}."]
+        caption = f"The {superlative} mix for each stope"
+        draft = Advice(
+            _ADVICE_TITLE, answer, caption, table, table_notes=notes, findings=schedule.findings
+        )
         is_flow_limited = all(each.flow_limits for each in schedule.questions if each.requirements)
     if len(draft.table):
         percent = 100 * confidence
@@ -112,8 +108,7 @@ def advice(
             "the design of the pipeline" if is_flow_limited else "whether a mix will pump",
         ],
         terms=_GLOSSARY,
-        next_steps=draft.next_steps
-        or {"to predict some mixes": ["predict", "--data", "mixes.csv"]},
+        next_steps=draft.next_steps or _PREDICT_STEP,
     )
 
 
@@ -146,14 +141,6 @@ def check_page(checked: Checked) -> str:
     ).html()
 
 
-def _for_stopes(schedule: Schedule, schema: Schema, superlative: str) -> Advice:
-    table, sentences = schedule_table(schedule, schema)
-    count = f"{schedule.table['problem'].isna().sum():,} of {len(table):,}"
-    answer = [f"Use the mix in each stope's row. Stopes that have one: {count}."]
-    caption = f"The {superlative} mix for each stope"
-    return Advice(_TITLE, answer, caption, table, table_notes=sentences, findings=schedule.findings)
-
-
 class _MixAdvice:
     """Advice on one strength, on several example strengths, or on each of several tailings."""
 
@@ -162,26 +149,35 @@ class _MixAdvice:
     ) -> None:
         self.predictor, self.age, self.options = predictor, age, options
         self.schema, self.programme = predictor.schema, predictor.programme
-        self.settings_per_tailings = _settings_by_tailings(
-            self.programme, options.get("settings") or {}
-        )
+        self.tailings = _settings_by_tailings(self.programme, options.get("settings") or {})
+        """The settings for each tailings that is advised on."""
         self.superlative = leanest_or_cheapest(options.get("costs"))
-        self.first_age_asked = read_age(next(iter(listed(age)), None), self.schema)
 
     def for_strength(self, strength: Amounts | None) -> Advice:
-        strengths = self._example_strengths() if strength is None else [strength]
-        if len(self.settings_per_tailings) > 1:
+        if strength is None:
+            return self._example()
+        if len(self.tailings) > 1:
+            return self._for_each_tailings(strength)
+        return self._for_one_answer(self._mixes(strength, self.tailings[0]))
+
+    def _example(self) -> Advice:
+        if self.age is None and self.predictor.age:
+            tested_days = _tested_days(self.predictor)
+            self.age = plain(tested_days[np.abs(tested_days - _USUAL_DAYS).argmin()], 9)
+        strengths = self._example_strengths()
+        if len(self.tailings) > 1:
             draft = self._for_each_tailings(strengths[(len(strengths) - 1) // 2])
-        elif strength is None:
-            draft = self._for_each_strength(strengths)
         else:
-            draft = self._for_one_answer(self._mixes(strength, self.settings_per_tailings[0]))
-        if strength is not None or not len(draft.table):
+            draft = self._for_each_strength(strengths)
+        if not len(draft.table):
             return draft
         first, *rest = draft.answer
-        example = f"This is only an example, and not a mix to pour. {first}"
-        how_to_ask = "Give your own strength to the report command, with --strength and --age."
-        return replace(draft, title=f"{_TITLE}: an example", answer=[example, *rest, how_to_ask])
+        answer = [
+            f"This is only an example, and not a mix to pour. {first}",
+            *rest,
+            "Give your own strength to the report command, with --strength and --age.",
+        ]
+        return replace(draft, title=f"{_ADVICE_TITLE}: an example", answer=answer)
 
     def _requirement_in_words(self, strength: Amounts) -> str:
         factor = self.options.get("safety_factor", 1.0)
@@ -202,163 +198,122 @@ class _MixAdvice:
 
     def _for_one_answer(self, mixes: Mixes | str) -> Advice:
         if isinstance(mixes, str):
-            return Advice(_TITLE, [mixes])
+            return Advice(_ADVICE_TITLE, [mixes])
         schema = self.schema
-        table, notes_on_constant_columns = mix_table(mixes.table, schema, [mixes.question])
         recipe = recipe_in_words(mixes.table, schema, self.programme.tailings)
         if not mixes.table.at[0, "batched"]:
             recipe += ", once a trial batch has confirmed it"
-        answer = [
-            f"For a strength of {requirement_in_words(mixes.question, schema)}, use {recipe}."
-        ]
-        answer += governing_note(mixes, schema)
-        table_note = " ".join(
-            [
-                *notes_on_constant_columns,
-                *nearest_batched_note(mixes, schema),
-                *self._abbreviations(),
-                _STRENGTH_COLUMNS_NOTE,
-            ]
-        )
-        caption = f"The {self.superlative} mixes that are strong enough"
+        answer = f"For a strength of {mixes.question.with_limits(schema)}, use {recipe}."
+        table, notes = mix_table(mixes.table, schema, [mixes.question])
+        notes += nearest_batched_note(mixes, schema) + _abbreviations_note(schema)
         return Advice(
-            _TITLE, answer, caption, table, table_notes=[table_note], findings=mixes.findings
+            _ADVICE_TITLE,
+            [answer, *governing_note(mixes, schema)],
+            f"The {self.superlative} mixes that are strong enough",
+            table,
+            table_notes=[" ".join([*notes, _COLUMNS_NOTE])],
+            findings=mixes.findings,
         )
 
-    def _for_each_strength(self, strengths: list[Amounts]) -> Advice:
-        answers = {each: self._mixes(each, self.settings_per_tailings[0]) for each in strengths}
-        reached = {each: mixes for each, mixes in answers.items() if isinstance(mixes, Mixes)}
+    def _for_each_strength(self, strengths: list[str]) -> Advice:
+        answers = [self._mixes(each, self.tailings[0]) for each in strengths]
+        reached = [each for each in answers if isinstance(each, Mixes)]
         if not reached:
-            return self._for_one_answer(answers[strengths[0]])
-        table, table_notes = self._best_of_each(list(reached.values()), [])
-        required = [mixes.required for mixes in reached.values()]
+            return self._for_one_answer(answers[0])
+        table, notes = self._best_of_each(reached, hidden_columns=[])
+        required = [each.required for each in reached]
         table.insert(0, heading("to reach", self.schema.target, self.schema), required)
-        example = list(reached)[len(reached) // 2]
-        when = reached[example].question.requirements[0].when(self.schema)
+        example = reached[len(reached) // 2]
+        when = example.question.requirements[0].when(self.schema)
         return replace(
-            self._for_one_answer(reached[example]),
+            self._for_one_answer(example),
             caption=f"The {self.superlative} mix for each strength{when}",
             table=table,
-            table_notes=[" ".join(table_notes)],
-            next_steps=self._next_steps(example, {}),
+            table_notes=[" ".join(notes)],
+            next_steps=self._next_steps(example, []),
         )
 
     def _for_each_tailings(self, strength: Amounts) -> Advice:
-        identifying_columns = _identifying_columns(self.programme)
+        names = _identifying_columns(self.programme)
         requirement = self._requirement_in_words(strength)
-        answers, tailings_without_mix = [], []
-        for settings in self.settings_per_tailings:
-            if isinstance(mixes := self._mixes(strength, settings), Mixes):
+        answers, refusals = [], []
+        for settings in self.tailings:
+            mixes = self._mixes(strength, settings)
+            if isinstance(mixes, Mixes):
                 answers.append(mixes)
             else:
-                tailings_without_mix.append(
-                    {f"tailings: {n}": settings.get(n) for n in identifying_columns}
-                    | {"why": mixes}
-                )
-        tables = (
-            {"Tailings with no such mix": pd.DataFrame(tailings_without_mix)}
-            if tailings_without_mix
-            else {}
-        )
-        refusals_section = Section(ANSWER_IN_DETAIL, tables=tables)
+                identity = {f"tailings: {name}": settings.get(name) for name in names}
+                refusals.append(identity | {"why": mixes})
+        notes = [f"Each row is one tailings, known by its {' and '.join(names)}."]
+        detail = Section(ANSWER_IN_DETAIL)
+        if refusals:
+            detail.tables["Tailings with no such mix"] = pd.DataFrame(refusals)
+            notes.append(
+                f"For the other {len(refusals)} there is no such mix, and the next page says why."
+            )
         if not answers:
-            return Advice(
-                _TITLE,
-                [f"No tailings on record has a mix for {requirement}."],
-                detail=refusals_section,
-            )
-        table, notes = self._best_of_each(answers, self.programme.tailings)
-        tailings = pd.concat(
-            [each.table[identifying_columns].head(1) for each in answers], ignore_index=True
-        )
-        table_notes = [
-            f"Each row is one tailings, known by its {' and '.join(identifying_columns)}."
-        ]
-        if tailings_without_mix:
-            table_notes.append(
-                f"For the other {len(tailings_without_mix)} there is no such mix, "
-                "and the next page says why."
-            )
-        count = len(self.settings_per_tailings)
+            answer = f"No tailings on record has a mix for {requirement}."
+            return Advice(_ADVICE_TITLE, [answer], detail=detail)
+        table, table_notes = self._best_of_each(answers, self.programme.tailings)
+        count = len(self.tailings)
+        identities = pd.concat([each.table[names].head(1) for each in answers], ignore_index=True)
         return Advice(
-            _TITLE,
+            _ADVICE_TITLE,
             [
                 f"For {requirement}, use the mix in the row of your own tailings.",
                 f"The records pool {count} tailings, and a mix holds only for its own.",
             ],
             f"The {self.superlative} mix of each tailings for {requirement}",
-            tailings.add_prefix("tailings: ").join(table),
-            table_notes=[" ".join(table_notes + notes)],
+            identities.add_prefix("tailings: ").join(table),
+            table_notes=[" ".join(notes + table_notes)],
             findings=[finding for each in answers for finding in each.findings],
-            detail=refusals_section,
-            next_steps=self._next_steps(
-                strength, {name: tailings[name].iloc[0] for name in identifying_columns}
-            ),
+            detail=detail,
+            next_steps=self._next_steps(answers[0], names),
         )
 
     def _best_of_each(
         self, answers: list[Mixes], hidden_columns: list[str]
     ) -> tuple[pd.DataFrame, list[str]]:
-        best_mixes = pd.concat([each.table.head(1) for each in answers], ignore_index=True)
-        best_mixes = best_mixes.drop(columns=[*hidden_columns, "prediction", "measured"])
-        table, notes_on_constant_columns = mix_table(
-            best_mixes, self.schema, [each.question for each in answers]
-        )
-        return table, [
-            *notes_on_constant_columns,
-            *trial_batch_note(best_mixes),
-            *self._abbreviations(),
-        ]
+        best = pd.concat([each.table.head(1) for each in answers], ignore_index=True)
+        best = best.drop(columns=[*hidden_columns, "prediction", "measured"])
+        table, notes = mix_table(best, self.schema, [each.question for each in answers])
+        return table, notes + trial_batch_note(best) + _abbreviations_note(self.schema)
 
-    def _next_steps(self, strength: Amounts, settings: Settings) -> dict[str, list[str]]:
-        arguments = [
-            "--strength",
-            plain(read_amount(listed(strength)[0], self.schema.target, self.schema)),
-        ]
-        if self.first_age_asked is not None:
-            arguments += [
-                "--age",
-                plain(in_days(np.array(self.first_age_asked), self.schema).item(), 9),
-            ]
-        for name, value in settings.items():
-            arguments += ["--set", f"{name}={as_text(value)}"]
+    def _next_steps(self, example: Mixes, fixed_inputs: list[str]) -> dict[str, list[str]]:
+        """The commands that ask the example's question again."""
+        arguments = ["--strength", plain(example.required)]
+        if example.age is not None:
+            arguments += ["--age", str(self.age)]
+        for name in fixed_inputs:
+            arguments += ["--set", f"{name}={as_text(example.table.at[0, name])}"]
         return {
             "with your own strength": ["mix", *arguments],
             "for a report to hand in, with your own strength": ["report", *arguments],
         }
 
-    def _abbreviations(self) -> list[str]:
-        """A sentence that explains the sheet's short headings, such as CTR."""
-        roles = self.schema.roles
-        meanings = [
-            f"{roles[role]} is {words}"
-            for role, words in _ROLE_WORDS.items()
-            if role in roles and len(roles[role]) <= _LONGEST_ABBREVIATION
-        ]
-        return [f"{', '.join(meanings)}."] if meanings else []
-
-    def _example_strengths(self) -> list[Amounts]:
+    def _example_strengths(self) -> list[str]:
         """Round strengths just under some tested mixes' bounds, so that a mix should reach each."""
-        programme, age = self.programme, self.programme.age
-        is_eligible = np.any(
-            [
-                programme.matching(_tailings_settings(programme, m))
-                for m in self.settings_per_tailings
-            ],
-            axis=0,
-        )
-        if (
-            age
-            and (is_of_age := is_eligible & (programme.table[age] == self.first_age_asked)).any()
-        ):
-            is_eligible = is_of_age
-        bounds = self.predictor.predict(programme.table[is_eligible])["lower"].fillna(0)
-        one_digit = Context(1, ROUND_FLOOR).create_decimal_from_float
-        rounded = {
-            float(one_digit(each)) for each in bounds.quantile(_EXAMPLE_QUANTILES) if each > 0
-        }
+        programme = self.programme
+        matches = [programme.matching(_of_tailings(programme, each)) for each in self.tailings]
+        tested = programme.table[np.any(matches, axis=0)]
+        age = read_age(next(iter(listed(self.age)), None), self.schema)
+        if programme.age and (tested[programme.age] == age).any():
+            tested = tested[tested[programme.age] == age]
+        bounds = self.predictor.predict(tested)["lower"].fillna(0).quantile(_EXAMPLE_QUANTILES)
+        down_to_one_digit = Context(1, ROUND_FLOOR).create_decimal_from_float
+        rounded = {float(down_to_one_digit(each)) for each in bounds if each > 0}
         examples = sorted(rounded) or [float(plain(programme.strengths.max(), 1))]
         return [with_unit(each, self.schema.target, self.schema) for each in examples]
+
+
+def _abbreviations_note(schema: Schema) -> list[str]:
+    """A sentence that explains the sheet's short headings, such as CTR."""
+    meanings = [
+        f"{schema.roles[role]} is {words}"
+        for role, words in _ROLE_WORDS.items()
+        if role in schema.roles and len(schema.roles[role]) <= _LONGEST_ABBREVIATION
+    ]
+    return [f"{', '.join(meanings)}."] if meanings else []
 
 
 def _settings_by_tailings(programme: Programme, settings: Settings) -> list[Settings]:
@@ -366,34 +321,28 @@ def _settings_by_tailings(programme: Programme, settings: Settings) -> list[Sett
     if not programme.tailings:
         return [settings]
     tested = programme.table[programme.tailings].drop_duplicates()
-    given_for_tailings = _tailings_settings(programme, settings)
-    settings_by_rows: dict[bytes, Settings] = {}
-    for material in tested.sort_values(_identifying_columns(programme)).to_dict("records"):
-        tailings_values = {str(name): value for name, value in material.items() if pd.notna(value)}
+    given = _of_tailings(programme, settings)
+    by_matching_rows: dict[bytes, Settings] = {}
+    for _, row in tested.sort_values(_identifying_columns(programme)).iterrows():
+        own = {str(name): value for name, value in row.dropna().items()}
         with suppress(InputError):  # The settings name another tailings.
-            settings_by_rows.setdefault(
-                programme.matching(tailings_values | given_for_tailings).tobytes(),
-                {**tailings_values, **settings},
-            )
-    if not settings_by_rows:
-        programme.matching(
-            given_for_tailings
-        )  # This refuses the settings, and lists the tested values.
-    return list(settings_by_rows.values()) or [settings]
+            is_match = programme.matching(own | given)
+            by_matching_rows.setdefault(is_match.tobytes(), {**own, **settings})
+    if not by_matching_rows:
+        programme.matching(given)  # This refuses the settings, and lists the tested values.
+    return list(by_matching_rows.values()) or [settings]
 
 
-def _tailings_settings(programme: Programme, settings: Settings) -> dict[str, float | str]:
+def _of_tailings(programme: Programme, settings: Settings) -> dict[str, float | str]:
     return {name: value for name, value in settings.items() if name in programme.tailings}
 
 
 def _identifying_columns(programme: Programme) -> list[str]:
     """As few of the tailings' columns as tell each tailings from the rest, chosen greedily."""
-    tailings_table = programme.table[programme.tailings].drop_duplicates()
+    tested = programme.table[programme.tailings].drop_duplicates()
     names: list[str] = []
-    while not names or tailings_table.duplicated(names).any():
-        names.append(
-            min(tailings_table, key=lambda name: tailings_table.duplicated([*names, name]).sum())
-        )
+    while not names or tested.duplicated(names).any():
+        names.append(min(tested, key=lambda name: tested.duplicated([*names, name]).sum()))
     return names
 
 
@@ -403,9 +352,8 @@ def _tested_days(predictor: BackfillPredictor) -> Floats:
 
 def _conditions(options: dict[str, Any]) -> list[str]:
     """A sentence that lists the options under which the mix was chosen, if there were any."""
-    phrases = [
-        f"{name} = {as_text(value)}" for name, value in (options.get("settings") or {}).items()
-    ]
+    settings = options.get("settings") or {}
+    phrases = [f"{name} = {as_text(value)}" for name, value in settings.items()]
     if (factor := options.get("safety_factor", 1)) != 1:
         phrases.append(f"a safety factor of {plain(factor)}, which the strengths include")
     for name, words in _PUMPING_LIMIT_WORDS.items():
@@ -424,15 +372,11 @@ def _basis(predictor: BackfillPredictor) -> list[str]:
         first, last = plain(_tested_days(predictor).min()), plain(_tested_days(predictor).max())
         extent += f", tested at {first if first == last else f'{first} to {last}'} days"
     sentences = [f"{extent}."]
-    if predictor.records and (too_weak_count := int((predictor.records.censoring < 0).sum())):
-        sentences.append(
-            f"Specimens too weak to test: {too_weak_count:,}. They count as weak results."
-        )
-    return [
-        *sentences,
-        *([str(predictor.binder)] if predictor.binder else []),
-        predictor.margin_sentence,
-    ]
+    if predictor.records and (count := int((predictor.records.censoring < 0).sum())):
+        sentences.append(f"Specimens too weak to test: {count:,}. They count as weak results.")
+    if predictor.binder:
+        sentences.append(str(predictor.binder))
+    return [*sentences, predictor.margin_sentence]
 
 
 def _residuals_section(predictor: BackfillPredictor) -> Section:
@@ -449,16 +393,10 @@ def _residuals_section(predictor: BackfillPredictor) -> Section:
         "of low ones means that strength is slipping.",
     ]
     reference_lines = {"as expected": 0.0, "5% lie below": float(ndtri(0.05))}
-    return Section(
-        "Residuals in time, and unusual results",
-        paragraphs,
-        {"Unusual results": table[is_unusual].sort_values("line")} if is_unusual.any() else {},
-        {
-            "Residuals in time": history_figure(
-                records, deviations, is_unusual, label, reference_lines
-            )
-        },
-    )
+    tables = {"Unusual results": table[is_unusual].sort_values("line")} if is_unusual.any() else {}
+    figure = history_figure(records, deviations, is_unusual, label, reference_lines)
+    title = "Residuals in time, and unusual results"
+    return Section(title, paragraphs, tables, {"Residuals in time": figure})
 
 
 def _curves_section(predictor: BackfillPredictor, records: Records) -> Section:
@@ -478,7 +416,7 @@ def _curves_section(predictor: BackfillPredictor, records: Records) -> Section:
         series = tested.groupby(other_inputs, dropna=False, sort=False).ngroup()
         tested = tested[series == series.mode()[0]]
     mixes = tested.drop_duplicates().sort_values(binder)
-    mixes = mixes.iloc[np.unique(np.linspace(0, len(mixes) - 1, _MOST_CURVES).round().astype(int))]
+    mixes = mixes.iloc[np.unique(np.linspace(0, len(mixes) - 1, _MAX_CURVES).round().astype(int))]
     paragraphs.append("The chart follows the mixes in the table, which differ only in binder.")
     tables["Mixes in the chart"] = mixes
     chart = partial(strength_against_age, predictor.cautious_model, mixes, 0.95)

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Sequence
-from itertools import starmap
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from studies.backfill.search import Mixes, later_strength
 from studies.cli.asking import AnswerPrinter
 from studies.cli.output import print_json, print_table, record_status, say
 from studies.records.records import Schema
-from wrf.text import as_text, plain
+from wrf.text import as_printed, as_text, plain
 
 _STRENGTH_HEADINGS = {"prediction": "expected", "lower": "lower bound", "measured": "measured"}
 _HEADINGS = {
@@ -37,78 +37,59 @@ _CHECK_TABLES = ("failures", "undecided", "unjudged", "overdue", "unusual", "at_
 _CENSORING_SIGNS = {-1: "<", 0: "", 1: ">"}
 
 
-def print_mixes(
-    printer: AnswerPrinter, mixes: Mixes, schema: Schema, confidence: float, as_json: bool
-) -> None:
+def print_mixes(printer: AnswerPrinter, mixes: Mixes, schema: Schema, as_json: bool) -> None:
+    question = mixes.question
     if as_json:
         answer = {
             "required": mixes.required,
             "age": mixes.age,
-            **_question_as_json(mixes.question),
-            "confidence": confidence,
+            **_question_as_json(question),
+            "confidence": question.confidence,
             "mixes": _json_rows(mixes.table),
             "nearest_batched": next(iter(_json_rows(mixes.nearest_batched)), None),
         }
         printer.print_json(answer | {"units": schema.units, "notes": mixes.notes})
         return
-    requirement = requirement_in_words(mixes.question, schema)
-    title = f"Mixes that reach {requirement}, at {confidence * 100:g}% confidence"
-    table, notes_on_constant_columns = mix_table(mixes.table, schema, [mixes.question])
-    notes = [*governing_note(mixes, schema), *nearest_batched_note(mixes, schema)]
-    printer.print_table(table, title, *notes_on_constant_columns, *notes)
+    title = f"Mixes that reach {question.with_limits(schema)}, {_at_confidence(question)}"
+    table, notes = mix_table(mixes.table, schema, [question])
+    notes += governing_note(mixes, schema) + nearest_batched_note(mixes, schema)
+    printer.print_table(table, title, *notes)
 
 
 def print_schedule(
-    printer: AnswerPrinter,
-    schedule: Schedule,
-    schema: Schema,
-    confidence: float,
-    costs: Costs | None,
-    as_json: bool,
+    printer: AnswerPrinter, schedule: Schedule, schema: Schema, as_json: bool
 ) -> None:
+    first = schedule.questions[0]
     if not as_json:
-        table, sentences = schedule_table(schedule, schema)
-        best = leanest_or_cheapest(costs)
-        title = f"The {best} mix for each stope, at {confidence * 100:g}% confidence"
-        printer.print_table(table, title, *sentences)
+        table, notes = schedule_table(schedule, schema)
+        title = f"The {leanest_or_cheapest(first.costs)} mix for each stope"
+        printer.print_table(table, f"{title}, {_at_confidence(first)}", *notes)
         return
-    stopes, kept_if_empty = [], (*_KEPT_IF_EMPTY, *schema.inputs)
+    stopes, kept = [], (*_KEPT_IF_EMPTY, *schema.inputs)
     for row, question in zip(_json_rows(schedule.table), schedule.questions, strict=True):
-        stope_fields = {name: row.pop(name, None) for name in STOPE_COLUMNS}
-        mix = {
-            name: value for name, value in row.items() if value is not None or name in kept_if_empty
-        }
-        stopes.append(
-            stope_fields
-            | _question_as_json(question)
-            | {"mix": None if stope_fields["problem"] else mix}
-        )
-    common_fields = {"confidence": confidence, "units": schema.units, "notes": schedule.notes}
-    printer.print_json({"stopes": stopes, "totals": schedule.totals, **common_fields})
+        stope = {name: row.pop(name, None) for name in STOPE_COLUMNS} | _question_as_json(question)
+        mix = {name: value for name, value in row.items() if value is not None or name in kept}
+        stopes.append(stope | {"mix": None if stope["problem"] else mix})
+    answer = {"stopes": stopes, "totals": schedule.totals, "confidence": first.confidence}
+    printer.print_json(answer | {"units": schema.units, "notes": schedule.notes})
 
 
 def print_days(
     printer: AnswerPrinter, curing: Curing, schema: Schema, confidence: float, as_json: bool
 ) -> None:
-    first_day_row = curing.curve[curing.curve["days"] == curing.days]
+    days = curing.curve["days"]
     if as_json:
-        question = {"required": curing.required, "confidence": confidence, "mix": curing.mix}
-        common_fields = {"units": schema.units, "notes": curing.notes}
-        printer.print_json({**_json_rows(first_day_row)[0], **question, **common_fields})
+        (answer,) = _json_rows(curing.curve[days == curing.days])
+        answer |= {"required": curing.required, "confidence": confidence, "mix": curing.mix}
+        printer.print_json(answer | {"units": schema.units, "notes": curing.notes})
         return
-    mix = ", ".join(
-        f"{schema.label(name)} = {as_text(value)}" for name, value in curing.mix.items()
-    )
     say(
         f"From {curing.days:g} days on, {confidence * 100:g}% of specimens should reach "
         f"{with_unit(curing.required, schema.target, schema)}.\n"
     )
-    shown_rows = pd.concat(
-        [curing.curve.head(1), first_day_row, curing.curve.tail(1)]
-    ).drop_duplicates("days")
-    printer.print_table(
-        shown_rows.rename(columns=_strength_headings(schema)), f"The mix with {mix}"
-    )
+    rows = curing.curve[days.isin([days.min(), curing.days, days.max()])]
+    title = f"The mix with {_inputs_in_words(curing.mix, schema)}"
+    printer.print_table(rows.rename(columns=_strength_headings(schema)), title)
 
 
 def print_check(printer: AnswerPrinter, checked: Checked, as_json: bool) -> None:
@@ -116,10 +97,11 @@ def print_check(printer: AnswerPrinter, checked: Checked, as_json: bool) -> None
     if not as_json:
         printer.print_check(checked.summary, check_tables(checked))
         return
+    required, days = checked.asked[-1]
     answer = {
         "status": checked.status,
-        "required": checked.required,
-        "days": checked.days,
+        "required": required,
+        "days": days,
         "confidence": checked.confidence,
         "checked": checked.source,
         **{name: _json_rows(getattr(checked, name)) for name in _CHECK_TABLES},
@@ -140,88 +122,54 @@ def print_proposal(printer: AnswerPrinter | None, proposal: Proposal, as_json: b
     }
     table = proposal.mixes.reset_index().rename(columns=proposal.schema.label)
     title = "Mixes to cast"
-    closing_sentence = "Run the study on their results, and then ask again."
+    note = "Run the study on their results, and then ask again."
     if proposal.saving is not None:
-        closing_sentence = (
-            f"Testing them should lower the cost of binder by about {proposal.saving:.1%}."
-        )
+        note = f"Testing them should lower the cost of binder by about {proposal.saving:.1%}."
     if printer and as_json:
         printer.print_json(answer)
     elif printer:
-        printer.print_table(table, title, closing_sentence)
+        printer.print_table(table, title, note)
     elif as_json:
         print_json(answer | {"findings": [each.as_json() for each in proposal.findings]})
     else:
         print_table(table, title)
-        say(f"\n{closing_sentence}")
+        say(f"\n{note}")
 
 
 def mix_table(
-    mixes: pd.DataFrame, schema: Schema, questions: Sequence[Question], is_narrow: bool = True
+    mixes: pd.DataFrame, schema: Schema, questions: Sequence[Question]
 ) -> tuple[pd.DataFrame, list[str]]:
-    """`Mixes.table` for people, and notes for it. If `is_narrow`, constant inputs become a note."""
-    table = mixes.assign(batched=mixes["batched"].map({True: "yes", False: "between"}))
-    table["weakens"] = [
-        "" if pd.isna(age) else f"to {later_strength(lower, age, schema)}"
-        for age, lower in zip(mixes["later_age"], mixes["later_lower"], strict=True)
-    ]
-    hidden_columns = [schema.roles.get("age", ""), "later_age", "later_lower"]
-    if not mixes["weakens"].eq(True).any():
-        hidden_columns.append("weakens")
-    if any(name.startswith("lower_at_") for name in table.columns):
-        hidden_columns += _STRENGTH_HEADINGS
-    if not _needs_a_percentage(mixes, schema):
-        hidden_columns.append("binder_percent")
-    headings = {name: schema.label(name) for name in schema.inputs}
-    headings |= _HEADINGS | _strength_headings(schema)
-    for question in questions:
-        for each in question.requirements if len(question.requirements) > 1 else ():
-            headings[each.bound_column] = heading(
-                f"bound{each.when(schema)}", schema.target, schema
-            )
-        for limit in question.flow_limits:
-            test, unit = limit.flow.test, f" ({limit.flow.unit})" if limit.flow.unit else ""
-            hidden_columns.append(test.columns[0])
-            headings[test.columns[1]] = f"{test.name} bound{unit}"
-    constant_inputs = []
-    for name in schema.inputs if is_narrow else ():
-        if name in table and name not in schema.roles.values() and table[name].nunique() < 2:
-            constant_inputs.append(
-                f"{schema.label(name)} = {as_text(next(iter(table[name].dropna()), None))}"
-            )
-            hidden_columns.append(name)
-    sentences = [f"All with {', '.join(constant_inputs)}."] if constant_inputs else []
-    return table.drop(columns=hidden_columns, errors="ignore").rename(columns=headings), sentences
+    """`Mixes.table` for people. Inputs that are the same in every row move into a note."""
+    constants = {
+        name: next(iter(mixes[name].dropna()), None)
+        for name in schema.inputs
+        if name in mixes and name not in schema.roles.values() and mixes[name].nunique() < 2
+    }
+    notes = [f"All with {_inputs_in_words(constants, schema)}."] if constants else []
+    return _with_headings(mixes.drop(columns=list(constants)), schema, questions), notes
 
 
 def schedule_table(schedule: Schedule, schema: Schema) -> tuple[pd.DataFrame, list[str]]:
     """A row for each stope, and the sentences that go under the table."""
-    table, sentences = schedule.table.drop(columns="problem"), []
+    table, notes = schedule.table.drop(columns="problem"), []
     if totals := schedule.totals:
-        cost = f", which costs {totals['cost']:,.0f}" if "cost" in totals else ""
-        count, count_with_tonnes = len(table), table["binder_tonnes"].count()
-        scope = (
-            "In all"
-            if count_with_tonnes == count
-            else f"For {count_with_tonnes:,} of the {count:,} stopes"
-        )
+        counted, count = table["binder_tonnes"].count(), len(table)
+        scope = "In all" if counted == count else f"For {counted:,} of the {count:,} stopes"
         tonnes = f"{totals['binder_tonnes']:,.1f} t of binder"
-        sentences.append(f"{scope}, {tonnes}{cost}. Tonnes are of dry solids.")
+        cost = f", which costs {totals['cost']:,.0f}" if "cost" in totals else ""
+        notes.append(f"{scope}, {tonnes}{cost}. Tonnes are of dry solids.")
     if "batched" in table:
         hidden = table.filter(regex="^(lower_at_.*|prediction|measured|cost_per_.*|dry_tonnes)$")
         table = table.drop(columns=hidden.columns)
         if "governs" in table:
             table["requirements"] = table.pop("governs").fillna(table["requirements"])
         for name in table.columns.intersection(["binder_tonnes", "cost"]):
-            table[name] = [float(plain(each)) for each in table[name]]
-        table, notes_on_constant_columns = mix_table(table, schema, schedule.questions)
-        sentences += [
-            *notes_on_constant_columns,
-            *trial_batch_note(schedule.table.dropna(subset="batched")),
-        ]
+            table[name] = table[name].map(as_printed)
+        table, constants_note = mix_table(table, schema, schedule.questions)
+        notes += constants_note + trial_batch_note(schedule.table)
     for problem, stopes in schedule.table.groupby("problem", sort=False)["stope"]:
-        sentences.append(f"{', '.join(stopes)}: {problem}")
-    return table.rename(columns={"requirements": "governed by"}), sentences
+        notes.append(f"{', '.join(stopes)}: {problem}")
+    return table.rename(columns={"requirements": "governed by"}), notes
 
 
 def schedule_sheet(schedule: Schedule, schema: Schema) -> pd.DataFrame:
@@ -229,7 +177,7 @@ def schedule_sheet(schedule: Schedule, schema: Schema) -> pd.DataFrame:
     if "batched" not in schedule.table:
         return schedule.table.rename(columns=_HEADINGS)
     table = schedule.table.drop(columns=schedule.table.filter(regex="^lower_at_").columns)
-    table = mix_table(table, schema, schedule.questions, is_narrow=False)[0]
+    table = _with_headings(table, schema, schedule.questions)
     for name in table.select_dtypes("float"):
         table[name] = [float(plain(each, 6)) for each in table[name]]
     return table
@@ -237,62 +185,28 @@ def schedule_sheet(schedule: Schedule, schema: Schema) -> pd.DataFrame:
 
 def check_tables(checked: Checked) -> dict[str, pd.DataFrame]:
     """Title → table. A table may be empty."""
+    schema = checked.schema
+    headings = _strength_headings(schema) | {"date": "cast", "days": "age (days)"}
+    headings |= {name: heading(name, schema.target, schema) for name in ("strength", "required")}
 
-    def with_unit_of_strength(words: str) -> str:
-        return heading(words, checked.schema.target, checked.schema)
+    def shown(rows: pd.DataFrame, *columns: str) -> pd.DataFrame:
+        table = rows[["line", "batch", "date"]].dropna(axis=1, how="all").join(rows[list(columns)])
+        if "strength" in columns:
+            table["strength"] = [_result_in_words(row) for row in rows.to_dict("records")]
+        return table.rename(columns=headings)
 
-    def batches(rows: pd.DataFrame) -> pd.DataFrame:
-        return (
-            rows[["line", "batch", "date"]]
-            .dropna(axis=1, how="all")
-            .rename(columns={"date": "cast"})
-        )
-
-    def with_age(rows: pd.DataFrame) -> pd.DataFrame:
-        return batches(rows).assign(**{"age (days)": rows["days"]})
-
-    def results(rows: pd.DataFrame) -> pd.DataFrame:
-        cells = rows[["side", "strength", "written"]].itertuples(index=False)
-        strengths = list(starmap(_result_in_words, cells))
-        return with_age(rows).assign(**{with_unit_of_strength("strength"): strengths})
-
-    undecided = checked.undecided
-    overdue = checked.overdue
-    unusual = checked.unusual
-    pending = checked.pending
-    failures, at_risk = results(checked.failures), batches(checked.at_risk)
-    if len(checked.asked) != 1 or checked.own_requirements:
-        failures[with_unit_of_strength("required")] = checked.failures["required"]
-        at_risk[with_unit_of_strength("required")] = checked.at_risk["required"]
-    at_risk = at_risk.join(checked.at_risk[["prediction", "lower"]]).rename(
-        columns=_strength_headings(checked.schema)
-    )
+    required = ["required"] if len(checked.asked) > 1 or checked.own_requirements else []
+    at_risk = shown(checked.at_risk, *required, "prediction", "lower")
     chances = np.floor(100 * checked.at_risk["chance_of_reaching"]).map("{:.0f}%".format)
     at_risk["chance of reaching it"] = chances.replace("0%", "under 1%")
-    how_unusual = [
-        f"{'strong' if deviation > 0 else 'weak'}, by {abs(deviation):.1f} σ"
-        if np.isfinite(deviation)
-        else "mistyped?"
-        for deviation in unusual["deviations"]
-    ]
-    oldest_age_by_batch = checked.results.dropna(subset="strength").groupby("batch")["days"].max()
-    listed_elsewhere = pd.concat(
-        [
-            undecided,
-            overdue,
-            pending[~(pending["batch"].map(oldest_age_by_batch) > pending["days"])],
-        ]
-    )
-    other_unjudged = checked.unjudged[
-        ~checked.unjudged["batch"].isin(listed_elsewhere["batch"].dropna())
-    ]
-    other_unjudged = other_unjudged[~other_unjudged["line"].isin(listed_elsewhere["line"])]
+    unusual = shown(checked.unusual, "days", "strength")
+    unusual["unusual"] = checked.unusual["deviations"].map(_deviation_in_words)
     return {
-        "Failures": failures,
-        "Undecided": results(undecided).assign(why=undecided["why"]),
-        "Overdue": with_age(overdue).assign(due=overdue["due"]),
-        "Other batches with no result near the required age": with_age(other_unjudged),
-        "Unusual, given the batches before": results(unusual).assign(unusual=how_unusual),
+        "Failures": shown(checked.failures, "days", "strength", *required),
+        "Undecided": shown(checked.undecided, "days", "strength", "why"),
+        "Overdue": shown(checked.overdue, "days", "due"),
+        "Other batches with no result near the required age": shown(_unlisted(checked), "days"),
+        "Unusual, given the batches before": unusual,
         "At risk, given their early results": at_risk,
     }
 
@@ -302,17 +216,11 @@ def leanest_or_cheapest(costs: Costs | None) -> str:
     return "leanest" if costs is None else "cheapest"
 
 
-def requirement_in_words(question: Question, schema: Schema) -> str:
-    """Such as `800 kPa at 28 days, with a slump of at least 180 mm`."""
-    limits = " and ".join(map(str, question.flow_limits))
-    return f"{question.in_words(schema)}{f', with {limits}' if limits else ''}"
-
-
 def recipe_in_words(mixes: pd.DataFrame, schema: Schema, omitted: Collection[str]) -> str:
     """The first mix, without its age and the `omitted` inputs."""
     mix = mixes.iloc[0]
     names = [name for name in schema.inputs if name not in (*omitted, schema.roles.get("age"))]
-    parts = ", ".join(f"{schema.label(name)} = {as_text(mix[name])}" for name in names)
+    parts = _inputs_in_words(mix[names].to_dict(), schema)
     recipe = f"the mix with {parts}" if parts else "the mix asked for"
     if _needs_a_percentage(mixes, schema):
         return f"{recipe}, in which binder is {plain(mix['binder_percent'], 3)}% of the solids"
@@ -320,15 +228,13 @@ def recipe_in_words(mixes: pd.DataFrame, schema: Schema, omitted: Collection[str
 
 
 def governing_note(mixes: Mixes, schema: Schema) -> list[str]:
-    if len(mixes.question.requirements) < 2:
-        return []
-    return [
-        f"For the first mix, {Requirement(mixes.required, mixes.age).in_words(schema)} governs."
-    ]
+    governing = Requirement(mixes.required, mixes.age).in_words(schema)
+    has_several = len(mixes.question.requirements) > 1
+    return [f"For the first mix, {governing} governs."] if has_several else []
 
 
 def trial_batch_note(mixes: pd.DataFrame) -> list[str]:
-    if mixes["batched"].all():
+    if mixes["batched"].dropna().all():
         return []
     return ["A mix that lies between batched ones must be confirmed with a trial batch."]
 
@@ -340,14 +246,43 @@ def nearest_batched_note(mixes: Mixes, schema: Schema) -> list[str]:
     warning = "The first mix lies between batched ones, so confirm it with a trial batch."
     if mixes.nearest_batched.empty:
         return [f"{warning} No batched mix is enough."]
-    best, batched = (table[schema.inputs].head(1) for table in (mixes.table, mixes.nearest_batched))
+    best, batched = mixes.table.iloc[0], mixes.nearest_batched.iloc[0]
     # If the table lists several types of binder, a dose alone would fit a row of each.
     types = [name for name in schema.text_inputs if mixes.table[name].nunique() > 1]
-    nearest = recipe_in_words(
-        batched, schema, best.columns[(best == batched).all()].difference(types)
-    )
-    lower = strength_in_words(mixes.nearest_batched["lower"].iloc[0], schema, digits=4)
+    same = [name for name in schema.inputs if best[name] == batched[name] and name not in types]
+    nearest = recipe_in_words(mixes.nearest_batched[schema.inputs], schema, same)
+    lower = strength_in_words(batched["lower"], schema, digits=4)
     return [f"{warning} The nearest batched one that is enough is {nearest}, assured of {lower}."]
+
+
+def _with_headings(
+    mixes: pd.DataFrame, schema: Schema, questions: Sequence[Question]
+) -> pd.DataFrame:
+    """The columns of `Mixes.table` that a reader needs, in words and with their units."""
+    table = mixes.assign(batched=mixes["batched"].map({True: "yes", False: "between"}))
+    later = zip(table.pop("later_lower"), table.pop("later_age"), strict=True)
+    table["weakens"] = [
+        "" if pd.isna(age) else f"to {later_strength(lower, age, schema)}" for lower, age in later
+    ]
+    hidden = [schema.roles.get("age", "")]
+    if not table["weakens"].any():
+        hidden.append("weakens")
+    if table.columns.str.startswith("lower_at_").any():
+        hidden += _STRENGTH_HEADINGS
+    if not _needs_a_percentage(mixes, schema):
+        hidden.append("binder_percent")
+    headings = {name: schema.label(name) for name in schema.inputs}
+    headings |= _HEADINGS | _strength_headings(schema)
+    for question in questions:
+        for each in question.requirements if len(question.requirements) > 1 else ():
+            words = f"bound{each.when(schema)}"
+            headings[each.bound_column] = heading(words, schema.target, schema)
+        for limit in question.flow_limits:
+            median_column, bound_column = limit.flow.test.columns
+            unit = f" ({limit.flow.unit})" if limit.flow.unit else ""
+            headings[bound_column] = f"{limit.flow.test.name} bound{unit}"
+            hidden.append(median_column)
+    return table.drop(columns=hidden, errors="ignore").rename(columns=headings)
 
 
 def _strength_headings(schema: Schema) -> dict[str, str]:
@@ -363,19 +298,43 @@ def _needs_a_percentage(mixes: pd.DataFrame, schema: Schema) -> bool:
     return not mixes["binder_percent"].round(6).equals(mixes[schema.roles["binder"]].round(6))
 
 
-def _result_in_words(censoring: int, strength: float, written: str) -> str:
+def _unlisted(checked: Checked) -> pd.DataFrame:
+    """The unjudged requirements of batches that are not undecided, overdue or still curing."""
+    pending, unjudged = checked.pending, checked.unjudged
+    oldest_ages = checked.results.dropna(subset="strength").groupby("batch")["days"].max()
+    has_later_result = pending["batch"].map(oldest_ages) > pending["days"]
+    listed = pd.concat([checked.undecided, checked.overdue, pending[~has_later_result]])
+    is_listed = unjudged["batch"].isin(listed["batch"].dropna())
+    return unjudged[~is_listed & ~unjudged["line"].isin(listed["line"])]
+
+
+def _at_confidence(question: Question) -> str:
+    return f"at {question.confidence * 100:g}% confidence"
+
+
+def _inputs_in_words(values: Mapping[Any, object], schema: Schema) -> str:
+    return ", ".join(f"{schema.label(name)} = {as_text(value)}" for name, value in values.items())
+
+
+def _result_in_words(row: Mapping[Any, Any]) -> str:
     """A cell such as `too soft` or `0` is shown as it was written."""
-    is_number = np.isfinite(strength) and re.search("[1-9]", written)
-    return f"{_CENSORING_SIGNS[censoring]}{plain(strength)}" if is_number else written
+    if np.isfinite(row["strength"]) and re.search("[1-9]", row["written"]):
+        return f"{_CENSORING_SIGNS[row['side']]}{plain(row['strength'])}"
+    return row["written"]
+
+
+def _deviation_in_words(deviation: float) -> str:
+    if not np.isfinite(deviation):
+        return "mistyped?"
+    return f"{'strong' if deviation > 0 else 'weak'}, by {abs(deviation):.1f} σ"
 
 
 def _question_as_json(question: Question) -> dict[str, object]:
-    return {
-        "requirements": [each._asdict() for each in question.requirements],
-        "limits": {
-            e.flow.test.name: {"value": e.value, "unit": e.flow.unit} for e in question.flow_limits
-        },
+    limits = {
+        limit.flow.test.name: {"value": limit.value, "unit": limit.flow.unit}
+        for limit in question.flow_limits
     }
+    return {"requirements": [each._asdict() for each in question.requirements], "limits": limits}
 
 
 def _json_rows(table: pd.DataFrame) -> list[dict[str, object]]:
