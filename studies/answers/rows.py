@@ -114,7 +114,7 @@ def as_inputs(X: pd.DataFrame, schema: Schema, required: list[str]) -> pd.DataFr
 
 
 @dataclass(frozen=True)
-class ConvertedInputs:
+class ConvertedInputs(HasFindings):
     """A DataFrame from a Python caller, read as the `predict` command reads a file."""
 
     X: pd.DataFrame

@@ -140,7 +140,7 @@ class _Round:
         # At an age beyond the tested ones, a mix is judged by the nearest tested age.
         ages = self.ages.clip(self.tested_ages.min(), self.tested_ages.max())
         _, _, is_outside = self.model.bounded(self._at_ages(lines, ages), confidence)
-        is_inside = ~is_outside.reshape(*costs.shape, -1).any(axis=2)
+        is_inside = is_outside.reshape(*costs.shape, -1).sum(axis=2) == 0
         best, log_saving, is_in_reach = choose_mixes(
             posterior, costs, is_inside, self._positions_on(lines, awaiting), count, confidence
         )

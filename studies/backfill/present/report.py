@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from studies.answers.amounts import heading, with_unit
+from studies.answers.amounts import heading, read_amount, with_unit
 from studies.backfill.check import Checked
 from studies.backfill.predictor import BackfillPredictor
 from studies.backfill.present.charts import strength_against_age, strength_against_date
@@ -216,21 +216,21 @@ class _MixAdvice:
         )
 
     def _for_each_strength(self, strengths: list[str]) -> Advice:
-        answers = [self._mixes(each, self.tailings[0]) for each in strengths]
-        reached = [each for each in answers if isinstance(each, Mixes)]
+        answers = {each: self._mixes(each, self.tailings[0]) for each in strengths}
+        reached = {each: mixes for each, mixes in answers.items() if isinstance(mixes, Mixes)}
         if not reached:
-            return self._for_one_answer(answers[0])
-        table, notes = self._best_of_each(reached, hidden_columns=[])
-        required = [each.required for each in reached]
+            return self._for_one_answer(answers[strengths[0]])
+        table, notes = self._best_of_each(list(reached.values()), hidden_columns=[])
+        required = [mixes.required for mixes in reached.values()]
         table.insert(0, heading("to reach", self.schema.target, self.schema), required)
-        example = reached[len(reached) // 2]
+        strength, example = list(reached.items())[len(reached) // 2]
         when = example.question.requirements[0].when(self.schema)
         return replace(
             self._for_one_answer(example),
             caption=f"The {self.superlative} mix for each strength{when}",
             table=table,
             table_notes=[" ".join(notes)],
-            next_steps=self._next_steps(example, []),
+            next_steps=self._next_steps(strength, {}),
         )
 
     def _for_each_tailings(self, strength: Amounts) -> Advice:
@@ -268,7 +268,7 @@ class _MixAdvice:
             table_notes=[" ".join(notes + table_notes)],
             findings=[finding for each in answers for finding in each.findings],
             detail=detail,
-            next_steps=self._next_steps(answers[0], names),
+            next_steps=self._next_steps(strength, identities.iloc[0].to_dict()),
         )
 
     def _best_of_each(
@@ -279,13 +279,14 @@ class _MixAdvice:
         table, notes = mix_table(best, self.schema, [each.question for each in answers])
         return table, notes + trial_batch_note(best) + _abbreviations_note(self.schema)
 
-    def _next_steps(self, example: Mixes, fixed_inputs: list[str]) -> dict[str, list[str]]:
+    def _next_steps(self, strength: Amounts, settings: dict[Any, Any]) -> dict[str, list[str]]:
         """The commands that ask the example's question again."""
-        arguments = ["--strength", plain(example.required)]
-        if example.age is not None:
-            arguments += ["--age", str(self.age)]
-        for name in fixed_inputs:
-            arguments += ["--set", f"{name}={as_text(example.table.at[0, name])}"]
+        number = read_amount(listed(strength)[0], self.schema.target, self.schema)
+        arguments = ["--strength", plain(number)]
+        if self.predictor.age:
+            arguments += ["--age", str(listed(self.age)[0])]
+        for name, value in settings.items():
+            arguments += ["--set", f"{name}={as_text(value)}"]
         return {
             "with your own strength": ["mix", *arguments],
             "for a report to hand in, with your own strength": ["report", *arguments],

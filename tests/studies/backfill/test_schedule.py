@@ -141,7 +141,7 @@ def test_many_stopes_ask_the_model_no_more_often_than_a_few(model):
     stopes = pd.DataFrame({"Stope": range(200), "UCS 28d": np.linspace(400, 1300, 200)})
     counted = replace(model, model=Counting())
     table = counted.schedule(stopes).table
-    assert counted.model.calls < 20
+    assert counted.model.calls < 12
     assert table[BINDER].is_monotonic_increasing and (table["lower"] >= stopes["UCS 28d"]).all()
 
 
