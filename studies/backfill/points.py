@@ -105,6 +105,11 @@ class Segments:
     starts: Points
     ends: Points
 
+    @property
+    def changes(self) -> Floats:
+        """Segments × doses: how far each dose changes, or 0 if it is missing."""
+        return np.nan_to_num(np.abs(self.ends.doses - self.starts.doses))
+
     def blend(self, shares: Floats) -> Points:
         """On each segment, the point that share of the way from its start to its end."""
         starts, ends = self.starts, self.ends

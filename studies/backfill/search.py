@@ -341,7 +341,11 @@ class Search:
         if not self.interpolates:
             return corners[pumps]
         segments = corners.shortest_across(np.where(pumps, -1.0, 1.0), _SEGMENTS_TO_STIFF_MIXES)
-        return (corners[pumps] + self._walk(segments, self.is_solids, self._pumps)).distinct()
+        # A segment steps along the solids if they change, or else along the dose that changes most.
+        changes = segments.changes / self._dose_ranges
+        columns = np.where(self.is_solids & (changes > 0), np.inf, changes).argmax(axis=1)
+        last_to_pump = segments.last_passing(columns, self.is_solids, self._pumps)
+        return (corners[pumps] + last_to_pump).distinct()
 
     def _varied_inputs(self, corners: Points) -> dict[int, list[str]]:
         """For each question, the inputs in which its corners differ."""
@@ -378,7 +382,11 @@ class Search:
             return (self._strengths(points).margins >= 0).all(axis=1) & self._pumps(points)
 
         is_binder = np.isin(self.recipes.continuous, [self.binder.column, *self.binder.parts])
-        points = self._walk(self._promising_segments(corners, margins), is_binder, is_enough)
+        segments = self._promising_segments(corners, margins)
+        # A segment steps along the part of the binder that changes most on it.
+        largest = self.recipes.table[self.recipes.continuous].max().clip(1e-12).to_numpy()
+        columns = np.where(is_binder, segments.changes / largest, 0).argmax(axis=1)
+        points = segments.last_passing(columns, self.is_solids, is_enough)
         costs, best = self._costs(points), []
         for rows in points.by_family():
             tested = corners.doses[corners.question == points.question[rows[0]]].round(9)
@@ -408,16 +416,6 @@ class Search:
             of_question.sort(key=lambda family: family[0])
             chosen += [pairs for _, pairs in of_question[:_MAX_FAMILIES]]
         return corners.segments(chosen)
-
-    def _walk(
-        self, segments: Segments, is_preferred: Bools, passes: Callable[[Points], Bools]
-    ) -> Points:
-        """Each segment is stepped along the preferred dose that changes most, or else along any."""
-        changes = np.abs(segments.ends.doses - segments.starts.doses) / self._dose_ranges
-        changes = np.nan_to_num(changes)
-        preferred = changes * is_preferred
-        columns = np.where(preferred.any(axis=1), preferred.argmax(axis=1), changes.argmax(axis=1))
-        return segments.last_passing(columns, self.is_solids, passes)
 
     # What the models and the records say about points
 
