@@ -28,7 +28,6 @@ from driving import (
 from playwright.sync_api import expect
 
 from studies.blasting.present.printouts import shot_sheet
-from studies.blasting.receptors import read_receptors
 from studies.findings import caution
 from studies.ppv import STUDY
 from studies.report.pages import advice_of, first_page, render_evidence, render_report
@@ -239,7 +238,7 @@ def test_the_pages_of_thirty_long_names_fit_a_phone_and_their_first_sheet(season
     houses, at = long_named_receptors(), (451000, 5620000)
     site = "The North-Eastern Aggregates and Roadstone Company Limited, Upper Llanfair Quarry"
     plan = season.plan(houses, at, 60)
-    shot = shot_sheet(season, plan, read_receptors(houses, season.scale), at, site)
+    shot = shot_sheet(plan, site)
     readings = pd.DataFrame({"Monitor": houses["Name"], "PPV (mm/s)": [40] + [1] * 29})
     month = season.compliance_page(season.check(readings, receptors=houses), site)
     page.set_viewport_size({"width": 390, "height": 800})

@@ -1,13 +1,14 @@
 """The largest charge per delay that meets a limit, and the nearest safe distance for a charge.
 
-The search at the end of this module also serves `plan`, and works in logarithms. A shot is
-"outside" if it is unlike the shots on record. The bound's "breaks" are the distances and charges
-between which it has no local maximum.
+The search at the end of this module also serves `plan`. A shot is "outside" if it is unlike the
+shots on record. The bound's "breaks" are the log distances and log charges between which it has no
+local maximum. The "line" is the quoted 95% line, which engineers can check by hand.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from studies.blasting.receptors import limits_of_named_receptors
 from studies.findings import Finding, HasFindings, caution
 from studies.records.units import convert
 from wrf.errors import InputError
+from wrf.text import plain
 from wrf.typing import Bools, Floats, Ints
 
 _MAX_DISTANCES = 1000
@@ -49,12 +51,11 @@ class Charge(HasFindings):
     """Whether this shot is unlike the shots on record."""
     findings: list[Finding]
     line: QuotedLine
-    """The quoted 95% line."""
     factors: dict[str, float]
     """The line's reading for this shot, times all of these, is the bound."""
     distance_findings: list[Finding]
     """The findings that concern this distance alone, and not the whole question."""
-    unmonitored_charge: float | None = None
+    unmonitored_charge: float | None
     """Under the limit `osmre`, the largest charge per delay if no seismograph records the blast."""
 
 
@@ -99,9 +100,7 @@ class ChargeQuestion:
             raise InputError("Give a limit.")
         fitted.require_charges(confidence)
         row = fitted.read_design(design)
-        for receptor_limit, _ in limits_of_named_receptors(
-            fitted.provenance.home, fitted.scale, row
-        ):
+        for receptor_limit, _ in limits_of_named_receptors(fitted, row):
             combined_limit = combined_limit.joined(receptor_limit)
         require_use_of_frequency([combined_limit], frequency)
         return cls(fitted, combined_limit, confidence, design, row)
@@ -126,42 +125,28 @@ class ChargeQuestion:
     def charges_at(self, distances: Floats) -> list[Charge]:
         """`max_charges` for distances that are in the records' unit."""
         fitted, scale, line = self.fitted, self.fitted.scale, self.fitted.line
-        log_distances = np.log(distances)
-        planned_limits = self.limit.planned(distances, self.bands(len(distances)))
-        allowed = np.exp(
-            largest_charges(
-                lambda cases, limits: self._largest_log_charges(log_distances[cases], limits),
-                lambda cases, charges: fitted.is_outside(
-                    self._rows_at(log_distances[cases], charges)
-                ),
-                planned_limits,
-            )
+        log_distances, planned_limits = np.log(distances), self.limit.planned(distances, self.band)
+        log_allowed = largest_log_charges(
+            lambda cases, limits: self._largest_log_charges(log_distances[cases], limits),
+            lambda cases, tried: fitted.is_outside(self._rows_at(log_distances[cases], tried)),
+            planned_limits,
         )
-        total_explosive = fitted.largest_possible(self.row)
+        allowed, total_explosive = np.exp(log_allowed), fitted.largest_possible(self.row)
         charges = [rounded(each) for each in np.minimum(allowed, total_explosive)]
         rows = self._rows_at(log_distances, np.log(np.nan_to_num(charges, nan=1)))
         outside, factors = fitted.is_outside(rows), self._factors(rows)
         limits = planned_limits.where(outside)
-        law_charges = np.exp(
-            (self._log_limit_over_constant(limits) + line.b * log_distances) / line.a
-        )
-        unmonitored_charges = [
-            unmonitored_charge(self.limit, each, scale) for each in distances.tolist()
-        ]
-        question_findings = self._limit_findings(outside) + unmonitored_charge_findings(
-            unmonitored_charges, scale
-        )
-        shared_findings = fitted.answer_findings(rows, question_findings)
+        log_law_charges = (self._log_limit_over_constant(limits) + line.b * log_distances) / line.a
+        unmonitored = [unmonitored_charge(self.limit, each, scale) for each in distances.tolist()]
+        findings = self._limit_findings(outside) + unmonitored_charge_findings(unmonitored, scale)
+        findings = fitted.answer_findings(rows, findings)
 
         answers = []
         for case, (distance, charge) in enumerate(zip(distances.tolist(), charges, strict=True)):
             if np.isnan(charge):
-                distance_text = with_unit(distance, scale.distance, scale.schema)
-                distance_findings = [
-                    caution(
-                        f"At {distance_text}, this limit is too far from the records for a charge."
-                    )
-                ]
+                where = distance_text(distance, scale)
+                text = f"At {where}, this limit is too far from the records for a charge."
+                distance_findings = [caution(text)]
             else:
                 distance_findings = fitted.charge_findings(charge, outside[case])
             if allowed[case] > total_explosive:
@@ -172,13 +157,13 @@ class ChargeQuestion:
                 float(limits[case]),
                 self.confidence,
                 max_charge=charge,
-                site_law_charge=rounded(law_charges[case]),
+                site_law_charge=rounded(np.exp(log_law_charges[case])),
                 outside=bool(outside[case]),
-                findings=shared_findings + distance_findings,
+                findings=findings + distance_findings,
                 line=line,
                 factors={} if np.isnan(charge) else factors[case],
                 distance_findings=distance_findings,
-                unmonitored_charge=unmonitored_charges[case],
+                unmonitored_charge=unmonitored[case],
             )
             answers.append(answer)
         return answers
@@ -186,124 +171,106 @@ class ChargeQuestion:
     def safe_distance(self, amount: Amount) -> SafeDistance:
         fitted, scale, line = self.fitted, self.fitted.scale, self.fitted.line
         charge = fitted.read_amount(amount, scale.charge)
-        charge_with_unit = with_unit(charge, scale.charge, scale.schema)
+        asked, log_charge = with_unit(charge, scale.charge, scale.schema), np.log(charge)
         if charge > fitted.largest_possible(self.row):
             totals = " or ".join(fitted.require_site().totals)
-            raise InputError(f"{charge_with_unit} per delay is more than this design's {totals}.")
+            raise InputError(f"{asked} per delay is more than this design's {totals}.")
         # Every farther point must pass, and some are outside the records. So the stricter limits,
         # for shots outside the records, apply.
         step_starts = self.limit.steps
         step_ends = np.append(step_starts[1:], np.inf)
-        limits = self.limit.planned(step_ends, self.bands(len(step_ends))).outside
+        limits = self.limit.planned(step_ends, self.band).outside
 
-        def beyond_every_failure(nearest_logs: Floats) -> float:
+        def beyond_every_failure(log_distances: Floats) -> float:
             """The farthest failing distance, given the nearest passing one under each step.
 
             A limit that steps down with distance can fail again farther out.
             """
-            nearest = np.exp(nearest_logs)
+            nearest = np.exp(log_distances)
             failing_to = np.minimum(nearest, step_ends)[nearest > step_starts]
             return rounded(failing_to.max(initial=0.0), ROUND_CEILING)
 
-        distance = beyond_every_failure(self._nearest_log_distances(np.log(charge), limits))
+        distance = beyond_every_failure(self._nearest_log_distances(log_charge, limits))
         if np.isnan(distance):
-            raise InputError(
-                f"{charge_with_unit} at this limit is too far from the records to place."
-            )
-        law_log_distances = (
-            line.a * np.log(charge) - self._log_limit_over_constant(limits)
-        ) / line.b
+            raise InputError(f"{asked} at this limit is too far from the records to place.")
+        log_law_distances = (line.a * log_charge - self._log_limit_over_constant(limits)) / line.b
         row = self._rows_at(np.log([distance]), np.log([charge]))
         outside = bool(fitted.is_outside(row).item())
-        question_findings = self._limit_findings(np.ones(1, dtype=bool)) + self.limit.conditions
+        findings = self._limit_findings(np.array([True])) + self.limit.conditions
         return SafeDistance(
             charge,
-            self.limit.planned(np.array([distance]), self.bands(1)).outside.item(),
+            self.limit.planned(np.array([distance]), self.band).outside.item(),
             self.confidence,
             safe_distance=distance,
-            site_law_distance=beyond_every_failure(law_log_distances),
+            site_law_distance=beyond_every_failure(log_law_distances),
             outside=outside,
             findings=fitted.answer_findings(
-                row, question_findings + fitted.charge_findings(charge, outside)
+                row, findings + fitted.charge_findings(charge, outside)
             ),
             line=line,
             factors=self._factors(row)[0],
         )
 
-    def bands(self, count: int) -> Floats:
-        """The band of frequencies recorded at the design's location, in `count` equal rows."""
-        locations = self.fitted.scale.locations(self.row)
-        return self.fitted.frequency_bands(locations).repeat(count, axis=0)
+    @cached_property
+    def band(self) -> Floats:
+        """The lowest and the highest usual frequency at the design's location, or NaN."""
+        return self.fitted.frequency_bands(self.fitted.scale.locations(self.row))[0]
 
-    def _largest_log_charges(self, distances: Floats, limits: Floats) -> Floats:
-        """The largest log charge that meets each limit at its log distance and beyond."""
+    def _largest_log_charges(self, log_distances: Floats, limits: Floats) -> Floats:
+        """The largest log charge that meets each limit at its distance and beyond."""
         distance_breaks, charge_breaks = self.fitted.bound.breaks(self.row)
-        bound, charges = self._bound(), np.empty(len(distances))
+        bound = self.fitted.bound.bound_for(self.row, self.confidence)
+        # The bound may peak farther out, but only at a break, so each limit is tried there too.
+        peaks = distance_breaks[distance_breaks > log_distances.min()]
+        distinct_limits, limit_index = np.unique(limits, return_inverse=True)
+        tried = np.append(log_distances, np.tile(peaks, len(distinct_limits)))
+        log_charges = last_passing(
+            lambda cases, log_charges: bound(np.column_stack([tried[cases], log_charges])),
+            self.fitted.scale.level(np.append(limits, distinct_limits.repeat(len(peaks)))),
+            charge_breaks,
+        )
+        at_distances, at_peaks = np.split(log_charges, [len(limits)])
+        at_peaks = at_peaks.reshape(len(distinct_limits), len(peaks))[limit_index]
+        is_beyond = peaks > log_distances[:, None]
+        return np.minimum(at_distances, at_peaks.min(axis=1, where=is_beyond, initial=np.inf))
 
-        def under_one_limit(asked_distances: Floats, limit: Floats) -> Floats:
-            # The bound may peak farther out, but only at a break, so those are tried too.
-            tried_distances = np.union1d(
-                asked_distances, distance_breaks[distance_breaks > asked_distances.min()]
-            )
-            levels = np.full(len(tried_distances), self.fitted.scale.level(limit))
-            passing_charges = last_passing(
-                lambda cases, log_charges: bound(tried_distances[cases], log_charges),
-                levels,
-                charge_breaks,
-            )
-            at_breaks = np.where(np.isin(tried_distances, distance_breaks), passing_charges, np.inf)
-            least_beyond = np.minimum.accumulate(at_breaks[::-1])[::-1]
-            return np.minimum(passing_charges, least_beyond)[
-                tried_distances.searchsorted(asked_distances)
-            ]
-
-        for limit in np.unique(limits):
-            charges[limits == limit] = under_one_limit(distances[limits == limit], limit)
-        return charges
-
-    def _nearest_log_distances(self, charge: float, limits: Floats) -> Floats:
-        """For each limit, the log distance beyond which this log charge and any smaller passes."""
+    def _nearest_log_distances(self, log_charge: float, limits: Floats) -> Floats:
+        """For each limit, the log distance beyond which this charge and any smaller one passes."""
         distance_breaks, charge_breaks = self.fitted.bound.breaks(self.row)
-        bound = self._bound()
-        tried_charges = np.append(charge_breaks[charge_breaks < charge], charge)
+        bound = self.fitted.bound.bound_for(self.row, self.confidence)
+        log_charges = np.append(charge_breaks[charge_breaks < log_charge], log_charge)
+        tried = np.tile(log_charges, len(limits))
         # The search runs inwards from afar, so its variable is the negative log distance.
-        closeness_limits = last_passing(
-            lambda cases, closeness: bound(-closeness, tried_charges[cases % len(tried_charges)]),
-            self.fitted.scale.level(limits).repeat(len(tried_charges)),
+        closest = last_passing(
+            lambda cases, closeness: bound(np.column_stack([-closeness, tried[cases]])),
+            self.fitted.scale.level(limits).repeat(len(log_charges)),
             -distance_breaks[::-1],
         )
-        return -closeness_limits.reshape(len(limits), -1).min(axis=1)
-
-    def _bound(self) -> Callable[[Floats, Floats], Floats]:
-        """The design's bound, as a function of log distances and log charges."""
-        bound_of_shots = self.fitted.bound.bound_for(self.row, self.confidence)
-        return lambda distances, charges: bound_of_shots(np.column_stack([distances, charges]))
+        return -closest.reshape(len(limits), -1).min(axis=1)
 
     def _log_limit_over_constant(self, limits: Floats) -> Floats:
-        """log(limit / K), with the quoted line's K moved to this confidence. NaN with no law."""
+        """log(limit / K), with the line's K moved to this confidence. NaN if there is no law."""
         site, scale = self.fitted.site, self.fitted.scale
         if site is None or not site.laws.attenuates:
             return np.full(len(limits), np.nan)
         law = site.laws.chosen
         t_at_95, t_at_confidence = stdtrit(law.line.textbook.freedom, [0.95, self.confidence])
-        log_constant = scale.level(np.array(self.fitted.line.K)) + law.margin * (
-            t_at_confidence / t_at_95 - 1
-        )
-        return scale.level(limits) - log_constant
+        further_margin = law.margin * (t_at_confidence / t_at_95 - 1)
+        return scale.level(limits) - scale.level(np.array(self.fitted.line.K)) - further_margin
 
-    def _rows_at(self, distances: Floats, charges: Floats) -> pd.DataFrame:
-        rows = self.row.iloc[[0] * len(distances)].reset_index(drop=True)
-        return self.fitted.scale.moved(rows, np.column_stack([distances, charges]))
+    def _rows_at(self, log_distances: Floats, log_charges: Floats) -> pd.DataFrame:
+        rows = self.row.iloc[[0] * len(log_distances)].reset_index(drop=True)
+        return self.fitted.scale.moved(rows, np.column_stack([log_distances, log_charges]))
 
     def _factors(self, rows: pd.DataFrame) -> list[dict[str, float]]:
-        """For each row, the factors that lead from the quoted 95% line to the bound."""
+        """For each row, the factors that lead from the line to the bound."""
         scale, parts = self.fitted.scale, self.fitted.bound.parts(rows, self.confidence)
-        line_levels = self.fitted.line.level(scale, scale.shots(rows))
-        parts.insert(0, "law and scatter", parts.pop("law") + parts.pop("scatter") - line_levels)
+        on_line = self.fitted.line.level(scale, scale.shots(rows))
+        parts.insert(0, "law and scatter", parts.pop("law") + parts.pop("scatter") - on_line)
         return np.exp(parts).round(3).to_dict("records")
 
     def _limit_findings(self, outside: Bools) -> list[Finding]:
-        findings = self.limit.frequency_findings(self.bands(len(outside)), outside)
+        findings = self.limit.frequency_findings(np.tile(self.band, (len(outside), 1)), outside)
         findings += self.limit.findings(self.fitted.schema.meaning)
         return findings + unapplied_limit_findings(self.fitted)
 
@@ -327,6 +294,14 @@ def as_loaded(charge: float) -> float:
 def charge_text(charge: float, scale: LogScale) -> str:
     """`as_loaded`, with the unit."""
     return with_unit(as_loaded(charge), scale.charge, scale.schema)
+
+
+def distance_text(distance: float, scale: LogScale, digits: int = 6) -> str:
+    return with_unit(float(plain(distance, digits)), scale.distance, scale.schema)
+
+
+def reading_text(reading: float, scale: LogScale) -> str:
+    return with_unit(float(plain(reading)), scale.schema.target, scale.schema)
 
 
 def unmonitored_charge(limit: Limit, distance: float, scale: LogScale) -> float | None:
@@ -368,7 +343,7 @@ _EDGE_REFINEMENTS = 3
 """How many such grids are used, each within one interval of the grid before."""
 
 
-def largest_charges(
+def largest_log_charges(
     largest_under: Callable[[Ints, Floats], Floats],
     is_outside: Callable[[Ints, Floats], Bools],
     limits: PlannedLimits,
@@ -379,52 +354,47 @@ def largest_charges(
     is higher inside the records, the charge rises until it reaches that limit or leaves the
     records. `is_outside` says whether cases are outside the records at given log charges.
     """
-    charges = largest_under(np.arange(len(limits.outside)), limits.outside)
-    rising_cases, upper_ends = np.flatnonzero(limits.inside > limits.outside), charges.copy()
-    if len(rising_cases):
-        upper_ends[rising_cases] = largest_under(rising_cases, limits.inside[rising_cases])
-    rising_cases = np.flatnonzero(
-        np.isfinite(charges) & np.isfinite(upper_ends) & (upper_ends > charges)
-    )
+    log_charges = largest_under(np.arange(len(limits.outside)), limits.outside)
+    rising = np.flatnonzero((limits.inside > limits.outside) & np.isfinite(log_charges))
+    if not len(rising):
+        return log_charges
+    ends = largest_under(rising, limits.inside[rising])
     for _ in range(_EDGE_REFINEMENTS):
-        if not len(rising_cases):
+        may_rise = np.isfinite(ends) & (ends > log_charges[rising])
+        if not may_rise.any():
             break
-        steps = np.linspace(
-            charges[rising_cases], upper_ends[rising_cases], _EDGE_STEPS + 1, axis=1
-        )
-        outside = is_outside(rising_cases.repeat(_EDGE_STEPS + 1), steps.ravel()).reshape(
-            steps.shape
-        )
-        first_outside = np.where(outside.any(axis=1), outside.argmax(axis=1), _EDGE_STEPS + 1)
-        rows = np.arange(len(rising_cases))
-        charges[rising_cases] = steps[rows, np.maximum(first_outside - 1, 0)]
-        upper_ends[rising_cases] = steps[rows, np.minimum(first_outside, _EDGE_STEPS)]
-        rising_cases = rising_cases[(first_outside > 0) & (first_outside <= _EDGE_STEPS)]
-    return charges
+        rising = rising[may_rise]
+        grid = np.linspace(log_charges[rising], ends[may_rise], _EDGE_STEPS + 1, axis=1)
+        outside = is_outside(rising.repeat(_EDGE_STEPS + 1), grid.ravel()).reshape(grid.shape)
+        has_left = np.logical_or.accumulate(outside, axis=1)
+        # The edge lies between the last point that is inside and the first that is not.
+        log_charges[rising] = np.where(has_left, grid[:, :1], grid).max(axis=1)
+        ends = np.where(has_left, grid, grid[:, -1:]).min(axis=1)
+    return log_charges
 
 
-def last_passing(bound: Callable[[Ints, Floats], Floats], levels: Floats, breaks: Floats) -> Floats:
-    """For each case, the point up to which its bound stays under its level, which is a log limit.
+def last_passing(
+    bound: Callable[[Ints, Floats], Floats], log_limits: Floats, breaks: Floats
+) -> Floats:
+    """For each case, the point up to which its bound stays under its limit.
 
-    The result is −∞ if the bound is over the level from the start, and +∞ if it never gets there.
+    The result is −∞ if the bound is over the limit from the start, and +∞ if it never gets there.
     A bound has no peak between its `breaks`, so trying the breaks misses no failure. The crossing
     is then found by false position (regula falsi). The answer is a point that was seen to pass.
     """
-    steps = np.concatenate(
-        [breaks[0] - _STEPS_PAST_BREAKS[::-1], breaks, breaks[-1] + _STEPS_PAST_BREAKS]
-    )
-    cases, levels = np.arange(len(levels)), levels - _ROUNDING_MARGIN
+    steps = np.r_[breaks[0] - _STEPS_PAST_BREAKS[::-1], breaks, breaks[-1] + _STEPS_PAST_BREAKS]
+    cases, log_limits = np.arange(len(log_limits)), log_limits - _ROUNDING_MARGIN
     bounds = bound(cases.repeat(len(steps)), np.tile(steps, len(cases)))
-    excess = bounds.reshape(len(cases), -1) - levels[:, None]
+    excess = bounds.reshape(len(cases), -1) - log_limits[:, None]
     first_over = (excess > 0).argmax(axis=1)
     answers = np.where(excess[:, 0] > 0, -np.inf, np.inf)
     cases, first_over = cases[first_over > 0], first_over[first_over > 0]
     low, high = steps[first_over - 1], steps[first_over]
     low_excess, high_excess = excess[cases, first_over - 1], excess[cases, first_over]
     for _ in range(_MAX_ITERATIONS if len(cases) else 0):
-        # The guess aims just under the level, so that a guess that is close enough also passes.
+        # The guess aims just under the limit, so that a guess that is close enough also passes.
         guess = low - (low_excess + _PRECISION / 2) * (high - low) / (high_excess - low_excess)
-        guess_excess = bound(cases, guess) - levels[cases]
+        guess_excess = bound(cases, guess) - log_limits[cases]
         passes = guess_excess <= 0
         low, low_excess = np.where(passes, guess, low), np.where(passes, guess_excess, low_excess)
         high = np.where(passes, high, guess)
@@ -433,3 +403,9 @@ def last_passing(bound: Callable[[Ints, Floats], Floats], levels: Floats, breaks
             break
     answers[cases] = low
     return answers
+
+
+def scores_of_limits(log_limits: Floats, bounds: Floats, score_grid: Floats) -> Floats:
+    """The z-score at which each case's bound meets its limit. `bounds` is cases × `score_grid`."""
+    pairs = zip(log_limits, bounds, strict=True)
+    return np.array([np.interp(limit, case_bounds, score_grid) for limit, case_bounds in pairs])

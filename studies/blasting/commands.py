@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +40,7 @@ from studies.cli.writing import require_html, save_figure, write_html
 from studies.findings import caution
 from studies.home.folder import Home
 from studies.home.site_file import SiteFile, read_site_file
-from studies.records.units import LARGEST_MEASURE, parse_quantity
+from studies.records.units import parse_quantity
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 
@@ -71,16 +72,14 @@ def _charge_command(prior: Prior) -> click.Command:
         multiple=True,
         help="Such as 300 or '900 ft'. Repeat it, or list several with commas, for a table.",
     )
-    @click.option(
-        "--charge", "given_charge", help="Ask the reverse: the nearest safe distance for this."
-    )
+    @click.option("--charge", help="Ask the reverse: the nearest safe distance for this.")
     @_limit_option(prior, "", required=True)
     @_planning_options
     @chart_option
     @_answer_options
     def charge(
         distances: tuple[str, ...],
-        given_charge: str | None,
+        charge: str | None,
         limit: Limits,
         frequency: float | None,
         confidence: float,
@@ -96,18 +95,14 @@ def _charge_command(prior: Prior) -> click.Command:
         from studies.blasting.limits.limit import split_limits, written_unit
         from studies.blasting.present.tables import print_charges
 
-        if bool(distances) == (given_charge is not None):
-            raise InputError(
-                "Give either --distance, for a charge, or --charge, for a safe distance."
-            )
+        if bool(distances) == (charge is not None):
+            raise InputError("Give either --distance for a charge, or --charge for a distance.")
         distance_texts = _split_distances(distances)
-        if chart and len(distance_texts) < 2:
-            raise InputError("A chart needs several values of --distance.")
         if is_on_command_line("site") and not chart:
             raise InputError("--site is the name on the chart, so add --chart.")
         typed_unit = reading_unit = None
         if model_options["new_site"]:
-            typed_amount = distance_texts[0] if given_charge is None else given_charge
+            typed_amount = distance_texts[0] if charge is None else charge
             typed_unit = parse_quantity(typed_amount)[1]
             reading_unit = written_unit(split_limits(limit)[0])
         fitted, printer = _answering_model(prior, typed_unit, reading_unit, **model_options)
@@ -115,8 +110,8 @@ def _charge_command(prior: Prior) -> click.Command:
         design = parse_settings(settings, fitted.schema, LAYOUT)
         question = ChargeQuestion.of(fitted, limit, confidence, design, frequency)
         answers: list[Any]
-        if given_charge is not None:
-            answers = [question.safe_distance(given_charge)]
+        if charge is not None:
+            answers = [question.safe_distance(charge)]
         elif len(distance_texts) == 1:
             answers = [question.max_charge(distance_texts[0])]
         else:
@@ -135,20 +130,16 @@ def _plan_command(prior: Prior) -> click.Command:
     @click.command()
     @_receptors_option(required=True)
     @_at_option
-    @click.option(
-        "--charge",
-        "given_charge",
-        help="Pass or fail this charge per delay, such as 60 or '130 lb'.",
-    )
+    @click.option("--charge", help="Pass or fail this charge per delay, such as 60 or '130 lb'.")
     @_limit_option(prior, "For every receptor, beside its own.")
     @_planning_options
-    @click.option("--output", type=FILE_PATH, help="Write a shot sheet to sign to this HTML file.")
-    @click.option("--map", "map_", type=FILE_PATH, help="Draw the pit to this PNG, PDF or SVG.")
+    @_printout_option("--output", help="Write a shot sheet to sign to this HTML file.")
+    @_printout_option("--map", "map_", help="Draw the pit to this PNG, PDF or SVG.")
     @_answer_options
     def plan(
         receptors: Path,
         at: tuple[float, ...] | None,
-        given_charge: str | None,
+        charge: str | None,
         limit: Limits | None,
         frequency: float | None,
         confidence: float,
@@ -179,20 +170,20 @@ def _plan_command(prior: Prior) -> click.Command:
 
         design = parse_settings(settings, fitted.schema, LAYOUT)
         question = PlanQuestion.of(fitted, receptors, confidence, limit, frequency, design)
-        is_only_a_map = map_ and at is None and given_charge is None and not (as_json or output)
-        shot_plan = None if is_only_a_map else plan_shot(question, at, given_charge)
+        is_only_a_map = map_ and at is None and charge is None and not (as_json or output)
+        shot_plan = None if is_only_a_map else plan_shot(question, at, charge)
         printer.add_findings((shot_plan or question).findings)
         if map_:
             from studies.blasting.present.printouts import pit_map
 
-            save_figure(pit_map(question, at, site), map_)
+            save_figure(pit_map(question, shot_plan if at else None, site), map_)
         if shot_plan is None:
             return
         if output:
             from studies.blasting.present.printouts import shot_sheet
 
-            write_html(output, shot_sheet(fitted, shot_plan, question.primary.receptors, at, site))
-        print_plan(printer, shot_plan, fitted.scale, as_json)
+            write_html(output, shot_sheet(shot_plan, site))
+        print_plan(printer, shot_plan, as_json)
         if output:
             note(f"Shot sheet: {output}")
 
@@ -207,9 +198,7 @@ def _check_command(prior: Prior) -> click.Command:
     @_receptors_option(required=False)
     @click.option("--from", "start", metavar="DATE", help="The first day, such as 2026-03-01.")
     @click.option("--to", "end", metavar="DATE", help="The last day.")
-    @click.option(
-        "--output", type=FILE_PATH, help="Write a page for the regulator to this HTML file."
-    )
+    @_printout_option("--output", help="Write a page for the regulator to this HTML file.")
     @_answer_options
     def check(
         data: Path,
@@ -228,13 +217,9 @@ def _check_command(prior: Prior) -> click.Command:
         if is_on_command_line("site") and not output:
             raise InputError("--site is the name on the page, so add --output.")
         fitted, printer = _model_if_any(home, name, data)
-        is_airblast = is_of_airblast(prior.unit)
+        airblast = is_of_airblast(prior.unit)
         compliance = check_readings(
-            data,
-            airblast=is_airblast,
-            fitted=fitted,
-            provenance=printer.provenance,
-            **check_options,
+            data, airblast=airblast, fitted=fitted, provenance=printer.provenance, **check_options
         )
         printer.add_findings(compliance.findings)
         if output:
@@ -307,7 +292,8 @@ def _answering_model(
     units = ("m", "kg", reading_unit or prior.unit)
     if typed_unit in predictor.US_UNITS:
         units = ("ft", "lb", reading_unit or ("in/s" if prior.unit == "mm/s" else prior.unit))
-    model = predictor.new_site(_parse_law(law), law_units=law_units, units=units, prior=prior)
+    K_and_b = _parse_numbers(law, (2,), "--law as K,b, such as 1140,1.6")
+    model = predictor.new_site(K_and_b, law_units=law_units, units=units, prior=prior)
     provenance = replace(model.provenance, decisions=site_file.decisions)
     return replace(model, provenance=provenance), AnswerPrinter(provenance)
 
@@ -325,9 +311,8 @@ def _model_if_any(
             if study_name:
                 raise
             findings = [caution(f"No study is used, so no reading is called unusual. {refusal}")]
-    printer = AnswerPrinter(
-        Provenance("none", data.name, home=str(home), decisions=site_file.decisions)
-    )
+    provenance = Provenance("none", data.name, home=str(home), decisions=site_file.decisions)
+    printer = AnswerPrinter(provenance)
     printer.add_findings(findings)
     return None, printer
 
@@ -352,29 +337,32 @@ def _split_distances(distances: tuple[str, ...]) -> list[str]:
     return separate_texts
 
 
-def _parse_law(text: str | None) -> tuple[float, float] | None:
+def _parse_numbers(text: str | None, counts: tuple[int, ...], form: str) -> Any:
+    """As many numbers, separated by commas, as one of `counts`. `form` says how to write them."""
     if text is None:
         return None
-    try:
-        K, b = map(float, text.split(","))
-    except ValueError:
-        raise InputError(f"Write --law as K,b, such as 1140,1.6, and not as {text}.") from None
-    return K, b
-
-
-def _parse_coordinates(text: str | None) -> tuple[float, ...] | None:
-    if text is None:
-        return None
-    numbers: tuple[float, ...] = ()
     with suppress(ValueError):
-        numbers = tuple(map(float, text.split(",")))
-    if any(abs(each) > LARGEST_MEASURE for each in numbers):
-        raise InputError(f"--at {text} is too large to be a place.")
-    if len(numbers) in (2, 3):
-        return numbers
-    raise InputError(
-        f"Write --at as EAST,NORTH or EAST,NORTH,LEVEL, such as 451000,5620000, and not as {text}."
-    )
+        if len(numbers := tuple(map(float, text.split(",")))) in counts:
+            return numbers
+    raise InputError(f"Write {form}, and not as {text}.")
+
+
+def _parse_at(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+    form = "--at as EAST,NORTH or EAST,NORTH,LEVEL, such as 451000,5620000"
+    return _parse_numbers(text, (2, 3), form)
+
+
+def _warn_unless_replaced(context: click.Context, _option: click.Parameter, path: Any) -> Any:
+    """Warn at the end if a refusal leaves an earlier file at `path`, which could pass for new."""
+
+    def warn() -> None:
+        if path.is_file() and path.stat().st_mtime_ns == modified:
+            note(f"{path} was not replaced. It is from before this question, and is out of date.")
+
+    if path and path.is_file():
+        modified = path.stat().st_mtime_ns
+        context.find_root().call_on_close(warn)
+    return path
 
 
 def _limit_option(prior: Prior, purpose: str, required: bool = False) -> Decorator:
@@ -397,8 +385,12 @@ def _receptors_option(required: bool) -> Decorator:
 _at_option = click.option(
     "--at",
     metavar="EAST,NORTH[,LEVEL]",
-    callback=lambda _context, _option, text: _parse_coordinates(text),
+    callback=_parse_at,
     help="Where the shot is, on the receptors' grid.",
+)
+# It is read before the other options, since any of them may be refused.
+_printout_option = partial(
+    click.option, type=FILE_PATH, is_eager=True, callback=_warn_unless_replaced
 )
 _frequency_option = click.option(
     "--frequency",

@@ -134,6 +134,15 @@ def is_nowhere_near(gap: float, nearest_receptor: float, reach: float) -> bool:
     return gap > reach if isfinite(gap) else nearest_receptor > 2 * reach
 
 
+def may_be_swapped(gap: float, swapped_gap: float, reach: float) -> bool:
+    """Whether a shot's easting and northing may be swapped, which on a local grid moves it little.
+
+    `gap` is its distance from the nearest recorded shot, and `swapped_gap` the same with the two
+    exchanged. A gap under a tenth of `reach`, the longest distance on record, is an ordinary step.
+    """
+    return gap > reach / 10 and swapped_gap < gap / 3
+
+
 def are_stray(distances: Floats, swapped_distances: Floats, reach: float) -> Bools:
     """Which receptors may have a mistyped coordinate, and so would never limit the charge.
 

@@ -6,6 +6,7 @@ from scipy.special import ndtr, ndtri
 
 from studies.answers.rows import Answer, convert_inputs
 from studies.blasting import site_findings
+from studies.blasting.charge import scores_of_limits
 from studies.blasting.companion import find_companion, unapplied_limit_findings
 from studies.blasting.fitted import FittedSite
 from studies.blasting.limits.columns import (
@@ -84,13 +85,11 @@ def predict_rows(
         findings += companion_findings + unapplied_limit_findings(fitted)
         if (measured_statuses != "").any():
             table["as_measured"] = measured_statuses
-        pairs = zip(scale.level(limits), bounds, strict=True)
-        chances = 1 - ndtr([np.interp(level, row_bounds, scores) for level, row_bounds in pairs])
+        chances = ndtr(-scores_of_limits(scale.level(limits), bounds, scores))
         # Without the rounding, 0.005 would be 0.005000000000000004.
         table["chance_of_exceeding"] = np.where(np.isnan(upper), np.nan, chances.round(9))
-    findings += converted.findings + site_findings.stale_distance_findings(
-        scale, fitted.records, rows_as_given
-    )
+    findings += converted.findings
+    findings += site_findings.stale_distance_findings(scale, fitted.records, rows_as_given)
     return Answer(table, fitted.answer_findings(rows_as_given, findings))
 
 
@@ -124,35 +123,24 @@ def _limit_values(
 ) -> tuple[Floats, list[Finding]]:
     """Each row's limit, or NaN. A row that names a receptor gets that receptor's limit too."""
     scale, hertz = fitted.scale, frequencies.to_numpy(dtype=float)
-    for receptor_limit, names_receptor in limits_of_named_receptors(
-        fitted.provenance.home, scale, rows
-    ):
-        split_groups = [
-            group
-            for limit, indices in groups
-            for group in (
-                (limit.joined(receptor_limit), indices[names_receptor[indices]]),
-                (limit, indices[~names_receptor[indices]]),
-            )
-        ]
+    for receptor_limit, is_its_row in limits_of_named_receptors(fitted, rows):
+        split_groups = []
+        for limit, indices in groups:
+            split_groups.append((limit.joined(receptor_limit), indices[is_its_row[indices]]))
+            split_groups.append((limit, indices[~is_its_row[indices]]))
         groups = [(limit, indices) for limit, indices in split_groups if len(indices)]
 
     distances, values, findings = rows[scale.distance].to_numpy(), np.empty(len(rows)), []
     bands = fitted.frequency_bands(scale.locations(rows))
     for limit, indices in groups:
-        at_planned_frequency = limit.planned(distances[indices], bands[indices]).where(
-            outside[indices]
-        )
-        at_stated_frequency = limit.at(distances[indices], hertz[indices])
-        is_unstated = np.isnan(hertz[indices])
-        if limit.frequency:
-            at_stated_frequency = np.minimum(at_stated_frequency, at_planned_frequency)
-        values[indices] = np.where(is_unstated, at_planned_frequency, at_stated_frequency)
-        if limit.depends_on_frequency and not is_unstated.all():
+        stated, unstated = indices[np.isfinite(hertz[indices])], indices[np.isnan(hertz[indices])]
+        values[indices] = limit.planned(distances[indices], bands[indices]).where(outside[indices])
+        # A row's own frequency replaces the recorded or assumed one, but not the question's.
+        highest = values[stated] if limit.frequency else np.inf
+        values[stated] = np.minimum(limit.at(distances[stated], hertz[stated]), highest)
+        if limit.depends_on_frequency and len(stated):
             findings.append(detail("A row that gives a frequency is judged at that frequency."))
-        findings += limit.frequency_findings(
-            bands[indices[is_unstated]], outside[indices[is_unstated]]
-        )
+        findings += limit.frequency_findings(bands[unstated], outside[unstated])
         findings += limit.findings(scale.schema.meaning) + limit.conditions
     return np.where(np.isfinite(values), values, np.nan), findings
 
@@ -161,9 +149,8 @@ def _measured_statuses(stated: pd.DataFrame, limits: Floats) -> np.ndarray:
     """Whether each row's measured reading complies; empty where it has no reading, or no limit."""
     readings, censoring = stated[[READING, CENSORING]].to_numpy(dtype=float).T
     is_given = (_texts(stated[WRITTEN]) != "") | np.isfinite(readings) | (np.abs(censoring) > 0)
-    return np.where(
-        is_given & np.isfinite(limits), compliance_status(readings, censoring, limits), ""
-    )
+    statuses = compliance_status(readings, censoring, limits)
+    return np.where(is_given & np.isfinite(limits), statuses, "")
 
 
 def _with_companions_verdicts(
@@ -182,10 +169,8 @@ def _with_companions_verdicts(
             f"{other_quantity}."
         )
         return np.where(is_limited & (verdicts == "pass"), UNDECIDED, verdicts), [caution(text)]
-    companion_verdicts = predict_rows(companion, X.assign(**{LIMIT: limits}), confidence).table[
-        "verdict"
-    ]
-    fails = (companion_verdicts == "fail").to_numpy()
+    companion_answer = predict_rows(companion, X.assign(**{LIMIT: limits}), confidence)
+    fails = (companion_answer.table["verdict"] == "fail").to_numpy()
     text = (
         f"The rows' limits on {other_quantity} apply too. Rows that fail on {other_quantity}: "
         f"{fails.sum():,}."

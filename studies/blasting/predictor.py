@@ -121,9 +121,8 @@ class BlastPredictor(FittedSite):
         """As for `max_charges`, but a row for each distance, without the notes and the factors."""
         answers = self.max_charges(distances, limit, confidence, design=design, frequency=frequency)
         columns = ["distance", "limit", "max_charge", "site_law_charge", "outside"]
-        columns += (
-            ["unmonitored_charge"] if any(each.unmonitored_charge for each in answers) else []
-        )
+        if any(each.unmonitored_charge for each in answers):
+            columns.append("unmonitored_charge")
         findings = (each for answer in answers for each in answer.findings)
         return self.provenance.stamp(pd.DataFrame(map(vars, answers))[columns], findings)
 
@@ -212,10 +211,11 @@ class BlastPredictor(FittedSite):
         *,
         limit: Limits | None = None,
         frequency: float | None = None,
-        companion: FittedSite | None = None,
         design: Settings = None,
     ) -> ShotPlan:
         """The largest charge per delay that every receptor allows, and what each allows alone.
+
+        Limits on the other quantity, airblast or vibration, apply too if the home has its records.
 
         Parameters
         ----------
@@ -229,9 +229,6 @@ class BlastPredictor(FittedSite):
             The share of readings that should stay under the limit, at each receptor on its own.
         limit, frequency
             A further limit for every receptor, and the frequency for receptors that give none.
-        companion
-            The site's airblast model if this is its vibration model, or the reverse. By default
-            it is looked for in the home that this model was loaded from.
         design
             The kind of blast, or its whole design. With no kind, the answer is for the worst.
 
@@ -240,7 +237,7 @@ class BlastPredictor(FittedSite):
         The `max_charge`, the receptor that it is `governed_by`, and what each of the `receptors`
         allows. With a `charge`, also its `verdict` and `chance_of_exceeding`.
         """
-        question = PlanQuestion.of(self, receptors, confidence, limit, frequency, design, companion)
+        question = PlanQuestion.of(self, receptors, confidence, limit, frequency, design)
         return plan_shot(question, at, charge)
 
     def charge_map(
@@ -251,15 +248,14 @@ class BlastPredictor(FittedSite):
         *,
         limit: Limits | None = None,
         frequency: float | None = None,
-        companion: FittedSite | None = None,
         design: Settings = None,
         site: str | None = None,
     ) -> "Figure":
         """As for `plan`, but an A4 map of the whole pit, headed by the name of the `site`."""
         from studies.blasting.present.printouts import pit_map
 
-        question = PlanQuestion.of(self, receptors, confidence, limit, frequency, design, companion)
-        return pit_map(question, at, site)
+        question = PlanQuestion.of(self, receptors, confidence, limit, frequency, design)
+        return pit_map(question, None if at is None else plan_shot(question, at), site)
 
     def check(
         self,

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import in_unit_of
+from studies.blasting.fitted import FittedSite
 from studies.blasting.limits.columns import (
     limit_columns,
     limit_texts,
@@ -125,10 +126,9 @@ def read_receptors(source: Source, scale: LogScale, is_primary_quantity: bool = 
     )
 
 
-def limits_of_named_receptors(
-    home: str | None, scale: LogScale, rows: pd.DataFrame
-) -> list[tuple[Limit, Bools]]:
+def limits_of_named_receptors(fitted: FittedSite, rows: pd.DataFrame) -> list[tuple[Limit, Bools]]:
     """For each of site.toml's receptors that is a location in `rows`: its limit, and a row mask."""
+    home, scale = fitted.provenance.home, fitted.scale
     names, study = scale.locations(rows), "airblast" if scale.is_airblast else "ppv"
     if not home or names.isna().all():
         return []

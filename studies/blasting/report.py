@@ -1,6 +1,7 @@
 """Blasting's part of a report: the advice on the first page, and the evidence on the site law."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,19 +12,19 @@ from matplotlib.figure import Figure
 from studies.answers.amounts import heading, with_unit
 from studies.answers.coverage import coverage_from_json, describe_coverage
 from studies.blasting import site_findings
-from studies.blasting.charge import Charge, as_loaded, charge_text
+from studies.blasting.charge import Charge, as_loaded, charge_text, distance_text, reading_text
 from studies.blasting.check.judging import sequential_errors
 from studies.blasting.companion import companion_study
 from studies.blasting.fitted import Settings
 from studies.blasting.law_equations import Form, both_lines, fit_forms, law_numbers, law_table
-from studies.blasting.limits.limit import Limits
+from studies.blasting.limits.limit import MAX_INCHES_WITHOUT_UNIT, Limits
 from studies.blasting.model.laws import Law, regression_columns
 from studies.blasting.model.scale import LogScale
 from studies.blasting.plan.question import PlanQuestion
 from studies.blasting.plan.shot import plan_shot
 from studies.blasting.predictor import BlastPredictor
 from studies.blasting.present.printouts import round_numbers
-from studies.blasting.present.tables import receptor_table
+from studies.blasting.present.tables import receptor_table, shot_place
 from studies.blasting.receptors import Source
 from studies.blasting.site import Site
 from studies.blasting.site_findings import listed
@@ -32,8 +33,7 @@ from studies.report.evidence import history_figure, rows_table
 from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section
 from wrf.errors import InputError
 from wrf.plots.style import PALETTE, new_figure
-from wrf.text import as_text, plain
-from wrf.typing import Floats
+from wrf.text import as_printed, as_text, plain
 from wrf.uncertainty.outliers import UNUSUAL
 
 _TITLE = "How much may be loaded"
@@ -123,64 +123,42 @@ def advice(
 def _advice_for_example_limits(predictor: BlastPredictor, design: Settings) -> Advice:
     if predictor.records is None:
         raise InputError("An earlier release made this study. Give --limit or --receptors.")
-    site, schema = predictor.require_site(), predictor.schema
-    digits = 3 if site.scale.in_decibels else 1
+    site, scale = predictor.require_site(), predictor.scale
     readings = np.quantile(predictor.records.y, _EXAMPLE_QUANTILES)
+    if scale.schema.units.get(scale.schema.target) == "in/s":
+        readings = np.minimum(readings, MAX_INCHES_WITHOUT_UNIT)  # no standard allows more
+    limits = sorted({float(f"{each:.{3 if scale.in_decibels else 1}g}") for each in readings})
     charges_under = partial(predictor.max_charges, _table_distances(site), design=design)
-    columns = {
-        f"limit {with_unit(limit, schema.target, schema)}": charges_under(limit)
-        for limit in sorted({float(f"{each:.{digits}g}") for each in readings})
-    }
+    columns = {f"limit {reading_text(limit, scale)}": charges_under(limit) for limit in limits}
     example = _example(list(columns.values())[len(columns) // 2])
     first_page = _advice_for_charges(site, columns, example, design)
-    if first_page.table.empty:
-        return first_page
-    headline, *other_sentences = first_page.answer
-    limit, distance = ["--limit", plain(example.limit)], ["--distance", plain(example.distance)]
-    return replace(
-        first_page,
-        answer=[
-            f"{headline} These limits are only examples.",
-            *other_sentences,
-            "Give your permit's limit to the report command, with --limit.",
-        ],
-        next_steps={
-            "with your own distance and limit": ["charge", *distance, *limit],
-            "for a report to hand in, with your own limit": ["report", *limit],
-        },
-    )
+    if not first_page.table.empty:
+        first_page.answer[0] += " These limits are only examples."
+        first_page.answer.append("Give your permit's limit to the report command, with --limit.")
+        limit, distance = ["--limit", plain(example.limit)], ["--distance", plain(example.distance)]
+        first_page.next_steps["with your own distance and limit"] = ["charge", *distance, *limit]
+        first_page.next_steps["for a report to hand in, with your own limit"] = ["report", *limit]
+    return first_page
 
 
 def _advice_for_limit(
     predictor: BlastPredictor, limit: Limits, frequency: float | None, design: Settings
 ) -> Advice:
-    site, schema, location = predictor.require_site(), predictor.schema, predictor.scale.location
+    site, location = predictor.require_site(), predictor.scale.location
     charges_for = partial(predictor.max_charges, _table_distances(site), limit, frequency=frequency)
-    charges, limit_name = charges_for(design=design), predictor.read_limit(limit, frequency).name
-    first_page = _advice_for_charges(
-        site, {f"limit {limit_name}": charges}, _example(charges), design
-    )
-    if first_page.table.empty:
+    charges, name = charges_for(design=design), predictor.read_limit(limit, frequency).name
+    first_page = _advice_for_charges(site, {f"limit {name}": charges}, _example(charges), design)
+    if (table := first_page.table).empty:
         return first_page
-    table = first_page.table.rename(columns={f"limit {limit_name}": "largest charge per delay"})
-    values = [with_unit(float(plain(each.limit)), schema.target, schema) for each in charges]
-    table.insert(1, "limit" if set(values) == {limit_name} else f"limit ({limit_name})", values)
-    if design or not location or not 1 < len(site.locations) <= _MAX_TABLE_LOCATIONS:
-        return replace(first_page, table=table)
-    by_location = {each: charges_for(design={location: each}) for each in site.locations}
-    tables = {
-        "Largest charge per delay at each monitored location": _charge_table(site, by_location)
-    }
-    table_notes = [
-        *first_page.table_notes,
-        "The next page has the charges for each monitored location.",
-    ]
-    return replace(
-        first_page,
-        table=table,
-        table_notes=table_notes,
-        detail=replace(first_page.detail, tables=tables),
-    )
+    values = [reading_text(each.limit, site.scale) for each in charges]
+    table["limit" if set(values) == {name} else f"limit ({name})"] = values
+    table["largest charge per delay"] = table.pop(f"limit {name}")
+    if location and not design and 1 < len(site.locations) <= _MAX_TABLE_LOCATIONS:
+        by_location = {each: charges_for(design={location: each}) for each in site.locations}
+        caption = "Largest charge per delay at each monitored location"
+        first_page.detail.tables[caption] = _charge_table(site, by_location)
+        first_page.table_notes.append("The next page has the charges for each monitored location.")
+    return first_page
 
 
 def _advice_for_charges(
@@ -189,34 +167,26 @@ def _advice_for_charges(
     """`columns` has the charges under each limit. The first sentence quotes the `example`."""
     if np.isnan(example.max_charge):
         return Advice(_TITLE, example.notes[-1:])
-    scale, schema, table = site.scale, site.scale.schema, _charge_table(site, columns)
+    scale, table = site.scale, _charge_table(site, columns)
     numbers = table.iloc[:, :1].copy()
     for name, charges in columns.items():
         numbers[name] = [each.max_charge for each in charges]
         numbers[f"{name}: outside the data"] = [each.outside for each in charges]
-    all_charges = [each for charges in columns.values() for each in charges]
-    table_notes = [
-        "Each charge is the most to be fired on one delay. Between two rows, use the smaller."
-    ]
-    if any(each.outside for each in all_charges):
-        table_notes.append(
-            "A star marks a shot unlike any on record: confirm it with a monitored trial."
-        )
+    answers = [each for charges in columns.values() for each in charges]
+    notes = ["Each charge is the most to be fired on one delay. Between two rows, use the smaller."]
+    if any(each.outside for each in answers):
+        notes.append("A star marks a shot unlike any on record: confirm it with a monitored trial.")
     if (table == "none").any(axis=None):
-        table_notes.append("“None” means that no practical charge meets the limit.")
+        notes.append("“None” means that no practical charge meets the limit.")
     if design:
         settings = (f"{name} = {as_text(value)}" for name, value in design.items())
-        table_notes.insert(0, f"The table holds only for {', '.join(settings)}.")
+        notes.insert(0, f"The table holds only for {', '.join(settings)}.")
     # Findings on a single distance are left out, since the table's stars say as much.
-    shared_findings = [
-        finding
-        for each in all_charges
-        for finding in each.findings
-        if finding not in each.distance_findings
-    ]
+    findings = dict.fromkeys(finding for each in answers for finding in each.findings)
+    on_one_distance = {finding for each in answers for finding in each.distance_findings}
     headline = (
-        f"At a distance of {with_unit(example.distance, scale.distance, schema)}, under a limit "
-        f"of {with_unit(float(plain(example.limit)), schema.target, schema)}, load at most "
+        f"At a distance of {distance_text(example.distance, scale)}, under a limit of "
+        f"{reading_text(example.limit, scale)}, load at most "
         f"{charge_text(example.max_charge, scale)} per delay."
     )
     chart = partial(_charge_figure, scale, columns)
@@ -226,27 +196,26 @@ def _advice_for_charges(
         "Charge table",
         table,
         numbers,
-        [" ".join(table_notes)],
-        findings=list(dict.fromkeys(shared_findings)),
+        [" ".join(notes)],
+        findings=[each for each in findings if each not in on_one_distance],
         detail=Section(ANSWER_IN_DETAIL, figures={"Charge against distance": chart}),
     )
 
 
 def _advice_for_receptors(question: PlanQuestion, at: Sequence[float] | None) -> Advice:
-    fitted, where = question.primary.fitted, "at the distances in the table"
-    if at is not None:
-        where = f"at easting {plain(at[0], 7)}, northing {plain(at[1], 7)}"
-        where += f", level {plain(at[2], 7)}" if len(at) > 2 else ""
-    elif at := _latest_shot(question):
-        where = f"where the latest on record was fired (easting {at[0]:.0f}, northing {at[1]:.0f})"
-    plan, scales = plan_shot(question, at), [each.fitted.scale for each in question.quantities]
-    allowed_charge = charge_text(plan.max_charge, fitted.scale)
-    answer = [f"Load at most {allowed_charge} per delay, for a shot {where}."]
+    fitted, scales = question.primary.fitted, [each.fitted.scale for each in question.quantities]
+    latest_shot = _latest_shot(question) if at is None else None
+    plan = plan_shot(question, latest_shot or at)
+    where = f"at {shot_place(plan.question)}"
+    if latest_shot:
+        where += ", where the latest on record was fired"
+    allowed = charge_text(plan.max_charge, fitted.scale)
+    answer = [f"Load at most {allowed} per delay, for a shot {where}."]
     if plan.outside:
         answer.append("That is unlike any shot on record, so fire it only as a monitored trial.")
     answer.append(f"The limit on {plan.limited_by} at {plan.governed_by} governs.")
     answer.append(_meaning_of_bound("Each receptor's charge", scales))
-    chance = plan_shot(question, at, as_loaded(plan.max_charge)).chance_of_exceeding
+    chance = plan_shot(question, latest_shot or at, as_loaded(plan.max_charge)).chance_of_exceeding
     if chance and round(100 * chance) > 5:
         answer.append(
             "That is for each limit on its own. At this charge, the chance that at least one limit "
@@ -263,14 +232,13 @@ def _advice_for_receptors(question: PlanQuestion, at: Sequence[float] | None) ->
             basis += describe_coverage(coverage_from_json(companion.coverage))
         already_in_basis = question.quantities[1].fitted.provenance.weak_spots
         findings = [each for each in findings if each.text not in already_in_basis]
-    table_note = (
+    note = (
         "A shot anywhere else needs an answer of its own. A charge that is outside the data is "
         "unlike any on record at that distance: confirm it with a monitored trial."
     )
-    caption = "What each receptor allows, the strictest first"
-    table = receptor_table(plan, fitted.scale)
+    caption, table = "What each receptor allows, the strictest first", receptor_table(plan)
     return Advice(
-        _TITLE, answer, caption, table, table_notes=[table_note], basis=basis, findings=findings
+        _TITLE, answer, caption, table, table_notes=[note], basis=basis, findings=findings
     )
 
 
@@ -297,23 +265,17 @@ def _meaning_of_bound(subject: str, scales: list[LogScale]) -> str:
 
 def _extent_of_records(site: Site) -> str:
     scale = site.scale
-    ends = zip((scale.distance, scale.charge), site.laws.least, site.laws.most, strict=True)
-    distances, charges = (
-        f"{plain(np.exp(least))} to {with_unit(float(plain(np.exp(most))), column, scale.schema)}"
-        for column, least, most in ends
-    )
+    (nearest, smallest), (farthest, largest) = np.exp([site.laws.least, site.laws.most])
     return (
-        f"The records hold {site_findings.count_of_blasts(site)}, at distances of {distances} and "
-        f"with charges of {charges} per delay."
+        f"The records hold {site_findings.count_of_blasts(site)}, at distances of {plain(nearest)} "
+        f"to {distance_text(farthest, scale, 4)} and with charges of {plain(smallest)} to "
+        f"{with_unit(as_printed(largest), scale.charge, scale.schema)} per delay."
     )
 
 
 def _table_distances(site: Site) -> list[float]:
     near, far = np.exp([site.laws.least[0], site.laws.most[0]]).round(6)
-    return [
-        float(plain(tick))
-        for tick in round_numbers(near, max(far, 1.5 * near), _MAX_TABLE_DISTANCES)
-    ]
+    return list(map(as_printed, round_numbers(near, max(far, 1.5 * near), _MAX_TABLE_DISTANCES)))
 
 
 def _example(charges: list[Charge]) -> Charge:
@@ -331,12 +293,9 @@ def _charge_table(site: Site, columns: dict[str, list[Charge]]) -> pd.DataFrame:
             return "none"
         return charge_text(charge.max_charge, site.scale) + (" *" if charge.outside else "")
 
-    distance_column = {
-        heading("distance", site.scale.distance, site.scale.schema): _table_distances(site)
-    }
-    return pd.DataFrame(
-        {**distance_column, **{name: list(map(cell, charges)) for name, charges in columns.items()}}
-    )
+    distance_heading = heading("distance", site.scale.distance, site.scale.schema)
+    cells = {name: list(map(cell, charges)) for name, charges in columns.items()}
+    return pd.DataFrame({distance_heading: _table_distances(site), **cells})
 
 
 def _charge_figure(scale: LogScale, columns: dict[str, list[Charge]]) -> Figure:
@@ -363,7 +322,7 @@ def law_sections(predictor: BlastPredictor, records: Records) -> list[Section]:
     location_sections = [_locations_section(predictor, used_records)] if site.locations else []
     if not any(site.laws.varied) or len(used_records) < _MIN_READINGS_FOR_A_LAW:
         why = "The readings are too few, or too alike, to fit a law."
-        rows = {"The readings": rows_table(records, _shot_columns(site.scale))}
+        rows = {"The readings": _rows_table(records)}
         return [Section("The site law", [why], rows), *location_sections]
     return [
         _laws_section(site, used_records),
@@ -373,21 +332,19 @@ def law_sections(predictor: BlastPredictor, records: Records) -> list[Section]:
     ]
 
 
-def _shot_columns(scale: LogScale) -> list[str]:
-    return [name for name in (scale.location, scale.distance, scale.charge) if name]
+def _rows_table(records: Records) -> pd.DataFrame:
+    scale = LogScale(records.schema)
+    return rows_table(records, list(filter(None, [scale.location, scale.distance, scale.charge])))
 
 
 def _laws_section(site: Site, records: Records) -> Section:
-    opening = (
-        "The general law predicts unseen blasts clearly better, so it is the site law"
-        if site.laws.chosen is site.laws.general
-        else "The site law is the first in the table"
-    )
+    opening = "The site law is the first in the table"
+    if site.laws.chosen is site.laws.general:
+        opening = "The general law predicts unseen blasts clearly better, so it is the site law"
     paragraphs = [
         f"{opening}. {both_lines(site.scale, site.laws.chosen)}",
         "Half of all readings exceed the median, so never load to it. The charges on the first "
-        "page come from the site model, which also allows for the location, the latest blasts and "
-        "the number of records. So they may be above or below those of the 95% line.",
+        "page come from the site model, and may be above or below those of the 95% line.",
         "K, b and the 95% line are the least-squares figures that a spreadsheet gives. They treat "
         "every reading as independent. Readings of one blast share its errors, and the line with "
         "a blast effect allows for that. Langefors–Kihlström and the Indian standard are one fit, "
@@ -401,15 +358,10 @@ def _laws_section(site: Site, records: Records) -> Section:
             "its bound."
         )
     drawn_laws = [pair for pair in fit_forms(site, records) if pair[0].name != "Indian standard"]
-    chart = partial(_laws_figure, site.scale, drawn_laws, site.scale.shots(records.X), records.y)
+    chart: Callable[[], Figure] = partial(_laws_figure, site.scale, drawn_laws, records)
     numbers = law_numbers(site, records)
-    return Section(
-        "The site law",
-        paragraphs,
-        {"Site laws": law_table(numbers)},
-        {"Site laws on scaled distance": chart},
-        numbers={"Site laws": numbers},
-    )
+    tables, figures = {"Site laws": law_table(numbers)}, {"Site laws on scaled distance": chart}
+    return Section("The site law", paragraphs, tables, figures, {"Site laws": numbers})
 
 
 def _regression_section(site: Site, records: Records) -> Section:
@@ -421,7 +373,7 @@ def _regression_section(site: Site, records: Records) -> Section:
         terms, slopes = ["ln D", "ln Q"], "The slopes are −b and a"
     else:
         terms, slopes = [f"ln (D/Q^{site.laws.scaling:.3g})"], "The slope is −b"
-    table = rows_table(records, _shot_columns(scale))
+    table = _rows_table(records)
     table[terms], table[response_heading] = regression_columns(law.terms, records)
     (constant, *exponents), fit = law.line.coefficients, law.line.textbook
     to_K = "8.686 times it" if scale.in_decibels else "EXP of it"
@@ -438,7 +390,7 @@ def _regression_section(site: Site, records: Records) -> Section:
             "Some readings are known only to lie below the trigger or over the range. In "
             f"“{response_heading}”, each has a likely value beyond its limit, which Tobit "
             "regression estimates from all the rows. The measured ones are moved a little, to "
-            "keep that line. A regression on the readings as they were written gives other figures."
+            "keep that line."
         )
     if site.too_low:
         paragraphs.append(f"Left out, as far below the law: lines {listed(site.too_low)}.")
@@ -450,10 +402,9 @@ def _residuals_section(predictor: BlastPredictor, records: Records) -> Section:
     law, as_fired = site.laws.chosen, np.argsort(records.order, kind="stable")
     deviations = sequential_errors(predictor, records.take(as_fired))[np.argsort(as_fired)]
     residuals = scale.level(records.y) - law.median(scale.shots(records.X))
-    is_unusual = (np.abs(deviations) > UNUSUAL) | np.isin(
-        records.lines, site.too_low + site.too_high
-    )
-    table = rows_table(records, _shot_columns(scale))
+    is_far_from_law = np.isin(records.lines, site.too_low + site.too_high)
+    is_unusual = is_far_from_law | (np.abs(deviations) > UNUSUAL)
+    table = _rows_table(records)
     if scale.in_decibels:
         label, plotted_residuals = "dB over the median", scale.reading(residuals)
         margin = float(scale.reading(np.array(law.margin)))
@@ -475,16 +426,10 @@ def _residuals_section(predictor: BlastPredictor, records: Records) -> Section:
     if records.censoring.any():
         paragraphs.append("A reading below the trigger or over the range is drawn at that limit.")
     guides = {"median": 0.0, "95% line": margin}
-    return Section(
-        "Residuals in time, and unusual readings",
-        paragraphs,
-        {"Unusual readings": table[is_unusual]} if is_unusual.any() else {},
-        {
-            "Residuals in time": history_figure(
-                records, plotted_residuals, is_unusual, label, guides
-            )
-        },
-    )
+    tables = {"Unusual readings": table[is_unusual]} if is_unusual.any() else {}
+    chart = history_figure(records, plotted_residuals, is_unusual, label, guides)
+    title = "Residuals in time, and unusual readings"
+    return Section(title, paragraphs, tables, {"Residuals in time": chart})
 
 
 def _locations_section(predictor: BlastPredictor, records: Records) -> Section:
@@ -504,23 +449,21 @@ def _locations_section(predictor: BlastPredictor, records: Records) -> Section:
     return Section("Locations", [paragraph], {"Locations against the site law": table})
 
 
-def _laws_figure(
-    scale: LogScale, laws: list[tuple[Form, Law]], shots: Floats, readings: Floats
-) -> Figure:
+def _laws_figure(scale: LogScale, laws: list[tuple[Form, Law]], records: Records) -> Figure:
     """A panel for each law: the readings against its scaled distance, with its 95% lines."""
-    columns = min(len(laws), 2)
-    rows = -(-len(laws) // columns)
+    shots, columns = scale.shots(records.X), min(len(laws), 2)
+    rows = math.ceil(len(laws) / columns)
     size = (6.4, 4.4) if len(laws) == 1 else (7.6, 3.2 * rows)
     figure, grid = new_figure(rows, columns, size=size, squeeze=False, sharey=True)
     thinned = slice(None, None, 1 + len(shots) // _MAX_PLOTTED_POINTS)
     for axes, (form, law) in zip(grid.flat, laws, strict=True):
         distance_exponent, charge_exponent = law.terms @ law.line.coefficients[1:]
         root = -charge_exponent / distance_exponent if distance_exponent else 0.0
-        scaled_distances = shots @ [1.0, -root]
+        log_scaled = shots @ [1.0, -root]
         # The lines are for the mean charge. That affects only the width of a general law's band.
-        line_distances = np.linspace(scaled_distances.min(), scaled_distances.max(), 60)
-        charge = shots[:, 1].mean()
-        terms = np.column_stack([line_distances + root * charge, np.full(60, charge)]) @ law.terms
+        log_x, log_charge = np.linspace(log_scaled.min(), log_scaled.max()), shots[:, 1].mean()
+        log_distances = log_x + root * log_charge
+        terms = np.column_stack([log_distances, np.full_like(log_x, log_charge)]) @ law.terms
         # The two 95% lines often coincide, so the dashed one is drawn on top of the solid one.
         confidence = np.array([0.95])
         lines = {
@@ -529,12 +472,10 @@ def _laws_figure(
             "median": (law.line.predict(terms), "-", PALETTE[2]),
         }
         axes.plot(
-            np.exp(scaled_distances[thinned]), readings[thinned], ".", alpha=0.45, label="readings"
+            np.exp(log_scaled[thinned]), records.y[thinned], ".", alpha=0.45, label="readings"
         )
-        for label, (levels, style, colour) in lines.items():
-            axes.plot(
-                np.exp(line_distances), scale.reading(levels), style, color=colour, label=label
-            )
+        for label, (log_y, style, colour) in lines.items():
+            axes.plot(np.exp(log_x), scale.reading(log_y), style, color=colour, label=label)
         units = [scale.schema.units.get(column) for column in (scale.distance, scale.charge)]
         unit = f" ({units[0]}/{units[1]}^{root:.2g})" if all(units) else ""
         axes.set_title(form.name, fontsize=10)

@@ -233,9 +233,8 @@ class Compliance(HasFindings):
                 f"{with_unit(share['limit'], schema.target, schema)}, and at most "
                 f"{1 - share['required']:.0%} may be."
             )
-        for row, reading_text in zip(
-            exceedances.to_dict("records"), with_signs(exceedances), strict=True
-        ):
+        readings = with_signs(exceedances["reading"], exceedances["side"])
+        for row, reading_text in zip(exceedances.to_dict("records"), readings, strict=True):
             when = [row["date"]] if pd.notna(row["date"]) else []
             when += [f"blast {row['blast']}"] if pd.notna(row["blast"]) else []
             where = ", ".join([row["receptor"], *(when or [f"line {row['line']}"])])
@@ -271,14 +270,14 @@ class Compliance(HasFindings):
         return sentences
 
 
-def with_signs(table: pd.DataFrame, column: str = "reading") -> pd.Series:
+def with_signs(readings: pd.Series, censoring: pd.Series) -> pd.Series:
     """Each reading as text, after `<` or `>` if it is censored."""
     signs = {-1: "<", 0: "", 1: ">"}
     texts = [
-        f"{signs[censoring]}{plain(value, 5)}" if np.isfinite(value) else "–"
-        for censoring, value in zip(table["side"], table[column], strict=True)
+        f"{signs[side]}{plain(value, 5)}" if np.isfinite(value) else "–"
+        for value, side in zip(readings, censoring, strict=True)
     ]
-    return pd.Series(texts, table.index, dtype=object)
+    return pd.Series(texts, readings.index, dtype=object)
 
 
 def check_readings(

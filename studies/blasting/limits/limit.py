@@ -33,7 +33,7 @@ from wrf.errors import InputError
 from wrf.tables.reading import read_matching_sheet
 from wrf.tables.table import Table
 from wrf.text import plain
-from wrf.typing import Bools, Floats
+from wrf.typing import Bools, Floats, Ints
 
 OneLimit: TypeAlias = Amount | Path | pd.DataFrame
 """A number, text such as "0.5 in/s", a standard's name, or a table of frequency and limit.
@@ -44,7 +44,7 @@ Limits: TypeAlias = OneLimit | Sequence[OneLimit]
 
 TOLERANCE = 1e-9
 """The relative error allowed for a change of units, so that 91.44 m still counts as 300 ft."""
-_MAX_INCHES_WITHOUT_UNIT = 2.0
+MAX_INCHES_WITHOUT_UNIT = 2.0
 """In in/s. No standard allows more, so a larger number with no unit may be meant as mm/s."""
 _MEASURES = {"largest": "the largest component", "vector sum": "the vector sum"}
 _WEIGHTED_WORDS = r"weighted|ponder\w*"
@@ -101,6 +101,9 @@ class PlannedLimits(NamedTuple):
 
     inside: Floats
     outside: Floats
+
+    def take(self, indices: Ints) -> "PlannedLimits":
+        return PlannedLimits(self.inside[indices], self.outside[indices])
 
     def where(self, outside: Bools) -> Floats:
         return np.where(outside, self.outside, self.inside)
@@ -330,7 +333,7 @@ def _from_number(number: float, unit: str | None, schema: Schema) -> Clause:
     value = read_amount(number, schema.target, schema)
     if unit:
         return Clause(f"{value:g} {unit}", ((0, _converter(unit, schema)(value)),))
-    if schema.units.get(schema.target) == "in/s" and value > _MAX_INCHES_WITHOUT_UNIT:
+    if schema.units.get(schema.target) == "in/s" and value > MAX_INCHES_WITHOUT_UNIT:
         raise InputError(
             f"A limit of {value:g} in/s is over any standard's, so it may be in mm/s. Write its "
             "unit after it."

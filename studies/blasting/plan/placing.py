@@ -14,8 +14,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from studies.answers.amounts import in_unit_of, with_unit
+from studies.answers.amounts import in_unit_of
 from studies.blasting import policy
+from studies.blasting.charge import distance_text
 from studies.blasting.fitted import FittedSite
 from studies.blasting.plan.question import MatchedReceptors, PlanQuestion
 from studies.blasting.reading.places import ALONG_THE_GROUND, could_matter, is_horizontal
@@ -33,37 +34,28 @@ _SLANT_RATIO = 1.04
 """If the median recorded distance is this many times the horizontal one, it includes a height."""
 
 
-def place_shot(question: PlanQuestion, at: Sequence[float] | None) -> tuple[PlanQuestion, Floats]:
-    """The question with each receptor's height above the shot, and the shot's place.
-
-    `at` is on the receptors' grid. The place is one row of (east, north) in metres, or of NaN.
-    """
+def place_shot(question: PlanQuestion, at: Sequence[float] | None) -> PlanQuestion:
+    """The question with the shot `at` a place, and each receptor's height above it."""
     if at is None:
-        _require_distances(question.primary, shot := np.full((1, 2), np.nan))
-        require_settled(
-            _unplaced_shot_findings(question.primary)
-            or _stray_receptor_findings(question.primary, shot)
-        )
-        return question, shot
-    if np.shape(at) not in ((2,), (3,)) or not np.isfinite(at).all():
+        primary, shot = question.primary, question.shot
+        _require_distances(primary, shot)
+        require_settled(_unplaced_shot_findings(primary) or _stray_receptor_findings(primary, shot))
+        return question
+    if np.shape(at) not in ((2,), (3,)) or not (np.abs(at) < LARGEST_MEASURE).all():
         raise InputError(f"A shot is at an easting, a northing and perhaps a level, not at {at}.")
-    if (largest_coordinate := np.abs(at).max()) >= LARGEST_MEASURE:
-        raise InputError(
-            f"A coordinate of {largest_coordinate:g} is too large to be a measurement."
-        )
-    metres = np.array([*at, np.nan], dtype=float) * question.primary.receptors.metres_per_unit
-    shot = metres[None, :2]
-    rises, findings = _rises(question.primary, shot, metres[2])
+    question = replace(question, at=tuple(at))
+    level = at[2] * question.primary.receptors.metres_per_unit if len(at) == 3 else np.nan
+    rises, findings = _rises(question.primary, question.shot, level)
     require_settled(findings)
     quantities = [replace(each, rises=rises) for each in question.quantities]
+    primary, shot = quantities[0], question.shot
     for matched in quantities:
         _require_distances(matched, shot)
-    primary = quantities[0]
     require_settled(
-        _far_shot_findings(primary, at, shot) or _stray_receptor_findings(primary, shot)
+        _odd_shot_findings(primary, at, shot) or _stray_receptor_findings(primary, shot)
     )
     findings = question.findings + findings + _file_distance_findings(primary)
-    return replace(question, quantities=quantities, findings=findings), shot
+    return replace(question, quantities=quantities, findings=findings)
 
 
 def _ask_unless_confirmed(fitted: FittedSite, subject: str, text: str) -> list[Finding]:
@@ -73,8 +65,7 @@ def _ask_unless_confirmed(fitted: FittedSite, subject: str, text: str) -> list[F
 
 
 def _length_text(metres: float, fitted: FittedSite) -> str:
-    length = metres / fitted.scale.metres_per_distance
-    return with_unit(float(f"{length:.3g}"), fitted.scale.distance, fitted.schema)
+    return distance_text(float(f"{metres / fitted.scale.metres_per_distance:.3g}"), fitted.scale)
 
 
 # Coordinates
@@ -111,28 +102,28 @@ def _unplaced_shot_findings(matched: MatchedReceptors) -> list[Finding]:
     return _ask_unless_confirmed(matched.fitted, "at the receptors' distances", text)
 
 
-def _far_shot_findings(
+def _odd_shot_findings(
     matched: MatchedReceptors, at: Sequence[float], shot: Floats
 ) -> list[Finding]:
-    fitted, (distances,) = matched.fitted, matched.distances_from(shot)
-    (to_recorded_shot,) = nearest_to(shot, fitted.recorded_shots)[1]
-    placed_distances = (
-        distances[np.isfinite(matched.points[:, 0])] * fitted.scale.metres_per_distance
-    )
-    nearest = placed_distances.min() if len(placed_distances) else 0.0
-    if not policy.is_nowhere_near(to_recorded_shot, nearest, fitted.reach):
+    """An open point if the shot's coordinates may be mistyped or swapped."""
+    fitted, coordinates = matched.fitted, ",".join(plain(each, 12) for each in at[:2])
+    gap, swapped_gap = nearest_to(np.vstack([shot, shot[:, ::-1]]), fitted.recorded_shots)[1]
+    metres = matched.distances_from(shot)[0] * fitted.scale.metres_per_distance
+    to_receptor = min(metres[np.isfinite(matched.points[:, 0])], default=0.0)
+    nearest = f"receptor is {_length_text(to_receptor, fitted)}"
+    if np.isfinite(gap):
+        nearest = f"shot on record is {_length_text(gap, fitted)}"
+    if policy.is_nowhere_near(gap, to_receptor, fitted.reach):
+        doubt = "is nowhere near the site"
+    elif policy.may_be_swapped(gap, swapped_gap, fitted.reach):
+        doubt = "would lie among the recorded shots with its two numbers swapped"
+    else:
         return []
-    coordinates_text = ",".join(plain(each, 12) for each in at[:2])
-    metres, nearest_thing = (
-        (to_recorded_shot, "shot on record")
-        if np.isfinite(to_recorded_shot)
-        else (nearest, "receptor")
-    )
     text = (
-        f"The shot at {coordinates_text} is nowhere near the site: the nearest {nearest_thing} is "
-        f"{_length_text(metres, fitted)} away. Check --at, and that the easting comes first."
+        f"The shot at {coordinates} {doubt}: the nearest {nearest} away. Check --at, and that the "
+        "easting comes first."
     )
-    return _ask_unless_confirmed(fitted, coordinates_text, text)
+    return _ask_unless_confirmed(fitted, coordinates, text)
 
 
 def _stray_receptor_findings(matched: MatchedReceptors, shot: Floats) -> list[Finding]:
@@ -193,40 +184,27 @@ def _rises(matched: MatchedReceptors, shot: Floats, level: float) -> tuple[Float
         )
     has_some_level = np.isfinite([level, *levels]).any() or len(recorded_rises)
     if (is_unknown := np.isnan(rises)).any() and has_some_level:
-        assumed_rises = np.full(
-            is_unknown.sum(), recorded_rises.max() if len(recorded_rises) else np.nan
-        )
-        names_without_level = receptors.names_where(is_unknown) if np.isfinite(level) else []
-        findings.append(
-            _missing_level_finding(
-                fitted, names_without_level, could_matter(assumed_rises, horizontal[is_unknown])
-            )
-        )
+        assumed_rises = np.full(is_unknown.sum(), max(recorded_rises, default=np.nan))
+        could_change_distance = could_matter(assumed_rises, horizontal[is_unknown])
+        without_level = receptors.names_where(is_unknown) if np.isfinite(level) else []
+        findings.append(_missing_level_finding(fitted, without_level, could_change_distance))
     rises = np.nan_to_num(rises)
     if not could_matter(rises, horizontal):
         return rises, findings
     if fitted.records is not None and not len(recorded_rises):
         uses_levels, level_findings = _use_of_levels(fitted)
-        return rises * uses_levels, findings + level_findings
-    largest_recorded_rise = recorded_rises.max() if len(recorded_rises) else np.inf
-    return rises, findings + _odd_level_findings(
-        matched, np.abs(rises), horizontal, largest_recorded_rise
-    )
+        return rises if uses_levels else np.zeros_like(rises), findings + level_findings
+    largest_recorded_rise = max(recorded_rises, default=np.inf)
+    findings += _odd_level_findings(matched, np.abs(rises), horizontal, largest_recorded_rise)
+    return rises, findings
 
 
 def _receptor_levels(matched: MatchedReceptors) -> Floats:
     """Each receptor's own level, or else its monitor's latest."""
-    scale = matched.fitted.scale
-    X = matched.fitted.inputs_in_firing_order
-    given_levels = matched.receptors.levels
-    if not scale.location:
-        return given_levels
-    monitor_levels = pd.Series(scale.heights(X, "monitor_level"), X[scale.location])
-    return np.where(
-        np.isnan(given_levels),
-        monitor_levels.groupby(level=0).last().reindex(matched.locations),
-        given_levels,
-    )
+    scale, X = matched.fitted.scale, matched.fitted.inputs_in_firing_order
+    monitor_levels = pd.Series(scale.heights(X, "monitor_level"), scale.locations(X))
+    latest_levels = monitor_levels.groupby(level=0).last().reindex(matched.locations)
+    return np.where(np.isnan(matched.receptors.levels), latest_levels, matched.receptors.levels)
 
 
 def _recorded_rises(fitted: FittedSite) -> Floats:
@@ -245,9 +223,8 @@ def _recorded_distances(fitted: FittedSite) -> tuple[Floats, Floats]:
     """For the rows that have coordinates: the distance as written, and the horizontal distance."""
     scale, X = fitted.scale, fitted.inputs_in_firing_order
     horizontal = np.linalg.norm(scale.points(X, "shot") - scale.points(X, "monitor"), axis=1)
-    return X[scale.distance].to_numpy()[horizontal > 0] * scale.metres_per_distance, horizontal[
-        horizontal > 0
-    ]
+    written = X[scale.distance].to_numpy() * scale.metres_per_distance
+    return written[horizontal > 0], horizontal[horizontal > 0]
 
 
 def _missing_level_finding(
@@ -297,9 +274,8 @@ def _odd_level_findings(
         )
         open_points += _ask_unless_confirmed(fitted, subject, text)
     for name, rise, distance in zip(matched.receptors.names, rises, horizontal, strict=True):
-        if policy.has_stray_level(rise, least_rise, largest_recorded_rise) and could_matter(
-            rise, distance
-        ):
+        is_stray = policy.has_stray_level(rise, least_rise, largest_recorded_rise)
+        if is_stray and could_matter(rise, distance):
             text = (
                 f"{name} is {_length_text(rise, fitted)} above or below the shot, far more than "
                 "other receptors are. If its level is mistyped, the plan does not protect it."

@@ -1,30 +1,29 @@
 """What is printed on A4 and signed: the shot sheet, the regulator's page, and two wall charts."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator
 
-from studies.answers.amounts import Amount, with_unit
-from studies.blasting.charge import Charge, ChargeQuestion, as_loaded, charge_text
+from studies.answers.amounts import Amount
+from studies.blasting.charge import Charge, ChargeQuestion, as_loaded, charge_text, reading_text
 from studies.blasting.check.compliance import Compliance
 from studies.blasting.fitted import FittedSite
 from studies.blasting.limits.columns import COMPLIES, EXCEEDS, UNDECIDED
 from studies.blasting.limits.limit import Limit
 from studies.blasting.model.scale import LogScale
 from studies.blasting.plan.question import PlanQuestion
-from studies.blasting.plan.shot import Pit, ShotPlan, plan_shot, survey_pit
+from studies.blasting.plan.shot import Pit, ShotPlan, survey_pit
 from studies.blasting.present import tables
-from studies.blasting.receptors import Receptors
 from studies.blasting.site_findings import missing_unit_sentences
 from studies.findings import at_level, texts
 from studies.report.check_page import CheckPage
@@ -47,6 +46,9 @@ _MAX_CHARTS_PER_QUANTITY = 4
 _MARKERS = {COMPLIES: ("o", PALETTE[0]), UNDECIDED: ("D", PALETTE[1]), EXCEEDS: ("X", PALETTE[3])}
 _CENSORED_MARKERS = {-1: ("v", ", below the trigger"), 1: ("^", ", over the range")}
 
+_PAST_SHOTS = {"label": "past shots", "ls": "", "marker": ".", "color": INK, "ms": 4}
+_RECEPTORS = {"label": "receptors", "ls": "", "marker": "^", "color": PALETTE[3], "ms": 8}
+_THIS_SHOT = {"label": "this shot", "ls": "", "marker": "*", "mfc": "white", "mec": INK, "ms": 16}
 _MAP_REACH = 1.5
 """A map shows places up to this many times as far away as the edge of its subject."""
 
@@ -65,6 +67,10 @@ _MAX_NAMES_ON_MAP = 15
 _MAX_CONTOURS = 14
 _WIDEST_CHARGE_RATIO = 100
 """A map's colour scale spans at most about this ratio of the largest charge to the smallest."""
+_POINT_LABEL: dict[str, Any] = {
+    "textcoords": "offset points",
+    "bbox": {"color": "white", "alpha": 0.8, "pad": 1, "linewidth": 0},
+}
 _PINK = "#f2c4b0"
 # Choices of ticks within a power of ten, from the finest to the coarsest.
 _TICKS_PER_DECADE = (
@@ -79,58 +85,58 @@ _TICKS_PER_DECADE = (
 # Web pages
 
 
-def shot_sheet(
-    fitted: FittedSite,
-    plan: ShotPlan,
-    receptors: Receptors,
-    at: Sequence[float] | None,
-    site: str | None,
-) -> str:
+def shot_sheet(plan: ShotPlan, site: str | None) -> str:
     """One page of A4, as HTML. To fit, it lists fewer receptors, but never drops a caution."""
-    scale, provenance = fitted.scale, plan.provenance
-    title, verdict = f"Shot sheet: {site or provenance.source}", tables.plan_verdict(plan, scale)
-    cautions = for_readers(texts(at_level([*provenance.findings, *plan.findings], "caution")))
-    # The title's letters are twice as wide as the others.
-    lines_used = sum(
-        1 + len(text) // _CHARACTERS_PER_LINE for text in (*verdict, *cautions, 2 * title)
-    )
+    question, provenance = plan.question, plan.question.primary.fitted.provenance
+    title, verdict = f"Shot sheet: {site or provenance.source}", tables.plan_verdict(plan)
+    cautions = for_readers(texts(at_level(plan.findings, "caution")))
+    paragraphs = (*verdict, *cautions, 2 * title)  # the title's letters are twice as wide
+    lines_used = sum(1 + len(text) // _CHARACTERS_PER_LINE for text in paragraphs)
     row_count = max(int((_PAGE_LINES - lines_used) / _LINES_PER_ROW), _MIN_RECEPTOR_ROWS)
-    table, rest = tables.brief_receptor_table(plan, scale, row_count)
+    table = tables.receptor_table(plan)
     table["receptor"] = [shorten(name, _MAX_NAME_CHARACTERS) for name in table["receptor"]]
-    picture = None
-    if at is not None and np.isfinite(receptors.points).any():
-        order = [receptors.names.index(each.name) for each in plan.strictest_first]
-        metres_per_unit = receptors.metres_per_unit
-        points = receptors.points[order] / metres_per_unit
-        past_shots = fitted.recorded_shots / metres_per_unit
-        picture = png(
-            _shot_map(np.array(at[:2]), points, len(table), past_shots, receptors.coordinate_unit)
-        )
-        table.insert(0, "no.", range(1, len(table) + 1))
+    table["limit"] = [each.limits[each.limited_by] for each in plan.strictest_first]
+    picture, rest = None, ""
+    if question.at and np.isfinite(question.primary.receptors.points).any():
+        picture, table["no."] = png(_shot_map(plan, row_count)), table.index + 1
+    if unlisted := plan.strictest_first[row_count:]:
+        least = table.at[row_count, "max charge"]
+        rest = f"Other receptors: {len(unlisted)}. Each allows at least {least}."
+    if failing_count := sum(each.verdict == "fail" for each in unlisted):
+        rest += f" The charge fails at {failing_count} of them."
+    columns = ["no.", "receptor", "max charge", "verdict", "distance", "limit", "monitored"]
+
+    governing = plan.strictest_first[0]
+    limit = governing.limits[plan.limited_by]
+    if governing.frequency and plan.limited_by == "vibration":
+        limit += f", at {governing.frequency}"
+    facts = {
+        "Shot": f"at {tables.shot_place(question)}",
+        "Kind of blast": plan.kind and plan.kind.replace(" = ", ": "),
+        "Governing limit": limit,
+        "Confidence": _confidence_text(plan.confidence),
+        "Study": provenance.title,
+    }
     return render(
         "shot.html.jinja",
         "studies.blasting",
         title=title,
         outcome=plan.verdict or "",
         verdict=verdict,
-        facts=_shot_facts(plan, at, receptors, scale),
+        facts={name: text for name, text in facts.items() if text},
         picture=picture,
         cautions=cautions,
-        table=table,
+        table=table.head(row_count).filter(columns),
         rest=rest,
         today=date.today().isoformat(),
     )
 
 
 def compliance_page(compliance: Compliance, site: str | None) -> str:
-    quantities = " and ".join(
-        sorted((part.scale.quantity for part in compliance.parts), reverse=True)
-    )
+    quantities = sorted((part.scale.quantity for part in compliance.parts), reverse=True)
     # The study's other warnings have no bearing on whether these readings met their limits.
     warnings = ["The site's records are simulated."] if compliance.provenance.simulated else []
-    charts = {
-        caption: chart for part in compliance.parts for caption, chart in _charts(part).items()
-    }
+    charts = dict(chart for part in compliance.parts for chart in _charts(part))
     method = [
         "Each reading is compared with its limit at its own frequency and distance. One that is "
         "below the trigger or over the instrument's range is undecided, unless the outcome is "
@@ -147,7 +153,7 @@ def compliance_page(compliance: Compliance, site: str | None) -> str:
         charts_sentence = f"Of the {limit_count} different limits, {len(charts)} are drawn."
         method.append(f"{charts_sentence} The tables have every reading.")
     return CheckPage(
-        title=f"Blast {quantities}: {site or compliance.source}",
+        title=f"Blast {' and '.join(quantities)}: {site or compliance.source}",
         status=compliance.status,
         verdict=compliance.verdict,
         breaches=compliance.breaches,
@@ -159,56 +165,34 @@ def compliance_page(compliance: Compliance, site: str | None) -> str:
         charts=charts,
         method=method + for_readers(texts(at_level(compliance.findings, "open", "detail"))),
         footnote="The site's permit governs.",
-        appendices={"Every reading": tables.every_reading(compliance)},
+        appendices=tables.every_reading(compliance),
     ).html()
 
 
-def _shot_facts(
-    plan: ShotPlan, at: Sequence[float] | None, receptors: Receptors, scale: LogScale
-) -> dict[str, str]:
-    governing, unit, height = plan.strictest_first[0], receptors.coordinate_unit or "", "level"
-    if receptors.by_depth or "shot_depth" in scale.schema.roles:
-        height = "depth or level" if (receptors.levels > 0).any() else "depth"
-    axes = zip(("easting", "northing", height), at or (), strict=False)
-    place = ", ".join(f"{axis} {plain(value, 10)} {unit}".strip() for axis, value in axes)
-    limit = governing.limits[plan.limited_by]
-    if governing.frequency and plan.limited_by == "vibration":
-        limit += f", at {governing.frequency}"
-    return {
-        "Shot": place or "at the distances in the table",
-        **({"Kind of blast": plan.kind.replace(" = ", ": ")} if plan.kind else {}),
-        "Governing limit": limit,
-        "Confidence": f"{plan.confidence * 100:g}% of readings should stay under each limit",
-        "Study": plan.provenance.title,
-    }
+def _confidence_text(confidence: float) -> str:
+    return f"{confidence * 100:g}% of readings should stay under each limit"
 
 
-def _shot_map(
-    shot: Floats, points: Floats, listed_count: int, past_shots: Floats, unit: str | None
-) -> Figure:
-    """`points` are the receptors, the strictest first. The first `listed_count` are numbered."""
+def _shot_map(plan: ShotPlan, numbered_count: int) -> Figure:
+    """The shot and what lies around it. The strictest receptors are numbered."""
+    receptors, fitted = plan.question.primary.receptors, plan.question.primary.fitted
+    order = [receptors.names.index(each.name) for each in plan.strictest_first]
+    (shot,), points, past_shots = plan.question.shot, receptors.points[order], fitted.recorded_shots
     figure, axes = new_figure(size=(3.9, 3.6))
-    reach = _MAP_REACH * np.nanmax(np.abs(np.vstack([points[:listed_count], shot + 1]) - shot))
-    if len(past_shots := past_shots[np.abs(past_shots - shot).max(axis=1) < reach]):
-        axes.plot(*past_shots.T, ".", color=PALETTE[7], markersize=3, label="past shots")
-    if len(
-        unlisted_points := points[listed_count:][
-            np.abs(points[listed_count:] - shot).max(axis=1) < reach
-        ]
-    ):
-        axes.plot(
-            *unlisted_points.T, "o", mfc="white", mec=INK, markersize=5, label="other receptors"
-        )
+    reach = _MAP_REACH * np.nanmax(np.abs(points[:numbered_count] - shot), initial=1)
+    for others, marks in ((past_shots, _PAST_SHOTS), (points, _RECEPTORS)):
+        if len(in_view := others[np.abs(others - shot).max(axis=1) < reach]):
+            axes.plot(*in_view.T / receptors.metres_per_unit, **marks)
+    shot, points = shot / receptors.metres_per_unit, points / receptors.metres_per_unit
     axes.plot(*np.transpose([shot, points[0]]), "--", color=PALETTE[3], linewidth=1)
-    for number, point in enumerate(points[:listed_count], 1):
-        if np.isfinite(point).all():
-            colour, layer = PALETTE[3] if number == 1 else PALETTE[0], 30 - number
-            axes.plot(*point, "o", color=colour, mec="white", markersize=14, zorder=layer)
-            style = {"color": "white", "size": 8, "weight": "bold", "zorder": layer + 0.5}
-            axes.text(*point, str(number), ha="center", va="center_baseline", **style)
-    # The shot's marker is drawn under the governing receptor's, and over all the other markers.
-    axes.plot(*shot, "*", color=PALETTE[1], mec="black", ms=18, zorder=28.9, label="this shot")
-    _frame_as_map(axes, unit)
+    axes.plot(*shot, zorder=4, **_THIS_SHOT)
+    style = {"color": "white", "size": 8, "weight": "bold", "ha": "center", "va": "center"}
+    for index in np.flatnonzero(np.isfinite(points[:numbered_count, 0]))[::-1]:
+        # Only the governing receptor is drawn over the shot.
+        colour, layer = (PALETTE[3], 5) if index == 0 else (PALETTE[0], 3)
+        disc = {"boxstyle": "circle", "facecolor": colour, "edgecolor": "white"}
+        axes.annotate(str(index + 1), points[index], bbox=disc, zorder=layer, **style)
+    _frame_as_map(axes, receptors.coordinate_unit)
     axes.set(xticks=[], yticks=[], xlabel="", ylabel="")
     axes.spines[:].set_visible(True)
     axes.text(0.98, 0.97, "↑ N", transform=axes.transAxes, ha="right", va="top")
@@ -216,22 +200,16 @@ def _shot_map(
     return figure
 
 
-def _charts(compliance: Compliance) -> dict[str, Figure]:
-    """By caption, a chart for each of the limits that have the most exceedances."""
-    drawn_readings, figures = compliance.readings.dropna(subset=["reading", "limit"]), {}
-    exceedance_counts = (
-        (drawn_readings["status"] == EXCEEDS).groupby(drawn_readings["limit_name"]).sum()
-    )
-    most_exceeded_first = exceedance_counts.sort_values(ascending=False, kind="stable").index
-    for name in most_exceeded_first[:_MAX_CHARTS_PER_QUANTITY]:
-        limit_readings = drawn_readings[drawn_readings["limit_name"] == name]
-        places = limit_readings["receptor"].unique()
+def _charts(compliance: Compliance) -> Iterator[tuple[str, Figure]]:
+    """A caption and a chart for each of the limits that have the most exceedances."""
+    readings, scale = compliance.readings.dropna(subset=["reading", "limit"]), compliance.scale
+    exceedance_counts = (readings["status"] == EXCEEDS).groupby(readings["limit_name"]).sum()
+    for name in exceedance_counts.nlargest(_MAX_CHARTS_PER_QUANTITY).index:
+        its_readings = readings[readings["limit_name"] == name]
+        places = its_readings["receptor"].unique()
         where = ", ".join(places) if len(places) <= 3 else f"{len(places)} locations"
-        caption = f"{compliance.scale.quantity.capitalize()} at {where}: limit {name}"
-        figures[caption] = _readings_chart(
-            limit_readings, compliance.limits[name], compliance.scale
-        )
-    return figures
+        caption = f"{scale.quantity.capitalize()} at {where}: limit {name}"
+        yield caption, _readings_chart(its_readings, compliance.limits[name], scale)
 
 
 def _readings_chart(readings: pd.DataFrame, limit: Limit, scale: LogScale) -> Figure:
@@ -243,9 +221,7 @@ def _readings_chart(readings: pd.DataFrame, limit: Limit, scale: LogScale) -> Fi
         x_values = np.geomspace(min(frequencies.min(), 1), max(frequencies.max(), 100), 400)
         # If the limit also steps with distance, each step that has readings gets a curve.
         steps = np.unique(limit.at(distances, x_values[-1]), return_index=True)[1]
-        curves = [
-            limit.at(np.full(len(x_values), distance), x_values) for distance in distances[steps]
-        ]
+        curves = [limit.at(np.full_like(x_values, each), x_values) for each in distances[steps]]
     else:
         column, label = "distance", scale.schema.label(scale.distance)
         known_distances = distances[distances > 0] if (distances > 0).any() else np.ones(1)
@@ -259,9 +235,7 @@ def _readings_chart(readings: pd.DataFrame, limit: Limit, scale: LogScale) -> Fi
         marker, colour = _MARKERS[status]
         marker, words = _CENSORED_MARKERS.get(censoring, (marker, ""))
         size = 3.5 if status == COMPLIES else 6
-        axes.plot(
-            group[column], group["reading"], marker, color=colour, ms=size, label=status + words
-        )
+        axes.plot(group[column], group["reading"], marker, c=colour, ms=size, label=status + words)
     if undrawn_count := len(readings) - len(drawn_readings):
         label += f"; {undrawn_count} with none are not drawn"
     axes.set(xscale="log", xlabel=label, ylabel=scale.schema.label(scale.schema.target))
@@ -275,95 +249,68 @@ def _readings_chart(readings: pd.DataFrame, limit: Limit, scale: LogScale) -> Fi
 
 def wall_chart(question: ChargeQuestion, distances: Sequence[Amount], site: str | None) -> Figure:
     """One curve of charge against distance, with its value written at the given `distances`."""
-    marked_distances, scale = question.read_distances(distances), question.fitted.scale
-    if len(np.unique(marked_distances)) < 2:
+    marked, scale = question.read_distances(distances), question.fitted.scale
+    if len(np.unique(marked)) < 2:
         raise InputError("A chart needs several values of --distance.")
     # The points are dense, and lie on both sides of each step in the limit, so that the straight
     # segments between them do not overstate the charge.
-    near, far, steps = marked_distances.min(), marked_distances.max(), question.limit.steps
+    near, far, steps = marked.min(), marked.max(), question.limit.steps
     steps, between = steps[(steps >= near) & (steps < far)], np.geomspace(near, far, _CURVE_POINTS)
-    curve_distances = np.unique([*marked_distances, *between[1:-1], *steps, *(steps * (1 + 1e-6))])
-    curve = question.charges_at(curve_distances)
-    charges = np.array([each.max_charge for each in curve])
-    outside = np.array([each.outside for each in curve])
+    drawn = np.unique([*marked, *between[1:-1], *steps, *(steps * (1 + 1e-6))])
+    answers = question.charges_at(drawn)
+    charges = np.array([each.max_charge for each in answers])
+    outside = np.array([each.outside for each in answers])
     if np.isnan(charges).all():
-        raise InputError(curve[0].notes[-1])
+        raise InputError(answers[0].notes[-1])
 
-    facts = _chart_facts(question, curve)
+    facts = _chart_facts(question, answers)
     figure, axes = _new_a4("Largest charge per delay", facts, question.fitted, site)
     if outside.any():
-        axes.plot(curve_distances, charges, "--", color=PALETTE[0], label="outside the records")
+        axes.plot(drawn, charges, "--", color=PALETTE[0], label="outside the records")
     if not outside.all():
         inside_charges = np.where(outside, np.nan, charges)
-        axes.plot(
-            curve_distances,
-            inside_charges,
-            color=PALETTE[0],
-            linewidth=2.5,
-            label="inside the records",
-        )
-    points = np.column_stack([curve_distances, charges])[
-        np.isin(curve_distances, marked_distances) & np.isfinite(charges)
-    ]
+        axes.plot(drawn, inside_charges, color=PALETTE[0], lw=2.5, label="inside the records")
+    points = np.column_stack([drawn, charges])[np.isin(drawn, marked) & np.isfinite(charges)]
     axes.plot(*points.T, "o", color=PALETTE[0])
     for point in points[:: 1 + len(points) // _MAX_POINT_LABELS]:
-        text, box = plain(as_loaded(point[1])), {"color": "white", "pad": 1}
-        axes.annotate(text, point, (-4, 8), textcoords="offset points", ha="right", bbox=box)
+        axes.annotate(plain(as_loaded(point[1])), point, (-4, 8), ha="right", **_POINT_LABEL)
     label = scale.schema.label
     axes.set(xscale="log", yscale="log", xlabel=label(scale.distance), ylabel=label(scale.charge))
-    axes.set_xlim(
-        _set_ticks(axes.xaxis, curve_distances / 1.05, curve_distances * 1.02, _MAX_DISTANCE_TICKS)
-    )
-    axes.set_ylim(_set_ticks(axes.yaxis, charges / 1.02, charges * 1.08, _MAX_CHARGE_TICKS))
+    x_ticks = round_numbers(near / 1.05, far * 1.02, _MAX_DISTANCE_TICKS)
+    y_ticks = round_numbers(np.nanmin(charges) / 1.02, np.nanmax(charges) * 1.08, _MAX_CHARGE_TICKS)
+    axes.set_xticks(x_ticks, map(plain, x_ticks))
+    axes.set_yticks(y_ticks, map(plain, y_ticks))
+    axes.set(xlim=x_ticks[[0, -1]], ylim=y_ticks[[0, -1]])
+    axes.minorticks_off()
     axes.grid(color="#bbbbbb", linewidth=0.6)
     axes.legend(loc="lower right", fontsize=9, title="Load on or under the line")
     return figure
 
 
-def pit_map(question: PlanQuestion, at: Sequence[float] | None, site: str | None) -> Figure:
-    """Contours of the allowed charge, with the receptors and the shot `at` a place, if given."""
-    plan = None if at is None else plan_shot(question, at)
-    pit, matched = survey_pit(question, at), question.primary
+def pit_map(question: PlanQuestion, plan: ShotPlan | None, site: str | None) -> Figure:
+    """Contours of the allowed charge, with the receptors, and with the shot if there is a `plan`."""
+    question = plan.question if plan else question
+    pit, matched = survey_pit(question), question.primary
     fitted, receptors = matched.fitted, matched.receptors
-    offsets_from_centre = np.abs(matched.points - [pit.eastings.mean(), pit.northings.mean()]).max(
-        axis=1
-    )
-    shown_receptors = np.flatnonzero(
-        offsets_from_centre <= _MAP_REACH * max(np.ptp(pit.eastings), np.ptp(pit.northings))
-    )
-    facts = _map_facts(question, plan, len(offsets_from_centre) - len(shown_receptors))
+    offsets = np.abs(matched.points - [pit.eastings.mean(), pit.northings.mean()]).max(axis=1)
+    reach = _MAP_REACH * max(np.ptp(pit.eastings), np.ptp(pit.northings))
+    shown = np.array([each for each in np.argsort(offsets) if offsets[each] <= reach], dtype=int)
+    facts = _map_facts(question, plan, off_map_count=len(offsets) - len(shown))
     figure, axes = _new_a4("Largest charge per delay, by where the shot is", facts, fitted, site)
 
     metres_per_unit = receptors.metres_per_unit
     _draw_contours(figure, axes, pit, metres_per_unit, fitted.schema.label(fitted.scale.charge))
-    points, past_shots = matched.points / metres_per_unit, fitted.recorded_shots / metres_per_unit
-    axes.plot(*past_shots.T, ".", color=INK, markersize=4, label="past shots")
-    axes.plot(
-        *points[shown_receptors].T,
-        "^",
-        color=PALETTE[3],
-        mec="white",
-        markersize=9,
-        label="receptors",
-    )
-    box = {"color": "white", "alpha": 0.8, "pad": 1, "linewidth": 0}
-    nearest_first = shown_receptors[np.argsort(offsets_from_centre[shown_receptors])]
-    for receptor in nearest_first[:_MAX_NAMES_ON_MAP]:
-        name, point = shorten(receptors.names[receptor], 24), points[receptor]
-        axes.annotate(
-            name, point, (0, 8), textcoords="offset points", ha="center", size=9, bbox=box
-        )
-    if at is not None:
-        axes.plot(at[0], at[1], "*", color="white", mec="black", ms=16, label="this shot")
+    points = matched.points / metres_per_unit
+    axes.plot(*fitted.recorded_shots.T / metres_per_unit, **_PAST_SHOTS)
+    axes.plot(*points[shown].T, **_RECEPTORS)
+    for receptor in shown[:_MAX_NAMES_ON_MAP]:
+        name = shorten(receptors.names[receptor], 24)
+        axes.annotate(name, points[receptor], (0, 8), ha="center", size=9, **_POINT_LABEL)
+    if question.at:
+        axes.plot(*question.at[:2], **_THIS_SHOT)
     hatched = Patch(fill=False, hatch="//", edgecolor=PALETTE[7], label="outside the records")
-    axes.legend(
-        handles=[*axes.get_legend_handles_labels()[0], hatched],
-        loc="upper center",
-        bbox_to_anchor=(0.5, -0.07),
-        ncols=4,
-        frameon=False,
-        fontsize=9,
-    )
+    below_map: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.07), "ncols": 4}
+    axes.legend(handles=[*axes.lines, hatched], frameon=False, fontsize=9, **below_map)
     _frame_as_map(axes, receptors.coordinate_unit)
     return figure
 
@@ -434,24 +381,22 @@ def _new_a4(
     return figure, axes
 
 
-def _chart_facts(question: ChargeQuestion, curve: list[Charge]) -> dict[str, str]:
+def _chart_facts(question: ChargeQuestion, answers: list[Charge]) -> dict[str, str]:
     scale, schema, limit = question.fitted.scale, question.fitted.schema, question.limit
     design = {schema.roles.get(key, key): value for key, value in (question.design or {}).items()}
-    values = dict.fromkeys(float(f"{each.limit:.4g}") for each in curve)
-    amounts = ", then ".join(with_unit(value, schema.target, schema) for value in values)
+    values = dict.fromkeys(reading_text(each.limit, scale) for each in answers)
     sources = "; ".join(dict.fromkeys(each.source for each in limit.clauses if each.source))
-    (band,) = question.bands(1)
-    frequencies = dict.fromkeys(limit.frequency_text(band, each.outside) for each in curve)
-    any_receptor_words = (
-        "it is for the worst location" if scale.has_places else "the records name no places"
+    frequencies = dict.fromkeys(
+        limit.frequency_text(question.band, each.outside) for each in answers
     )
+    why_any = "it is for the worst location" if scale.has_places else "the records name no places"
     facts = {
-        "Receptor": str(design.pop(scale.location or "", f"any: {any_receptor_words}")),
+        "Receptor": str(design.pop(scale.location or "", f"any: {why_any}")),
         "Limit": f"{limit.name} ({sources})" if sources else limit.name,
-        "Its value": f"{amounts}, on {schema.target}",
+        "Its value": f"{', then '.join(values)}, on {schema.target}",
         "Not applied": f"any limit on {scale.other_quantity}",
         "Frequency": "; ".join(filter(None, frequencies)) or "any: the limit does not depend on it",
-        "Confidence": f"{question.confidence * 100:g}% of readings should stay under the limit",
+        "Confidence": _confidence_text(question.confidence),
     }
     if design:
         facts["Only for"] = ", ".join(f"{name} = {value}" for name, value in design.items())
@@ -464,23 +409,15 @@ def _map_facts(question: PlanQuestion, plan: ShotPlan | None, off_map_count: int
     for matched in question.quantities:
         names = dict.fromkeys(limit.name for limit in matched.receptors.limits if limit.clauses)
         facts[f"Limits on {matched.fitted.scale.quantity}"] = ", ".join(names)
-    facts["Confidence"] = f"{question.confidence * 100:g}% at each receptor"
+    facts["Confidence"] = _confidence_text(question.confidence)
     if plan:
-        charge = charge_text(plan.max_charge, question.primary.fitted.scale)
+        charge = charge_text(plan.max_charge, plan.scale)
         facts["This shot"] = f"{charge} per delay, governed by {plan.governed_by}"
     facts["To read it"] = (
         "Take a band's lower number. Pink is less than any on the scale. Confirm each shot with "
         "a shot sheet."
     )
     return facts
-
-
-def _set_ticks(axis: Axis, lows: Floats, highs: Floats, at_most: int) -> tuple[float, float]:
-    """Set labelled ticks that cover `lows` to `highs`. Returns the first tick and the last."""
-    ticks = round_numbers(float(np.nanmin(lows)), float(np.nanmax(highs)), at_most)
-    axis.set_ticks(ticks, [plain(tick) for tick in ticks])
-    axis.set_minor_locator(NullLocator())
-    return ticks[0], ticks[-1]
 
 
 def _draw_contours(

@@ -1,16 +1,18 @@
 """Charges, plans and checks as tables and sentences, and how the terminal and JSON show them."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import heading, with_unit
-from studies.blasting.charge import Charge, SafeDistance, as_loaded, charge_text
+from studies.blasting.charge import Charge, SafeDistance, as_loaded, charge_text, distance_text
 from studies.blasting.check.compliance import Compliance, with_signs
 from studies.blasting.check.judging import NO_LIMIT, NO_READING, NOT_TRIGGERED
 from studies.blasting.limits.columns import COMPLIES, EXCEEDS, UNDECIDED
 from studies.blasting.model.scale import LogScale
+from studies.blasting.plan.question import PlanQuestion
 from studies.blasting.plan.shot import Allowance, ShotPlan
 from studies.cli.asking import AnswerPrinter
 from studies.cli.output import (
@@ -25,24 +27,26 @@ from wrf.text import plain
 
 _MAX_OTHERS_NAMED = 3
 """How many receptors a plan's short output names after the governing one."""
-_BASIC_COLUMNS = ("line", "date", "blast", "receptor", "reading")
 
 
-def _units(scale: LogScale, *fields: str) -> dict[str, str | None]:
-    """The unit of each of these fields of an answer. The last word of its name gives its kind."""
-    columns = {"distance": scale.distance, "charge": scale.charge}
+def _units(scale: LogScale, fields: Iterable[str]) -> dict[str, str | None]:
+    """The unit of each field whose name ends in `distance`, `charge`, `limit` or `reading`."""
+    target = scale.schema.target
+    columns = {
+        "distance": scale.distance,
+        "charge": scale.charge,
+        "limit": target,
+        "reading": target,
+    }
     return {
-        name: scale.schema.units.get(columns.get(name.split("_")[-1], scale.schema.target))
+        name: scale.schema.units.get(column)
         for name in fields
+        for ending, column in columns.items()
+        if name.endswith(ending)
     }
 
 
 # Charges and safe distances
-
-_FIELDS_WITH_UNITS = (
-    *("distance", "safe_distance", "site_law_distance"),
-    *("charge", "max_charge", "site_law_charge", "unmonitored_charge", "limit"),
-)
 
 
 def print_charges(
@@ -53,18 +57,18 @@ def print_charges(
 ) -> None:
     """A row for each answer, and then the factors that lead to it from the quoted line."""
     table, printed_table = pd.DataFrame(map(vars, answers)), pd.DataFrame()
-    units = _units(scale, *(name for name in _FIELDS_WITH_UNITS if name in table))
+    units = _units(scale, table.columns)
     if as_json:
         rows = list(map(_charge_as_json, answers))
         columns = {key: [row[key] for row in rows] for key in rows[0]}
         printer.print_json({**(columns if len(rows) > 1 else rows[0]), "units": units})
         return
-    for name, values in table.items():
-        if name not in units or values[0] is None:
+    for name, unit in units.items():
+        if table.at[0, name] is None:
             continue
-        values = values.map(as_loaded) if name.endswith("_charge") else values
+        values = table[name].map(as_loaded) if name.endswith("_charge") else table[name]
         # The numbers become text, so that no later rounding raises a charge or cuts a distance.
-        printed_table[name.replace("_", " ") + (f" ({units[name]})" if units[name] else "")] = [
+        printed_table[name.replace("_", " ") + (f" ({unit})" if unit else "")] = [
             "none" if np.isnan(value) else plain(value, 4 if name == "limit" else 10)
             for value in values
         ]
@@ -96,64 +100,68 @@ def _charge_as_json(answer: Charge | SafeDistance) -> dict[str, object]:
 # Plans
 
 
-def print_plan(printer: AnswerPrinter, plan: ShotPlan, scale: LogScale, as_json: bool) -> None:
+def print_plan(printer: AnswerPrinter, plan: ShotPlan, as_json: bool) -> None:
     if as_json:
-        answer = {k: v for k, v in asdict(plan).items() if k not in ("provenance", "findings")}
-        units = _units(scale, "distance", "max_charge", "limit")
+        answer = {k: v for k, v in vars(plan).items() if k not in ("question", "findings")}
+        answer["receptors"] = list(map(vars, plan.receptors))
+        units = _units(plan.scale, ["distance", "max_charge", "limit"])
         printer.print_json({**answer, "notes": plan.notes, "units": units})
         return
     record_status(plan.verdict)
-    say("\n".join(map(wrapped, plan_verdict(plan, scale))))
+    say("\n".join(map(wrapped, plan_verdict(plan))))
+    others = [f"{each.name} {_allowed_text(each, plan)}" for each in plan.strictest_first[1:]]
+    if len(others) > _MAX_OTHERS_NAMED:
+        others[_MAX_OTHERS_NAMED:] = [f"and {len(others) - _MAX_OTHERS_NAMED} more"]
     if is_verbose():
-        printer.print_table(receptor_table(plan, scale), "\nEach receptor")
-    elif other_receptors := plan.strictest_first[1:]:
-        descriptions = [
-            f"{each.name} {_allowed_text(each, plan, scale)}"
-            for each in other_receptors[:_MAX_OTHERS_NAMED]
-        ]
-        more = (
-            f"; and {len(other_receptors) - len(descriptions)} more"
-            if len(other_receptors) > len(descriptions)
-            else ""
-        )
-        say(wrapped(f"Next: {'; '.join(descriptions)}{more}."))
+        printer.print_table(receptor_table(plan), "\nEach receptor")
+    elif others:
+        say(wrapped(f"Next: {'; '.join(others)}."))
 
 
-def plan_verdict(plan: ShotPlan, scale: LogScale) -> list[str]:
+def plan_verdict(plan: ShotPlan) -> list[str]:
     """Sentences on the most that may be loaded, and on the charge that was asked about, if any."""
-    strictest = plan.strictest_first[0]
-    load_sentence = f"Load at most {_allowed_text(strictest, plan, scale)} per delay."
-    governing_sentence = (
+    strictest, scale = plan.strictest_first[0], plan.scale
+    load = f"Load at most {_allowed_text(strictest, plan)} per delay."
+    governed = (
         f"Governed by {plan.limited_by} at {plan.governed_by}: {strictest.limits[plan.limited_by]} "
-        f"at {_distance_text(strictest, scale)}, with {plan.confidence * 100:g}% confidence."
+        f"at {distance_text(strictest.distance, scale, 3)}, with {plan.confidence * 100:g}% "
+        "confidence."
     )
     if plan.charge is None:
-        return [load_sentence, governing_sentence]
-    asked_charge = with_unit(plan.charge, scale.charge, scale.schema)
+        return [load, governed]
+    asked = with_unit(plan.charge, scale.charge, scale.schema)
     return [
-        f"{asked_charge} per delay {'passes' if plan.verdict == 'pass' else 'fails'}. "
-        f"{load_sentence}",
-        governing_sentence,
-        f"At {asked_charge}, the chance of exceeding any limit is "
-        f"{_percent(plan.chance_of_exceeding)}.",
+        f"{asked} per delay {'passes' if plan.verdict == 'pass' else 'fails'}. {load}",
+        governed,
+        f"At {asked}, the chance of exceeding any limit is {_percent(plan.chance_of_exceeding)}.",
     ]
 
 
-def receptor_table(plan: ShotPlan, scale: LogScale) -> pd.DataFrame:
+def shot_place(question: PlanQuestion) -> str:
+    """The planned shot's coordinates in words."""
+    receptors, height = question.primary.receptors, "level"
+    if receptors.by_depth or "shot_depth" in question.primary.fitted.schema.roles:
+        height = "depth or level" if (receptors.levels > 0).any() else "depth"
+    unit = receptors.coordinate_unit or ""
+    axes = zip(("easting", "northing", height), question.at or (), strict=False)
+    place = ", ".join(f"{axis} {plain(value, 10)} {unit}".strip() for axis, value in axes)
+    return place or "the distances in the table"
+
+
+def receptor_table(plan: ShotPlan) -> pd.DataFrame:
     """What each receptor allows, the strictest first. Empty columns are left out."""
-    has_both_quantities = len({quantity for each in plan.receptors for quantity in each.limits}) > 1
     rows = [
         {
             "receptor": each.name,
             # The answer comes first, since a narrow screen shows only the first columns.
-            "max charge": _allowed_text(each, plan, scale),
+            "max charge": _allowed_text(each, plan),
             "verdict": each.verdict,
             "chance": _percent(each.chance_of_exceeding),
-            "distance": _distance_text(each, scale),
+            "distance": distance_text(each.distance, plan.scale, 3),
             "vibration limit": each.limits.get("vibration"),
             "airblast limit": each.limits.get("airblast"),
             "frequency": each.frequency,
-            "limited by": each.limited_by if has_both_quantities else None,
+            "limited by": each.limited_by if len(plan.question.quantities) > 1 else None,
             "monitored": each.monitored,
             "outside the data": "yes" if each.outside else "no",
         }
@@ -162,33 +170,11 @@ def receptor_table(plan: ShotPlan, scale: LogScale) -> pd.DataFrame:
     return pd.DataFrame(rows).dropna(axis=1, how="all")
 
 
-def brief_receptor_table(
-    plan: ShotPlan, scale: LogScale, row_count: int
-) -> tuple[pd.DataFrame, str]:
-    """The first `row_count` receptors with their governing limits, and a sentence on the rest."""
-    table = receptor_table(plan, scale)
-    table["limit"] = [each.limits[each.limited_by] for each in plan.strictest_first]
-    table = table.filter(["receptor", "max charge", "verdict", "distance", "limit", "monitored"])
-    if not (unlisted := plan.strictest_first[row_count:]):
-        return table, ""
-    text = (
-        f"Other receptors: {len(unlisted)}. Each allows at least "
-        f"{_allowed_text(unlisted[0], plan, scale)}."
-    )
-    if failing_count := sum(each.verdict == "fail" for each in unlisted):
-        text += f" The charge fails at {failing_count} of them."
-    return table.head(row_count).copy(), text
-
-
-def _allowed_text(allowance: Allowance, plan: ShotPlan, scale: LogScale) -> str:
+def _allowed_text(allowance: Allowance, plan: ShotPlan) -> str:
     """The allowed charge as text. It is rounded down, but never under a charge that passes."""
     if plan.charge and as_loaded(allowance.max_charge) < plan.charge <= allowance.max_charge:
-        return with_unit(plan.charge, scale.charge, scale.schema)
-    return charge_text(allowance.max_charge, scale)
-
-
-def _distance_text(allowance: Allowance, scale: LogScale) -> str:
-    return with_unit(float(plain(allowance.distance, 3)), scale.distance, scale.schema)
+        return with_unit(plan.charge, plan.scale.charge, plan.scale.schema)
+    return charge_text(allowance.max_charge, plan.scale)
 
 
 def _percent(chance: float | None) -> str | None:
@@ -216,34 +202,41 @@ def print_check(printer: AnswerPrinter, compliance: Compliance, as_json: bool) -
         return
     tables = check_tables(compliance)
     if current_transcript():  # unlike the terminal, the web page has room for every reading
-        tables["Every reading"] = every_reading(compliance)
+        tables |= every_reading(compliance)
     printer.print_check([wrapped(text) for text in compliance.summary], tables)
 
 
 def check_tables(compliance: Compliance) -> dict[str, pd.DataFrame]:
     """By title: the tables of readings that need attention, and then the monthly counts."""
-    tables = {
-        f"{title}: {part.scale.quantity}" if compliance.companion else title: table
+    tables, monthly_tables = {}, {}
+    for part in compliance.parts:
+        suffix = f": {part.scale.quantity}" if compliance.companion else ""
+        tables |= {title + suffix: table for title, table in _attention_tables(part).items()}
+        months, schema = part.by_month, part.scale.schema
+        highest = with_signs(months.pop("highest"), months.pop("side"))
+        months[heading("highest", schema.target, schema)] = highest
+        monthly_tables["By month and receptor" + suffix] = months.drop(columns="judged")
+    return {title: table for title, table in (tables | monthly_tables).items() if len(table)}
+
+
+def every_reading(compliance: Compliance) -> dict[str, pd.DataFrame]:
+    """By title, each quantity's readings with their status."""
+    columns = ["distance", "charge", "reading", "frequency", "limit", "status"]
+    return {
+        f"Every reading of {part.scale.quantity}": _listing(part.readings, part.scale, columns)
         for part in compliance.parts
-        for title, table in _attention_tables(part).items()
-        if len(table)
     }
-    return tables | {"By month and receptor": _by_month(compliance)}
 
 
 def by_blast(compliance: Compliance) -> pd.DataFrame:
     """Each blast's result, and the receptors at which a reading is missing."""
-    parts = [part.readings.assign(quantity=part.scale.quantity) for part in compliance.parts]
-    rows = pd.concat(parts, ignore_index=True)
-    unmeasured_rows = rows[rows["why"].isin([NO_READING, NOT_TRIGGERED])]
-    unmeasured_counts = unmeasured_rows.groupby(["group", "receptor"])["line"].transform("size")
-    lacks_every_quantity = unmeasured_counts >= len(parts)
-    missed_labels = unmeasured_rows["receptor"].where(
-        lacks_every_quantity, unmeasured_rows["receptor"] + " (" + unmeasured_rows["quantity"] + ")"
-    )
-    missed = [part.monitoring.missed for part in compliance.parts]
-    missed.append(unmeasured_rows.assign(receptor=missed_labels))
-    missed_names = pd.concat(missed).groupby("group")["receptor"].unique().map("; ".join)
+    parts = compliance.parts
+    rows = pd.concat(part.readings.assign(quantity=part.scale.quantity) for part in parts)
+    missed = [part.monitoring.missed for part in parts]
+    blank = rows[rows["why"].isin([NO_READING, NOT_TRIGGERED])].reset_index()
+    is_partly_read = blank.groupby(["group", "receptor"])["line"].transform("size") < len(parts)
+    blank.loc[is_partly_read, "receptor"] += " (" + blank["quantity"] + ")"
+    missed_names = pd.concat([*missed, blank]).groupby("group")["receptor"].unique().map("; ".join)
 
     table = compliance.monitoring.blasts[["date", "blast"]].assign(result=NO_LIMIT)
     least_to_most_serious = {
@@ -257,72 +250,41 @@ def by_blast(compliance: Compliance) -> pd.DataFrame:
     return table.dropna(axis=1, how="all")
 
 
-def every_reading(compliance: Compliance) -> pd.DataFrame:
-    """Each row of the sheet, with its vibration and airblast side by side and the worse status."""
-    table = _listing(compliance.readings, compliance.scale).assign(
-        status=compliance.readings["status"]
-    )
-    if companion := compliance.companion:
-        keys = ["line", "receptor"]
-        companion_table = _listing(companion.readings, companion.scale, *keys, "reading", "limit")
-        companion_table = companion_table.assign(other_status=companion.readings["status"])
-        table = table.merge(
-            companion_table, "outer", keys, suffixes=("", f", {companion.scale.quantity}")
-        )
-        primary_status, companion_status = table.pop("status"), table.pop("other_status")
-        is_worse = companion_status.isin([EXCEEDS, UNDECIDED]) & (primary_status != EXCEEDS)
-        table["status"] = primary_status.mask(is_worse | primary_status.isna(), companion_status)
-    return table
-
-
 def _attention_tables(compliance: Compliance) -> dict[str, pd.DataFrame]:
-    scale, unusual, shares = compliance.scale, compliance.unusual, compliance.shares
+    scale, shares = compliance.scale, compliance.shares.copy()
     undecided = compliance.undecided[compliance.undecided["why"] != NOT_TRIGGERED]
-    descriptions = [
+    unusual = _listing(compliance.unusual, scale, ["reading", "limit"])
+    unusual["unusual"] = [
         f"{'high' if deviation > 0 else 'low'}, by {abs(deviation):.1f} σ"
-        for deviation in unusual["deviations"]
+        for deviation in compliance.unusual["deviations"]
     ]
-    unusual_table = _listing(unusual, scale, *_BASIC_COLUMNS, "limit").assign(unusual=descriptions)
+    shares["required"] = [f"{each:.0%}" for each in shares["required"]]
+    # The share that met the limit is rounded down, so that a failure never reads as 95.0%.
+    shares["met"] = [f"{np.floor(each * 1000 + 1e-6) / 1000:.1%}" for each in shares["met"]]
+    shares = shares.rename(columns={"limit": heading("limit", scale.schema.target, scale.schema)})
     return {
         "Over the limit": _listing(
-            compliance.exceedances, scale, *_BASIC_COLUMNS, "frequency", "limit"
+            compliance.exceedances, scale, ["reading", "frequency", "limit"]
         ),
-        "Undecided": _listing(undecided, scale, *_BASIC_COLUMNS).assign(why=undecided["why"]),
-        "Unusual, given the blasts before": unusual_table,
-        "Limits for a share of each year's blasts": shares.assign(
-            required=shares["required"].map("{:.0%}".format),
-            met=shares["met"].map(lambda met: f"{np.floor(met * 1000 + 1e-6) / 1000:.1%}"),
-        ).rename(columns={"limit": heading("limit", scale.schema.target, scale.schema)}),
+        "Undecided": _listing(undecided, scale, ["reading", "why"]),
+        "Unusual, given the blasts before": unusual,
+        "Limits for a share of each year's blasts": shares,
     }
 
 
-def _by_month(compliance: Compliance) -> pd.DataFrame:
-    """`Compliance.by_month` for both quantities together."""
-    keys, highest, counts = ["month", "receptor"], [], []
-    for part in compliance.parts:
-        months, schema = part.by_month.set_index(keys), part.scale.schema
-        name = heading("highest", schema.target, schema)
-        highest.append(with_signs(months, "highest").rename(name))
-        counts.append(months)
-    totals = {"readings": "max", "over": "sum", "undecided": "sum"}
-    return (
-        pd.concat(counts).groupby(keys).agg(totals).join(pd.concat(highest, axis=1)).reset_index()
+def _listing(readings: pd.DataFrame, scale: LogScale, columns: list[str]) -> pd.DataFrame:
+    """Which reading each row is, and then these `columns`. Empty columns are left out."""
+    schema, table = scale.schema, readings[["line", "date", "blast", "receptor", *columns]].copy()
+    table["reading"] = with_signs(readings["reading"], readings["side"]).where(
+        readings["reading"].notna(), readings["written"].replace("", "–")
     )
-
-
-def _listing(readings: pd.DataFrame, scale: LogScale, *columns: str) -> pd.DataFrame:
-    """These `columns` of the readings, or else all, with units. Empty columns are left out."""
-    schema, cell_texts = scale.schema, readings["written"].replace("", "–")
-    reading_texts = with_signs(readings).where(readings["reading"].notna(), cell_texts)
     headings = {
-        **{name: name for name in ("line", "date", "blast", "receptor")},
         "distance": heading("distance", scale.distance, schema),
         "charge": heading("charge", scale.charge, schema),
         "reading": heading("reading", schema.target, schema),
         "frequency": "frequency (Hz)",
         "limit": heading("limit", schema.target, schema),
     }
-    table = readings.assign(reading=reading_texts)[list(columns or headings)]
     return table.dropna(axis=1, how="all").rename(columns=headings)
 
 
@@ -331,5 +293,5 @@ def _check_as_json(compliance: Compliance) -> dict[str, object]:
     for name in ("exceedances", "undecided", "missed", "unusual", "shares", "by_month"):
         table = getattr(compliance, name).drop(columns="group", errors="ignore")
         answer[name] = table.astype(object).where(table.notna(), None).to_dict("records")
-    units = _units(compliance.scale, "distance", "charge", "reading")
+    units = _units(compliance.scale, ["distance", "charge", "reading"])
     return answer | {"never_monitored": compliance.monitoring.never, "units": units}

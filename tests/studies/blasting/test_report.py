@@ -94,7 +94,7 @@ def test_receptors_are_planned_at_the_latest_shot_unless_another_is_given(season
             season.plan(receptors, at),
         )
         assert f"at most {as_loaded(plan.max_charge):g} kg" in advice.answer[0]
-        assert f"easting {at[0]:.0f}, northing {at[1]:.0f}" in advice.answer[0]
+        assert f"easting {at[0]:.10g} m, northing {at[1]:.10g} m" in advice.answer[0]
         assert advice.table["receptor"].iloc[0] == plan.governed_by
 
 
@@ -109,3 +109,9 @@ def test_a_charge_of_a_few_milligrams_is_shown_as_none(predictor):
     advice = advice_of(STUDY, predictor, limit=0.01)
     assert predictor.max_charge(advice.table.iat[0, 0], 0.01).max_charge < 0.005
     assert advice.table.iat[0, -1] == "none" and "no practical charge" in advice.table_notes[0]
+
+
+def test_no_example_limit_in_inches_is_over_every_standard():
+    schema = replace(RECORDS.schema, units=RECORDS.schema.units | {"PPV": "in/s"})
+    assert RECORDS.y.max() > 5
+    assert "limit 2 in/s" in advice_of(STUDY, fitted(replace(RECORDS, schema=schema))).table

@@ -129,3 +129,16 @@ def test_a_receptors_cover_is_used_where_it_puts_the_shot_nearer(tunnel):
         houses = pd.read_csv(RECEPTORS).assign(**{"Cover (m)": cover})
         (under,) = tunnel.plan(houses, (2600135, 1200008.9, 415)).receptors
         assert under.distance == pytest.approx(distance)
+
+
+def test_east_and_north_swapped_on_a_small_grid_is_open_until_it_is_settled(tmp_path):
+    records, houses = TUNNEL.copy(), pd.read_csv(RECEPTORS)
+    for table in (records, houses):
+        table[table.filter(like="Easting").columns] -= 2600000
+        table[table.filter(like="Northing").columns] -= 1199910
+    model = model_of(records, tmp_path)
+    assert model.plan(houses, (124, 90, 415)).max_charge > 0
+    with pytest.raises(OpenPointError, match="two numbers swapped") as refusal:
+        model.plan(houses, (90, 124, 415))
+    settled = model_of(records, tmp_path, *refusal.value.findings[0].ways)
+    assert settled.plan(houses, (90, 124, 415)).max_charge > 0

@@ -70,13 +70,17 @@ def test_the_chance_of_any_is_that_of_correlated_errors():
     assert chance_of_any(np.zeros(2), np.full(2, 0.5)) == pytest.approx(2 / 3)
 
 
-def test_airblast_can_govern_whichever_study_is_asked(season, air):
+def test_airblast_can_govern_whichever_study_is_asked(season, air, tmp_path):
+    keep_in(tmp_path, "ppv", season, "the-ground")
+    keep_in(tmp_path, "airblast", air, "the-air")
     strict = pd.read_csv(RECEPTORS).assign(**{"Airblast limit (dB)": [115, 133, 133, 133]})
-    plan = season.plan(strict, AT, companion=air)
+    plan, by_airblast = (
+        replace(model, provenance=replace(model.provenance, home=str(tmp_path))).plan(strict, AT)
+        for model in (season, air)
+    )
     assert (plan.governed_by, plan.limited_by) == ("Hill Farm", "airblast")
-    assert plan.max_charge == air.plan(strict, AT, companion=season).max_charge
-    named = replace(air, provenance=replace(air.provenance, study="the-air"))
-    assert " ".join(season.plan(strict, AT, companion=named).notes).count("the-air") == 1
+    assert plan.max_charge == by_airblast.max_charge
+    assert " ".join(plan.notes).count("the-air") == 1
 
 
 def test_the_companion_is_the_study_of_the_same_shots(season, air, tmp_path):

@@ -17,7 +17,6 @@ from studies.blasting import new_site
 from studies.blasting.charge import as_loaded
 from studies.blasting.present.printouts import shot_sheet
 from studies.blasting.present.tables import plan_verdict
-from studies.blasting.receptors import read_receptors
 from studies.findings import caution
 
 RECEPTORS, AT = SITE / "receptors.csv", (451000, 5620000)
@@ -50,7 +49,7 @@ def test_a_charge_that_passes_is_never_over_the_most_that_is_shown(season):
     receptors = pd.DataFrame({"Name": ["Hill Farm"], "Distance (m)": 300, "Limit (mm/s)": 5})
     most = season.plan(receptors).max_charge
     assert as_loaded(most) < most
-    first = plan_verdict(season.plan(receptors, charge=most), season.scale)[0]
+    first = plan_verdict(season.plan(receptors, charge=most))[0]
     assert first == f"{most:g} kg per delay passes. Load at most {most:g} kg per delay."
 
 
@@ -60,7 +59,7 @@ def test_the_sheet_keeps_names_as_text_and_shows_no_option(season, at):
     receptors = pd.DataFrame({"Name": ["<b>Inn</b>"], **place, "Limit (mm/s)": 5})
     plan = season.plan(receptors, at)
     plan = replace(plan, findings=[caution("It is for presplit. Give --set for another kind.")])
-    page = shot_sheet(season, plan, read_receptors(receptors, season.scale), at, "<i>Pit</i>")
+    page = shot_sheet(plan, "<i>Pit</i>")
     assert "<b>" not in page and "<i>" not in page and ("<img" in page) == bool(at)
     assert "It is for presplit." in text_of(page) and "--" not in text_of(page)
 
@@ -84,3 +83,14 @@ def test_the_line_drops_where_the_limit_steps_down():
     distances, charges = figure.axes[0].lines[0].get_data()
     (drop,) = np.flatnonzero(np.diff(charges) < 0)
     assert distances[drop : drop + 2].round(2).tolist() == [91.44, 91.44]
+
+
+@pytest.mark.parametrize("mistake", [("--charge", "60 m"), ("--confidence", "high")])
+def test_a_refused_plan_says_that_the_earlier_sheet_is_out_of_date(tmp_path, mistake):
+    houses, sheet = tmp_path / "houses.csv", tmp_path / "shot.html"
+    houses.write_text("Name,Distance (m),Limit (mm/s)\nMill,400,5")
+    words = ("plan", "--new-site", "--receptors", houses, "--home", tmp_path)
+    for mistakes, is_stale in ((mistake, False), ((), False), ((), False), (mistake, True)):
+        result = call(*words, *mistakes, "--output", sheet)
+        assert result.exit_code == (2 if mistakes else 0)
+        assert ("is out of date" in result.stderr) == is_stale
