@@ -34,6 +34,7 @@ from wrf.tables.reading import FIRST_LINE, read_matching_sheet
 from wrf.tables.table import Column
 from wrf.typing import Bools, Floats, Ints
 
+_TEXT_COLUMNS = [LIMIT, OTHER_LIMIT, WRITTEN]
 _SCORE_COUNT = 15
 """The number of z-scores at which the bound is computed, to interpolate the chance of exceeding."""
 
@@ -51,6 +52,7 @@ def predict_rows(
     site_findings.require_bound(fitted.site, confidence)
     common_limit = fitted.read_limit(limit, frequency)
     stated = _stated_in(X, schema).reindex(columns=list(STATED))
+    stated[_TEXT_COLUMNS] = stated[_TEXT_COLUMNS].astype(object).fillna("")
     limit_groups = group_by_row_limit(common_limit, stated[LIMIT], schema)
     require_use_of_frequency([each for each, _ in limit_groups], frequency)
     converted = convert_inputs(X, schema, LAYOUT)
@@ -80,7 +82,7 @@ def predict_rows(
         verdicts = np.select([np.isnan(limits), passes], ["", "pass"], "fail")
         table["limit"] = limits
         table["verdict"], companion_findings = _with_companions_verdicts(
-            fitted, converted.X, verdicts, _texts(stated[OTHER_LIMIT]), confidence
+            fitted, converted.X, verdicts, stated[OTHER_LIMIT].to_numpy(), confidence
         )
         findings += companion_findings + unapplied_limit_findings(fitted)
         if (measured_statuses != "").any():
@@ -148,7 +150,7 @@ def _limit_values(
 def _measured_statuses(stated: pd.DataFrame, limits: Floats) -> np.ndarray:
     """Whether each row's measured reading complies; empty where it has no reading, or no limit."""
     readings, censoring = stated[[READING, CENSORING]].to_numpy(dtype=float).T
-    is_given = (_texts(stated[WRITTEN]) != "") | np.isfinite(readings) | (np.abs(censoring) > 0)
+    is_given = (stated[WRITTEN] != "") | np.isfinite(readings) | (np.abs(censoring) > 0)
     statuses = compliance_status(readings, censoring, limits)
     return np.where(is_given & np.isfinite(limits), statuses, "")
 
@@ -176,7 +178,3 @@ def _with_companions_verdicts(
         f"{fails.sum():,}."
     )
     return np.where(fails, "fail", verdicts), [caution(text) if fails.any() else detail(text)]
-
-
-def _texts(column: pd.Series) -> np.ndarray:
-    return column.astype(object).fillna("").to_numpy()

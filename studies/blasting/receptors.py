@@ -1,13 +1,14 @@
 """Reads the user's file of receptors: the places to protect, each with its own limit."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 
 from studies.answers.amounts import in_unit_of
 from studies.blasting.fitted import FittedSite
@@ -23,6 +24,7 @@ from studies.blasting.limits.limit import (
     is_bare_number,
     quantity_of_unit,
     read_limit,
+    split_limits,
 )
 from studies.blasting.limits.standards import as_limit, names_of_standards
 from studies.blasting.model.scale import LogScale
@@ -39,7 +41,6 @@ from wrf.errors import InputError
 from wrf.tables.reading import read_matching_sheet
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints
-from wrf.uncertainty.matrices import distances as distances_between
 
 Source: TypeAlias = str | Path | pd.DataFrame
 
@@ -62,6 +63,7 @@ _DEPTH = _length_role("depth", DEPTH, _NOT_A_HEIGHT)
 
 _NUMBER = r"(\d+(?:[.,]\d+)?)"
 _NUMBER_WITH_UNIT = re.compile(rf"{_NUMBER} ?([^\W\d]+(?:/[^\W\d]+)?)")
+# A number soon after the word, unless it is part of a date or has a unit.
 _NUMBER_AFTER_LIMIT = re.compile(
     rf"(?i)\blimit\D{{0,24}}?{_NUMBER}(?![\d/-]|[.,]\d| ?[^\W\d]+/| ?db)"
 )
@@ -110,10 +112,8 @@ class Receptors:
     def with_limit(self, limit: Limit) -> Self:
         """Add a limit to every receptor. Its frequency serves the receptors that give none."""
         limits = [
-            replace(
-                receptor_limit.joined(limit), frequency=receptor_limit.frequency or limit.frequency
-            )
-            for receptor_limit in self.limits
+            replace(own.joined(limit), frequency=own.frequency or limit.frequency)
+            for own in self.limits
         ]
         return replace(self, limits=limits)
 
@@ -147,20 +147,10 @@ def blank_limit(quantity: str, receptor: str) -> Ambiguity:
 
 def nearest_to(points: Floats, others: Floats) -> tuple[Ints, Floats]:
     """For each point, the index of the nearest of `others` and its distance; or −1 and ∞."""
-    nearest, distances = np.full(len(points), -1), np.full(len(points), np.inf)
-    finite_points, finite_others = (
-        np.flatnonzero(np.isfinite(each).all(axis=1)) for each in (points, others)
-    )
-    if len(finite_points) and len(finite_others):
-        origin = others[finite_others[0]]  # so that a national grid's large numbers lose no digits
-        pair_distances = distances_between(
-            points[finite_points] - origin, others[finite_others] - origin
-        )
-        nearest[finite_points], distances[finite_points] = (
-            finite_others[pair_distances.argmin(axis=1)],
-            pair_distances.min(axis=1),
-        )
-    return nearest, distances
+    # The first column stands for no point at all. It wins if every distance is unknown.
+    distances = cdist(points, np.vstack([[np.nan, np.nan], others]))
+    distances[np.isnan(distances)] = np.inf
+    return distances.argmin(axis=1) - 1, distances.min(axis=1)
 
 
 def _read(
@@ -168,77 +158,60 @@ def _read(
 ) -> Receptors:
     _require_every_line(table)
     schema = scale.schema
-    this_quantity_columns, other_quantity_columns = limit_columns(
-        table, scale.is_airblast, is_primary_quantity
-    )
-    used_headings = [column.name for column in (*this_quantity_columns, *other_quantity_columns)]
-    distance, east, north = (
-        _find_column(table, role, used_headings) for role in (DISTANCE, _EASTING, _NORTHING)
-    )
-    length_columns = [column for column in (east, north, distance) if column]
-    used_headings += [column.name for column in length_columns]
-    text_headings = [
-        name_column for name_column, column in table.columns.items() if not holds_numbers(column)
-    ]
-    cover = _find_column(table, _COVER, used_headings + text_headings)
-    used_headings += [cover.name] if cover else []
-    level, depth = (
-        _find_column(table, role, used_headings + text_headings) for role in (_LEVEL, _DEPTH)
-    )
-    height = level or depth
-    used_headings += [height.name] if height else []
-    name_column = _find_column(table, _NAME, used_headings) or next(iter(table.columns.values()))
-    if name_column.name in used_headings:
-        raise InputError(f"{table.name} needs a column 'Name'. It has {quoted(table.columns)}.")
+    own_limits, other_limits = limit_columns(table, scale.is_airblast, is_primary_quantity)
+    used = [column.name for column in (*own_limits, *other_limits)]
+    of_text = [name for name, column in table.columns.items() if not holds_numbers(column)]
 
-    columns_needing_units = [(column, schema.target) for column in this_quantity_columns]
-    require_clear_units(
-        columns_needing_units + ([(distance, scale.distance)] if distance else []), schema
-    )
+    def take(role: Role, unless: Sequence[str] = ()) -> Column | None:
+        """The column of a role, which then counts as used."""
+        headings = candidates(table, role, [*used, *unless])
+        if len(headings) > 1 and not role.text:
+            raise InputError(f"{quoted(headings)} could each be the {role.label}. Keep one.")
+        used.extend(headings[:1])
+        return table.columns[headings[0]] if headings else None
+
+    distance, east, north = take(DISTANCE), take(_EASTING), take(_NORTHING)
+    cover, level = take(_COVER, unless=of_text), take(_LEVEL, unless=of_text)
+    depth = None if level else take(_DEPTH, unless=of_text)
+    first_column = next(iter(table.columns.values()))
+    if (name_column := take(_NAME)) is None and first_column.name in used:
+        raise InputError(f"{table.name} needs a column 'Name'. It has {quoted(table.columns)}.")
+    name_column = name_column or first_column
+
+    needing_units = [(column, schema.target) for column in own_limits]
+    require_clear_units([*needing_units, (distance, scale.distance)], schema)
     distances = np.full(len(table), np.nan)
     if distance:
         distances, unit = _numbers(table, distance, positive=True), unit_of(distance)
         distances *= in_unit_of(scale.distance, schema, 1.0, unit) if unit else 1.0
-    coordinate_unit = _grid_unit(scale, east, north)
+    grid_unit = _grid_unit(scale, east, north)
     axes = (east, north) if east and north else (None, None)
-    points = np.column_stack([_metres(table, axis, coordinate_unit) for axis in axes])
-    if len(incomplete_rows := np.flatnonzero(np.isnan(points).sum(axis=1) == 1)):
-        raise InputError(
-            f"{table.name} gives only one coordinate on {table.name_lines(incomplete_rows)}."
-        )
-    heights, covers = (
-        _metres(table, height, coordinate_unit),
-        _metres(table, cover, coordinate_unit),
-    )
+    points = np.column_stack([_metres(table, axis, grid_unit) for axis in axes])
+    if len(rows := np.flatnonzero(np.isnan(points).sum(axis=1) == 1)):
+        raise InputError(f"{table.name} gives only one coordinate on {table.name_lines(rows)}.")
+    heights = _metres(table, level or depth, grid_unit)
 
-    frequencies, frequency_columns, notes = _frequencies(table)
-    limits_by_row = [
-        _split_at_semicolons(text) for text in limit_texts(this_quantity_columns, len(table))
-    ]
-    limits = _limits(table, limits_by_row, frequencies, scale, folder)
-    unused = [
-        each
-        for each in table.columns
-        if each not in (*used_headings, *frequency_columns, name_column.name)
-    ]
-    notes += _unused_column_notes(table, unused)
-    length_units = [unit_of(column) for column in length_columns]
+    frequencies, frequency_headings, notes = _frequencies(table)
+    used += [*frequency_headings, name_column.name]
+    cells = limit_texts(own_limits, len(table))
+    limits = _limits(table, cells, frequencies, scale, folder)
+    unused = [column for name, column in table.columns.items() if name not in used]
+    findings = [detail(note) for note in (*table.notes, *notes)]
+    findings += _unused_findings(table, unused, limits, scale)
+    length_units = [unit_of(column) for column in (east, north, distance) if column]
     return Receptors(
         _names(table, name_column, scale),
         limits,
         distances,
         points,
         levels=heights if level else -np.abs(heights),
-        covers=np.abs(covers),
-        coordinate_unit=coordinate_unit,
-        length_unit=length_units[0] if length_columns and all(length_units) else None,
-        by_depth=bool(depth and not level),
-        has_other_limits=any(limit_texts(other_quantity_columns, len(table))),
-        has_bare_limits=any(is_bare_number(part) for parts in limits_by_row for part in parts),
-        findings=[
-            *map(detail, (*table.notes, *notes)),
-            *_remark_findings(table, unused, limits, scale),
-        ],
+        covers=np.abs(_metres(table, cover, grid_unit)),
+        coordinate_unit=grid_unit,
+        length_unit=length_units[0] if length_units and all(length_units) else None,
+        by_depth=bool(depth),
+        has_other_limits=any(limit_texts(other_limits, len(table))),
+        has_bare_limits=any(is_bare_number(each) for each in split_limits(cells) if each),
+        findings=findings,
     )
 
 
@@ -253,13 +226,6 @@ def _require_every_line(table: Table) -> None:
             f"Line {line} of {table.name} looks like {why}. If it is a receptor, reword its name. "
             "If not, remove the line."
         )
-
-
-def _find_column(table: Table, role: Role, used_headings: list[str]) -> Column | None:
-    headings = candidates(table, role, used_headings)
-    if len(headings) > 1 and not role.text:
-        raise InputError(f"{quoted(headings)} could each be the {role.label}. Keep one.")
-    return table.columns[headings[0]] if headings else None
 
 
 def _require_read(table: Table, column: Column, is_read: Bools, remedy: str = "") -> None:
@@ -285,11 +251,8 @@ def _metres(table: Table, column: Column | None, default_unit: str | None) -> Fl
 
 def _grid_unit(scale: LogScale, *axes: Column | None) -> str | None:
     """The unit of the file's coordinates, or else of the records' coordinates or distances."""
-    recorded_columns = [*scale.coordinates("shot"), *scale.coordinates("monitor"), scale.distance]
-    units = [
-        *(unit_of(axis) for axis in axes if axis),
-        *map(scale.schema.units.get, recorded_columns),
-    ]
+    recorded = [*scale.coordinates("shot"), *scale.coordinates("monitor"), scale.distance]
+    units = [unit_of(axis) for axis in axes if axis] + list(map(scale.schema.units.get, recorded))
     return next(filter(None, units), None)
 
 
@@ -298,14 +261,9 @@ def _frequencies(table: Table) -> tuple[Floats, list[str], list[str]]:
     given_frequencies, notes = read_frequencies(table)
     frequencies = np.full(len(table), np.nan) if given_frequencies is None else given_frequencies
     columns = [each for each in table.columns.values() if heading_of(each).rank(FREQUENCY) == 0]
-    remedy = " Give a number of Hz, or leave it empty."
     for column in columns:
-        _require_read(table, column, ~np.isnan(frequencies), remedy)
-    return (
-        frequencies,
-        [] if given_frequencies is None else [column.name for column in columns],
-        notes,
-    )
+        _require_read(table, column, frequencies > 0, " Give a number of Hz, or leave it empty.")
+    return frequencies, [column.name for column in columns], notes
 
 
 def _names(table: Table, column: Column, scale: LogScale) -> list[str]:
@@ -318,70 +276,50 @@ def _names(table: Table, column: Column, scale: LogScale) -> list[str]:
     return names.tolist()
 
 
-def _split_at_semicolons(text: str) -> tuple[str, ...]:
-    return tuple(part.strip() for part in text.split(";") if part.strip())
-
-
 def _limits(
-    table: Table,
-    limits_by_row: list[tuple[str, ...]],
-    frequencies: Floats,
-    scale: LogScale,
-    folder: Path | None,
+    table: Table, cells: list[str], frequencies: Floats, scale: LogScale, folder: Path | None
 ) -> list[Limit]:
     """A cell may name a table of limits, which is looked for in the receptors' own `folder`."""
-    limit_by_texts = {}
-    for texts in dict.fromkeys(limits_by_row):
+    limit_by_cell = {}
+    for cell in dict.fromkeys(cells):
+        texts = [text.strip() for text in cell.split(";") if text.strip()]
+        limits = [as_limit(text, folder) if folder else text for text in texts]
         try:
-            resolved = [as_limit(text, folder) if folder else text for text in texts]
-            limit_by_texts[texts] = read_limit(resolved, scale.schema)
+            limit_by_cell[cell] = read_limit(limits, scale.schema)
         except InputError as mistake:
-            line = table.lines[limits_by_row.index(texts)]
+            line = table.lines[cells.index(cell)]
             raise InputError(f"Line {line} of {table.name}: {mistake}") from None
-    pairs = zip(limits_by_row, np.nan_to_num(frequencies).tolist(), strict=True)
-    return [replace(limit_by_texts[texts], frequency=hertz or None) for texts, hertz in pairs]
+    pairs = zip(cells, np.nan_to_num(frequencies).tolist(), strict=True)
+    return [replace(limit_by_cell[cell], frequency=hertz or None) for cell, hertz in pairs]
 
 
-def _unused_column_notes(table: Table, unused: list[str]) -> list[str]:
-    """A note that lists the unused columns. Raises if one of them may hold limits."""
-    possible_limits = [name for name in unused if looks_like_unapplied_limit(table.columns[name])]
-    if possible_limits:
+def _unused_findings(
+    table: Table, unused: list[Column], limits: list[Limit], scale: LogScale
+) -> Iterator[Finding]:
+    """Findings on the unused columns and on the cells' comments, which must hide no limit."""
+    if column := next(filter(looks_like_unapplied_limit, unused), None):
         raise InputError(
-            f"'{possible_limits[0]}' in {table.name} may be a limit. If it is, head it with the "
-            "word 'limit' and its unit. If not, remove it."
+            f"'{column.name}' in {table.name} may be a limit. If it is, head it with the word "
+            "'limit' and its unit. If not, remove it."
         )
-    return [f"Columns of {table.name} that are not used: {quoted(unused)}."] if unused else []
-
-
-def _remark_findings(
-    table: Table, unused: list[str], limits: list[Limit], scale: LogScale
-) -> list[Finding]:
-    """A question for the user on each unused cell or comment that names a stricter limit.
-
-    Any other comment is quoted in a caution, since a workbook keeps comments out of sight.
-    """
-    remarks = [
-        (row, column.text[row], f"{column.quote(row)} under '{column.name}'")
-        for column in (table.columns[name] for name in unused)
-        for row in np.flatnonzero(column.given & np.isnan(column.numbers)).tolist()
-    ]
-    comments = [
-        (row, comment, f"'{comment}' in a comment")
-        for row, line in enumerate(table.lines.tolist())
-        if (comment := table.comments.get(line))
-    ]
-    findings = []
-    for row, remark, quotation in remarks + comments:
-        opening = f"Line {table.lines[row]} of {table.name} says {quotation}"
-        if _is_stricter(remark, limits[row], scale):
-            text = (
-                f"{opening}, which may be a stricter limit on {scale.quantity}. If it is, write it "
-                "in the column of limits. If not, take it out of the remark."
-            )
-            findings.append(open_point(text))
-        elif (row, remark, quotation) in comments:
-            findings.append(caution(f"{opening}, which is not applied."))
-    return findings
+    if unused:
+        headings = quoted(column.name for column in unused)
+        yield detail(f"Columns of {table.name} that are not used: {headings}.")
+    warning = (
+        f"may be a stricter limit on {scale.quantity}. If it is, write it in the column of limits. "
+        "If not, take it out of the remark."
+    )
+    for row, line in enumerate(table.lines.tolist()):
+        opening = f"Line {line} of {table.name} says"
+        for column in unused:
+            is_remark = column.given[row] and np.isnan(column.numbers[row])
+            if is_remark and _is_stricter(column.text[row], limits[row], scale):
+                remark = f"{column.quote(row)} under '{column.name}'"
+                yield open_point(f"{opening} {remark}, which {warning}")
+        if (comment := table.comments.get(line)) and _is_stricter(comment, limits[row], scale):
+            yield open_point(f"{opening} '{comment}' in a comment, which {warning}")
+        elif comment:  # a workbook keeps its comments out of sight
+            yield caution(f"{opening} '{comment}' in a comment, which is not applied.")
 
 
 def _is_stricter(remark: str, applied_limit: Limit, scale: LogScale) -> bool:
@@ -390,16 +328,12 @@ def _is_stricter(remark: str, applied_limit: Limit, scale: LogScale) -> bool:
     if any(amount < highest * (1 - TOLERANCE) for amount in _amounts_in(remark, scale)):
         return True
     words = "-".join(re.findall(r"\w+", remark.casefold()))
-    standards_named = [name for name in names_of_standards(scale.is_airblast) if name in words]
-    if not standards_named or scale.schema.target not in scale.schema.units:
+    standards = [name for name in names_of_standards(scale.is_airblast) if name in words]
+    if not standards or scale.schema.target not in scale.schema.units:
         return False
-    distances_and_frequencies = np.full(len(_COMPARED_FREQUENCIES), np.nan), _COMPARED_FREQUENCIES
-    return bool(
-        (
-            read_limit(standards_named, scale.schema).at(*distances_and_frequencies)
-            < applied_limit.at(*distances_and_frequencies)
-        ).any()
-    )
+    any_distance = np.full(len(_COMPARED_FREQUENCIES), np.nan)
+    named = read_limit(standards, scale.schema).at(any_distance, _COMPARED_FREQUENCIES)
+    return bool((named < applied_limit.at(any_distance, _COMPARED_FREQUENCIES)).any())
 
 
 def _amounts_in(remark: str, scale: LogScale) -> Iterator[float]:

@@ -4,6 +4,7 @@ The limits count as met only if every row is judged, and each receptor that is u
 a reading of every blast. An open point is a finding that the user must settle before that.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from studies.answers.amounts import missing_unit_notes, with_unit
+from studies.answers.amounts import missing_unit_notes
+from studies.blasting.charge import reading_text
 from studies.blasting.check import judging, monitors
 from studies.blasting.check.judging import NO_LIMIT, NO_READING, NOT_TRIGGERED
 from studies.blasting.check.measured import NoReadingsError, as_dates, read_measured, read_schema
@@ -137,12 +139,10 @@ class Compliance(HasFindings):
         Companion readings that the instruments never record do not make it undecided. The verdict
         then says that the limits are met for this quantity alone.
         """
-        statuses = {self.quantity_status}
-        if (companion := self.companion) and (
-            companion.quantity_status == EXCEEDS or companion._has_gaps
-        ):
-            statuses.add(companion.quantity_status)
-        return next((status for status in (EXCEEDS, UNDECIDED) if status in statuses), COMPLIES)
+        statuses = [part.quantity_status for part in self.parts]
+        if EXCEEDS in statuses:
+            return EXCEEDS
+        return UNDECIDED if self.companion and self.companion._has_gaps else statuses[0]
 
     @property
     def quantity_status(self) -> str:
@@ -188,11 +188,8 @@ class Compliance(HasFindings):
         for part in self.parts:
             text = f"{part._judged_count:,} judged, {len(part.exceedances):,} over the limit"
             text += f", {len(part.undecided):,} undecided"
-            if len(without_limit := part.readings["receptor"][part.readings["status"] == NO_LIMIT]):
-                text += (
-                    f", {len(without_limit):,} with no limit "
-                    f"({listed(list(without_limit.unique()))})"
-                )
+            if len(places := part.readings["receptor"][part.readings["status"] == NO_LIMIT]):
+                text += f", {len(places):,} with no limit ({listed(list(places.unique()))})"
             sentences.append(f"Readings of {part.scale.quantity}: {text}.")
         if self.status == COMPLIES and self.breaches:
             sentences.append("No more blasts are over than the limit allows.")
@@ -212,55 +209,45 @@ class Compliance(HasFindings):
         """Whether something is unsettled, missed, or undecided at a receptor that has readings."""
         receptors_read = self.readings["receptor"][self.readings["status"] != NO_READING]
         receptors_undecided = self.undecided["receptor"][self.undecided["why"] != NOT_TRIGGERED]
-        open_points = at_level(self.quantity_findings, "open")
-        return bool(
-            open_points
-            or len(self.monitoring.missed)
-            or receptors_undecided.isin(receptors_read).any()
-        )
+        if at_level(self.quantity_findings, "open") or len(self.monitoring.missed):
+            return True
+        return bool(receptors_undecided.isin(receptors_read).any())
 
     @property
     def _judged_count(self) -> int:
         return int(self.readings["status"].isin([COMPLIES, EXCEEDS]).sum())
 
-    def _quantity_breaches(self) -> list[str]:
-        schema, exceedances, sentences = self.scale.schema, self.exceedances, []
-        unit = f" {schema.units.get(schema.target, '')}".rstrip()
-        for share in self.shares[self.shares["status"] == EXCEEDS].to_dict("records"):
-            year = f", {share['year']}" if share["year"] else ""
-            sentences.append(
-                f"{share['receptor']}{year}: {share['over']} of {share['blasts']} blasts are over "
-                f"{with_unit(share['limit'], schema.target, schema)}, and at most "
-                f"{1 - share['required']:.0%} may be."
-            )
+    def _quantity_breaches(self) -> Iterator[str]:
+        schema, exceedances = self.scale.schema, self.exceedances
+        for share in self.shares[self.shares["status"] == EXCEEDS].itertuples():
+            where = ", ".join(filter(None, [share.receptor, share.year]))
+            count = f"{share.over} of {share.blasts} blasts"
+            limit, allowed = reading_text(share.limit, self.scale), f"{1 - share.required:.0%}"
+            yield f"{where}: {count} are over {limit}, and at most {allowed} may be."
         readings = with_signs(exceedances["reading"], exceedances["side"])
-        for row, reading_text in zip(exceedances.to_dict("records"), readings, strict=True):
-            when = [row["date"]] if pd.notna(row["date"]) else []
-            when += [f"blast {row['blast']}"] if pd.notna(row["blast"]) else []
-            where = ", ".join([row["receptor"], *(when or [f"line {row['line']}"])])
-            vector_sum_words = ", with its vector sum" if row["reading"] < row["limit"] else ""
-            limit = plain(row["limit"], 4)
-            sentences.append(
-                f"{where}: {reading_text}{unit}{vector_sum_words}, over the limit of {limit}{unit}."
-            )
-        return sentences
+        for row, number in zip(exceedances.itertuples(), readings, strict=True):
+            when = [row.date] if pd.notna(row.date) else []
+            when += [f"blast {row.blast}"] if pd.notna(row.blast) else []
+            where = ", ".join([row.receptor, *(when or [f"line {row.line}"])])
+            reading = f"{number} {schema.units.get(schema.target, '')}".strip()
+            if row.reading < row.limit:
+                reading += ", with its vector sum"
+            yield f"{where}: {reading}, over the limit of {reading_text(row.limit, self.scale)}."
 
     def _quantity_gaps(self) -> list[str]:
         sentences, quantity, missed = [], self.scale.quantity, self.missed
-        for why, entries in self.undecided.groupby("why", sort=False):
-            is_long = len(entries) > _MAX_LISTED_IN_SUMMARY
-            lines = f"{len(entries):,} rows" if is_long else name_lines(entries["line"])
-            where = f"{quantity} at {listed(list(entries['receptor'].unique()))} ({lines})"
+        for why, rows in self.undecided.groupby("why", sort=False):
+            is_long = len(rows) > _MAX_LISTED_IN_SUMMARY
+            lines = f"{len(rows):,} rows" if is_long else name_lines(rows["line"])
+            where = f"{quantity} at {listed(list(rows['receptor'].unique()))} ({lines})"
             outcome = "Not measured" if why in (NO_READING, NOT_TRIGGERED) else "Not judged"
             cause = "" if why == NO_READING else f", as {why}"
             sentences.append(f"{outcome}: {where}{cause}.")
         if len(missed):
             blasts = missed["blast"].fillna(missed["date"]).fillna("undated")
             by_receptor = blasts.groupby(missed["receptor"], sort=False)
-            descriptions = (
-                f"{receptor} (at {listed(entries.tolist())})" for receptor, entries in by_receptor
-            )
-            sentences.append(f"Not measured: {'; '.join(descriptions)}.")
+            places = (f"{name} (at {listed(list(its_blasts))})" for name, its_blasts in by_receptor)
+            sentences.append(f"Not measured: {'; '.join(places)}.")
         named_lines = set(self.undecided["line"])
         for point in at_level(self.quantity_findings, "open"):
             if named_lines.isdisjoint(point.lines):
@@ -299,35 +286,26 @@ def check_readings(
     """
     check = _Check(data, sheet, receptors, Period.of(start, end), provenance)
     other_quantity = "vibration" if airblast else "airblast"
-    primary_limits = [
-        each for each in split_limits(limit) if quantity_of_limit(each) != other_quantity
-    ]
-    other_limits = [
-        each for each in split_limits(limit) if quantity_of_limit(each) == other_quantity
-    ]
+    limits = split_limits(limit)
+    own_limits = [each for each in limits if quantity_of_limit(each) != other_quantity]
+    other_limits = [each for each in limits if quantity_of_limit(each) == other_quantity]
     other_limits += split_limits(companion_option(provenance.home, airblast, "limit"))
-    known_schema = fitted.schema if fitted else None
-    primary_result = check.of_quantity(
-        airblast, primary_limits, fitted, known_schema, is_primary_quantity=True
-    )
-    if not (other_limits or primary_result.has_other_limits):
-        return primary_result
+    result = check.of_quantity(airblast, own_limits, fitted)
+    if not (other_limits or result.has_other_limits):
+        return result
 
     # A fault in the other quantity must not hide the first one's breaches.
     companion = None
     with suppress(InputError):
         companion = fitted and find_companion(fitted)
-    known_schema = companion.schema if companion else primary_result.scale.schema
     try:
-        companion_result = check.of_quantity(
-            not airblast, other_limits, companion, known_schema, is_primary_quantity=False
-        )
+        other_result = check.of_quantity(not airblast, other_limits, companion, result.scale.schema)
     except NoReadingsError:
-        return replace(primary_result, has_other_limits=True)
+        return replace(result, has_other_limits=True)
     except InputError as fault:
         point = open_point(f"The limits on {other_quantity} cannot be checked. {fault}")
-        return replace(primary_result, quantity_findings=[*primary_result.quantity_findings, point])
-    return replace(primary_result, companion=companion_result)
+        return replace(result, quantity_findings=[*result.quantity_findings, point])
+    return replace(result, companion=other_result)
 
 
 @dataclass(frozen=True)
@@ -345,42 +323,37 @@ class _Check:
         is_airblast: bool,
         limits: list[OneLimit],
         fitted: FittedSite | None,
-        known_schema: Schema | None,
-        is_primary_quantity: bool,
+        primary_schema: Schema | None = None,
     ) -> Compliance:
-        """Check one quantity. If a study gives a `known_schema`, its units are kept."""
-        decisions, receptors = self.provenance.decisions, None
+        """Check one quantity. If it is the second, `primary_schema` is that of the first."""
+        decisions, receptors, is_primary = self.provenance.decisions, None, primary_schema is None
+        known_schema = fitted.schema if fitted else primary_schema
         scale = LogScale(read_schema(self.data, self.sheet, is_airblast, known_schema, decisions))
         if self.receptors is not None:
-            receptors = read_receptors(self.receptors, scale, is_primary_quantity)
+            receptors = read_receptors(self.receptors, scale, is_primary)
         common_limit = read_limit(limits, scale.schema)
-        measured = read_measured(
-            self.data, scale, self.sheet, receptors, decisions, is_primary_quantity
-        )
-        if is_primary_quantity:
-            measured = replace(measured, findings=measured.findings + self._open_points_of_study())
+        measured = read_measured(self.data, scale, self.sheet, receptors, decisions, is_primary)
+        if is_primary:
+            measured.findings.extend(self._open_points_of_study())
 
         # Every row is judged, whatever its date, since a date may be wrong.
-        monitor_points, rows = scale.points(measured.X, "monitor"), measured.rows.copy()
+        points, rows = scale.points(measured.X, "monitor"), measured.rows.copy()
         rows["deviations"], deviation_findings = judging.deviations(fitted, measured)
-        rows["receptor"] = monitors.receptor_names(
-            rows["monitor"], monitor_points, receptors, decisions
-        )
+        rows["receptor"] = monitors.receptor_names(rows["monitor"], points, receptors, decisions)
         receptor_limits = monitors.limits_by_receptor(receptors, decisions)
         rows, limits_by_name = judging.judge(
             rows, common_limit, receptor_limits, measured.heading, scale.schema, decisions
         )
         if receptors:
-            monitors.mark_possible_receptors(rows, monitor_points, receptors, decisions)
+            monitors.mark_possible_receptors(rows, points, receptors, decisions)
         judging.mark_distrusted(rows, measured, scale, decisions)
         judging.mark_blank_limits(rows, {} if is_airblast else receptor_limits, decisions)
         date_findings = mark_period(rows, measured, self.period, decisions)
 
         span = self.period.narrowed_to(rows["day"].to_numpy())
         places = _limited_places(rows, common_limit, receptors)
-        recorded_rows = monitors.recorded_rows(
-            fitted.records if fitted else None, places, decisions
-        )
+        records = fitted.records if fitted else None
+        recorded_rows = monitors.recorded_rows(records, places, decisions)
         if not receptors and monitors.matching_groups(recorded_rows, rows).isna().all():
             recorded_rows = recorded_rows.iloc[:0]  # the study's monitors may be another site's
         monitoring = monitors.monitoring(rows, recorded_rows, places, span)
@@ -389,12 +362,11 @@ class _Check:
         if self.period.is_chosen and is_empty and monitoring.missed.empty:
             first, last = as_dates(rows["day"].agg(["min", "max"]).to_numpy())
             raise InputError(f"No reading is in that period. They run from {first} to {last}.")
-        if is_primary_quantity:
+        if is_primary:
             _require_a_limit(rows, scale, receptors, decisions)
 
-        limits_by_name = {
-            name: limits_by_name[name] for name in shown_rows["limit_name"].unique() if name
-        }
+        limit_names = filter(None, shown_rows["limit_name"].unique())
+        limits_by_name = {name: limits_by_name[name] for name in limit_names}
         hidden_lines = set(rows["line"][~rows["is_shown"]])
         findings = [each for each in measured.findings if _concerns_period(each, hidden_lines)]
         findings += receptors.findings if receptors else []
@@ -404,8 +376,9 @@ class _Check:
             findings += monitors.possible_receptor_findings(shown_rows)
         else:
             findings += monitors.spelling_findings(shown_rows, monitoring.missed, decisions)
-        findings += date_findings + judging.undecided_findings(shown_rows, measured.heading, scale)
-        findings += judging.untriggered_findings(shown_rows) if is_primary_quantity else []
+        findings += date_findings
+        findings += judging.undecided_findings(shown_rows, measured.heading, scale, is_primary)
+        has_other_limits = any(each and each.has_other_limits for each in (measured, receptors))
         return Compliance(
             shown_rows[_READINGS_COLUMNS].reset_index(drop=True),
             judging.shares(shown_rows, limits_by_name, _years(shown_rows, self.period)),
@@ -417,8 +390,7 @@ class _Check:
             scale,
             self.provenance,
             has_study=fitted is not None,
-            has_other_limits=measured.has_other_limits
-            or bool(receptors and receptors.has_other_limits),
+            has_other_limits=has_other_limits,
         )
 
     def _open_points_of_study(self) -> list[Finding]:
@@ -435,12 +407,10 @@ class _Check:
 def _limited_places(
     rows: pd.DataFrame, common_limit: Limit, receptors: Receptors | None
 ) -> list[str]:
-    names = (
-        receptors.names_where(receptors.is_limited | bool(common_limit.clauses))
-        if receptors
-        else []
-    )
-    names += [*rows["receptor"][rows["limit"].notna()]]
+    """The names of the receptors and the monitors that have a limit."""
+    names = [*rows["receptor"][rows["limit"].notna()]]
+    if receptors:
+        names = receptors.names_where(receptors.is_limited | bool(common_limit.clauses)) + names
     return [name for name in dict.fromkeys(names) if name != monitors.UNNAMED]
 
 

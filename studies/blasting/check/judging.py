@@ -5,7 +5,10 @@ still marked undecided if there is a reason to distrust it, and its `why` gives 
 point is a question that the user must settle before the limits can count as met.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -20,7 +23,7 @@ from studies.blasting.limits.columns import (
     compliance_status,
     group_by_row_limit,
 )
-from studies.blasting.limits.limit import Limit, is_weighted
+from studies.blasting.limits.limit import TOLERANCE, Limit, is_weighted
 from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site_model import SiteModel
 from studies.blasting.policy import ASSUMED_FREQUENCY
@@ -33,7 +36,6 @@ from studies.findings import (
     caution,
     detail,
     name_lines,
-    open_point,
 )
 from studies.records.records import Records, Schema, merge_in_time
 from studies.records.results import LEFT_OUT
@@ -44,7 +46,6 @@ NO_LIMIT = "no limit"
 NO_READING = "no reading"
 NOT_TRIGGERED = "the seismograph was not triggered"
 _MAY_BE_WEIGHTED = "the reading may be weighted already"
-_NO_ROW_LIMIT = "the row's limit is blank"
 _NO_RECEPTOR_LIMIT = "the receptor has no limit"
 _FAR_BELOW = "the reading is far below what was expected"
 
@@ -68,57 +69,40 @@ def judge(
     `heading` does not say whether the readings are weighted by frequency, they must comply either
     way. The limits are returned by their names.
     """
-    receptors = rows["receptor"].where(rows["receptor"].isin(list(by_receptor)), "")
-    groups = [
-        (by_receptor[name].joined(limit) if name else limit, indices[within_group])
-        for limit, indices in group_by_row_limit(common_limit, rows["row_limit"], schema)
-        for name, within_group in receptors.iloc[indices]
-        .groupby(receptors.to_numpy()[indices])
-        .indices.items()
-    ]
+    receptors, groups = rows["receptor"].where(rows["receptor"].isin(list(by_receptor)), ""), []
+    for limit, indices in group_by_row_limit(common_limit, rows["row_limit"], schema):
+        for name, group in rows.iloc[indices].groupby(receptors):
+            groups.append((group, by_receptor[name].joined(limit) if name else limit))
 
     def judged_as(weighted: bool) -> pd.DataFrame:
-        parts = (
-            _judged(rows.iloc[indices], replace(each, weighted=weighted))
-            for each, indices in groups
-        )
+        parts = (_judged(group, replace(limit, weighted=weighted)) for group, limit in groups)
         return pd.concat(parts).sort_index()
 
-    user_reply = _weighting_question(heading).meaning(decisions)
-    weighted = is_weighted(heading) if user_reply is None else user_reply == "already weighted"
-    judged_rows = judged_as(bool(weighted))
-    if weighted is None and any(
-        each.when_weighted for group_limit, _ in groups for each in group_limit.clauses
-    ):
-        depends_on_weighting = (judged_rows["status"] == COMPLIES) & (
-            judged_as(True)["status"] != COMPLIES
-        )
-        mark_undecided(judged_rows, depends_on_weighting, _MAY_BE_WEIGHTED)
-    return judged_rows, {
-        _full_name(each): replace(each, weighted=bool(weighted)) for each, _ in groups
-    }
+    decision = _weighting_question(heading).meaning(decisions)
+    weighted = is_weighted(heading) if decision is None else decision == "already weighted"
+    rows = judged_as(bool(weighted))
+    limits = [replace(limit, weighted=bool(weighted)) for _, limit in groups]
+    if weighted is None and any(each.when_weighted for limit in limits for each in limit.clauses):
+        may_break = (rows["status"] == COMPLIES) & (judged_as(True)["status"] != COMPLIES)
+        mark_undecided(rows, may_break, _MAY_BE_WEIGHTED)
+    return rows, {_full_name(limit): limit for limit in limits}
 
 
 def statuses(rows: pd.DataFrame, limit: Limit) -> np.ndarray:
     """Each row's status under one limit. A limit on the vector sum also tests the row's sum."""
+    readings, censoring = rows["reading"].to_numpy(), rows["side"].to_numpy()
     values = _limit_values(rows, limit)
-    readings = rows["reading"]
-    censoring = rows["side"].to_numpy()
-    row_statuses = compliance_status(readings.to_numpy(), censoring, values)
+    status = compliance_status(readings, censoring, values)
     if (sum_limit := limit.only(lambda clause: clause.measure == "vector sum")).clauses:
-        sums, sum_limit_values = rows["vector_sum"].to_numpy(), _limit_values(rows, sum_limit)
+        sums, sum_limits = rows["vector_sum"].to_numpy(), _limit_values(rows, sum_limit)
         # An unknown vector sum is at most √3 times the largest component.
         highest_sums = np.where(np.isnan(sums), np.sqrt(3) * readings, sums)
-        row_statuses[
-            (row_statuses == COMPLIES)
-            & (compliance_status(highest_sums, censoring, sum_limit_values) != COMPLIES)
-        ] = UNDECIDED
-        row_statuses[compliance_status(sums, np.zeros(len(sums)), sum_limit_values) == EXCEEDS] = (
-            EXCEEDS
-        )
-    row_statuses[np.isinf(values)] = NO_LIMIT
-    row_statuses[(rows["written"] == "").to_numpy() & (censoring == 0)] = NO_READING
-    return row_statuses
+        may_be_over = compliance_status(highest_sums, censoring, sum_limits) != COMPLIES
+        status[may_be_over & (status == COMPLIES)] = UNDECIDED
+        status[compliance_status(sums, np.zeros(len(sums)), sum_limits) == EXCEEDS] = EXCEEDS
+    status[np.isinf(values)] = NO_LIMIT
+    status[(rows["written"] == "").to_numpy() & (censoring == 0)] = NO_READING
+    return status
 
 
 def mark_undecided(rows: pd.DataFrame, is_chosen: Bools | pd.Series, why: str | np.ndarray) -> None:
@@ -132,17 +116,12 @@ def mark_distrusted(
 ) -> None:
     """Mark the complying readings that have an open point, are left out, or are far too low."""
     open_lines = [line for point in at_level(measured.findings, "open") for line in point.lines]
-    blasts_left_out = [
-        blast for each in decisions.on("rows") if each.means == LEFT_OUT for blast in each.covers
-    ]
-    is_confirmed = pd.notna(
-        np.array(_too_low_question(scale).meanings_for(decisions, rows["blast_name"]))
-    )
+    left_out = [each.covers for each in decisions.on("rows") if each.means == LEFT_OUT]
+    blasts = rows["blast_name"]
+    is_confirmed = pd.notna(_too_low_question(scale).meanings_for(decisions, blasts))
     reasons = {
         "the row is in doubt": rows["line"].isin(open_lines),
-        "readings of the blast are left out of the records": rows["blast_name"].isin(
-            blasts_left_out
-        ),
+        "readings of the blast are left out of the records": blasts.isin(chain(*left_out)),
         _FAR_BELOW: (rows["deviations"] < -policy.FAR_BELOW_EXPECTED) & ~is_confirmed,
     }
     for why, has_reason in reasons.items():
@@ -166,16 +145,15 @@ def mark_blank_limits(
     is_blank, names = rows["row_limit"] == "", rows["receptor"]
     passes = rows["status"].isin([COMPLIES, NO_LIMIT])
     lowest_stated_limit = rows["limit"].mask(is_blank).groupby(names).transform("min")
-    mark_undecided(rows, passes & is_blank & (rows["reading"] > lowest_stated_limit), _NO_ROW_LIMIT)
+    may_break = passes & is_blank & (rows["reading"] > lowest_stated_limit)
+    mark_undecided(rows, may_break, "the row's limit is blank, unlike the monitor's others")
     receptors_without_limit = [
         name
         for name, limit in receptor_limits.items()
         if not limit.clauses and not blank_limit("vibration", name).meaning(decisions)
     ]
     if (lacks_limit := names.isin(receptors_without_limit) & (rows["status"] == NO_LIMIT)).any():
-        strictest = Limit(
-            tuple(clause for limit in receptor_limits.values() for clause in limit.clauses)
-        )
+        strictest = reduce(Limit.joined, receptor_limits.values())
         would_break = np.isin(statuses(rows, strictest), [EXCEEDS, UNDECIDED])
         mark_undecided(rows, lacks_limit & would_break, _NO_RECEPTOR_LIMIT)
 
@@ -183,35 +161,17 @@ def mark_blank_limits(
 def shares(rows: pd.DataFrame, limits: dict[str, Limit], years: pd.Series) -> pd.DataFrame:
     """By receptor and year, the blasts over a limit that only a given share of blasts must meet."""
     table, limited_rows = [], rows.assign(year=years)[rows["limit"].notna()]
-    groups = limited_rows.groupby(["receptor", "year", "limit_name"])
-    for (receptor, year, name), group_rows in groups:
+    for (receptor, year, name), group in limited_rows.groupby(["receptor", "year", "limit_name"]):
         for clause in dict.fromkeys(each for each in limits[name].clauses if each.share < 1):
-            clause_limit = replace(limits[name], clauses=(clause,))
-            is_judged = group_rows["why"] == ""
-            blasts_over = set(
-                group_rows["group"][is_judged & (statuses(group_rows, clause_limit) == EXCEEDS)]
-            )
-            blasts_not_met = blasts_over | set(group_rows["group"][~is_judged])
-            blasts = group_rows["group"].nunique()
-            allowed_count = (1 - clause.share) * blasts + 1e-9
-            status = COMPLIES if len(blasts_not_met) <= allowed_count else UNDECIDED
-            status = EXCEEDS if len(blasts_over) > allowed_count else status
-            counts = (
-                blasts,
-                len(blasts_over),
-                len(blasts_not_met - blasts_over),
-                1 - len(blasts_not_met) / blasts,
-            )
-            table.append(
-                (
-                    receptor,
-                    year,
-                    _limit_values(group_rows, clause_limit).min(),
-                    clause.share,
-                    *counts,
-                    status,
-                )
-            )
+            limit, blasts = replace(limits[name], clauses=(clause,)), group["group"]
+            is_unjudged = group["why"] != ""
+            is_over = ~is_unjudged & (statuses(group, limit) == EXCEEDS)
+            count, over = blasts.nunique(), blasts[is_over].nunique()
+            not_met = blasts[is_over | is_unjudged].nunique()
+            allowed = (1 - clause.share) * count + TOLERANCE
+            status = EXCEEDS if over > allowed else UNDECIDED if not_met > allowed else COMPLIES
+            requirement = (receptor, year, _limit_values(group, limit).min(), clause.share)
+            table.append((*requirement, count, over, not_met - over, 1 - not_met / count, status))
     return pd.DataFrame(table, columns=[*_SHARE_COLUMNS, "status"])
 
 
@@ -231,46 +191,34 @@ def limit_findings(
     return findings
 
 
-def undecided_findings(rows: pd.DataFrame, heading: str, scale: LogScale) -> list[Finding]:
+def undecided_findings(
+    rows: pd.DataFrame, heading: str, scale: LogScale, is_primary_quantity: bool
+) -> Iterator[Finding]:
     """The open points whose answers would decide the rows that this module marked undecided."""
-    open_points, by_reason = [], dict(list(rows.groupby("why")))
-    if (marked_rows := by_reason.get(_MAY_BE_WEIGHTED)) is not None:
+    if len(lines := rows["line"][rows["why"] == _MAY_BE_WEIGHTED]):
         text = (
             f"'{heading}' does not say whether it is already weighted by frequency. If it is, the "
-            f"limit is broken on {name_lines(marked_rows['line'])}."
+            f"limit is broken on {name_lines(lines)}."
         )
-        open_points.append(_weighting_question(heading).ask(text, marked_rows["line"]))
-    if (marked_rows := by_reason.get(_FAR_BELOW)) is not None:
+        yield _weighting_question(heading).ask(text, lines)
+    if len(lines := rows["line"][rows["why"] == _FAR_BELOW]):
         text = (
-            f"The {scale.quantity} on {name_lines(marked_rows['line'])} is far below what the "
-            "earlier blasts predict. It may be mistyped or in another unit, or the instrument may "
-            "have failed."
+            f"The {scale.quantity} on {name_lines(lines)} is far below what the earlier blasts "
+            "predict. It may be mistyped or in another unit, or the instrument may have failed."
         )
-        open_points.append(
-            _too_low_question(scale).ask(text, marked_rows["line"], marked_rows["blast_name"])
-        )
-    if (marked_rows := by_reason.get(_NO_ROW_LIMIT)) is not None:
-        text = (
-            f"The limit is blank on {name_lines(marked_rows['line'])}, unlike on that monitor's "
-            "other rows. Write it in the sheet."
-        )
-        open_points.append(open_point(text, marked_rows["line"]))
-    for name, marked_rows in rows[rows["why"] == _NO_RECEPTOR_LIMIT].groupby("receptor"):
+        yield _too_low_question(scale).ask(text, lines, rows["blast_name"][lines.index])
+    for name, lines in rows[rows["why"] == _NO_RECEPTOR_LIMIT].groupby("receptor")["line"]:
         text = (
             f"The receptors give {name} no limit on vibration, and its reading on "
-            f"{name_lines(marked_rows['line'])} would break another's."
+            f"{name_lines(lines)} would break another's."
         )
-        open_points.append(blank_limit("vibration", str(name)).ask(text, marked_rows["line"]))
-    return open_points
-
-
-def untriggered_findings(rows: pd.DataFrame) -> list[Finding]:
-    lines = rows["line"][rows["why"] == NOT_TRIGGERED]
-    text = (
-        f"On {name_lines(lines)} the seismograph was not triggered, and has no airblast. That "
-        "shows it to be under the limit only if the microphone is a trigger too."
-    )
-    return [_UNTRIGGERED_QUESTION.ask(text, lines)] if len(lines) else []
+        yield blank_limit("vibration", str(name)).ask(text, lines)
+    if is_primary_quantity and len(lines := rows["line"][rows["why"] == NOT_TRIGGERED]):
+        text = (
+            f"On {name_lines(lines)} the seismograph was not triggered, and has no airblast. That "
+            "shows it to be under the limit only if the microphone is a trigger too."
+        )
+        yield _UNTRIGGERED_QUESTION.ask(text, lines)
 
 
 def deviations(fitted: FittedSite | None, measured: Measured) -> tuple[Floats, list[Finding]]:
@@ -306,7 +254,7 @@ def deviations(fitted: FittedSite | None, measured: Measured) -> tuple[Floats, l
 
 
 def sequential_errors(fitted: FittedSite, history: Records) -> Floats:
-    """The `deviations` of records that are in the order of firing."""
+    """As for `deviations`, but of records that are in the order of firing."""
     assert isinstance(fitted.model, SiteModel)  # every study that keeps records has one
     return fitted.model.scores(replace(history, X=fitted.with_usable_designs(history.X)))
 

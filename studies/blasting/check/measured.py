@@ -12,7 +12,6 @@ from studies.blasting.limits.columns import (
     LIMIT,
     OTHER_LIMIT,
     READING,
-    STATED,
     WRITTEN,
     measured_column,
     read_stated,
@@ -102,7 +101,6 @@ def read_measured(
     parsed = read_planned(source, schema, layout, sheet=sheet, decisions=decisions)
     table, dates, X = parsed.sheet.table, parsed.sheet.dates, parsed.X
     stated, findings = read_stated(parsed.sheet, schema, is_primary_quantity)
-    stated = stated.reindex(columns=list(STATED))
     strict_layout = replace(LAYOUT, target=layout.target)
     findings += other_sheet_findings(parsed.as_written, strict_layout, decisions)
     column = measured_column(table, schema, layout.target)
@@ -142,7 +140,7 @@ def read_measured(
         "swapped_day": swapped_days,
         "monitor": scale.locations(X).astype(object),
         "blast_name": np.array(parsed.sheet.names_of(range(len(table))), dtype=object),
-        "row_limit": stated[LIMIT].astype(object).fillna(""),
+        "row_limit": stated[LIMIT],
         "vector_sum": readings if measure == "vector sum" else _vector_sums(table, scale),
         "has_shot": has_shot,
         "untriggered": scale.is_airblast and _is_untriggered(parsed.sheet, schema),
@@ -155,7 +153,7 @@ def read_measured(
         pd.DataFrame(rows),
         times,
         date_order_question,
-        any(stated[OTHER_LIMIT].dropna()),
+        any(stated[OTHER_LIMIT]),
         parsed.findings + findings,
     )
 
@@ -192,10 +190,8 @@ def _schema(table: Table, is_airblast: bool, known_schema: Schema | None) -> Sch
         schema, units[column.name] = replace(schema, target=column.name), unit_of(column)
     roles = {"distance": "Distance", "charge": "Charge"} | schema.roles | added_roles
     if "distance" not in schema.roles | added_roles:  # the receptors' coordinates may yet give it
-        in_feet = (
-            units.get(added_roles.get("shot_easting", "")) == "ft" or unit_of(column) == "in/s"
-        )
-        units["Distance"] = "ft" if in_feet else "m"
+        grid_unit = units.get(added_roles.get("shot_easting", ""))
+        units["Distance"] = "ft" if grid_unit == "ft" or unit_of(column) == "in/s" else "m"
     text_inputs = [added_roles["location"]] if "location" in added_roles else []
     if not sheet.roles:  # `read_planned` needs an input, even in a sheet of only dates and readings
         text_inputs = [*table.columns][:1]
@@ -252,9 +248,8 @@ def _blasts(
         # A row that names no blast belongs to the only blast of its day, if there was just one.
         column = sheet.table.columns[name]
         filled_names = _filled_within(np.array(column.labels, dtype=object), days)
-        cells = np.where(
-            pd.isna(column.labels) & pd.notna(filled_names), filled_names, column.cells
-        )
+        is_filled = pd.isna(column.labels) & pd.notna(filled_names)
+        cells = np.where(is_filled, filled_names, column.cells)
         table = sheet.table.with_column(replace(column, cells=cells))
         return recorded_groups(replace(sheet, table=table), layout)[0], labels(table.columns[name])
     # With no names, a blast is the readings of one date or, with no dates, consecutive rows of one
@@ -265,9 +260,9 @@ def _blasts(
     if locations.notna().any():
         recurrences = locations.groupby([times, locations.fillna("")]).cumcount()
         return factorize_rows([times, recurrences.to_numpy()]), no_names
-    return factorize_rows([times, charge_codes]) if charges.notna().any() else np.arange(
-        len(X)
-    ), no_names
+    if charges.notna().any():
+        return factorize_rows([times, charge_codes]), no_names
+    return np.arange(len(X)), no_names
 
 
 def _filled_within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@
 a question that the user must settle before the limits can count as met.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,13 @@ from studies.blasting.check.period import Period
 from studies.blasting.limits.columns import COMPLIES, EXCEEDS
 from studies.blasting.limits.limit import Limit
 from studies.blasting.model.scale import LogScale
-from studies.blasting.place_names import may_be_same, name_ambiguity, settled_place, similar_names
+from studies.blasting.place_names import (
+    may_be_same,
+    name_ambiguity,
+    settled_place,
+    similar_names,
+    with_settled_names,
+)
 from studies.blasting.receptors import NEARBY, Receptors, nearest_to
 from studies.blasting.site_findings import listed
 from studies.findings import Decisions, Finding, name_lines, open_point
@@ -80,13 +87,10 @@ def mark_possible_receptors(
     no reading of that blast. Otherwise a reading is marked only if it would not meet the receptor's
     limit.
     """
-    possible_receptors = np.empty(len(rows), dtype=object)
-    possible_receptors.fill(())
+    possible: list[list[str]] = [[] for _ in range(len(rows))]
     names, monitors = rows["receptor"], rows["monitor"].fillna("")
-    settled_elsewhere = [
-        name for name in set(monitors) if settled_place(name, decisions) == ANOTHER_PLACE
-    ]
-    is_unmatched = ~names.isin(receptors.names) & ~monitors.isin(settled_elsewhere)
+    elsewhere = [name for name in set(monitors) if settled_place(name, decisions) == ANOTHER_PLACE]
+    is_unmatched = ~names.isin(receptors.names) & ~monitors.isin(elsewhere)
     is_unmatched &= rows["strict_status"] != EXCEEDS
     blasts_measured = rows.groupby("receptor")["group"].transform("nunique")
     is_fixed = (blasts_measured >= _BLASTS_OF_A_FIXED_MONITOR) & (names != UNNAMED)
@@ -100,53 +104,35 @@ def mark_possible_receptors(
         is_another_place = (is_fixed & has_reading) | (rows["row_limit"] != "")
         may_break = (statuses(rows, limit) != COMPLIES) & (is_likely | ~is_another_place)
         for row in np.flatnonzero(may_be_near & ((is_likely & ~has_reading) | may_break)):
-            possible_receptors[row] = (
-                (name, *possible_receptors[row])
-                if is_likely[row]
-                else (*possible_receptors[row], name)
-            )
-    rows["possible_receptors"] = possible_receptors
-    mark_undecided(rows, possible_receptors.astype(bool), "the monitor may be a receptor's")
+            possible[row].insert(0 if is_likely[row] else len(possible[row]), name)
+    rows["possible_receptors"] = pd.Series(possible, dtype=object)
+    mark_undecided(rows, rows["possible_receptors"].map(bool), "the monitor may be a receptor's")
 
 
-def possible_receptor_findings(rows: pd.DataFrame) -> list[Finding]:
+def possible_receptor_findings(rows: pd.DataFrame) -> Iterator[Finding]:
     """An open point for each monitor that has `possible_receptors`."""
-    open_points, marked_rows = [], rows[rows["possible_receptors"].astype(bool)]
-    for name, monitor_rows in marked_rows.groupby(marked_rows["monitor"].fillna(""), sort=False):
-        places = list(
-            dict.fromkeys(
-                each
-                for row_receptors in monitor_rows["possible_receptors"]
-                for each in row_receptors
-            )
-        )
-        lines = name_lines(monitor_rows["line"])
-        predicate = f"may be that of a receptor: {listed(places)}"
+    marked_rows = rows[rows["possible_receptors"].astype(bool)]
+    for name, its_rows in marked_rows.groupby(marked_rows["monitor"].fillna(""), sort=False):
+        places, lines = list(its_rows["possible_receptors"].explode().unique()), its_rows["line"]
+        doubt = f"may be that of a receptor: {listed(places)}."
         if name:
-            text = f"The monitor '{name}', on {lines}, {predicate}."
-            open_points.append(name_ambiguity(str(name), places).ask(text, monitor_rows["line"]))
+            text = f"The monitor '{name}', on {name_lines(lines)}, {doubt}"
+            yield name_ambiguity(str(name), places).ask(text, lines)
         else:
-            text = f"No monitor is named on {lines}. It {predicate}. Write its name in the sheet."
-            open_points.append(open_point(text, monitor_rows["line"]))
-    return open_points
+            text = f"No monitor is named on {name_lines(lines)}. It {doubt}"
+            yield open_point(f"{text} Write its name in the sheet.", lines)
 
 
 def spelling_findings(
     rows: pd.DataFrame, missed: pd.DataFrame, decisions: Decisions
-) -> list[Finding]:
+) -> Iterator[Finding]:
     """An open point for each name that may misspell a monitor with no reading of the same blast."""
-    open_points = []
-    for name, monitor_rows in rows[rows["group"].isin(missed["group"])].groupby("monitor"):
-        missed_receptors = missed["receptor"][missed["group"].isin(monitor_rows["group"])].unique()
-        if not settled_place(str(name), decisions) and (
-            places := similar_names(str(name), missed_receptors)
-        ):
-            text = (
-                f"The monitor '{name}', on {name_lines(monitor_rows['line'])}, may be "
-                f"{listed(places)}."
-            )
-            open_points.append(name_ambiguity(str(name), places).ask(text, monitor_rows["line"]))
-    return open_points
+    for name, its_rows in rows[rows["group"].isin(missed["group"])].groupby("monitor"):
+        missed_receptors = missed["receptor"][missed["group"].isin(its_rows["group"])].unique()
+        places, lines = similar_names(name, missed_receptors), its_rows["line"]
+        if places and not settled_place(name, decisions):
+            text = f"The monitor '{name}', on {name_lines(lines)}, may be {listed(places)}."
+            yield name_ambiguity(name, places).ask(text, lines)
 
 
 def recorded_rows(records: Records | None, places: list[str], decisions: Decisions) -> pd.DataFrame:
@@ -171,10 +157,7 @@ def matching_groups(recorded_rows: pd.DataFrame, rows: pd.DataFrame) -> pd.Serie
     recorded_keys, sheet_keys = recorded_rows[["day"]].fillna(-1), rows[["day", "group"]].fillna(-1)
     if recorded_rows["blast"].notna().any() and rows["blast"].notna().any():
         names = factorize_names(np.concatenate([recorded_rows["blast"], rows["blast"]]))
-        recorded_keys, sheet_keys = (
-            recorded_keys.assign(name=names[: len(recorded_keys)]),
-            sheet_keys.assign(name=names[len(recorded_keys) :]),
-        )
+        recorded_keys["name"], sheet_keys["name"] = np.split(names, [len(recorded_keys)])
     keys = list(recorded_keys.columns)
     groups = recorded_keys.merge(sheet_keys.drop_duplicates(keys), how="left", on=keys)["group"]
     return groups.set_axis(recorded_rows.index)
@@ -204,9 +187,8 @@ def monitoring(
         counts = readings.groupby(["group", "receptor"]).size().unstack(fill_value=0)
         return counts.reindex(index=blasts.index, columns=places, fill_value=0) > 0
 
-    is_measured = has_row(
-        pd.concat([all_rows, study_rows.assign(group=sheet_groups).dropna(subset="group")])
-    )
+    also_recorded = study_rows.assign(group=sheet_groups).dropna(subset="group")
+    is_measured = has_row(pd.concat([all_rows, also_recorded]))
     is_usual = is_measured.mean() >= policy.USUALLY_MONITORED
     just_before = is_measured[blasts["day"] < span.start].tail(policy.RECENT_BLASTS)
     for recent in (is_measured[in_period], just_before):
@@ -215,33 +197,22 @@ def monitoring(
     is_missing = ~has_row(period_rows[period_rows.index < len(rows)])[in_period]
     pairs = is_missing.loc[:, is_usual].stack()
     missed = [*pairs.index[pairs.to_numpy(dtype=bool)]]
-    blasts_not_in_sheet = (
-        set(period_rows["group"]) - set(rows["group"]) - {group for group, _ in missed}
-    )
-    missed += [(group, "any monitor") for group in sorted(blasts_not_in_sheet)]
+    accounted_for = {*rows["group"], *(group for group, _ in missed)}
+    missed += [
+        (group, "any monitor") for group in sorted(set(period_rows["group"]) - accounted_for)
+    ]
     blasts, was_measured = blasts[in_period], is_measured.any()
+    is_seldom = was_measured & ~is_usual & is_missing.any()
     return Monitoring(
         blasts[["blast"]].assign(date=as_dates(blasts["day"].to_numpy(dtype=float)).to_numpy()),
         pd.DataFrame(missed, columns=["group", "receptor"]),
-        [name for name in places if not was_measured[name]],
-        [
-            name
-            for name in places
-            if was_measured[name] and not is_usual[name] and any(is_missing[name])
-        ],
+        never=[name for name in places if not was_measured[name]],
+        seldom=[name for name in places if is_seldom[name]],
     )
 
 
 def _settled_names(monitors: pd.Series, places: list[str], decisions: Decisions) -> pd.Series:
     """Each name as the `places` spell it, or as the place that the user says it is."""
-    respelt_names = pd.Series(respell(monitors.to_numpy(), places), dtype=object)
-    meanings = {
-        name: settled_place(name, decisions) for name in set(respelt_names.dropna()) - set(places)
-    }
-    renamed = {
-        name: other for name, other in meanings.items() if other not in (None, ANOTHER_PLACE)
-    }
-    known_names = [*respelt_names.dropna().unique(), *places]
-    return pd.Series(
-        respell(respelt_names.map(lambda name: renamed.get(name, name)), known_names), dtype=object
-    )
+    names = pd.Series(respell(monitors.to_numpy(), places), dtype=object)
+    known_names = [*names.dropna().unique(), *places]
+    return names.where(names.isin(places), with_settled_names(names, known_names, decisions))

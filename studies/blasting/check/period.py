@@ -12,7 +12,7 @@ from studies.blasting.check.judging import NOT_TRIGGERED, mark_undecided
 from studies.blasting.check.measured import Measured
 from studies.blasting.limits.columns import EXCEEDS
 from studies.blasting.reading.headings import BLAST
-from studies.findings import Decisions, Finding, name_lines, open_point
+from studies.findings import Decisions, Finding, name_lines
 from studies.records.time_order import far_date_ambiguity
 from wrf.errors import InputError
 from wrf.typing import Bools, Floats, Ints
@@ -93,9 +93,6 @@ def mark_period(
             "unclear whether such a reading is of this period."
         )
         findings.append(_ODD_DATE_QUESTION.ask(text, odd_rows["line"], odd_rows["blast_name"]))
-    if len(lines := rows["line"][is_misdated & (why == _UNDATED)]):
-        text = f"There is no date that can be read on {name_lines(lines)}. Write it in the sheet."
-        findings.append(open_point(text, lines))
     return findings
 
 
@@ -105,9 +102,8 @@ def _why_unsure(rows: pd.DataFrame, period: Period, decisions: Decisions) -> np.
     is_inside, is_dated = period.has(days), np.isfinite(days)
     earliest, latest = _possible_days(days, rows["blast"])
     why[~is_inside & (latest >= period.start) & (earliest <= period.end)] = _OUT_OF_ORDER
-    fraction_inside = (
-        pd.Series(np.where(is_dated, is_inside, np.nan)).groupby(rows["group"]).transform("mean")
-    )
+    inside_if_dated = pd.Series(np.where(is_dated, is_inside, np.nan))
+    fraction_inside = inside_if_dated.groupby(rows["group"]).transform("mean")
     # A row is in doubt unless most rows of its blast are on the same side of the period's ends.
     why[np.where(is_inside, fraction_inside <= 0.5, fraction_inside >= 0.5)] = _UNLIKE_ITS_BLAST
     why[pd.notna(np.array(_ODD_DATE_QUESTION.meanings_for(decisions, rows["blast_name"])))] = ""
@@ -136,9 +132,8 @@ def _possible_days(days: Floats, blasts: pd.Series) -> tuple[Floats, Floats]:
     blast_numbers = blasts.iloc[dated_rows].astype(object).astype(str).str.extract(r"(\d+)\D*$")[0]
     candidate_orders = [dated_rows, dated_rows[::-1]]
     if blast_numbers.notna().mean() > _SHARE_IN_ORDER:
-        candidate_orders.insert(
-            0, dated_rows[np.argsort(blast_numbers.astype(float).ffill().to_numpy(), kind="stable")]
-        )
+        by_number = np.argsort(blast_numbers.astype(float).ffill().to_numpy(), kind="stable")
+        candidate_orders.insert(0, dated_rows[by_number])
     earliest, latest = days.copy(), days.copy()
     for order in candidate_orders:
         in_order = _longest_rising(days[order])

@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -44,7 +44,7 @@ CENSORING = "stated: censoring"
 WRITTEN = "stated: reading as written"
 """The text of the reading's cell."""
 STATED = (LIMIT, OTHER_LIMIT, FREQUENCY, READING, CENSORING, WRITTEN)
-"""The columns that `read_stated` can return: what a sheet states beside the model's inputs."""
+"""The columns of `read_stated`: what a sheet states beside the model's inputs, or else NaN."""
 
 COMPLIES, EXCEEDS, UNDECIDED = "complies", "exceeds", "undecided"
 
@@ -67,23 +67,20 @@ _CHARGE_ROUNDING = 1.05
 def read_stated(
     sheet: Sheet, schema: Schema, is_primary_quantity: bool = True
 ) -> tuple[pd.DataFrame, list[Finding]]:
-    """The `STATED` columns that the sheet has. For `is_primary_quantity`, see `limit_columns`."""
+    """The `STATED` columns of the sheet. For `is_primary_quantity`, see `limit_columns`."""
     table, scale = sheet.table, LogScale(schema)
-    stated = pd.DataFrame(index=range(len(table)))
-    these_limit_columns, other_limit_columns = limit_columns(
-        table, scale.is_airblast, is_primary_quantity
-    )
-    applied_headings = {column.name for column in (*these_limit_columns, *other_limit_columns)}
+    stated = pd.DataFrame(np.nan, range(len(table)), STATED)
+    own_limits, other_limits = limit_columns(table, scale.is_airblast, is_primary_quantity)
+    applied_headings = {column.name for column in (*own_limits, *other_limits)}
     findings = [
         caution(f"'{column.name}' is not applied, since it is no limit on vibration or airblast.")
         for column in _columns_written_by_user(table)
         if column.name not in applied_headings and mentions(heading_of(column).words, _LIMIT_WORDS)
     ]
-    if other_limit_columns:
-        stated[OTHER_LIMIT] = limit_texts(other_limit_columns, len(table))
-    if these_limit_columns:
-        stated[LIMIT] = limit_texts(these_limit_columns, len(table))
-        names = quoted(column.name for column in these_limit_columns)
+    stated[LIMIT] = limit_texts(own_limits, len(table))
+    stated[OTHER_LIMIT] = limit_texts(other_limits, len(table))
+    if own_limits:
+        names = quoted(column.name for column in own_limits)
         findings.append(detail(f"Each row's own limit applies, from {names}."))
     frequencies, notes = read_frequencies(table)
     if frequencies is not None and not scale.is_airblast:
@@ -91,20 +88,17 @@ def read_stated(
         findings += map(detail, notes)
 
     role = OVERPRESSURE if scale.is_airblast else PPV
-    reading_column = measured_column(table, schema, role)
-    columns_needing_units = [
-        (column, schema.target) for column in (*these_limit_columns, reading_column) if column
-    ]
+    column = measured_column(table, schema, role)
+    needing_units = [(each, schema.target) for each in (*own_limits, column)]
     for name in ("distance", "charge"):
-        if name in sheet.roles and name in schema.roles:
-            columns_needing_units.append((sheet.column(name), schema.roles[name]))
-    require_clear_units(columns_needing_units, schema)
-    if reading_column:
-        readings, reading_findings = _read_readings(
-            sheet, reading_column, role, scale, these_limit_columns
-        )
-        return stated.join(readings), findings + reading_findings
-    if "charge" in sheet.roles:
+        if name in sheet.roles:
+            needing_units.append((sheet.column(name), schema.roles[name]))
+    require_clear_units(needing_units, schema)
+    if column:
+        readings, reading_findings = _read_readings(sheet, column, role, scale, own_limits)
+        stated = stated.assign(**readings)
+        findings += reading_findings
+    elif "charge" in sheet.roles:
         findings += larger_charge_findings(table, sheet.column("charge"))
     return stated, findings
 
@@ -113,7 +107,7 @@ def group_by_row_limit(
     common_limit: Limit, texts: pd.Series, schema: Schema
 ) -> list[tuple[Limit, Ints]]:
     """Each distinct text of the `LIMIT` column, joined to `common_limit`, with its row indices."""
-    groups, texts = [], texts.astype(object).fillna("")
+    groups = []
     for text, rows in texts.groupby(texts.to_numpy(), sort=False).indices.items():
         try:
             groups.append((common_limit.joined(read_limit(text or None, schema)), rows))
@@ -144,18 +138,16 @@ def limit_columns(
     quantity. But if another column is explicitly for airblast, that heading is for vibration.
     """
     columns = list(filter(_is_limit_column, _columns_written_by_user(table)))
-    is_airblast_by_heading = [_is_for_airblast(column) for column in columns]
-    default_is_airblast = (
-        is_airblast_study == is_primary_quantity and True not in is_airblast_by_heading
-    )
-    for_this_quantity: list[Column] = []
-    for_other_quantity: list[Column] = []
-    for column, by_heading in zip(columns, is_airblast_by_heading, strict=True):
-        is_airblast = default_is_airblast if by_heading is None else by_heading
-        (for_this_quantity if is_airblast == is_airblast_study else for_other_quantity).append(
-            column
-        )
-    return for_this_quantity, for_other_quantity
+    by_heading = [_is_for_airblast(column) for column in columns]
+    by_default = is_airblast_study == is_primary_quantity and not any(by_heading)
+    airblast: list[Column] = []
+    vibration: list[Column] = []
+    for column, is_airblast in zip(columns, by_heading, strict=True):
+        if is_airblast or (is_airblast is None and by_default):
+            airblast.append(column)
+        else:
+            vibration.append(column)
+    return (airblast, vibration) if is_airblast_study else (vibration, airblast)
 
 
 def limit_texts(columns: list[Column], rows: int) -> list[str]:
@@ -173,16 +165,17 @@ def looks_like_unapplied_limit(column: Column) -> bool:
     return bool(has_values) and mentions(heading_of(column).words, _LIMIT_WORDS)
 
 
-def require_clear_units(columns: list[tuple[Column, str]], schema: Schema) -> None:
+def require_clear_units(columns: Sequence[tuple[Column | None, str]], schema: Schema) -> None:
     """Refuse a column with no unit if another column is in a unit other than the records'.
 
     Each column comes with the name of the records' column whose unit it would take.
     """
     without_unit, in_other_unit = [], []
     for column, name in columns:
-        column_unit, records_unit = unit_of(column), schema.units.get(name)
-        if not records_unit or is_of_airblast(records_unit):
+        records_unit = schema.units.get(name)
+        if column is None or not records_unit or is_of_airblast(records_unit):
             continue
+        column_unit = unit_of(column)
         if not column_unit and np.isfinite(column.numbers).any():
             without_unit.append(column.name)
         elif column_unit and column_unit != records_unit:
@@ -260,7 +253,7 @@ def _component_names(table: Table, role: Role) -> list[str]:
 
 def _read_readings(
     sheet: Sheet, column: Column, role: Role, scale: LogScale, columns_of_limits: list[Column]
-) -> tuple[pd.DataFrame, list[Finding]]:
+) -> tuple[dict[str, np.ndarray], list[Finding]]:
     """The columns `READING`, `CENSORING` and `WRITTEN`, and findings."""
     table, schema, unit = sheet.table, scale.schema, unit_of(column)
     used_headings = [*schema.inputs, *(each.name for each in columns_of_limits)]
@@ -268,56 +261,44 @@ def _read_readings(
     merged = with_second_columns(column, role, sheet, replace(LAYOUT, target=role), used_headings)
     results, cell_findings = _read_cells(sheet, merged.column, role)
     readings, censoring, findings = results.y, results.censoring, [*merged.findings, *cell_findings]
+    largest = larger_components(merged.column, table, role)  # these need not state a unit
     if unit and unit != schema.units.get(schema.target):
-        readings = scale.converted(readings, unit)
+        readings, largest = scale.converted(readings, unit), scale.converted(largest, unit)
         findings.append(detail(f"'{column.name}' is converted to {schema.units[schema.target]}."))
     if column.name != schema.target:
         findings.append(detail(f"'{column.name}' is taken as what was measured."))
 
     components = [table.columns[name] for name in _component_names(table, role)]
-    if column.name not in table.columns:  # a missing component may have been the largest
+    if column.name not in table.columns:  # made of the components: a missing one may be the largest
         lacks_component = np.isnan([each.amounts for each in components]).any(axis=0)
-        censoring = np.where(
-            lacks_component & np.isfinite(readings) & (censoring == 0), 1, censoring
-        )
-    largest_components = larger_components(merged.column, table, role)  # These may have no unit.
-    if unit and unit != schema.units.get(schema.target):
-        largest_components = scale.converted(largest_components, unit)
+        is_exact = np.isfinite(readings) & (censoring == 0)
+        censoring = np.where(lacks_component & is_exact, 1, censoring)
     # A reading of the largest component, or of the vector sum, cannot be under any one component.
-    target_measure = schema.meaning
-    if target_measure in (None, "largest", "vector sum") and schema.target in schema.units:
+    if schema.meaning in (None, "largest", "vector sum") and schema.target in schema.units:
         for each in components:
             if (component_unit := unit_of(each)) and has_fitting_unit(each, role):
-                largest_components = np.fmax(
-                    largest_components, scale.converted(np.abs(each.numbers), component_unit)
-                )
-    if (component_exceeds_reading := largest_components > readings * _PEAK_ROUNDING).any():
-        readings = np.where(component_exceeds_reading, largest_components, readings)
-        censoring = np.where(component_exceeds_reading, results.censoring.clip(min=0), censoring)
-        rows = np.flatnonzero(component_exceeds_reading)
+                largest = np.fmax(largest, scale.converted(np.abs(each.numbers), component_unit))
+    if (is_too_low := largest > readings * _PEAK_ROUNDING).any():
+        readings = np.where(is_too_low, largest, readings)
+        censoring = np.where(is_too_low, results.censoring.clip(min=0), censoring)
+        rows = np.flatnonzero(is_too_low)
         text = f"A component is larger than '{column.name}' on {table.name_lines(rows)}"
         findings.insert(0, caution(f"{text}, and is taken as the reading.", table.lines[rows]))
-
     written = np.where(results.column.given, results.column.text, "")
-    stated = pd.DataFrame({READING: readings, CENSORING: censoring, WRITTEN: written})
-    return stated, findings + _other_unit_findings(table, column)
+    findings += _other_unit_findings(table, column)
+    return {READING: readings, CENSORING: censoring, WRITTEN: written}, findings
 
 
 def _read_cells(sheet: Sheet, column: Column, role: Role) -> tuple[Results, list[Finding]]:
     """Unlike a study's records, these readings may all be censored, or be missing."""
     target = read_target(column, sheet, replace(LAYOUT, target=role))
-    results, triggers = target.results, trigger_levels(sheet, target.results)
-    y = np.where((results.censoring < 0) & np.isnan(results.y), triggers, results.y)
-    results, rows_with_result = (
-        replace(results, y=y),
-        np.flatnonzero(np.isfinite(y) | (results.censoring != 0)),
-    )
-    if not (results.censoring[rows_with_result] == 0).any():
+    y, censoring = target.results.y, target.results.censoring
+    y = np.where((censoring < 0) & np.isnan(y), trigger_levels(sheet, target.results), y)
+    results, rows = replace(target.results, y=y), np.flatnonzero(np.isfinite(y) | (censoring != 0))
+    if censoring[rows].all():
         return results, target.findings
-    filled, findings = with_censoring_limits(
-        results.take(rows_with_result), None, role, sheet.table.take(rows_with_result)
-    )
-    y[rows_with_result] = filled.y
+    filled, findings = with_censoring_limits(results.take(rows), None, role, sheet.table.take(rows))
+    results.y[rows] = filled.y
     return results, target.findings + findings
 
 
@@ -335,9 +316,8 @@ def larger_charge_findings(table: Table, charges: Column) -> list[Finding]:
             for mass, unit in masses
         )
 
-    return _remark_findings(
-        table, names_larger_charge, f"the charge per delay may be over '{charges.name}'"
-    )
+    risk = f"the charge per delay may be over '{charges.name}'"
+    return _remark_findings(table, names_larger_charge, risk)
 
 
 def _other_unit_findings(table: Table, readings: Column) -> list[Finding]:

@@ -85,9 +85,8 @@ class Clause:
             starts, values = np.array(self.by_distance).T
             steps = np.searchsorted(starts * (1 + TOLERANCE), distances) - 1
             return np.where(distances > 0, values[steps], values.min())
-        frequencies = np.array(
-            [low, high, *(np.clip(corner, low, high) for corner in self.corners)]
-        )
+        corners = [np.clip(corner, low, high) for corner in self.corners]
+        frequencies = np.array([low, high, *corners])
         distinct, inverse = np.unique(frequencies, return_inverse=True)
         values = np.array([self.by_frequency(hertz) for hertz in distinct.tolist()])
         return values[inverse].reshape(frequencies.shape).min(axis=0)
@@ -157,7 +156,7 @@ class Limit:
         return np.min([np.full(len(distances), np.inf), *values], axis=0)
 
     def planned(self, distances: Floats, bands: Floats) -> PlannedLimits:
-        """The values for shots that have not been fired, and so have no measured frequency."""
+        """The values for shots not yet fired. `bands` is one band for all, or a row for each."""
         assumed = self.at(distances)
         inside = assumed if self.frequency else self.at(distances, *bands.T)
         return PlannedLimits(inside, np.minimum(assumed, inside))
@@ -170,7 +169,7 @@ class Limit:
             return f"{self.frequency:g} Hz"
         if np.isnan(band).any():
             return f"{ASSUMED_FREQUENCY:g} Hz (assumed)"
-        limits = self.planned(np.ones(1), band[None])
+        limits = self.planned(np.ones(1), band)
         if outside and limits.outside < limits.inside:
             return f"{ASSUMED_FREQUENCY:g} Hz (assumed outside the records)"
         return f"{plain(band[0], 3)} to {plain(band[1], 3)} Hz (recorded there)"
@@ -178,14 +177,8 @@ class Limit:
     def frequency_findings(self, bands: Floats, outside: Bools) -> list[Finding]:
         """A note on each distinct `frequency_text`. The arrays have a row for each shot."""
         cases = pd.DataFrame(bands).assign(outside=outside).drop_duplicates().to_numpy(dtype=float)
-        frequency_texts = dict.fromkeys(
-            self.frequency_text(case[:2], bool(case[2])) for case in cases
-        )
-        return [
-            detail(f"The limit {self.name} is taken at {words}.")
-            for words in frequency_texts
-            if words
-        ]
+        texts = dict.fromkeys(self.frequency_text(case[:2], bool(case[2])) for case in cases)
+        return [detail(f"The limit {self.name} is taken at {text}.") for text in texts if text]
 
     def findings(self, measure: str | None) -> list[Finding]:
         """Where the limit comes from, and whether it is for the `measure` that the records hold."""
@@ -226,10 +219,8 @@ class Limit:
 
 def read_limit(limit: Limits | None, schema: Schema, frequency: float | None = None) -> Limit:
     """Several limits may be listed, or separated by semicolons. They all apply."""
-    if frequency is not None and not frequency > 0:
-        raise InputError(f"The frequency must be above zero, not {frequency:g}.")
-    if frequency is not None and frequency >= LARGEST_MEASURE:
-        raise InputError(f"A frequency of {frequency:g} Hz is too large to be a measurement.")
+    if frequency is not None and not 0 < frequency < LARGEST_MEASURE:
+        raise InputError(f"The frequency must be above zero and measurable, not {frequency:g}.")
     clauses = [clause for each in split_limits(limit) for clause in _clauses(each, schema)]
     return Limit(tuple(clauses), frequency, bool(is_weighted(schema.target)))
 
@@ -366,26 +357,22 @@ def _from_standard(name: str, standard: Standard, schema: Schema) -> list[Clause
 def _from_table(table: Table, schema: Schema) -> Clause:
     """The curve in a user's table. A frequency that is given twice makes a step."""
     columns = [column for column in table.columns.values() if not column.empty.all()]
-    frequency_columns = [
-        c for c in columns if unit_of(c) == "Hz" or heading_of(c).rank(FREQUENCY) == 0
-    ]
-    if len(columns) != 2 or len(frequency_columns) != 1:
+    is_hertz = [unit_of(each) == "Hz" or heading_of(each).rank(FREQUENCY) == 0 for each in columns]
+    if is_hertz not in ([True, False], [False, True]):
         raise InputError(
             "A table of limits needs two columns, such as 'Frequency (Hz)' and 'Limit (mm/s)'. "
             f"{table.name} has {quoted(table.columns)}."
         )
     for column in columns:
         column.check()
-    frequency, limit = columns if columns[0] is frequency_columns[0] else columns[::-1]
+    frequency, limit = columns if is_hertz[0] else columns[::-1]
     heading, unit = heading_of(limit), unit_of(limit)
     if heading.other_unit or (heading.bracketed_text and not unit):
         raise InputError(f"'{limit.name}' of {table.name} is in no known unit. Use mm/s or in/s.")
     hertz, values = quantities(frequency), quantities(limit)
-    if len(invalid_rows := np.flatnonzero(~((hertz >= 0) & (values > 0)))):
-        raise InputError(
-            f"{table.name} needs a frequency and a limit above zero on "
-            f"{table.name_lines(invalid_rows)}."
-        )
+    if not (is_valid := (hertz >= 0) & (values > 0)).all():
+        lines = table.name_lines(np.flatnonzero(~is_valid))
+        raise InputError(f"{table.name} needs a frequency and a limit above zero on {lines}.")
     if len(falling_rows := np.flatnonzero(np.diff(hertz) < 0)):
         raise InputError(
             f"The frequencies of {table.name} fall on {table.name_lines(falling_rows + 1)}. List "
@@ -393,12 +380,8 @@ def _from_table(table: Table, schema: Schema) -> Clause:
         )
     to_records_unit = _converter(unit, schema) if unit else float
     points = tuple(zip(hertz.tolist(), map(to_records_unit, values.tolist()), strict=True))
-    return Clause(
-        table.name,
-        by_frequency=partial(interpolate, points),
-        corners=tuple(hertz.tolist()),
-        measure=measure_named(heading.words),
-    )
+    curve, measure = partial(interpolate, points), measure_named(heading.words)
+    return Clause(table.name, by_frequency=curve, corners=tuple(hertz.tolist()), measure=measure)
 
 
 def _converter(unit: str, schema: Schema) -> Callable[[float], float]:

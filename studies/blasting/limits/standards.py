@@ -69,7 +69,8 @@ def _din_4150(*limits: float) -> Callable[[float], float]:
 
 def _dgms(limits: tuple[float, ...], hertz: float) -> float:
     """The `limits` are for under 8 Hz, 8 to 25 Hz, and over 25 Hz."""
-    return limits[(hertz >= 8) + (hertz > 25)]
+    low, middle, high = limits
+    return low if hertz < 8 else middle if hertz <= 25 else high
 
 
 def _capped_under_4_hz(points: Points, hertz: float, in_logs: bool = False) -> float:

@@ -236,7 +236,7 @@ def _loudest_grounds(
     probes = grounds.iloc[np.tile(np.arange(len(grounds)), len(probed_distances))].copy()
     probes[scale.distance] = probed_distances.repeat(len(grounds))
     probes[scale.charge] = np.exp((laws.least[1] + laws.most[1]) / 2)
-    placed_shots = shots[np.isfinite(shots[:, 0])] if scale.coordinates("shot") else []
+    placed_shots = shots[np.isfinite(shots[:, 0])] if scale.coordinates("shot") else shots[:0]
     loudest, is_new_ground = set(), probes.index.to_numpy() == len(monitors)
     for shot in [np.full(2, np.nan), *placed_shots]:
         has_point = np.isfinite(shot[0])

@@ -67,7 +67,7 @@ _MAX_NAMES_ON_MAP = 15
 _MAX_CONTOURS = 14
 _WIDEST_CHARGE_RATIO = 100
 """A map's colour scale spans at most about this ratio of the largest charge to the smallest."""
-_POINT_LABEL: dict[str, Any] = {
+_POINT_LABEL = {
     "textcoords": "offset points",
     "bbox": {"color": "white", "alpha": 0.8, "pad": 1, "linewidth": 0},
 }
@@ -288,7 +288,7 @@ def wall_chart(question: ChargeQuestion, distances: Sequence[Amount], site: str 
 
 
 def pit_map(question: PlanQuestion, plan: ShotPlan | None, site: str | None) -> Figure:
-    """Contours of the allowed charge, with the receptors, and with the shot if there is a `plan`."""
+    """Contours of the allowed charge, with the receptors, and the shot if there is a `plan`."""
     question = plan.question if plan else question
     pit, matched = survey_pit(question), question.primary
     fitted, receptors = matched.fitted, matched.receptors
@@ -309,7 +309,7 @@ def pit_map(question: PlanQuestion, plan: ShotPlan | None, site: str | None) -> 
     if question.at:
         axes.plot(*question.at[:2], **_THIS_SHOT)
     hatched = Patch(fill=False, hatch="//", edgecolor=PALETTE[7], label="outside the records")
-    below_map: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.07), "ncols": 4}
+    below_map = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.07), "ncols": 4}
     axes.legend(handles=[*axes.lines, hatched], frameon=False, fontsize=9, **below_map)
     _frame_as_map(axes, receptors.coordinate_unit)
     return figure
@@ -345,7 +345,7 @@ def round_numbers(least: float, most: float, at_most: int) -> Floats:
 
 def _new_a4(
     title: str, facts: dict[str, str], fitted: FittedSite, site: str | None
-) -> tuple[Figure, Axes]:
+) -> tuple[Figure, Any]:
     """Empty axes, with the `facts` and room for a signature in the margin, and warnings below."""
     figure, (axes, margin) = new_figure(1, 2, size=_A4_INCHES, width_ratios=[2.5, 1])
     axes.set_title(title, fontsize=13)

@@ -208,7 +208,8 @@ def print_check(printer: AnswerPrinter, compliance: Compliance, as_json: bool) -
 
 def check_tables(compliance: Compliance) -> dict[str, pd.DataFrame]:
     """By title: the tables of readings that need attention, and then the monthly counts."""
-    tables, monthly_tables = {}, {}
+    tables: dict[str, pd.DataFrame] = {}
+    monthly_tables = {}
     for part in compliance.parts:
         suffix = f": {part.scale.quantity}" if compliance.companion else ""
         tables |= {title + suffix: table for title, table in _attention_tables(part).items()}
