@@ -49,7 +49,7 @@ def predict_rows(
     """See `BlastPredictor.predict`."""
     scale, schema = fitted.scale, fitted.schema
     fitted.provenance.require_settled()
-    site_findings.require_bound(fitted.site, confidence)
+    fitted.require_bound(confidence)
     common_limit = fitted.read_limit(limit, frequency)
     stated = _stated_in(X, schema).reindex(columns=list(STATED))
     stated[_TEXT_COLUMNS] = stated[_TEXT_COLUMNS].astype(object).fillna("")
@@ -62,7 +62,7 @@ def predict_rows(
     is_limited = any(each.clauses for each, _ in limit_groups)
     scores = np.array([ndtri(confidence)])
     if is_limited:
-        highest_score = ndtri(site_findings.highest_confidence(fitted.site))
+        highest_score = ndtri(fitted.highest_confidence)
         scores = np.union1d(np.linspace(-highest_score, highest_score, _SCORE_COUNT), scores)
     expected, bounds = fitted.bound.levels(rows, ndtr(scores))
     outside = fitted.is_outside(rows)
