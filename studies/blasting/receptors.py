@@ -262,7 +262,7 @@ def _frequencies(table: Table) -> tuple[Floats, list[str], list[str]]:
     frequencies = np.full(len(table), np.nan) if given_frequencies is None else given_frequencies
     columns = [each for each in table.columns.values() if heading_of(each).rank(FREQUENCY) == 0]
     for column in columns:
-        _require_read(table, column, frequencies > 0, " Give a number of Hz, or leave it empty.")
+        _require_read(table, column, ~np.isnan(frequencies), " Give a number of Hz, or nothing.")
     return frequencies, [column.name for column in columns], notes
 
 
