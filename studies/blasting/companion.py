@@ -10,7 +10,7 @@ import numpy as np
 from studies.blasting.fitted import FittedSite
 from studies.current import Current, fitted_beside, up_to_date
 from studies.findings import Finding, at_level, caution
-from studies.home.folder import RECORDS, Finished, Home
+from studies.home.folder import Finished, Home
 from studies.home.site_file import read_site_file
 from studies.records.columns import read_heading
 from studies.spec.study import Study, shipped
@@ -86,7 +86,7 @@ def _study_of_same_shots(fitted: FittedSite, home: Home, study: Study) -> Finish
     """
     fitted_shots = _shot_counts(fitted)
     for finished in home.current(study.name):
-        if RECORDS in finished.digests and (fitted.provenance.simulated or not finished.simulated):
+        if finished.format > 1 and (fitted.provenance.simulated or not finished.simulated):
             run_shots = _shot_counts(load_model(home.model_of(finished)))
             common_count = (fitted_shots & run_shots).total()
             if 2 * common_count > min(fitted_shots.total(), run_shots.total()):
