@@ -75,7 +75,7 @@ def in_casting_order(records: Records) -> Records:
     """The records in the order of casting. A mix cast on several days becomes several groups."""
     batches = factorize_rows([records.groups, np.floor(records.days)])
     age_column = records.schema.roles.get("age")
-    ages = records.X[age_column].to_numpy() if age_column in records.X else np.zeros(len(records))
+    ages = pd.factorize(records.X.get(age_column, np.zeros(len(records))), use_na_sentinel=False)[0]
     # If the dates separate a mix's ages from each other, they are the dates of its tests.
     are_test_dates = (
         stages_per_group(batches, ages) <= _ONE_AGE < stages_per_group(records.groups, ages)

@@ -173,8 +173,9 @@ class LogRequirements:
         )
         for column in self.other_columns:
             ages = self._ages_after_casting(column)
-            is_sooner = ages is not None and (ages < due_ages * (1 - ON_TIME)).any()
-            if is_sooner and self._is_settled_as(column, _AN_AGE, text):
+            if ages is None or not (ages < due_ages * (1 - ON_TIME)).any():
+                continue
+            if self._is_settled_as(column, _AN_AGE, text):
                 soonest = np.fmin(soonest, ages)
         return soonest
 

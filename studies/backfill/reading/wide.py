@@ -102,7 +102,8 @@ def long_form(table: Table, target: str | None, columns_by_role: Mapping[str, st
         for name in candidates(table, AGE)
         if name in headings and not headings[name].has_age and not headings[name].numbers
     )
-    converted, findings = table, []
+    converted = table
+    findings: list[Finding] = []
     if not target:
         converted, headings, findings = _with_loads_as_strengths(table, headings)
     results = _result_columns(converted, headings, has_age_column)
