@@ -41,10 +41,9 @@ def permutation_importance(model: Regressor, X: pd.DataFrame, y: ArrayLike, seed
     shuffles = [rng.permutation(rows) for _ in range(_SHUFFLES)]
     # A swap gives one column the values of other rows, the donors.
     swaps = [(column, donors) for column in range(X.shape[1]) for donors in shuffles]
-    unshuffled_rmse, *shuffled_rmses = (
-        rmse(y, predicted) for predicted in _predict_swapped(model, X, rows, [(0, rows), *swaps])
-    )
-    rises = np.reshape(shuffled_rmses, (-1, _SHUFFLES)) - unshuffled_rmse
+    unshuffled, *shuffled = _predict_swapped(model, X, rows, [(0, rows), *swaps])
+    shuffled_rmses = [rmse(y, predicted) for predicted in shuffled]
+    rises = np.reshape(shuffled_rmses, (-1, _SHUFFLES)) - rmse(y, unshuffled)
     return pd.Series(rises.mean(axis=1), index=X.columns)
 
 
@@ -82,13 +81,12 @@ def importance_shares(predict: Callable[[Floats], Floats], sample: Floats, sourc
 
     `sources` gives the input that each column of the encoded `sample` comes from.
     """
-    donors, unshuffled_predictions = np.roll(sample, 1, axis=0), predict(sample)
-    shuffled_samples = (
-        np.where(sources == each, donors, sample) for each in range(sources.max() + 1)
-    )
-    return normalise(
-        [np.mean((predict(rows) - unshuffled_predictions) ** 2) for rows in shuffled_samples]
-    )
+    donors, unshuffled = np.roll(sample, 1, axis=0), predict(sample)
+    changes = []
+    for source in range(sources.max() + 1):
+        shuffled = predict(np.where(sources == source, donors, sample))
+        changes.append(np.mean((shuffled - unshuffled) ** 2))
+    return normalise(changes)
 
 
 def _grid(column: pd.Series) -> pd.Series:
@@ -119,9 +117,7 @@ def _predict_swapped(
         batch = swaps[start : start + swaps_per_call]
         copies = {}
         for index, (name, column) in enumerate(X.items()):
-            source_rows = [
-                donors if swapped_column == index else rows for swapped_column, donors in batch
-            ]
+            source_rows = [donors if swapped == index else rows for swapped, donors in batch]
             copies[name] = column.iloc[np.concatenate(source_rows)].reset_index(drop=True)
         predictions.extend(np.reshape(model.predict(pd.DataFrame(copies)), (len(batch), -1)))
     return predictions

@@ -32,10 +32,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_PROCESSES = 3  # Each takes about 200 MiB.
-_PACKAGES_SAFE_TO_SEND = sys.stdlib_module_names | {
-    *("wrf", "studies"),
-    *("matplotlib", "cycler", "numpy", "optuna", "pandas", "pyarrow", "scipy", "sklearn"),
-}
+_OUR_PACKAGES = {"wrf", "studies"}
+_LIBRARIES = {"matplotlib", "cycler", "numpy", "optuna", "pandas", "pyarrow", "scipy", "sklearn"}
+_PACKAGES_SAFE_TO_SEND = sys.stdlib_module_names | _OUR_PACKAGES | _LIBRARIES
 """Only code of these packages is sent to the pool, since importing a user's script could run it."""
 
 
@@ -152,7 +151,8 @@ class SpareCores:
         """Stop the other processes at once. Any unfinished or later task is run in this one."""
         if self._is_closed:
             return
-        self._is_closed, failure = True, self._failure
+        self._is_closed = True
+        failure = self._failure  # Killing the processes, below, would count as one.
         if self._pool:
             self._pool.shutdown(kill_workers=True)
             self._senders.shutdown(cancel_futures=True)
@@ -179,7 +179,8 @@ class SpareCores:
         if not task.run_lock.acquire(blocking=False):
             return
         try:
-            if not task.outcome.done() and (pickled := _pickled(task.call)):
+            pickled = None if task.outcome.done() else _pickled(task.call)
+            if pickled:
                 task.outcome.set_result(pool.submit(_call_in_child, pickled).result())
         except BrokenExecutor as broken:  # The task is not at fault, and is left for this process.
             self._failure = broken
@@ -214,7 +215,8 @@ def _pickled(call: Callable[[], object]) -> bytes | None:
 def _silenced_children() -> Iterator[None]:
     """Processes started in this block ignore Ctrl-C, and print nothing when the run is killed."""
     with ExitStack() as undo:
-        sys.warnoptions.append(option := "ignore:resource_tracker")  # loky would report a leak.
+        option = "ignore:resource_tracker"  # loky would report a leak.
+        sys.warnoptions.append(option)
         undo.callback(sys.warnoptions.remove, option)
         is_main_thread = threading.current_thread() is threading.main_thread()
         if is_main_thread and (handler := signal.getsignal(signal.SIGINT)):

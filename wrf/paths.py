@@ -25,8 +25,7 @@ def full_path(path: str | Path) -> Path:
 def files_folder(home: Path) -> Path:
     """The folder for studies' files: `mlruns`, or `wrf-runs` if `mlruns` is an MLflow file store.
 
-    A file-based store takes every folder inside it for an experiment, so our folders would break
-    it.
+    Such a store takes every folder inside it for an experiment, so ours would break it.
     """
     usual, fallback = home / "mlruns", home / "wrf-runs"
     if fallback.is_dir():
@@ -61,8 +60,11 @@ def without_credentials(url: str) -> str:
 
 def without_passwords(message: str, *urls: str) -> str:
     """The message with stars in place of the passwords of `urls`, and of any part of one."""
-    passwords = [m[m.lastindex or 0] for url in urls for m in _PASSWORD.finditer(url)]
-    forms = {form for p in passwords for form in (p, unquote(p), *re.split(r"[@/?#]", p)) if form}
+    forms: set[str] = set()
+    for url in urls:
+        for match in _PASSWORD.finditer(url):
+            password = match[1] or match[2]
+            forms.update([password, unquote(password)], re.findall(r"[^@/?#]+", password))
     for form in sorted(forms, key=len, reverse=True):
         message = message.replace(form, _MASK)
     return message

@@ -76,6 +76,7 @@ class SwarmSampler(BaseSampler):
     """
 
     swarm_name: ClassVar[str | None] = None
+    """The key in `wrf.swarms.BY_RULES` of the swarm that a subclass is named for."""
 
     def __init__(
         self,
@@ -98,7 +99,7 @@ class SwarmSampler(BaseSampler):
             swarm = BY_RULES[rules][self.swarm_name]
         if fitness is not None and not search_space:
             raise InputError("A fitness needs a search_space, which orders its columns.")
-        if min(swarm_size - 2, iterations, generations_per_trial) < 1:
+        if swarm_size < 3 or iterations < 1 or generations_per_trial < 1:
             raise InputError("A swarm needs at least 3 agents, and 1 generation for each trial.")
         self._swarm_class, self._size, self._iterations = swarm, swarm_size, iterations
         self._seed = int(np.random.default_rng().integers(2**32)) if seed is None else seed
@@ -128,17 +129,19 @@ class SwarmSampler(BaseSampler):
             self._reset_if_new_study(study, trial)
             generation_start = trial.number // self._size * self._size
             if generation_start > self._trials_inspected:
-                new_trials = _all_trials(study)[self._trials_inspected : generation_start]
+                self._narrow_space(_all_trials(study)[self._trials_inspected : generation_start])
                 self._trials_inspected = generation_start
-                if any(each.state == TrialState.COMPLETE for each in new_trials):
-                    shared_space = intersection_search_space(new_trials)
-                    known_space = (
-                        shared_space if self._inferred_space is None else self._inferred_space
-                    )
-                    self._inferred_space = {
-                        k: d for k, d in known_space.items() if shared_space.get(k) == d
-                    }
-            return {k: d for k, d in (self._inferred_space or {}).items() if not d.single()}
+            space = self._inferred_space or {}
+            return {name: each for name, each in space.items() if not each.single()}
+
+    def _narrow_space(self, new_trials: list[FrozenTrial]) -> None:
+        """Keep only the parameters that the complete ones of `new_trials` share as well."""
+        if any(trial.state == TrialState.COMPLETE for trial in new_trials):
+            shared = intersection_search_space(new_trials)
+            known = shared if self._inferred_space is None else self._inferred_space
+            self._inferred_space = {
+                name: each for name, each in known.items() if shared.get(name) == each
+            }
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: Space
@@ -173,7 +176,7 @@ class SwarmSampler(BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> CategoricalChoiceType:
-        _check_one_objective(study)
+        _sign(study)  # This refuses a study of several objectives.
         # Before the space is known there is nothing to warn of, since a swarm starts at random.
         knows_space = self._given_space or self._inferred_space is not None
         if self._should_warn and knows_space and param_name not in self._warned_parameters:
@@ -326,16 +329,13 @@ class _SwarmState:
         size = len(self.swarm.values)
         points, values = self._proposals[-1].copy(), np.full(size, np.inf)
         end = len(self._proposals) * size
-        unreported_trials = [
-            trials[number] for number in [*self._late_trials, *range(end - size, end)]
-        ]
-        self._late_trials = [
-            trial.number for trial in unreported_trials if not trial.state.is_finished()
-        ]
-        for trial in unreported_trials:
+        unreported = [trials[number] for number in [*self._late_trials, *range(end - size, end)]]
+        self._late_trials = [trial.number for trial in unreported if not trial.state.is_finished()]
+        for trial in unreported:
             generation, agent = divmod(trial.number, size)
             is_usable = trial.state == TrialState.COMPLETE and self.box.matches(trial)
-            if is_usable and (value := _cost(trial, sign)) < values[agent]:
+            value = _cost(trial, sign) if is_usable else np.inf
+            if value < values[agent]:
                 proposed = self._proposals[generation][agent]
                 # A trial differs from its proposal if it was enqueued, moved to an untried cell, or
                 # drawn at random.
@@ -347,9 +347,7 @@ class _SwarmState:
     def untried_near(self, point: Floats, study: Study, number: int, seed: int) -> Floats:
         """`point`, or if its grid cell has been tried, the nearest of some random untried ones."""
         self._read_cells(_all_trials(study))
-        running_cells = {
-            cell for other_number, cell in self._running_cells.items() if other_number != number
-        }
+        running_cells = {cell for other, cell in self._running_cells.items() if other != number}
 
         def is_new(cell: tuple[float, ...]) -> bool:
             return cell not in self._tried_cells and cell not in running_cells
@@ -380,22 +378,16 @@ def _all_trials(study: Study) -> list[FrozenTrial]:
     return Study.get_trials(study, deepcopy=False)
 
 
-def _check_one_objective(study: Study) -> None:
-    if len(study.directions) > 1:
-        raise InputError("A swarm follows one objective, and this study has several.")
-
-
 def _sign(study: Study) -> int:
     """The factor that turns the study's objective into a cost to minimise."""
-    _check_one_objective(study)
+    if len(study.directions) > 1:
+        raise InputError("A swarm follows one objective, and this study has several.")
     return -1 if study.direction == StudyDirection.MAXIMIZE else 1
 
 
 def _cost(trial: FrozenTrial, sign: int) -> float:
     """The cost to minimise. Infeasible trials rank last, by the size of their violations."""
     violation = sum(max(value, 0) for value in trial.constraints.values())
-    return (
-        _INFEASIBLE_COST * (1 + _INFEASIBLE_COST * violation)
-        if violation
-        else sign * trial.values[0]
-    )
+    if violation:
+        return _INFEASIBLE_COST * (1 + _INFEASIBLE_COST * violation)
+    return sign * trial.values[0]

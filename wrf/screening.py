@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import fdtrc
-from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
+from wrf.data.estimators import fit_clone
 from wrf.errors import InputError
 from wrf.typing import Floats, Regressor
 
@@ -31,11 +32,8 @@ def screen(X: ArrayLike, y: ArrayLike) -> dict[Hashable, str]:
     {'b': 'it is constant'}
     """
     y = np.asarray(y, dtype=float)
-    return {
-        name: reason
-        for name, column in pd.DataFrame(X).items()
-        if (reason := _reason_to_drop(column, y))
-    }
+    reasons = {name: _reason_to_drop(column, y) for name, column in pd.DataFrame(X).items()}
+    return {name: reason for name, reason in reasons.items() if reason}
 
 
 def importances(X: ArrayLike, y: ArrayLike) -> pd.Series:
@@ -72,31 +70,23 @@ class Screened(RegressorMixin, BaseEstimator):
         self._columns = table.columns
         dropped = screen(table, y)
         self.dropped_ = dropped if len(dropped) < table.shape[1] else {}
-        group_argument = {"groups": groups} if has_fit_parameter(self.estimator, "groups") else {}
-        self.estimator_ = clone(self.estimator).fit(
-            self._without_dropped(table), y, **group_argument
-        )
+        self.estimator_ = fit_clone(self.estimator, self._kept_inputs(table), y, groups)
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        """Predict the rows of `X`, which has all the training columns or only the kept ones."""
+        """Predict the rows of `X`. An array needs every column, and a DataFrame the kept ones."""
         check_is_fitted(self)
         if not isinstance(X, pd.DataFrame):
-            X = self._with_column_names(pd.DataFrame(X))
-        return self.estimator_.predict(self._without_dropped(X))
+            X = pd.DataFrame(X)
+            if X.shape[1] != len(self._columns):
+                raise InputError(
+                    f"X has {X.shape[1]} columns. Give the {len(self._columns)} that the model "
+                    "was fitted on."
+                )
+            X = X.set_axis(self._columns, axis=1)
+        return self.estimator_.predict(self._kept_inputs(X))
 
-    def _with_column_names(self, table: pd.DataFrame) -> pd.DataFrame:
-        """An array has no names, so its width tells whether it has the dropped columns."""
-        kept_columns = self._columns.drop(list(self.dropped_))
-        for columns in (self._columns, kept_columns):
-            if table.shape[1] == len(columns):
-                return table.set_axis(columns, axis=1)
-        raise InputError(
-            f"X has {table.shape[1]} columns. Give the {len(self._columns)} that the model was "
-            f"fitted on, or the {len(kept_columns)} that passed screening."
-        )
-
-    def _without_dropped(self, table: pd.DataFrame) -> pd.DataFrame:
+    def _kept_inputs(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.drop(columns=list(self.dropped_), errors="ignore")
 
 
@@ -142,9 +132,8 @@ def _importance(column: pd.Series, y: Floats) -> float:
         return 0.0
     if unexplained <= 0:
         return 1.0
-    return float(
-        1 - fdtrc(model_df, residual_df, explained / model_df / (unexplained / residual_df))
-    )
+    f = explained / model_df / (unexplained / residual_df)
+    return float(1 - fdtrc(model_df, residual_df, f))
 
 
 def _rounded_down(value: float) -> str:

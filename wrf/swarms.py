@@ -16,20 +16,6 @@ import numpy as np
 from wrf.errors import InputError
 from wrf.typing import Bools, Floats
 
-__all__ = [
-    "BY_RULES",
-    "GWO",
-    "TSA",
-    "WOA",
-    "Firefly",
-    "Fitness",
-    "ImprovedFirefly",
-    "ImprovedGWO",
-    "ImprovedTSA",
-    "ImprovedWOA",
-    "Swarm",
-]
-
 Fitness = Callable[[Floats], Floats]
 """A function from a whole generation, agents × dimensions, to a value for each agent."""
 
@@ -108,10 +94,8 @@ class Swarm(ABC):
     def run(self, fitness: Fitness, generations: int, patience: int | None = None) -> None:
         """Minimise `fitness` for `generations`, or until `patience` of them bring no gain."""
         for _ in range(generations):
-            if (
-                patience is not None
-                and len(self.history) - self._last_improving_generation > patience
-            ):
+            generations_without_gain = len(self.history) - self._last_improving_generation
+            if patience is not None and generations_without_gain > patience:
                 return
             candidates = self.ask()
             self.tell(candidates, fitness(candidates))
@@ -170,7 +154,8 @@ class GWO(Swarm):
         self._top, self._top_values = self.positions[:3].copy(), self.values[:3].copy()
 
     def move(self) -> Floats:
-        a, (A, C) = 2 * self.remaining, self._tables
+        a = 2 * self.remaining
+        A, C = self._tables  # The table of A holds A/a.
         leaders = self._leaders()
         step = C.draw() * leaders[:, None]
         step -= self.positions
@@ -261,8 +246,10 @@ class WOA(Swarm):
     @cached_property
     def _partner_starts(self) -> _RandomTable:
         """Where a random agent's row starts in the flattened positions."""
-        size, width = shape = self.positions.shape
-        return _RandomTable(self.rng, shape, lambda r: (r * np.float64(size)).astype(int) * width)
+        size, width = self.positions.shape
+        return _RandomTable(
+            self.rng, (size, width), lambda r: (r * np.float64(size)).astype(int) * width
+        )
 
 
 class ImprovedWOA(_GreedySwarm, WOA):
@@ -273,7 +260,8 @@ class ImprovedWOA(_GreedySwarm, WOA):
     """
 
     def _choose_moves(self, targets: Floats) -> tuple[Floats, Floats]:
-        a, (A, C, spiral) = 2 * self.remaining, self._tables
+        a = 2 * self.remaining
+        A, C, spiral = self._tables  # The table of A holds A/a.
         # After a shuffle, the first `count` agents circle, and the last `count` are their partners.
         order = self.rng.permutation(len(self.values))
         count = self.rng.binomial(len(order), 0.5)

@@ -19,10 +19,8 @@ def plain(number: float, digits: int = 4) -> str:
     Digits before the decimal point are never rounded away. Extreme numbers keep their exponent.
     """
     rounded = f"{number:z.{digits}g}"
-    if (
-        "e" not in rounded
-        or not _SMALLEST_WITHOUT_EXPONENT <= abs(number) < _LARGEST_WITHOUT_EXPONENT
-    ):
+    is_extreme = not _SMALLEST_WITHOUT_EXPONENT <= abs(number) < _LARGEST_WITHOUT_EXPONENT
+    if is_extreme or "e" not in rounded:
         return rounded
     return f"{number:.0f}" if abs(number) >= 1 else f"{Decimal(rounded):f}"
 

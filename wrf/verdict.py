@@ -14,9 +14,7 @@ It is not corrected for multiple comparisons, so no verdict depends on the other
 MEAN = "mean"
 """The column of the predictor that ignores the inputs and gives the training mean."""
 
-_RELATIVE_TOLERANCE = (
-    1e-9  # A difference under this share of the baseline's error is only rounding error.
-)
+_RELATIVE_TOLERANCE = 1e-9  # A smaller share of the baseline's error is only rounding error.
 
 
 def verdicts(errors: pd.DataFrame, baseline: str, folds: int) -> pd.DataFrame:

@@ -36,6 +36,7 @@ _LONGEST_STEP = 3.0  # In log λ.
 _TOLERANCE = 1e-5  # In log λ.
 _MAX_NEWTON_STEPS = 100
 _MAX_PIVOTS = 12
+_TINY = 1e-300  # It stands in for zero under a log.
 
 
 def solve(
@@ -219,15 +220,14 @@ def exact_weights(gram: Floats, gamma: float) -> Floats:
     support = np.ones(size, dtype=bool)
     for _ in range(_MAX_NEWTON_STEPS):
         ridge = math.exp(log_ridge)
+        # `v` is the weights on the support, before they are scaled to sum to one.
         v, factor, support = _non_negative_ridge(gram, ridge, support)
         weights = np.zeros(size)
         weights[support] = v / v.sum()
         squared_norm = float(weights @ weights)
-        squared_error = max(float(weights @ gram @ weights), 1e-300)
-        # How far the log of the λ that these weights imply lies above the current log λ.
-        excess = (
-            math.log(max(gamma, 1e-300)) + math.log(squared_error / squared_norm) / 2 - log_ridge
-        )
+        squared_error = max(float(weights @ gram @ weights), _TINY)
+        implied_log_ridge = math.log(max(gamma, _TINY)) + math.log(squared_error / squared_norm) / 2
+        excess = implied_log_ridge - log_ridge
         if abs(excess) < _TOLERANCE or (log_ridge <= min_log_ridge and excess < 0):
             break
         low, high = (log_ridge, high) if excess > 0 else (low, log_ridge)
@@ -264,6 +264,7 @@ def _non_negative_ridge(gram: Floats, ridge: float, support: Bools) -> tuple[Flo
 
 
 def _solve_on_support(gram: Floats, ridge: float, support: Bools) -> tuple[Floats, Floats, Floats]:
+    """The solution of `(G + λI)v = 1` on the support, its Cholesky factor, and G's rows there."""
     rows = gram[support]
     block = rows.compress(support, axis=1)
     block.flat[:: len(block) + 1] += ridge

@@ -61,9 +61,8 @@ class Encoder:
             numbers = np.asarray(table, dtype=float)
             return np.where(np.isnan(numbers), self.medians, numbers)
         blocks = []
-        for (_, column), levels, median in zip(
-            pd.DataFrame(table).items(), self.levels, self.medians, strict=True
-        ):
+        for index, (_, column) in enumerate(pd.DataFrame(table).items()):
+            levels, median = self.levels[index], self.medians[index]
             if levels is None:
                 blocks.append(column.to_numpy(dtype=float, na_value=median)[:, None])
             else:
@@ -78,9 +77,7 @@ def _labels(column: pd.Series) -> pd.Series:
     labels = column.astype(str).where(column.notna())
     if pd.api.types.is_string_dtype(column):
         return labels
-    is_whole_number = [isinstance(cell, float) and cell.is_integer() for cell in column]
-    return (
-        labels.mask(is_whole_number, labels.str.removesuffix(".0"))
-        if any(is_whole_number)
-        else labels
-    )
+    is_whole_float = [isinstance(cell, float) and cell.is_integer() for cell in column]
+    if not any(is_whole_float):
+        return labels
+    return labels.mask(is_whole_float, labels.str.removesuffix(".0"))

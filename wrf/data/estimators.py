@@ -1,6 +1,6 @@
 """The base of our scikit-learn estimators: checked tables with text, empty cells and weights."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,9 @@ from sklearn.utils import Tags, check_array, check_consistent_length, check_X_y
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from wrf.data.encoder import Encoder
-from wrf.data.splits import number_groups
+from wrf.data.splits import TrainingRows, number_groups
 from wrf.errors import InputError
-from wrf.typing import Bools, Floats, Ints
+from wrf.typing import Floats
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 
@@ -22,10 +22,27 @@ _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 class EncodingEstimator(BaseEstimator):
     """An estimator that takes DataFrames with text columns and empty cells."""
 
-    def _encode_training(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+    def _training_rows(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> TrainingRows:
+        """Check the arguments of `fit`, fit `encoder_`, and encode the rows.
+
+        Rows of zero weight are left out first, so that they do not affect even an input's scale.
+        """
+        weights = row_weights(sample_weight, np.asarray(y).size)
+        has_weight = weights > 0
+        if not has_weight.all():
+            check_consistent_length(X, y)
+            X = X[has_weight] if isinstance(X, pd.DataFrame) else np.asarray(X)[has_weight]
+            y = np.asarray(y)[has_weight]
         self.encoder_, matrix, target = encode_training(X, y, self)
         validate_data(self, X, y, skip_check_array=True)
-        return matrix, target
+        labels = number_groups(groups, len(weights))[has_weight]
+        return TrainingRows(matrix, target, number_groups(labels, len(target)), weights[has_weight])
 
     def _encode(self, X: ArrayLike) -> Floats:
         X = _with_numeric_types(X)
@@ -53,17 +70,14 @@ class EncodingRegressor(RegressorMixin, EncodingEstimator):
 
     def fit(self, X: pd.DataFrame, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """`groups` is passed on if the estimator takes it."""
-        _, target = self._encode_training(X, y)
-        group_argument = {"groups": groups} if has_fit_parameter(self.estimator, "groups") else {}
-        self.estimator_ = clone(self.estimator)
-        self.estimator_.fit(self._table_for_estimator(X), target, **group_argument)
+        target = self._training_rows(X, y).y
+        self.estimator_ = fit_clone(self.estimator, self._table_for_estimator(X), target, groups)
         return self
 
     def predict(self, X: pd.DataFrame) -> Floats:
         check_is_fitted(self)
-        return np.asarray(
-            self.estimator_.predict(self._table_for_estimator(X)), dtype=float
-        ).ravel()
+        predicted = self.estimator_.predict(self._table_for_estimator(X))
+        return np.asarray(predicted, dtype=float).ravel()
 
     def _table_for_estimator(self, X: pd.DataFrame) -> pd.DataFrame:
         model = self.estimator
@@ -75,14 +89,20 @@ class EncodingRegressor(RegressorMixin, EncodingEstimator):
         return pd.DataFrame(self._encode(X), columns=names)
 
 
+def fit_clone(estimator: Any, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> Any:
+    """A fitted copy of `estimator`. It is given `groups` if its `fit` takes them."""
+    model = clone(estimator)
+    model.fit(X, y, **({"groups": groups} if has_fit_parameter(model, "groups") else {}))
+    return model
+
+
 def encode_training(
     X: ArrayLike, y: ArrayLike, estimator: BaseEstimator | None = None
 ) -> tuple[Encoder, Floats, Floats]:
     """Check a training table, and return its encoder, its matrix and its target."""
-    if y is not None and len(missing_targets := np.flatnonzero(pd.isna(np.asarray(y)))):
-        raise InputError(
-            f"y is NaN at position {missing_targets[0]}. Leave out the rows without a target."
-        )
+    if y is not None and pd.isna(np.asarray(y)).any():
+        position = pd.isna(np.asarray(y)).argmax()
+        raise InputError(f"y is NaN at position {position}. Leave out the rows without a target.")
     X = _with_numeric_types(X)
     if isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
         encoder = Encoder.fit(X)
@@ -113,44 +133,6 @@ def row_weights(sample_weight: ArrayLike | None, row_count: int) -> Floats:
     if not weights.any():
         raise InputError("Every weight in sample_weight is zero. Give some row a weight above it.")
     return weights / weights[weights > 0].mean()
-
-
-class WeightedRows(NamedTuple):
-    """The training rows whose weight is above zero."""
-
-    X: ArrayLike
-    y: ArrayLike
-    weights: Floats
-    is_included: Bools
-    """For each of the caller's rows, whether it is among these rows."""
-
-    def group_numbers(self, groups: ArrayLike | None) -> Ints:
-        """The number of each row's group, given a label for each of the caller's rows."""
-        numbers = number_groups(groups, len(self.is_included))
-        return (
-            numbers
-            if self.is_included.all()
-            else number_groups(numbers[self.is_included], len(self.weights))
-        )
-
-
-def weighted_rows(X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> WeightedRows:
-    """Leave out the rows of zero weight, so that they do not affect even an input's scale."""
-    weights = row_weights(sample_weight, np.size(np.asarray(y)))
-    is_included = weights > 0
-    if is_included.all():
-        return WeightedRows(X, y, weights, is_included)
-    check_consistent_length(X, y)
-    return WeightedRows(
-        take_rows(X, is_included), take_rows(y, is_included), weights[is_included], is_included
-    )
-
-
-def take_rows(table: ArrayLike, rows: Bools) -> ArrayLike:
-    """Some rows of a table. A DataFrame keeps its names and types."""
-    if isinstance(table, pd.DataFrame | pd.Series):
-        return table.iloc[rows]
-    return np.asarray(table)[rows]
 
 
 def _with_numeric_types(X: Any) -> Any:

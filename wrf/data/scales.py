@@ -22,6 +22,8 @@ _POWERS = (1.0, 0.75, 0.5, 0.25, 0.0)
 """The Box–Cox powers that are tried for the target."""
 _NOISE_RATIOS = np.logspace(-4, 1, 11)
 """The ratios of noise variance to signal variance that are tried with each power."""
+_LOG_FLOOR_SHARE = 0.01
+"""Before its log is taken, an input is raised to at least this share of its training minimum."""
 _TARGET_FACTOR = 10.0
 """A prediction of a positive target stays within this factor of the training targets' range."""
 
@@ -76,21 +78,17 @@ class LoggedColumns:
                 continue
             shift = _log_shift(values)
             shifted = values + shift
-            if (
-                must_log[index]
-                or _absolute_skewness(np.log(shifted))
-                < _absolute_skewness(values) - _MIN_SKEW_REDUCTION
-            ):
+            skew_reduction = _absolute_skewness(values) - _absolute_skewness(np.log(shifted))
+            if must_log[index] or skew_reduction > _MIN_SKEW_REDUCTION:
                 columns.append(index)
                 shifts.append(shift)
-                floors.append(shifted.min() / 100)
+                floors.append(shifted.min() * _LOG_FLOOR_SHARE)
         return cls(np.array(columns, dtype=int), np.array(shifts), np.array(floors))
 
     def apply(self, matrix: Floats) -> Floats:
         logged = matrix.copy()
-        logged[:, self.columns] = np.log(
-            np.maximum(matrix[:, self.columns] + self.shift, self.floor)
-        )
+        shifted = matrix[:, self.columns] + self.shift
+        logged[:, self.columns] = np.log(np.maximum(shifted, self.floor))
         return logged
 
 
@@ -160,22 +158,17 @@ class InputScale:
         if not len(incomplete_rows):
             return
         scaled[is_empty] = 0
-        pattern = np.unique(
-            np.packbits(is_empty[incomplete_rows], axis=1), axis=0, return_inverse=True
-        )[1]
-        for rows in (incomplete_rows[same_pattern] for same_pattern in positions_by_label(pattern)):
-            empty_columns = np.flatnonzero(is_empty[rows[0]])
-            precision_rows = self.precision[empty_columns]
-            expected = -np.linalg.solve(
-                precision_rows[:, empty_columns], precision_rows @ scaled[rows].T
-            ).T
-            scaled[rows[:, None], empty_columns] = expected.clip(
-                self.low[empty_columns], self.high[empty_columns]
-            )
+        packed = np.packbits(is_empty[incomplete_rows], axis=1)
+        _, pattern_numbers = np.unique(packed, axis=0, return_inverse=True)
+        for same_pattern in positions_by_label(pattern_numbers):
+            rows = incomplete_rows[same_pattern]
+            empty = np.flatnonzero(is_empty[rows[0]])
+            precision = self.precision[empty]
+            expected = -np.linalg.solve(precision[:, empty], precision @ scaled[rows].T).T
+            scaled[np.ix_(rows, empty)] = expected.clip(self.low[empty], self.high[empty])
 
 
 def _absolute_skewness(values: Floats) -> float:
-    """The absolute skewness."""
     return abs(float(np.mean(Standardiser.fit(values).apply(values) ** 3)))
 
 
@@ -225,9 +218,8 @@ class TargetScale:
         if self.power in (None, 1):
             return self
         shift = self.unit * self.shift
-        measured_mean, predicted_mean = (
-            np.average(each, weights=weights) for each in (y, self.undo(scaled))
-        )
+        measured_mean = np.average(y, weights=weights)
+        predicted_mean = np.average(self.undo(scaled), weights=weights)
         return replace(self, correction=float((measured_mean + shift) / (predicted_mean + shift)))
 
 

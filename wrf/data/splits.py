@@ -1,8 +1,12 @@
-"""Hold-out rows and folds that keep groups whole. They never look at the target."""
+"""Training rows, and hold-outs and folds that keep groups whole and never look at the target.
+
+A group is a set of rows that share their errors, such as the readings of one blast.
+"""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Protocol, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -26,6 +30,34 @@ class Splitter(Protocol):
 
 
 Folds = int | Splitter | Iterable[Split]
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """Inputs as numbers, with each row's target, group and weight."""
+
+    X: Floats
+    y: Floats
+    groups: Ints
+    """Numbered from 0, without gaps."""
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def group_count(self) -> int:
+        return int(self.groups.max()) + 1
+
+    def take(self, rows: Ints) -> Self:
+        """The rows at these positions, with their groups numbered anew."""
+        groups = number_groups(self.groups[rows], len(rows))
+        X, y, weights = self.X[rows], self.y[rows], self.weights[rows]
+        return replace(self, X=X, y=y, groups=groups, weights=weights)
+
+    def folds(self, count: int, seed: int) -> list[Split]:
+        """`count` folds, or one for each group if there are fewer groups."""
+        return k_folds(self.groups, min(count, self.group_count), seed)
 
 
 def number_groups(groups: ArrayLike | None, row_count: int) -> Ints:

@@ -1,16 +1,17 @@
 """The stacked forest's Gaussian process, with each row's prediction from the other groups.
 
 A large table is cut into cells of neighbouring rows, each with its own posterior. The cost
-then grows in proportion to the rows, and not with their cube.
+then grows in proportion to the rows, and not with their cube. Unlike the models of
+`wrf.uncertainty`, it learns a length scale for each input, and gives only a mean.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from wrf.data.splits import k_folds, positions_by_label, sample_rows
+from wrf.data.splits import TrainingRows, positions_by_label, sample_rows
 from wrf.parallel import in_threads
 from wrf.typing import Floats, Ints
 from wrf.uncertainty.matrices import distances, invert
@@ -19,7 +20,10 @@ _JITTER = 1e-5  # Added to a covariance matrix's diagonal, to keep it positive d
 _HARMONICS = np.arange(1, 13)  # The frequencies of the cosines that make up an input's curve.
 _KNOT_QUANTILES = np.linspace(0, 1, 17)
 
-# The prior's medians for the variances, on a standardised target.
+# The prior's medians, for standardised inputs and target.
+_INVERSE_LENGTH = 0.9  # It is divided by the root of the number of inputs.
+_LINE_VARIANCE = 0.2  # Of all the inputs' lines together.
+_CURVE_VARIANCE = 0.05  # Of all the inputs' curves together.
 _MATERN_VARIANCES = (0.1, 0.2, 0.25)  # At smoothness 1/2, 3/2 and 5/2.
 _GROUP_VARIANCE = 0.03
 _NOISE_VARIANCE = 0.1
@@ -27,6 +31,9 @@ _FIRST_TREND_VARIANCE = 0.5  # For the slopes of the first trend (a physical law
 _OTHER_TREND_VARIANCE = 0.05
 _SHARE_BESIDE_A_TREND = 0.1
 """If a trend is given, the prior variances of other lines and curves are multiplied by this."""
+
+# Where the last five of a kernel's parameters are. `Prior` gives the whole order.
+_MATERN, _GROUP, _NOISE = slice(-5, -2), -2, -1
 
 # The optimiser, Rprop. Its step sizes are in the logs of the parameters.
 _STEPS = 12
@@ -38,6 +45,7 @@ _STEP_SHRINKAGE = 0.5  # A step is multiplied by this when the gradient changes 
 _KERNEL_ROWS = 450  # A kernel is learned on a sample of this size, or more for a large table.
 _MAX_KERNEL_ROWS = 1000
 _CELL_ROWS = 1500  # About the most rows in a cell.
+_OVERSIZED_CELL = 1.2  # Only a cell of identical rows exceeds `_CELL_ROWS` by this factor.
 _BATCH_ROWS = 256  # The rows that are predicted at once.
 
 
@@ -70,14 +78,12 @@ class Kernel:
         distance = distances(X * self.inverse_lengths, others * self.inverse_lengths)
         return self.surface(distance, np.exp(-distance))
 
-    def covariance(
-        self, surface: Floats, features: Floats, groups: Ints, weights: Floats | float = 1.0
-    ) -> Floats:
+    def covariance(self, surface: Floats, features: Floats, rows: TrainingRows) -> Floats:
         """The full covariance, added to `surface` in place. Twice the weight halves the noise."""
-        weighted = np.column_stack([features * self.amplitudes, np.ones(len(features))])
+        weighted = np.column_stack([features * self.amplitudes, np.ones(len(rows))])
         surface += weighted @ weighted.T
-        np.add(surface, self.group, out=surface, where=groups[:, None] == groups)
-        surface.flat[:: len(surface) + 1] += self.noise / weights + _JITTER
+        np.add(surface, self.group, out=surface, where=rows.groups[:, None] == rows.groups)
+        surface.flat[:: len(rows) + 1] += self.noise / rows.weights + _JITTER
         return surface
 
 
@@ -101,13 +107,10 @@ class Curves:
     @classmethod
     def fit(cls, X: Floats) -> Self:
         columns = np.flatnonzero(((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0))
-        knots = np.quantile(X[:, columns], _KNOT_QUANTILES, axis=0).T.reshape(
-            -1, len(_KNOT_QUANTILES)
-        )
+        quantiles = np.quantile(X[:, columns], _KNOT_QUANTILES, axis=0)
+        knots = quantiles.T.reshape(len(columns), len(_KNOT_QUANTILES))
         ranks = np.sign(knots[:, :, None] - knots[:, None, :]).sum(axis=2)
-        return cls(
-            columns, knots, (_rescaled_to_unit_range(ranks) + _rescaled_to_unit_range(knots)) / 2
-        )
+        return cls(columns, knots, (_from_zero_to_one(ranks) + _from_zero_to_one(knots)) / 2)
 
     @property
     def sources(self) -> Ints:
@@ -123,7 +126,7 @@ class Curves:
         return np.hstack([X, cosines.reshape(len(X), len(self.sources))])
 
 
-def _rescaled_to_unit_range(ascending: Floats) -> Floats:
+def _from_zero_to_one(ascending: Floats) -> Floats:
     """Each row of ascending values, rescaled to run from 0 to 1."""
     return (ascending - ascending[:, :1]) / (ascending[:, -1:] - ascending[:, :1])
 
@@ -148,23 +151,16 @@ class Prior:
         """`trends` lists each law's columns. The first law is expected to explain the most."""
         input_count = sources.max() + 1
         variance_share = (_SHARE_BESIDE_A_TREND if trends else 1.0) / input_count
-        inverse_lengths = np.full(input_count, 0.9 / np.sqrt(input_count))
-        lines = np.full(input_count, 0.2 * variance_share)
-        curves = np.full(input_count, 0.05 * variance_share)
-        for trend_index, columns in reversed(list(enumerate(trends))):
-            lines[sources[columns]] = (
-                _OTHER_TREND_VARIANCE if trend_index else _FIRST_TREND_VARIANCE
-            )
-        mean = np.log(
-            [
-                *inverse_lengths,
-                *lines,
-                *curves,
-                *_MATERN_VARIANCES,
-                _GROUP_VARIANCE,
-                _NOISE_VARIANCE,
-            ]
-        )
+        inverse_lengths = np.full(input_count, _INVERSE_LENGTH / np.sqrt(input_count))
+        lines = np.full(input_count, _LINE_VARIANCE * variance_share)
+        curves = np.full(input_count, _CURVE_VARIANCE * variance_share)
+        for columns in trends[1:]:
+            lines[sources[columns]] = _OTHER_TREND_VARIANCE
+        if trends:
+            lines[sources[trends[0]]] = _FIRST_TREND_VARIANCE
+        last_five = [*_MATERN_VARIANCES, _GROUP_VARIANCE, _NOISE_VARIANCE]
+        mean = np.log(np.concatenate([inverse_lengths, lines, curves, last_five]))
+        # The sd of the logs: of the lengths, the lines and curves, Matérn and group, and the noise.
         sd = np.repeat([1.0, 1.3, 2.0, 3.0], [input_count, 2 * input_count, 4, 1])
         return cls(Curves.fit(X), sources, mean, sd)
 
@@ -182,7 +178,8 @@ class Prior:
         """The kernel that has these parameters."""
         values = np.exp(log_params)
         amplitudes = np.sqrt(values[self.variance_index_of_features])
-        return Kernel(values[self.sources], amplitudes, values[-5:-2], *values[-2:].tolist())
+        group, noise = float(values[_GROUP]), float(values[_NOISE])
+        return Kernel(values[self.sources], amplitudes, values[_MATERN], group, noise)
 
     def gradient(self, log_params: Floats) -> Floats:
         """The gradient of the negative log prior.
@@ -191,62 +188,54 @@ class Prior:
         holds for the lines' variances, and for the curves'.
         """
         scores = (log_params - self.mean) / self.sd
-        families = scores[:-5].reshape(3, self.input_count)
+        families = scores[: 3 * self.input_count].reshape(3, -1)  # A view, so `scores` changes.
         families -= families.sum(axis=1, keepdims=True) / (self.input_count + 1)
         return scores / self.sd
 
 
-def learn_kernel(prior: Prior, X: Floats, y: Floats, groups: Ints, weights: Floats) -> Kernel:
+def learn_kernel(prior: Prior, rows: TrainingRows) -> Kernel:
     """The kernel of maximum posterior density, by Rprop (Riedmiller and Braun 1993)."""
-    features = prior.curves.features(X)
+    features = prior.curves.features(rows.X)
     log_params = prior.mean.copy()
     steps, previous_gradient = np.full(len(log_params), _FIRST_STEP), np.zeros(len(log_params))
     for _ in range(_STEPS):
-        from_data = likelihood_gradient(prior, log_params, X, features, y, groups, weights)
+        from_data = likelihood_gradient(prior, log_params, rows, features)
         gradient = from_data + prior.gradient(log_params)
         # Positive where the gradient has kept its sign.
         agreement = gradient * previous_gradient
         steps[agreement > 0] *= _STEP_GROWTH
         steps[agreement < 0] *= _STEP_SHRINKAGE
-        log_params -= np.sign(gradient) * steps.clip(max=_LONGEST_STEP, out=steps)
+        steps = np.minimum(steps, _LONGEST_STEP)
+        log_params -= np.sign(gradient) * steps
         previous_gradient = np.where(agreement < 0, 0, gradient)
     return prior.kernel(log_params)
 
 
 def likelihood_gradient(
-    prior: Prior,
-    log_params: Floats,
-    X: Floats,
-    features: Floats,
-    y: Floats,
-    groups: Ints,
-    weights: Floats,
+    prior: Prior, log_params: Floats, rows: TrainingRows, features: Floats
 ) -> Floats:
     """The gradient of the negative log likelihood: `½ Σ (K⁻¹ − ααᵀ) ∘ ∂K`."""
     kernel = prior.kernel(log_params)
     rough, medium, smooth = kernel.matern
-    scaled = X * kernel.inverse_lengths
+    scaled = rows.X * kernel.inverse_lengths
     distance = distances(scaled, scaled)
     decay = np.exp(-distance)
     # `sensitivity` becomes K⁻¹ − ααᵀ, where α = K⁻¹y.
-    sensitivity = invert(
-        kernel.covariance(kernel.surface(distance, decay), features, groups, weights)
-    )
-    alpha = sensitivity @ y
+    sensitivity = invert(kernel.covariance(kernel.surface(distance, decay), features, rows))
+    alpha = sensitivity @ rows.y
     sensitivity -= np.outer(alpha, alpha)
 
     weighted = features * kernel.amplitudes
     by_feature = np.einsum("ij,ij->j", weighted, sensitivity @ weighted) / 2
-    gradient = np.bincount(prior.variance_index_of_features, by_feature, len(log_params)).astype(
-        float
-    )
-    gradient[-2] = kernel.group * sensitivity.sum(where=groups[:, None] == groups) / 2
-    gradient[-1] = kernel.noise * (sensitivity.diagonal() / weights).sum() / 2
+    gradient = np.zeros(len(log_params))
+    np.add.at(gradient, prior.variance_index_of_features, by_feature)
+    gradient[_GROUP] = kernel.group * sensitivity.sum(where=rows.groups[:, None] == rows.groups) / 2
+    gradient[_NOISE] = kernel.noise * (sensitivity.diagonal() / rows.weights).sum() / 2
 
     decay *= sensitivity
     decay_times_distance = decay * distance
     moments = [decay.sum(), decay_times_distance.sum(), np.vdot(decay_times_distance, distance) / 3]
-    gradient[-5:-2] = kernel.matern * np.cumsum(moments) / 2
+    gradient[_MATERN] = kernel.matern * np.cumsum(moments) / 2
 
     # `decay` is reused for sensitivity × |∂K/∂distance| / distance. Zero distances contribute
     # nothing.
@@ -346,81 +335,68 @@ class Process:
 
     def predict(self, X: Floats, n_jobs: int | None) -> Floats:
         predictions = [
-            posterior.predict(X, self.training, self.curves, n_jobs)
-            for posterior in self.posteriors
+            each.predict(X, self.training, self.curves, n_jobs) for each in self.posteriors
         ]
         return np.mean(predictions, axis=0)
 
 
 def fit_process(
-    X: Floats, Y: Floats, groups: Ints, weights: Floats, prior: Prior, seed: int, n_jobs: int | None
+    rows: TrainingRows, prior: Prior, seed: int, n_jobs: int | None
 ) -> tuple[Process, Floats]:
     """The fitted process, and each row's prediction without its group.
 
-    The kernels are learned on the first column of `Y`, and serve all columns. A kernel has enough
-    parameters to overfit, so each fold's predictions come from a kernel learned on the other folds.
+    `rows.y` has a column for each output. The kernels are learned on the first, and serve all. A
+    kernel can overfit, so each fold's predictions come from a kernel learned on the other folds.
     """
     # A small table needs more folds, to leave enough rows for each kernel.
-    fold_count = 2 if len(X) > 500 else 3 if len(X) > 200 else 5
-    folds = k_folds(groups, min(fold_count, groups.max() + 1), seed)
-    sample_size = min(int(_KERNEL_ROWS * max(1, len(X) / 1000) ** 0.4), _MAX_KERNEL_ROWS)
+    fold_count = 2 if len(rows) > 500 else 3 if len(rows) > 200 else 5
+    folds = rows.folds(fold_count, seed)
+    sample_size = min(int(_KERNEL_ROWS * max(1, len(rows) / 1000) ** 0.4), _MAX_KERNEL_ROWS)
 
     def learn(training: Ints) -> Kernel:
-        rows = training[sample_rows(groups[training], sample_size, seed)]
-        return learn_kernel(prior, X[rows], Y[rows, 0], groups[rows], weights[rows])
+        sample = rows.take(training[sample_rows(rows.groups[training], sample_size, seed)])
+        return learn_kernel(prior, replace(sample, y=sample.y[:, 0]))
 
     kernels = in_threads(learn, [training for training, _ in folds], n_jobs)
-    posteriors, out_of_bag = [], np.empty(Y.shape)
+    posteriors, out_of_group = [], np.empty(rows.y.shape)
     for kernel, (_, held_out) in zip(kernels, folds, strict=True):
-        posterior, predictions = condition(kernel, prior.curves, X, Y, groups, weights, n_jobs)
+        posterior, predictions = condition(kernel, prior.curves, rows, n_jobs)
         posteriors.append(posterior)
-        out_of_bag[held_out] = predictions[held_out]
-    return Process(X.astype(np.float32), prior.curves, posteriors), out_of_bag
+        out_of_group[held_out] = predictions[held_out]
+    return Process(rows.X.astype(np.float32), prior.curves, posteriors), out_of_group
 
 
 def condition(
-    kernel: Kernel,
-    curves: Curves,
-    X: Floats,
-    Y: Floats,
-    groups: Ints,
-    weights: Floats,
-    n_jobs: int | None,
+    kernel: Kernel, curves: Curves, rows: TrainingRows, n_jobs: int | None
 ) -> tuple[Posterior, Floats]:
     """The posterior, and in closed form each row's prediction without its group."""
-    cells = Cells.fit(X * kernel.inverse_lengths, _CELL_ROWS)
-    out_of_bag = np.empty(Y.shape)
+    scaled = rows.X * kernel.inverse_lengths
+    cells = Cells.fit(scaled, _CELL_ROWS)
+    out_of_group = np.empty(rows.y.shape)
 
-    def solve(rows: Ints) -> tuple[Ints, Floats, Floats]:
-        if not len(rows):
-            return rows, Y[rows], np.zeros((len(kernel.amplitudes), Y.shape[1]))
-        if len(rows) > 1.2 * _CELL_ROWS:
-            # The cell is oversized because its rows have identical inputs. Half of the rows are
-            # enough for the posterior; the other half is solved only to fill in `out_of_bag`.
-            solve(rows[1::2])
-            return solve(rows[::2])
-        features = curves.features(X[rows])
-        surface = kernel.between(X[rows], X[rows])
-        inverse = invert(kernel.covariance(surface, features, groups[rows], weights[rows]))
-        alpha = inverse @ Y[rows]
+    def solve(positions: Ints) -> tuple[Ints, Floats, Floats]:
+        if len(positions) > _OVERSIZED_CELL * _CELL_ROWS:
+            # Half of these identical rows are enough for the posterior. The other half is solved
+            # only to fill in `out_of_group`.
+            solve(positions[1::2])
+            return solve(positions[::2])
+        cell = rows.take(positions)
+        if not len(cell):
+            return positions, cell.y, np.zeros((len(kernel.amplitudes), cell.y.shape[1]))
+        features = curves.features(cell.X)
+        inverse = invert(kernel.covariance(kernel.between(cell.X, cell.X), features, cell))
+        alpha = inverse @ cell.y
         errors = alpha / inverse.diagonal()[:, None]
-        labels = np.unique(groups[rows], return_inverse=True)[1]
-        for group in positions_by_label(labels):
+        for group in positions_by_label(cell.groups):
             if len(group) > 1:
                 errors[group] = np.linalg.solve(inverse[group[:, None], group], alpha[group])
-        out_of_bag[rows] = Y[rows] - errors
-        return rows, alpha, kernel.amplitudes[:, None] ** 2 * (features.T @ alpha)
+        out_of_group[positions] = cell.y - errors
+        return positions, alpha, kernel.amplitudes[:, None] ** 2 * (features.T @ alpha)
 
-    rows_by_cell, alphas, coefficients = zip(
-        *in_threads(solve, cells.rows_in_each(X * kernel.inverse_lengths), n_jobs), strict=True
-    )
-    starts = np.cumsum([0, *map(len, rows_by_cell)])
+    solved = in_threads(solve, cells.rows_in_each(scaled), n_jobs)
+    positions, alphas, coefficients = zip(*solved, strict=True)
+    starts = np.cumsum([0, *map(len, positions)])
     posterior = Posterior(
-        kernel,
-        cells,
-        np.concatenate(rows_by_cell),
-        starts,
-        np.vstack(alphas),
-        np.array(coefficients),
+        kernel, cells, np.concatenate(positions), starts, np.vstack(alphas), np.array(coefficients)
     )
-    return posterior, out_of_bag
+    return posterior, out_of_group

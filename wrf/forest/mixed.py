@@ -5,14 +5,15 @@ plus the mean of three trees, which are grown on the start's out-of-group residu
 either the target itself or the target's log.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice, product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from wrf.data.scales import InputScale, TargetScale
+from wrf.data.splits import TrainingRows
 from wrf.errors import InputError
 from wrf.forest.out_of_group import Ridge, ScoredTrees, fit_ridge, grow_round
 from wrf.forest.trees import Trees, as_tree_input
@@ -60,11 +61,7 @@ KINDS = [
     for start in ("nothing", "surface", "line", "products")
     for in_logs in (False, True)
 ]
-"""The members take these kinds in turn."""
-
-
-def kind_of(member: int) -> Kind:
-    return KINDS[member % len(KINDS)]
+"""The members take these kinds in turn. A `surface` is a start on `FourierFeatures`."""
 
 
 @dataclass(frozen=True)
@@ -90,15 +87,11 @@ class Scales:
         target = TargetScale.fit(y, 0.0 if in_logs else 1.0)
         inputs = _input_scale(X, np.zeros(X.shape[1], dtype=bool))
         if in_logs:
-            logged_inputs, scaled_target = _input_scale(X, X.min(axis=0) > 0), target.apply(y)
-            error_without_logs, error_with_logs = (
-                _line_error(each.apply(X), scaled_target) for each in (inputs, logged_inputs)
-            )
-            inputs = (
-                inputs
-                if error_without_logs < _UNLOGGED_ERROR_RATIO * error_with_logs
-                else logged_inputs
-            )
+            logged_inputs = _input_scale(X, X.min(axis=0) > 0)
+            error_without_logs = _line_error(inputs.apply(X), target.apply(y))
+            error_with_logs = _line_error(logged_inputs.apply(X), target.apply(y))
+            if error_without_logs >= _UNLOGGED_ERROR_RATIO * error_with_logs:
+                inputs = logged_inputs
         rows = inputs.apply(X)
         axes = np.linalg.eigh(rows.T @ rows)[1]
         box, limits = _range_of(rows @ axes, _INPUT_MARGIN), _range_of(y, _TARGET_MARGIN)
@@ -196,7 +189,7 @@ class MixedRows:
 
     def inputs_of(self, member: int) -> Floats:
         """The rows as that member's trees take them."""
-        return self.tree_inputs[kind_of(member).in_logs]
+        return self.tree_inputs[KINDS[member % len(KINDS)].in_logs]
 
     def predictions(self, tree_outputs: Floats, positions: Ints) -> Floats:
         """The members' predictions, from their trees' outputs: members × rows at `positions`."""
@@ -225,122 +218,109 @@ class MixedTrees:
     @property
     def estimators(self) -> list["MixedTrees"]:
         """Each member alone."""
-        return [
-            MixedTrees(self.scales, self.starts, [kind], self._trees_of(member))
-            for member, kind in enumerate(self.kinds)
-        ]
+        return [self._only([member]) for member in range(len(self))]
 
     def predict_each(self, X: Floats, n_jobs: int | None = None) -> Floats:
         """Rows × members."""
-        return np.vstack(list(self._predict_in_parts(X, range(len(self)), n_jobs)))
+        X = np.asarray(X, dtype=float)
+        by_member = np.empty((len(X), len(self)))
+        for first_row in range(0, len(X), _ROWS_AT_ONCE):
+            part = slice(first_row, first_row + _ROWS_AT_ONCE)
+            rows = MixedRows.of(X[part], self.scales, self.starts)
+            for member, (in_logs, start) in enumerate(self.kinds):
+                by_tree = self._only([member]).trees.predict_each(rows.tree_inputs[in_logs], n_jobs)
+                scaled = rows.start_predictions[in_logs][start] + by_tree.mean(axis=1)
+                by_member[part, member] = self.scales[in_logs].to_target_unit(scaled)
+        return by_member
 
     def predict(
         self, X: Floats, weights: Floats | None = None, n_jobs: int | None = None
     ) -> Floats:
         """The weighted sum of the members, or their mean. Members of zero weight are skipped."""
         weights = np.full(len(self), 1 / len(self)) if weights is None else weights
-        used_members = np.flatnonzero(weights)
-        parts = self._predict_in_parts(X, used_members.tolist(), n_jobs)
-        return np.concatenate([(each * weights[used_members]).sum(axis=1) for each in parts])
+        used = np.flatnonzero(weights)
+        return np.einsum(
+            "ij,j->i", self._only(used.tolist()).predict_each(X, n_jobs), weights[used]
+        )
 
-    def _predict_in_parts(
-        self, X: Floats, members: Sequence[int], n_jobs: int | None
-    ) -> Iterator[Floats]:
-        for part in np.array_split(np.asarray(X, dtype=float), 1 + len(X) // _ROWS_AT_ONCE):
-            rows = MixedRows.of(part, self.scales, self.starts)
-            by_member = np.empty((len(part), len(members)))
-            for column, member in enumerate(members):
-                in_logs, start = self.kinds[member]
-                by_tree = self._trees_of(member).predict_each(rows.tree_inputs[in_logs], n_jobs)
-                scaled = rows.start_predictions[in_logs][start] + by_tree.mean(axis=1)
-                by_member[:, column] = self.scales[in_logs].to_target_unit(scaled)
-            yield by_member
-
-    def _trees_of(self, member: int) -> Trees:
+    def _only(self, members: Sequence[int]) -> "MixedTrees":
         size = len(self.trees) // len(self)
-        return Trees(self.trees.estimators[member * size : (member + 1) * size])
+        trees = [
+            self.trees.estimators[member * size + k] for member in members for k in range(size)
+        ]
+        return replace(self, kinds=[self.kinds[member] for member in members], trees=Trees(trees))
 
 
 class MixedGrower:
     """Grows the members of a mixed forest. `PublishedGrower` documents the same methods."""
 
-    def __init__(
-        self, X: Floats, y: Floats, groups: Ints, weights: Floats, seed: int, max_rows: int | None
-    ) -> None:
-        if len(y) < 2:
+    def __init__(self, rows: TrainingRows, seed: int, max_rows: int | None) -> None:
+        if len(rows) < 2:
             raise InputError(
                 "The mixed forest got 1 sample. It judges its trees on rows that they have not "
                 "seen, so give it at least two."
             )
-        self._groups = groups if groups.any() else np.arange(len(y))
-        self._row_weights, self._seed, self._max_rows = weights, seed, max_rows
-        self._scales = {in_logs: Scales.fit(X, y, in_logs) for in_logs in (False, True)}
+        if rows.group_count == 1:
+            rows = replace(rows, groups=np.arange(len(rows)))
+        self.rows, self._seed, self._max_rows = rows, seed, max_rows
+        self._scales = {in_logs: Scales.fit(rows.X, rows.y, in_logs) for in_logs in (False, True)}
         self._starts: dict[bool, dict[str, Start]] = {}
         self._targets: dict[bool, Floats] = {}
-        self.training = MixedRows(self._scales, {}, {})
+        self.prepared = MixedRows(self._scales, {}, {})
         for in_logs, scales in self._scales.items():
-            rows, self._targets[in_logs] = scales.inputs.apply(X), scales.target.apply(y)
-            starts, out_of_group = self._fit_starts(rows, self._targets[in_logs], _is_indicator(X))
-            self._starts[in_logs], self.training.start_predictions[in_logs] = starts, out_of_group
-            self.training.tree_inputs[in_logs] = as_tree_input(rows)
+            scaled = replace(rows, X=scales.inputs.apply(rows.X), y=scales.target.apply(rows.y))
+            self._starts[in_logs], out_of_group = _fit_starts(scaled, _is_indicator(rows.X), seed)
+            self._targets[in_logs] = scaled.y
+            self.prepared.start_predictions[in_logs] = out_of_group
+            self.prepared.tree_inputs[in_logs] = as_tree_input(scaled.X)
 
     def grow(self, member: int, max_depth: int | None) -> ScoredTrees:
-        kind = kind_of(member)
-        start = self.training.start_predictions[kind.in_logs][kind.start]
+        kind = KINDS[member % len(KINDS)]
+        start = self.prepared.start_predictions[kind.in_logs][kind.start]
+        residuals = self._targets[kind.in_logs] - start
         return grow_round(
-            self.training.inputs_of(member),
-            self._targets[kind.in_logs] - start,
-            self._groups,
-            self._row_weights,
+            replace(self.rows, X=self.prepared.inputs_of(member), y=residuals),
             int(np.random.default_rng([self._seed, member]).integers(2**31)),
             self._max_rows,
             max_depth=max_depth,
-            min_weight_fraction_leaf=_MIN_LEAF_WEIGHT / len(start),
+            min_weight_fraction_leaf=_MIN_LEAF_WEIGHT / len(self.rows),
             **kind.tree_settings,
         )
 
-    def new_rows(self, X: Floats) -> MixedRows:
+    def prepare(self, X: Floats) -> MixedRows:
         return MixedRows.of(X, self._scales, self._starts)
 
     def assemble(self, members: Sequence[ScoredTrees]) -> MixedTrees:
-        kinds = [kind_of(member)[:2] for member in range(len(members))]
+        kinds = [(kind.in_logs, kind.start) for kind in islice(cycle(KINDS), len(members))]
         trees = Trees([tree for member in members for tree in member.trees])
         return MixedTrees(self._scales, self._starts, kinds, trees)
 
-    def _fit_starts(
-        self, rows: Floats, y: Floats, is_indicator: Bools
-    ) -> tuple[dict[str, Start], dict[str, Floats]]:
-        """Each start by name, and its prediction of every row from the other groups."""
-        input_count, group_count = rows.shape[1], self._groups.max() + 1
-        products = Products.fit(rows, y, ~is_indicator)
-        # With about as many products as groups, a light penalty can win by luck and predict wildly.
-        min_penalty = _MIN_PRODUCT_PENALTY * (products.terms(rows[:1]).size / group_count) ** 2
-        product_penalties = sorted(
-            {
-                (slope_penalty, max(term_penalty, min_penalty))
-                for slope_penalty, term_penalty in _PRODUCT_PENALTIES
-            }
-        )
-        choices: dict[str, tuple[Basis, list[tuple[float, float]]]] = {
-            "line": (None, _LINE_PENALTIES),
-            "products": (products, product_penalties),
-            "surface": (FourierFeatures.draw(input_count, self._seed), _FOURIER_PENALTIES),
-        }
-        starts = {"nothing": Start()}
-        out_of_group: dict[str, Floats] = {"nothing": np.zeros(len(y))}
-        for name, (basis, penalty_pairs) in choices.items():
-            design = _design(rows, basis)
-            columns = np.arange(design.shape[1])
-            # Rows of one group are not independent, so a penalty is scaled by the mean group size.
-            penalties = [
-                len(y) / group_count * np.where(columns < input_count, *pair)
-                for pair in penalty_pairs
-            ]
-            ridge, predicted = fit_ridge(
-                design, y, self._groups, self._row_weights, columns, penalties, self._seed
-            )
-            starts[name], out_of_group[name] = Start(ridge, basis), predicted[:, 0]
-        return starts, out_of_group
+
+def _fit_starts(
+    rows: TrainingRows, is_indicator: Bools, seed: int
+) -> tuple[dict[str, Start], dict[str, Floats]]:
+    """Each start by name, and its prediction of every row from the other groups."""
+    input_count = rows.X.shape[1]
+    products = Products.fit(rows.X, rows.y, ~is_indicator)
+    # With about as many products as groups, a light penalty can win by luck and predict wildly.
+    floor = _MIN_PRODUCT_PENALTY * (products.terms(rows.X[:1]).size / rows.group_count) ** 2
+    product_penalties = sorted({(slope, max(term, floor)) for slope, term in _PRODUCT_PENALTIES})
+    bases_and_penalties: dict[str, tuple[Basis, Iterable[tuple[float, float]]]] = {
+        "line": (None, _LINE_PENALTIES),
+        "products": (products, product_penalties),
+        "surface": (FourierFeatures.draw(input_count, seed), _FOURIER_PENALTIES),
+    }
+    # Rows of one group are not independent, so each penalty is scaled by the size of a group.
+    group_size = len(rows) / rows.group_count
+    starts = {"nothing": Start()}
+    out_of_group: dict[str, Floats] = {"nothing": np.zeros(len(rows))}
+    for name, (basis, penalty_pairs) in bases_and_penalties.items():
+        design = _design(rows.X, basis)
+        columns = np.arange(design.shape[1])
+        penalties = [group_size * np.where(columns < input_count, *pair) for pair in penalty_pairs]
+        ridge, predicted = fit_ridge(replace(rows, X=design), columns, penalties, seed)
+        starts[name], out_of_group[name] = Start(ridge, basis), predicted[:, 0]
+    return starts, out_of_group
 
 
 def _input_scale(X: Floats, in_logs: Bools) -> InputScale:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from wrf.data.splits import k_folds
+from wrf.data.splits import TrainingRows
 from wrf.forest.trees import grow, predict_tree
 from wrf.typing import Floats, Ints
 
-_TREES_IN_A_ROUND = 3
+TREES_IN_A_ROUND = 3
 _RIDGE_FOLDS = 20
 _ROWS_PER_LEAF_SIZE_STEP = 4000
 """The minimum leaf size grows by one for every this many training rows, to bound a tree's size."""
@@ -37,39 +37,27 @@ class ScoredTrees:
         return predicted
 
 
-def round_size(groups: Ints) -> int:
-    """The number of trees in a round: three, or fewer if there are fewer groups."""
-    return min(_TREES_IN_A_ROUND, int(groups.max()) + 1)
-
-
 def grow_round(
-    rows: Floats,
-    y: Floats,
-    groups: Ints,
-    row_weights: Floats,
-    seed: int,
-    max_rows: int | None,
-    leaf: int,
-    **settings: Any,
+    rows: TrainingRows, seed: int, max_rows: int | None, leaf: int, **settings: Any
 ) -> ScoredTrees:
     """Three trees, each grown without a third of the groups, and scored on that third.
 
-    `leaf` is the fewest rows in a leaf. A tree sees a sample of about `max_rows` rows at most,
-    which bounds its time. `settings` go to scikit-learn's `DecisionTreeRegressor`.
+    `rows.X` comes from `as_tree_input`, and `leaf` is the fewest rows in a leaf. A tree sees a
+    sample of about `max_rows` rows at most, which bounds its time. `settings` go to scikit-learn's
+    `DecisionTreeRegressor`.
     """
-    tree_count = round_size(groups)
-    sampled_share = min(1, (max_rows or len(y)) / (len(y) * (1 - 1 / tree_count)))
-    settings["min_samples_leaf"] = max(
-        leaf, 1 + int(sampled_share * len(y)) // _ROWS_PER_LEAF_SIZE_STEP
-    )
-    trees, folds = [], k_folds(groups, tree_count, seed)
+    folds = rows.folds(TREES_IN_A_ROUND, seed)
+    rows_per_tree = len(rows) * (1 - 1 / len(folds))
+    sampled_share = min(1, (max_rows or len(rows)) / rows_per_tree)
+    leaf = max(leaf, 1 + int(sampled_share * len(rows)) // _ROWS_PER_LEAF_SIZE_STEP)
+    trees = []
     for fold, (training, _) in enumerate(folds):
         if sampled_share < 1:
-            draws = np.random.default_rng([seed, fold]).random(len(y))[training]
+            draws = np.random.default_rng([seed, fold]).random(len(rows))[training]
             training = training[draws <= max(sampled_share, draws.min())]
-        sample_weight = np.zeros(len(y))
-        sample_weight[training] = row_weights[training]
-        trees.append(grow(rows, y, sample_weight, seed + fold, **settings))
+        weights = np.zeros(len(rows))
+        weights[training] = rows.weights[training]
+        trees.append(grow(rows.X, rows.y, weights, seed + fold, min_samples_leaf=leaf, **settings))
     return ScoredTrees(trees, [held_out for _, held_out in folds])
 
 
@@ -87,27 +75,23 @@ class Ridge:
 
 
 def fit_ridge(
-    X: Floats,
-    y: Floats,
-    groups: Ints,
-    row_weights: Floats,
-    columns: Ints,
-    penalties: Sequence[Floats],
-    seed: int,
+    rows: TrainingRows, columns: Ints, penalties: Sequence[Floats], seed: int
 ) -> tuple[Ridge, Floats]:
-    """The ridge on `columns` with the best of `penalties`, and its out-of-group predictions."""
-    design = np.column_stack([np.ones(len(X)), X[:, columns]])
-    weighted, target = design * np.sqrt(row_weights)[:, None], y * np.sqrt(row_weights)
+    """The ridge on `columns` with the best of `penalties`, and its out-of-group predictions.
+
+    Each of `penalties` has a number for each column. The predictions are rows × 1.
+    """
+    design = np.column_stack([np.ones(len(rows)), rows.X[:, columns]])
+    root_weights = np.sqrt(rows.weights)
+    weighted, target = design * root_weights[:, None], rows.y * root_weights
     gram, moments = weighted.T @ weighted, weighted.T @ target
     penalty_matrices = np.array([np.diag(np.append(0, penalty)) for penalty in penalties])
-    out_of_group = np.empty((len(y), len(penalty_matrices)))
-    for _, held_out in k_folds(groups, min(_RIDGE_FOLDS, groups.max() + 1), seed):
-        rows = weighted[held_out]
-        coefficients = np.linalg.solve(
-            gram - rows.T @ rows + penalty_matrices, moments - rows.T @ target[held_out]
-        )
+    out_of_group = np.empty((len(rows), len(penalties)))
+    for _, held_out in rows.folds(_RIDGE_FOLDS, seed):
+        left_out = weighted[held_out]
+        fold_grams = gram - left_out.T @ left_out + penalty_matrices
+        coefficients = np.linalg.solve(fold_grams, moments - left_out.T @ target[held_out])
         out_of_group[held_out] = design[held_out] @ coefficients.T
-    best = (row_weights[:, None] * np.square(out_of_group - y[:, None])).sum(axis=0).argmin()
-    return Ridge(columns, np.linalg.solve(gram + penalty_matrices[best], moments)), out_of_group[
-        :, [best]
-    ]
+    best = np.argmin(rows.weights @ (out_of_group - rows.y[:, None]) ** 2)
+    ridge = Ridge(columns, np.linalg.solve(gram + penalty_matrices[best], moments))
+    return ridge, out_of_group[:, [best]]

@@ -2,9 +2,11 @@
 
 A learner is one fitted model. A member is the sum of one or two learners, in the target's unit.
 The blend is the weighted sum of the members. "Process" is the Gaussian process, and a trend is a
-physical law of the field, such as the scaled-distance law.
+physical law of the field, such as the scaled-distance law. An out-of-bag prediction of a training
+row comes from a fit without that row's group.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,13 +17,13 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from wrf.data.estimators import EncodingEstimator, take_rows, weighted_rows
+from wrf.data.estimators import EncodingEstimator, row_weights
 from wrf.data.scales import InputScale, TargetScale, likeliest_power
-from wrf.data.splits import k_folds, sample_rows
+from wrf.data.splits import TrainingRows, sample_rows
 from wrf.errors import InputError
 from wrf.explain import importance_sample, importance_shares
 from wrf.forest.gaussian_process import Prior, Process, fit_process
-from wrf.forest.out_of_group import Ridge, ScoredTrees, fit_ridge, grow_round, round_size
+from wrf.forest.out_of_group import TREES_IN_A_ROUND, Ridge, ScoredTrees, fit_ridge, grow_round
 from wrf.forest.trees import Trees, as_tree_input
 from wrf.parallel import in_threads, one_blas_thread
 from wrf.typing import Bools, Floats, Ints
@@ -112,45 +114,37 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         `X` may hold text and empty cells. `sample_weight` says how much each row counts, and zero
         leaves it out. Rows with the same label in `groups` are left out together.
         """
-        training = weighted_rows(X, y, sample_weight)
-        matrix, y = self._encode_training(training.X, training.y)
-        groups, weights = training.group_numbers(groups), training.weights
-        if groups.max() == 0:
+        rows = self._training_rows(X, y, groups, sample_weight)
+        if rows.group_count == 1:
             raise InputError(
                 "The stack got 1 sample, or one group of rows. It tests each group on a model of "
                 "the others, so give it at least two."
             )
+        has_weight = row_weights(sample_weight, np.asarray(y).size) > 0
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         trends, in_trend, compounds = self._locate_trends()
         compound_sources = self.n_features_in_ + np.arange(compounds.shape[1])
         sources = np.concatenate([self.encoder_.sources, compound_sources])
-        n_jobs = self.n_jobs if len(y) > _ROWS_WORTH_THREADS else 1
+        n_jobs = self.n_jobs if len(rows) > _ROWS_WORTH_THREADS else 1
         with one_blas_thread():
-            is_indicator = self.encoder_.is_indicator
-            self.input_scale_ = InputScale.fit(matrix, is_indicator, in_trend, compounds)
-            rows = self.input_scale_.apply(matrix, self._empty_numbers(training.X))
-            members_by_name, learners, out_of_bag = fit_members(
-                rows, y, groups, weights, sources, trends, seed, n_jobs
-            )
-            members = list(members_by_name.values())
-            self.blend_ = Blend.fit(members, out_of_bag, y, groups, weights)
-            predicted = blend_out_of_group(members, out_of_bag, y, groups, weights, seed)
+            is_indicator, is_empty = self.encoder_.is_indicator, self._is_empty_number(X)
+            self.input_scale_ = InputScale.fit(rows.X, is_indicator, in_trend, compounds)
+            rows = replace(rows, X=self.input_scale_.apply(rows.X, is_empty[has_weight]))
+            members, learners, out_of_bag = fit_members(rows, sources, trends, seed, n_jobs)
+            self.blend_ = Blend.fit(members.values(), out_of_bag, rows)
+            predicted = blend_out_of_group(members.values(), out_of_bag, rows, seed)
         self.learners_ = {name: learners[name] for name in sorted(self.blend_.learners)}
-        self.member_names_, self.weights_ = list(members_by_name), self.blend_.weights
-        self._out_of_bag = OutOfBag(y.copy(), predicted, groups)
-        self._sample = importance_sample(rows[:, : matrix.shape[1]], seed)
-        self.oob_prediction_ = np.empty(len(training.is_included))
-        self.oob_prediction_[training.is_included] = predicted
-        if not training.is_included.all():
-            self.oob_prediction_[~training.is_included] = self.predict(
-                take_rows(X, ~training.is_included)
-            )
+        self.member_names_, self.weights_ = list(members), self.blend_.weights
+        self._out_of_bag = OutOfBag(rows.y.copy(), predicted, rows.groups)
+        self._sample = importance_sample(rows.X[:, : len(is_indicator)], seed)
+        self.oob_prediction_ = np.empty(len(rows)) if has_weight.all() else self.predict(X)
+        self.oob_prediction_[has_weight] = predicted
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
         """The weighted sum of the members' predictions for each row of `X`."""
         check_is_fitted(self)
-        matrix, is_empty = self._encode(X), self._empty_numbers(X)
+        matrix, is_empty = self._encode(X), self._is_empty_number(X)
         predictions = np.empty(len(matrix))
         with one_blas_thread():
             for start in range(0, len(matrix), _ROWS_AT_ONCE):
@@ -193,31 +187,31 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         A term of one input is that input's column. A term of several is a compound term, which is
         appended as a further column. The last result is columns × compound terms, of powers.
         """
-        sources, names = self.encoder_.sources, getattr(self, "feature_names_in_", None)
-        numeric_columns = np.flatnonzero(~self.encoder_.is_indicator)
-        column_of = (
-            {}
-            if names is None
-            else {names[sources[column]]: int(column) for column in numeric_columns}
-        )
-        width, compounds = len(sources), []
-        in_trend = np.zeros(width, dtype=bool)
+        sources, is_indicator = self.encoder_.sources, self.encoder_.is_indicator
+        column_of = {}
+        if hasattr(self, "feature_names_in_"):
+            names = self.feature_names_in_[sources]
+            column_of = {names[column]: column for column in np.flatnonzero(~is_indicator)}
+        width = len(sources)
+        in_trend, compounds = np.zeros(width, dtype=bool), []
 
         def locate(term: dict[str, float]) -> int:
             if not term or not term.keys() <= column_of.keys():
                 raise InputError(f"The trend term {term} must name columns of numbers in X.")
-            positions = [column_of[name] for name in term]
-            in_trend[positions] = True
-            if len(positions) == 1:
-                return positions[0]
-            compounds.append(np.bincount(positions, list(term.values()), width).astype(float))
+            columns = [column_of[name] for name in term]
+            in_trend[columns] = True
+            if len(columns) == 1:
+                return columns[0]
+            powers = np.zeros(width)
+            powers[columns] = list(term.values())
+            compounds.append(powers)
             return width + len(compounds) - 1
 
         trends = (self.trends or {}).items()
-        columns = {name: np.array([*map(locate, terms)]) for name, terms in trends if terms}
-        return columns, in_trend, np.reshape(compounds, (-1, width)).T
+        located = {name: np.array([locate(t) for t in terms]) for name, terms in trends if terms}
+        return located, in_trend, np.reshape(compounds, (-1, width)).T
 
-    def _empty_numbers(self, X: ArrayLike) -> Bools:
+    def _is_empty_number(self, X: ArrayLike) -> Bools:
         """Which cells of the encoded table stand for an empty number."""
         empty = X.isna().to_numpy() if isinstance(X, pd.DataFrame) else pd.isna(np.asarray(X))
         return empty[:, self.encoder_.sources] & ~self.encoder_.is_indicator
@@ -256,80 +250,69 @@ class Member:
 
 
 def fit_members(
-    X: Floats,
-    y: Floats,
-    groups: Ints,
-    weights: Floats,
-    sources: Ints,
-    trends: dict[str, Ints],
-    seed: int,
-    n_jobs: int | None,
+    rows: TrainingRows, sources: Ints, trends: dict[str, Ints], seed: int, n_jobs: int | None
 ) -> tuple[dict[str, Member], dict[str, Learner], dict[str, Floats]]:
     """The members, their learners, and each learner's out-of-bag outputs, all by name.
 
-    `weights` has one for each row. `sources` gives the input that each column comes from, and
-    `trends` each law's columns.
+    `sources` gives the input that each column comes from, and `trends` each law's columns.
     """
     members: dict[str, Member] = {}
-    fits: dict[str, tuple[Learner, Floats]] = {}
-    log_scale, every_column = TargetScale.fit(y, 0.0), np.arange(X.shape[1])
-    in_trend = np.zeros(X.shape[1], dtype=bool)
+    learners: dict[str, Learner] = {}
+    out_of_bag: dict[str, Floats] = {}
+    y, column_count = rows.y, rows.X.shape[1]
+    log_scale = TargetScale.fit(y, 0.0)
+    in_trend = np.zeros(column_count, dtype=bool)
     for name, columns in trends.items():
         in_trend[columns] = True
-        penalty = [np.full(len(columns), _TREND_PENALTY)]
-        fits[f"trend {name}"] = fit_ridge(
-            X, log_scale.apply(y), groups, weights, columns, penalty, seed
-        )
-        members[name] = Member([f"trend {name}"], 0, log_scale)
+        key, penalties = f"trend {name}", [np.full(len(columns), _TREND_PENALTY)]
+        logged = replace(rows, y=log_scale.apply(y))
+        learners[key], out_of_bag[key] = fit_ridge(logged, columns, penalties, seed)
+        members[name] = Member([key], 0, log_scale)
 
-    prior = Prior.fit(X, sources, list(trends.values()))
-    power = _choose_power(X, y, groups, prior, seed)
+    prior = Prior.fit(rows.X, sources, list(trends.values()))
+    power = _choose_power(rows.take(sample_rows(rows.groups, _BOX_COX_SAMPLE_ROWS, seed)), prior)
     # The likeliest Box–Cox power fits small targets best, while a power nearer to 1 gives less
     # squared error. So the process is fitted on both scales.
     scale, milder_scale = TargetScale.fit(y, power), TargetScale.fit(y, (power + 1) / 2)
-    Y = np.column_stack([scale.apply(y), milder_scale.apply(y)])
-    fits["process"] = fit_process(X, Y, groups, weights, prior, seed, n_jobs)
+    scaled = replace(rows, y=scale.apply(y))
+    on_both_scales = replace(rows, y=np.column_stack([scaled.y, milder_scale.apply(y)]))
+    learners["process"], out_of_bag["process"] = fit_process(on_both_scales, prior, seed, n_jobs)
     members["process"] = Member(["process"], 0, scale, _PROCESS_PRIOR_WEIGHT)
     members["process, milder scale"] = Member(["process"], 1, milder_scale, _PROCESS_PRIOR_WEIGHT)
 
     penalties = [np.where(in_trend, 1.0, each) for each in _LINE_PENALTIES]
-    fits["line"] = fit_ridge(X, Y[:, 0], groups, weights, every_column, penalties, seed)
+    learners["line"], out_of_bag["line"] = fit_ridge(
+        scaled, np.arange(column_count), penalties, seed
+    )
     for index, (name, (base, settings)) in enumerate(_FORESTS.items()):
-        residuals = Y[:, 0] - fits[base][1][:, 0] if base else Y[:, 0]
-        fits[name] = fit_forest(X, residuals, groups, weights, seed + index, n_jobs, **settings)
+        residuals = replace(rows, y=scaled.y - out_of_bag[base][:, 0]) if base else scaled
+        learners[name], out_of_bag[name] = fit_forest(residuals, seed + index, n_jobs, **settings)
         members[name] = Member([base, name] if base else [name], 0, scale)
-    learners = {name: learner for name, (learner, _) in fits.items()}
-    return members, learners, {name: out_of_bag for name, (_, out_of_bag) in fits.items()}
+    return members, learners, out_of_bag
 
 
 def fit_forest(
-    X: Floats,
-    y: Floats,
-    groups: Ints,
-    weights: Floats,
-    seed: int,
-    n_jobs: int | None,
-    **settings: Any,
+    rows: TrainingRows, seed: int, n_jobs: int | None, **settings: Any
 ) -> tuple[Forest, Floats]:
     """The forest, and each row's mean prediction by the trees that did not see its group."""
-    rows = as_tree_input(X)
+    rows = replace(rows, X=as_tree_input(rows.X))
 
     def grow(round_seed: int) -> tuple[ScoredTrees, Floats]:
-        grown = grow_round(rows, y, groups, weights, round_seed, _MAX_ROWS_PER_TREE, **settings)
-        return grown, grown.training_predictions(rows)
+        grown = grow_round(rows, round_seed, _MAX_ROWS_PER_TREE, **settings)
+        return grown, grown.training_predictions(rows.X)
 
-    seeds = np.random.default_rng(seed).integers(2**31, size=_TREES // round_size(groups)).tolist()
+    round_count = _TREES // min(TREES_IN_A_ROUND, rows.group_count)
+    seeds = np.random.default_rng(seed).integers(2**31, size=round_count).tolist()
     rounds, predictions = zip(*in_threads(grow, seeds, n_jobs), strict=True)
     forest = Forest(Trees([tree for each in rounds for tree in each.trees]))
     return forest, np.mean(predictions, axis=0)[:, None]
 
 
-def _choose_power(X: Floats, y: Floats, groups: Ints, prior: Prior, seed: int) -> float:
+def _choose_power(rows: TrainingRows, prior: Prior) -> float:
     """The Box–Cox power under which the target is likeliest, given the prior's kernel."""
-    rows = sample_rows(groups, _BOX_COX_SAMPLE_ROWS, seed)
     kernel = replace(prior.kernel(prior.mean), group=0.0, noise=0.0)
-    surface, features = kernel.between(X[rows], X[rows]), prior.curves.features(X[rows])
-    return likeliest_power(y[rows], kernel.covariance(surface, features, groups[rows]))
+    surface, features = kernel.between(rows.X, rows.X), prior.curves.features(rows.X)
+    return likeliest_power(rows.y, kernel.covariance(surface, features, rows))
 
 
 @dataclass(frozen=True)
@@ -341,21 +324,14 @@ class Blend:
 
     @classmethod
     def fit(
-        cls,
-        members: list[Member],
-        outputs: dict[str, Floats],
-        y: Floats,
-        groups: Ints,
-        row_weights: Floats,
+        cls, uncorrected: Collection[Member], outputs: dict[str, Floats], rows: TrainingRows
     ) -> Self:
-        members = [
-            replace(
-                member, scale=member.scale.bias_corrected(y, member.total(outputs), row_weights)
-            )
-            for member in members
-        ]
+        y, members = rows.y, []
+        for member in uncorrected:
+            scale = member.scale.bias_corrected(y, member.total(outputs), rows.weights)
+            members.append(replace(member, scale=scale))
         by_member = np.column_stack([member.predict(outputs) for member in members])
-        errors = (by_member - y[:, None]) * np.sqrt(row_weights / row_weights.mean())[:, None]
+        errors = (by_member - y[:, None]) * np.sqrt(rows.weights / rows.weights.mean())[:, None]
         power = members[-1].scale.power
         if power is not None and y.max() > 0:
             # Scatter grows with the target, so errors are divided by a power of the prediction.
@@ -366,7 +342,7 @@ class Blend:
         prior = np.array([member.prior_weight for member in members])
         # For weights that sum to one, `departure @ weights` is their difference from the prior's.
         departure = np.eye(len(members)) - prior[:, None] / prior.sum()
-        ridge = gram.diagonal().min() / np.sqrt(len(np.unique(groups)))
+        ridge = gram.diagonal().min() / np.sqrt(rows.group_count)
         return cls(members, exact_weights(gram + ridge * departure.T @ departure, 0.0))
 
     @property
@@ -375,26 +351,17 @@ class Blend:
         return {name for i in np.flatnonzero(self.weights) for name in self.members[i].learners}
 
     def predict(self, outputs: dict[str, Floats]) -> Floats:
-        used_members = np.flatnonzero(self.weights)
-        return np.sum(
-            [self.weights[i] * self.members[i].predict(outputs) for i in used_members], axis=0
-        )
+        used = np.flatnonzero(self.weights)
+        return np.sum([self.weights[i] * self.members[i].predict(outputs) for i in used], axis=0)
 
 
 def blend_out_of_group(
-    members: list[Member],
-    outputs: dict[str, Floats],
-    y: Floats,
-    groups: Ints,
-    row_weights: Floats,
-    seed: int,
+    members: Collection[Member], outputs: dict[str, Floats], rows: TrainingRows, seed: int
 ) -> Floats:
     """Each row's blended prediction, with weights learned on other groups."""
-    prediction = np.empty(len(y))
-    for training, held_out in k_folds(groups, min(_BLEND_FOLDS, groups.max() + 1), seed):
-        blend = Blend.fit(
-            members, _take(outputs, training), y[training], groups[training], row_weights[training]
-        )
+    prediction = np.empty(len(rows))
+    for training, held_out in rows.folds(_BLEND_FOLDS, seed):
+        blend = Blend.fit(members, _take(outputs, training), rows.take(training))
         prediction[held_out] = blend.predict(_take(outputs, held_out))
     return prediction
 

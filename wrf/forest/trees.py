@@ -26,10 +26,7 @@ _STORED_FIELDS = {
 
 
 class _Generator(threading.local):
-    """A random generator for each thread.
-
-    Making a new one costs as much as growing a small tree.
-    """
+    """A reusable random generator for each thread. Making one costs as much as a small tree."""
 
     def __init__(self) -> None:
         self.state = np.random.RandomState()
@@ -91,9 +88,8 @@ class Trees:
             return result
 
         part_count = max(1, min(effective_n_jobs(n_jobs), len(X) // _ROWS_WORTH_A_THREAD))
-        return np.concatenate(
-            in_threads(weighted_sum, np.array_split(as_tree_input(X), part_count), part_count)
-        )
+        parts = np.array_split(as_tree_input(X), part_count)
+        return np.concatenate(in_threads(weighted_sum, parts, part_count))
 
     def __reduce__(self) -> tuple[type, tuple[list[DecisionTreeRegressor]]]:
         # A pickle or a copy keeps the trees whole, with their settings, impurities and counts.
@@ -131,11 +127,7 @@ def _check_tree(nodes: dict[str, Ints], node_count: int, input_count: int) -> No
         splits = np.flatnonzero(nodes["left_child"] != _LEAF)
         children = np.array([nodes["left_child"][splits], nodes["right_child"][splits]])
         features = nodes["feature"][splits]
-        if (
-            (children > splits)
-            & (children < node_count)
-            & (features >= 0)
-            & (features < input_count)
-        ).all():
+        are_children_valid = np.all((splits < children) & (children < node_count))
+        if are_children_valid and np.all((features >= 0) & (features < input_count)):
             return
     raise InputError("The stored model is damaged: one of its trees is not a tree.")

@@ -16,7 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from wrf import weights
 from wrf.choices import FORESTS, ITERATIONS, SWARM_SIZE, check_choice, name_of
-from wrf.data.estimators import EncodingEstimator, weighted_rows
+from wrf.data.estimators import EncodingEstimator
+from wrf.data.splits import TrainingRows
 from wrf.explain import importance_sample, importance_shares
 from wrf.forest.mixed import MixedGrower, MixedTrees
 from wrf.forest.out_of_group import ScoredTrees
@@ -128,29 +129,26 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         for name in ("max_depth", "max_samples"):
             if getattr(self, name) is not None:
                 check_scalar(getattr(self, name), name, Integral, min_val=1)
-        rows = weighted_rows(X, y, sample_weight)
-        matrix, target = self._encode_training(rows.X, rows.y)
+        rows = self._training_rows(X, y, groups, sample_weight)
         seed = int(check_random_state(self.random_state).randint(2**31))
         with one_blas_thread():
-            grower = GROWERS[self.forest](
-                matrix, target, rows.group_numbers(groups), rows.weights, seed, self.max_samples
-            )
+            grower = GROWERS[self.forest](rows, seed, self.max_samples)
 
             def grow_member(member: int) -> tuple[ScoredTrees, Floats]:
                 grown = grower.grow(member, self.max_depth)
-                return grown, grown.training_predictions(grower.training.inputs_of(member))
+                return grown, grown.training_predictions(grower.prepared.inputs_of(member))
 
-            threads = self.n_jobs if len(target) >= ROWS_WORTH_THREADS else 1
+            threads = self.n_jobs if len(rows) >= ROWS_WORTH_THREADS else 1
             grown = in_threads(grow_member, range(self.n_estimators), threads)
             members, outputs = zip(*grown, strict=True)
             self.trees_ = grower.assemble(members)
-            by_member = grower.training.predictions(np.array(outputs), np.arange(len(target))).T
-            target_sd = weights.target_sd(target, rows.weights)
-            self.gram_ = weights.residual_gram(by_member, target, target_sd, rows.weights)
+            by_member = grower.prepared.predictions(np.array(outputs), np.arange(len(rows))).T
+            target_sd = weights.target_sd(rows.y, rows.weights)
+            self.gram_ = weights.residual_gram(by_member, rows.y, target_sd, rows.weights)
             settings = (self.weighting, self.gamma, self.swarm_size, self.iterations)
             self.weights_ = weights.solve_gram(self.gram_, *settings, seed=seed, rules=self.rules)
         if isinstance(self.trees_, MixedTrees):
-            self._sample = importance_sample(matrix, seed)
+            self._sample = importance_sample(rows.X, seed)
         else:
             trees = self.trees_.estimators
             self._tree_importances = np.array([tree.feature_importances_ for tree in trees])
@@ -168,10 +166,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         return forest
 
     def stored_state(self) -> dict[str, object]:
-        """The attributes that `wrf.saving` stores.
-
-        Of a user's swarm class, only the name is kept.
-        """
+        """The attributes that `wrf.saving` stores. A user's swarm class is stored by name."""
         state = {name: value for name, value in vars(self).items() if name != "gram_"}
         return state | {"weighting": name_of(self.weighting)}
 
@@ -196,7 +191,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
 
 @dataclass(frozen=True)
 class PublishedRows:
-    """Rows prepared for a published forest, in which each member is one tree on the same inputs."""
+    """The published forest's counterpart of `MixedRows`. Each member is just one tree."""
 
     tree_inputs: Floats
 
@@ -213,30 +208,29 @@ class PublishedGrower:
     Fitting and tuning both grow their forests through a grower, so they get the same trees.
     """
 
-    def __init__(
-        self, X: Floats, y: Floats, groups: Ints, weights: Floats, seed: int, max_rows: int | None
-    ) -> None:
-        self.training = self.new_rows(X)
-        self._columns = np.asfortranarray(self.training.tree_inputs)  # A split reads one column.
-        self._y, self._seed, self._every_row = y, seed, np.arange(len(y))
-        self._draws = min(len(y), max_rows or len(y))
+    def __init__(self, rows: TrainingRows, seed: int, max_rows: int | None) -> None:
+        self.rows, self._seed = rows, seed
+        self.prepared = self.prepare(rows.X)
+        self._columns = np.asfortranarray(self.prepared.tree_inputs)  # A split reads one column.
+        self._every_row = np.arange(len(rows))
+        self._draws = min(len(rows), max_rows or len(rows))
         # Weights set each row's chance of being drawn. If they weighted the drawn rows instead, a
         # row of tiny weight could still make up a whole leaf.
-        self._chances = weights / weights.sum() if np.ptp(weights) else None
+        self._chances = rows.weights / rows.weights.sum() if np.ptp(rows.weights) else None
 
     def grow(self, member: int, max_depth: int | None) -> ScoredTrees:
         """The trees of one member. They do not depend on how many members there are."""
-        rng, row_count = np.random.default_rng([self._seed, member]), len(self._y)
+        rng, row_count = np.random.default_rng([self._seed, member]), len(self.rows)
         if self._chances is None:
             counts = np.bincount(rng.integers(row_count, size=self._draws), minlength=row_count)
         else:
             counts = rng.multinomial(self._draws, self._chances)
         seed = (self._seed + member) % 2**32
-        tree = grow(self._columns, self._y, counts.astype(float), seed, max_depth=max_depth)
+        tree = grow(self._columns, self.rows.y, counts.astype(float), seed, max_depth=max_depth)
         return ScoredTrees([tree], [self._every_row])
 
-    def new_rows(self, X: Floats) -> PublishedRows:
-        """Encoded rows, prepared as `training` is."""
+    def prepare(self, X: Floats) -> PublishedRows:
+        """Encoded rows as the members take them. `prepared` has the training rows in this form."""
         return PublishedRows(as_tree_input(X))
 
     def assemble(self, members: Sequence[ScoredTrees]) -> Trees:

@@ -25,8 +25,7 @@ class BayesianNetwork:
     parents: Ints
     """For each input, the input that it depends on. The root is its own parent."""
     log_tables: list[Floats]
-    """For each input, log probabilities: its parent's category × its category × the target's bin.
-    """
+    """For each input, log probabilities as its parent's category × its own × the target's bin."""
     log_prior: Floats
     bin_means: Floats
 
@@ -54,9 +53,8 @@ def fit_bayesian_network(rows: Rows, rng: np.random.Generator) -> BayesianNetwor
 
     information = np.zeros((len(inputs), len(inputs)))
     for first, second in combinations(range(len(inputs)), 2):
-        mutual_information = _conditional_information(counts(first, second))
-        information[first, second] = information[second, first] = mutual_information
-    parents = _maximum_spanning_tree(information)
+        information[first, second] = _conditional_information(counts(first, second))
+    parents = _maximum_spanning_tree(information + information.T)
     tables = [
         _log_table(counts(parent, child), is_root=parent == child)
         for child, parent in enumerate(parents)
@@ -92,13 +90,8 @@ def _conditional_information(counts: Ints) -> float:
     def sum_n_log_n(table: Ints) -> float:
         return float(xlogy(table, table).sum())
 
-    by_target = counts.sum(axis=(0, 1))
-    return (
-        sum_n_log_n(counts)
-        + sum_n_log_n(by_target)
-        - sum_n_log_n(counts.sum(0))
-        - sum_n_log_n(counts.sum(1))
-    )
+    joint, by_target = sum_n_log_n(counts), sum_n_log_n(counts.sum(axis=(0, 1)))
+    return joint + by_target - sum_n_log_n(counts.sum(axis=0)) - sum_n_log_n(counts.sum(axis=1))
 
 
 def _maximum_spanning_tree(information: Floats) -> Ints:

@@ -69,10 +69,9 @@ _FUNCTION_SHARE = 0.55  # The chance that a new symbol in a head is a function.
 _CONSTANT_SHARE = 0.15  # The chance that any other new symbol is a constant, and not a column.
 
 _SYMBOL_COST = 0.5  # A symbol counts as half a parameter in the Bayesian information criterion.
-_NEGLIGIBLE_VARIANCE_SHARE = (
-    1e-10  # A smaller share of the target's variance is only rounding error.
-)
+_NEGLIGIBLE_VARIANCE_SHARE = 1e-10  # Less of the target's variance is only rounding error.
 _REFINING_STEPS = 15  # The most evaluations in the least-squares fit of the factors.
+_LARGEST_VALUE = 1e150  # The square of a larger value could overflow.
 _PRINTED_DIGITS = 6
 _NEGLIGIBLE_INTERCEPT = 1e-7  # In standard deviations of the target.
 
@@ -111,7 +110,8 @@ def fit_gep(rows: Rows, rng: np.random.Generator) -> Formula:
     genes = genes[_useful_genes(genes, X, y)]
     factors = _fit_factors(genes, X, y)
     # With the factors fitted, a gene that only made up for another's wrong factor is redundant.
-    if not (is_useful := _useful_genes(genes, X, y, factors)).all():
+    is_useful = _useful_genes(genes, X, y, factors)
+    if not is_useful.all():
         genes = genes[is_useful]
         factors = _fit_factors(genes, X, y)
     intercept, *coefficients = _regress(express(genes, X, factors), y)
@@ -232,34 +232,31 @@ def _recombine(parents: Ints, rng: np.random.Generator) -> Ints:
     by_point, by_gene = rng.random((2, CHROMOSOMES, 1)) < _RECOMBINATION_RATE
     point = rng.integers(GENES * LENGTH, size=(CHROMOSOMES, 1))
     position = np.arange(GENES * LENGTH)
-    is_from_neighbour = (by_point & (position >= point)) | (
-        by_gene & (position // LENGTH == point % GENES)
-    )
+    is_past_point, is_in_gene = position >= point, position // LENGTH == point % GENES
+    is_from_neighbour = (by_point & is_past_point) | (by_gene & is_in_gene)
     return np.where(is_from_neighbour.reshape(parents.shape), np.roll(parents, 1, axis=0), parents)
 
 
 def _transpose(genes: Ints, rng: np.random.Generator) -> None:
     """Copy a short run of symbols into the head, perhaps at its root, and shift the rest right."""
-    (changed_genes,) = (rng.random(len(genes)) < _TRANSPOSITION_RATE).nonzero()
-    limits = [[[HEAD]], [[LENGTH - _LONGEST_TRANSPOSON]], [[_LONGEST_TRANSPOSON]]]
-    target, source, length_less_one = rng.integers(limits, size=(3, len(changed_genes), 1))
+    changed = np.flatnonzero(rng.random(len(genes)) < _TRANSPOSITION_RATE)
+    shape = (len(changed), 1)
+    target = rng.integers(HEAD, size=shape)
+    source = rng.integers(LENGTH - _LONGEST_TRANSPOSON, size=shape)
+    length = 1 + rng.integers(_LONGEST_TRANSPOSON, size=shape)
     head = _POSITIONS[:HEAD]
-    origins = np.where(
-        head <= target + length_less_one, source + head - target, head - length_less_one - 1
-    )
-    genes[changed_genes, :HEAD] = genes[
-        changed_genes[:, None], np.where(head < target, head, origins)
-    ]
+    origins = np.where(head < target + length, source + head - target, head - length)
+    origins = np.where(head < target, head, origins)
+    genes[changed, :HEAD] = genes[changed[:, None], origins]
 
 
 def _invert(genes: Ints, rng: np.random.Generator) -> None:
     """Reverse a run of symbols within the head."""
-    (changed_genes,) = (rng.random(len(genes)) < _INVERSION_RATE).nonzero()
-    start, end = np.sort(rng.integers(HEAD, size=(2, len(changed_genes), 1)), axis=0)
+    changed = np.flatnonzero(rng.random(len(genes)) < _INVERSION_RATE)
+    start, end = np.sort(rng.integers(HEAD, size=(2, len(changed), 1)), axis=0)
     is_in_run = (start <= _POSITIONS) & (end >= _POSITIONS)
-    genes[changed_genes] = genes[
-        changed_genes[:, None], np.where(is_in_run, start + end - _POSITIONS, _POSITIONS)
-    ]
+    origins = np.where(is_in_run, start + end - _POSITIONS, _POSITIONS)
+    genes[changed] = genes[changed[:, None], origins]
 
 
 def _costs(values: Floats, sizes: Ints, y: Floats) -> Floats:
@@ -301,7 +298,7 @@ def _fit_factors(genes: Ints, X: Floats, y: Floats) -> Floats:
 
     def errors(fitted_values: Floats) -> Floats:
         values = express(genes, X, factors_from(fitted_values))
-        if not (np.abs(values) < 1e150).all():
+        if not (np.abs(values) < _LARGEST_VALUE).all():  # NaN fails this too.
             return y - y.mean()
         intercept, *coefficients = _regress(values, y)
         return y - intercept - coefficients @ values

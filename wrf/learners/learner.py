@@ -4,7 +4,7 @@ A learner itself is a `Method`: a function from training rows to a function that
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -14,7 +14,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from wrf.data.estimators import EncodingEstimator
-from wrf.data.splits import hold_out, number_groups
+from wrf.data.splits import TrainingRows, hold_out
 from wrf.parallel import one_blas_thread
 from wrf.typing import Bools, Floats, Ints
 
@@ -26,26 +26,17 @@ _DECIMALS = 9  # Standardised values are rounded to this many decimals.
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Encoded training rows. Numbers are in units of their standard deviation, but not centred."""
+class Rows(TrainingRows):
+    """Training rows of equal weight, in units of each column's standard deviation, not centred."""
 
-    X: Floats
-    y: Floats
-    groups: Ints
-    """Each row's group, numbered from 0 without gaps."""
     sources: Ints
     """For each column of `X`, the input it came from."""
     is_text: Bools
     """For each input, whether its columns are indicators of levels."""
 
-    def take(self, positions: Ints) -> Self:
-        """The rows at `positions`. Copies of a row share a group, so they are held out together."""
-        groups = number_groups(self.groups[positions], len(positions))
-        return replace(self, X=self.X[positions], y=self.y[positions], groups=groups)
-
     def hold_out(self, rng: np.random.Generator) -> tuple[Self, Self]:
         """Rows to fit on and rows to check on. A single group has to serve as both."""
-        if self.groups.max() == 0:
+        if self.group_count == 1:
             return self, self
         training, held_out = hold_out(self.groups, _HELD_OUT_SHARE, int(rng.integers(2**31)))
         return self.take(training), self.take(held_out)
@@ -67,18 +58,12 @@ class Learner(RegressorMixin, EncodingEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit to `X` and `y`. Rows with one label in `groups` are drawn or held out together."""
-        matrix, y = self._encode_training(X, y)
-        sources = self.encoder_.sources
+        given = self._training_rows(X, y, groups)
+        self.input_scales_ = np.where(self.encoder_.is_indicator, 1.0, _scale(given.X))
+        self.target_scale_ = _scale(given.y)
+        X, y = _unitless(given.X, self.input_scales_), _unitless(given.y, self.target_scale_)
         is_text = np.array([levels is not None for levels in self.encoder_.levels])
-        self.input_scales_ = np.where(is_text[sources], 1.0, _scale(matrix))
-        self.target_scale_ = _scale(y)
-        rows = Rows(
-            _unitless(matrix, self.input_scales_),
-            _unitless(y, self.target_scale_),
-            number_groups(groups, len(y)),
-            sources,
-            is_text,
-        )
+        rows = Rows(X, y, given.groups, given.weights, self.encoder_.sources, is_text)
         with one_blas_thread():
             self.predictor_ = self.method(rows, np.random.default_rng(self.random_state))
         return self
@@ -149,11 +134,8 @@ def bin_edges(numbers: Floats, bins: int) -> Floats:
 
 def bag(method: Method, rows: Rows, rng: np.random.Generator, members: int = MEMBERS) -> Predict:
     """The mean of members fitted to bootstrap samples. Unlike scikit-learn, it draws groups."""
-    equal_chances = np.ones(rows.groups.max() + 1)
-    fitted = [
-        method(rows.take(_draw_groups(rows.groups, equal_chances, rng)), rng)
-        for _ in range(members)
-    ]
+    equal_chances = np.ones(rows.group_count)
+    fitted = [method(_bootstrap(rows, equal_chances, rng), rng) for _ in range(members)]
     return partial(_mean, fitted)
 
 
@@ -164,7 +146,7 @@ def boost(method: Method, rows: Rows, rng: np.random.Generator) -> Predict:
     members: list[Predict] = []
     votes = []
     for _ in range(MEMBERS):
-        member = method(rows.take(_draw_groups(rows.groups, chances, rng)), rng)
+        member = method(_bootstrap(rows, chances, rng), rng)
         errors = np.bincount(rows.groups, np.abs(member(rows.X) - rows.y)) / sizes
         if errors.max() == 0:
             return member
@@ -179,9 +161,10 @@ def boost(method: Method, rows: Rows, rng: np.random.Generator) -> Predict:
     return partial(_weighted_median, members, np.array(votes)) if members else member
 
 
-def _draw_groups(groups: Ints, chances: Floats, rng: np.random.Generator) -> Ints:
+def _bootstrap(rows: Rows, chances: Floats, rng: np.random.Generator) -> Rows:
+    """Whole groups, drawn with replacement. Copies stay one group, and so are held out together."""
     counts = rng.multinomial(len(chances), chances / chances.sum())
-    return np.repeat(np.arange(len(groups)), counts[groups])
+    return rows.take(np.repeat(np.arange(len(rows)), counts[rows.groups]))
 
 
 def _mean(members: list[Predict], X: Floats) -> Floats:

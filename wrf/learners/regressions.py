@@ -78,9 +78,8 @@ def fit_network(rows: Rows, rng: np.random.Generator) -> Predict:
     inputs, held_out_inputs = _with_bias(training.X, centre), _with_bias(held_out.X, centre)
     width = inputs.shape[1]
     # The output weights start at zero, so the first network predicts the mean.
-    best_weights = np.r_[
-        rng.normal(0, 0.5 / np.sqrt(width), width * _HIDDEN_UNITS), np.zeros(_HIDDEN_UNITS + 1)
-    ]
+    hidden_weights = rng.normal(0, 0.5 / np.sqrt(width), width * _HIDDEN_UNITS)
+    best_weights = np.append(hidden_weights, np.zeros(_HIDDEN_UNITS + 1))
     best_error, steps_without_gain = np.inf, 0
 
     def keep_best(weights: Floats) -> None:
@@ -119,9 +118,8 @@ def _loss_and_gradient(weights: Floats, inputs: Floats, y: Floats) -> tuple[floa
     hidden, predicted = _forward(weights, inputs)
     errors = predicted - y
     hidden_gradient = errors[:, None] * weights[-_HIDDEN_UNITS - 1 : -1] * (1 - hidden**2)
-    gradient = np.concatenate(
-        [(inputs.T @ hidden_gradient).ravel(), errors @ hidden, [errors.sum()]]
-    )
+    by_layer = [(inputs.T @ hidden_gradient).ravel(), errors @ hidden, [errors.sum()]]
+    gradient = np.concatenate(by_layer)
     loss = errors @ errors + _WEIGHT_DECAY * weights @ weights
     return float(loss) / (2 * len(y)), (gradient + _WEIGHT_DECAY * weights) / len(y)
 

@@ -1,6 +1,7 @@
 """The papers' regression trees: full-grown ones, pruned CART, and CHAID."""
 
 import math
+import operator
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -92,6 +93,9 @@ class _Branch(NamedTuple):
     total: float
     squares: float
 
+    def merged_with(self, other: "_Branch") -> "_Branch":
+        return _Branch(*map(operator.add, self, other))
+
 
 def fit_chaid(rows: Rows, rng: np.random.Generator) -> ChaidTree:
     """CHAID (Kass 1980) for a numeric target.
@@ -127,11 +131,11 @@ def _grow_chaid(
     if p * len(candidates) > ALPHA:
         return ChaidNode(mean)
     branch_of = _branch_of_each_category(inputs[index], branches)
-    children = tuple(
-        _grow_chaid(inputs, codes[:, is_in_branch], y[is_in_branch], depth - 1, min_branch_rows)
-        for is_in_branch in branch_of[codes[index]] == np.arange(len(branches))[:, None]
-    )
-    return ChaidNode(mean, index, branch_of, children)
+    children = []
+    for branch in range(len(branches)):
+        rows = branch_of[codes[index]] == branch
+        children.append(_grow_chaid(inputs, codes[:, rows], y[rows], depth - 1, min_branch_rows))
+    return ChaidNode(mean, index, branch_of, tuple(children))
 
 
 def _summarise(codes: Ints, y: Floats, is_nominal: bool) -> list[_Branch]:
@@ -142,11 +146,9 @@ def _summarise(codes: Ints, y: Floats, is_nominal: bool) -> list[_Branch]:
         for code, (rows, total, squares) in enumerate(zip(*sums, strict=True))
         if rows
     ]
-    return (
-        sorted(branches, key=lambda branch: branch.total / branch.row_count)
-        if is_nominal
-        else branches
-    )
+    if is_nominal:
+        branches.sort(key=lambda branch: branch.total / branch.row_count)
+    return branches
 
 
 def _merge(branches: list[_Branch], min_branch_rows: int) -> list[_Branch]:
@@ -161,19 +163,11 @@ def _merge(branches: list[_Branch], min_branch_rows: int) -> list[_Branch]:
         pair = p_values.index(max(p_values))
         if p_values[pair] <= ALPHA:
             sizes = [branch.row_count for branch in branches]
-            pairs_with_small_branch = [
-                k for k in range(len(p_values)) if min(sizes[k : k + 2]) < min_branch_rows
-            ]
-            if not pairs_with_small_branch:
+            too_small = [k for k in range(len(p_values)) if min(sizes[k : k + 2]) < min_branch_rows]
+            if not too_small:
                 break
-            pair = max(pairs_with_small_branch, key=p_values.__getitem__)
-        a, b = branches[pair], branches.pop(pair + 1)
-        branches[pair] = _Branch(
-            a.categories + b.categories,
-            a.row_count + b.row_count,
-            a.total + b.total,
-            a.squares + b.squares,
-        )
+            pair = max(too_small, key=lambda k: p_values[k])
+        branches[pair] = branches[pair].merged_with(branches.pop(pair + 1))
         del p_values[pair]
         for adjacent_pair in range(max(pair - 1, 0), min(pair + 1, len(p_values))):
             p_values[adjacent_pair] = p_value(adjacent_pair)
@@ -213,6 +207,5 @@ def _branch_of_each_category(categories: Categories, branches: list[_Branch]) ->
         return branch_of
     # A bin that is empty here follows the nearest one that is not.
     occupied_bins = np.flatnonzero(branch_of >= 0)
-    return branch_of[
-        occupied_bins[np.abs(np.arange(categories.count)[:, None] - occupied_bins).argmin(axis=1)]
-    ]
+    gaps = np.abs(np.arange(categories.count)[:, None] - occupied_bins)
+    return branch_of[occupied_bins[gaps.argmin(axis=1)]]

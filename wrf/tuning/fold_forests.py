@@ -7,11 +7,13 @@ grows nothing. This is what makes tuning fast.
 A member is one tree of a published forest, or three trees of a mixed forest.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from wrf.data.splits import TrainingRows
 from wrf.forest.mixed import MixedRows
 from wrf.forest.out_of_group import ScoredTrees
 from wrf.forest.weighted import ROWS_WORTH_THREADS, Grower, PublishedRows
@@ -44,18 +46,12 @@ class FoldForest(NamedTuple):
 
 
 def grow_fold(
-    grower: Grower,
-    y_training: Floats,
-    X_held_out: Floats,
-    y_held_out: Floats,
-    member_count: int,
-    depth: int,
-    n_jobs: int | None,
+    grower: Grower, held_out: TrainingRows, member_count: int, depth: int, n_jobs: int | None
 ) -> FoldForest:
     """Grow the largest forest of a fold, and reduce it to its Gram matrices."""
-    held_out = grower.new_rows(X_held_out)
-    threads = n_jobs if len(y_training) >= ROWS_WORTH_THREADS else 1
-    nodes = _grow_nodes(grower, held_out, member_count, depth, threads)
+    prepared = grower.prepare(held_out.X)
+    threads = n_jobs if len(grower.rows) >= ROWS_WORTH_THREADS else 1
+    nodes = _grow_nodes(grower, prepared, member_count, depth, threads)
     deepest = max(int(nodes.depths.max()), 1)
 
     def grams(rows: Rows, leaves: Ints, y: Floats, unit: float) -> Floats:
@@ -70,7 +66,7 @@ def grow_fold(
         # Rows that are close in one tree tend to be close in all, so chunks of them keep their
         # nodes in the processor's cache.
         neighbours = leaves[0, 0].argsort(kind="stable")
-        chunks = np.array_split(neighbours, -(-len(y) // _ROWS_IN_A_CHUNK))
+        chunks = np.array_split(neighbours, math.ceil(len(y) / _ROWS_IN_A_CHUNK))
         total = np.zeros((deepest, member_count, member_count))
         for start in range(0, len(chunks), _CHUNKS_AT_ONCE):
             for sums in in_threads(chunk_sums, chunks[start : start + _CHUNKS_AT_ONCE], n_jobs):
@@ -78,19 +74,16 @@ def grow_fold(
         return total / (len(y) * unit**2)
 
     return FoldForest(
-        grams(grower.training, nodes.training_leaves, y_training, target_sd(y_training)),
-        grams(held_out, nodes.held_out_leaves, y_held_out, 1),
+        grams(grower.prepared, nodes.training_leaves, grower.rows.y, target_sd(grower.rows.y)),
+        grams(prepared, nodes.held_out_leaves, held_out.y, 1),
     )
 
 
 def cut_predictions(
     grower: Grower, X: Floats, member_count: int, depth: int, cut_depth: int
 ) -> Floats:
-    """Rows × members, for the trees of `grow_fold` cut at depth `cut_depth`.
-
-    It grows them again.
-    """
-    rows = grower.new_rows(X)
+    """Rows × members: the trees of `grow_fold`, grown again and cut at `cut_depth`."""
+    rows = grower.prepare(X)
     nodes = _grow_nodes(grower, rows, member_count, depth, 1)
     levels = nodes.outputs_by_depth(nodes.held_out_leaves, depth)
     outputs = next(values for level, values in levels if level <= cut_depth)
@@ -123,9 +116,10 @@ def _grow_nodes(
 ) -> _Nodes:
     def grow(member: int) -> _Nodes:
         grown = grower.grow(member, depth)
-        return _nodes_of(grown, grower.training.inputs_of(member), held_out.inputs_of(member))
+        return _nodes_of(grown, grower.prepared.inputs_of(member), held_out.inputs_of(member))
 
-    by_member, offset = in_threads(grow, range(member_count), n_jobs), 0
+    by_member = in_threads(grow, range(member_count), n_jobs)
+    offset = 0  # Each member has numbered its nodes from zero.
     for each in by_member:
         for indices in (each.parents, each.training_leaves, each.held_out_leaves):
             indices += offset
@@ -140,9 +134,8 @@ def _nodes_of(member: ScoredTrees, training: Floats, held_out: Floats) -> _Nodes
         tree = estimator.tree_
         # A leaf's children are numbered -1, so they index a spare last entry, which is dropped.
         parent_of = np.zeros(tree.node_count + 1, dtype=np.int32)
-        parent_of[tree.children_left] = parent_of[tree.children_right] = offset + np.arange(
-            tree.node_count
-        )
+        numbers = offset + np.arange(tree.node_count)
+        parent_of[tree.children_left] = parent_of[tree.children_right] = numbers
         parents.append(parent_of[:-1])
         depths.append(tree.compute_node_depths() - 1)
         values.append(tree.value.ravel())

@@ -50,16 +50,16 @@ class SearchSpace:
 
     def __post_init__(self) -> None:
         store_plain_numbers(self, whole=("max_trees", "max_depth", "trees", "depth"))
-        if not 1 <= self.max_trees <= MAX_TREES:
-            raise InputError(f"The most trees to search must be from 1 to {MAX_TREES}.")
-        if self.max_depth is not None and not 1 <= self.max_depth <= MAX_DEPTH:
-            raise InputError(f"The greatest depth to search must be from 1 to {MAX_DEPTH}.")
+        for what, value, most in [
+            ("most trees to search", self.max_trees, MAX_TREES),
+            ("greatest depth to search", self.max_depth, MAX_DEPTH),
+            ("number of trees", self.trees, MAX_TREES),
+            ("depth", self.depth, MAX_DEPTH),
+        ]:
+            if value is not None and not 1 <= value <= most:
+                raise InputError(f"The {what} must be from 1 to {most}, not {value}.")
         if not 0 < self.least_gamma("published") <= self.max_gamma < math.inf:
             raise InputError("The range of gamma must be above zero, with the lower end first.")
-        if self.trees is not None and not 1 <= self.trees <= MAX_TREES:
-            raise InputError(f"The trees must number from 1 to {MAX_TREES}, not {self.trees}.")
-        if self.depth is not None and not 1 <= self.depth <= MAX_DEPTH:
-            raise InputError(f"The depth must be from 1 to {MAX_DEPTH}, not {self.depth}.")
         if self.gamma is not None and not 0 <= self.gamma < math.inf:
             raise InputError(f"gamma must be zero or more, not {self.gamma}.")
 

@@ -17,12 +17,8 @@ from wrf.identity import FORMAT, check_format, fingerprint
 from wrf.paths import masked
 from wrf.sqlite import reporting_corrupt_database
 
-_IDENTITY_ATTRIBUTE = (
-    "wrf.identity"  # The user attribute that says which data and settings a study has.
-)
-_SWARM_RULES_KEY = (
-    "weight_rules"  # The identity's entry for the update equations of the study's swarms.
-)
+_IDENTITY_ATTRIBUTE = "wrf.identity"  # The user attribute that holds a study's data and settings.
+_SWARM_RULES_KEY = "weight_rules"  # The identity's entry for its swarms' update equations.
 _ALEMBIC_TABLE = "alembic_version"
 
 
@@ -89,9 +85,8 @@ class Store:
                 )
             stored = study.user_attrs.get(_IDENTITY_ATTRIBUTE)
             if stored is None and not study.get_trials(deepcopy=False):
-                study.set_user_attr(
-                    _IDENTITY_ATTRIBUTE, {"format": FORMAT, _SWARM_RULES_KEY: rules, **identity}
-                )
+                recorded = {"format": FORMAT, _SWARM_RULES_KEY: rules, **identity}
+                study.set_user_attr(_IDENTITY_ATTRIBUTE, recorded)
             else:
                 check_identity(name, stored or {}, identity)
         return study
@@ -169,19 +164,11 @@ def _is_set_up(url: sql.URL) -> bool:
     engine = sql.create_engine(url, poolclass=sql.NullPool, **_engine_options(url))
     with engine.connect() as connection:
         columns = _columns_by_table(connection)
-        if not columns:
-            return False
         has_alembic_revision = _ALEMBIC_TABLE in columns and _has_rows(connection, _ALEMBIC_TABLE)
-        has_optuna_version_table = {"schema_version", "library_version"} <= columns.get(
-            "version_info", set()
-        )
-        if (
-            has_alembic_revision
-            and has_optuna_version_table
-            and _has_rows(connection, "version_info")
-        ):
+        is_optunas = {"schema_version", "library_version"} <= columns.get("version_info", set())
+        if has_alembic_revision and is_optunas and _has_rows(connection, "version_info"):
             return True
-    # A worker may be making the tables now, or may have been killed while it did.
+    # The database may be empty, or a worker may be making the tables or was killed while it did.
     if not has_alembic_revision and columns.items() <= _columns_of_optuna().items():
         return False
     raise InputError(

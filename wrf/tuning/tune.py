@@ -17,7 +17,7 @@ from optuna.trial import FrozenTrial
 
 from wrf.choices import FORESTS, ITERATIONS, SAMPLER_NAMES, SWARM_SIZE, check_choice, name_of
 from wrf.data.estimators import encode_training
-from wrf.data.splits import Folds, folds_sharing, number_groups, splits_of
+from wrf.data.splits import Folds, TrainingRows, folds_sharing, number_groups, splits_of
 from wrf.errors import InputError
 from wrf.forest.weighted import GROWERS, Grower
 from wrf.identity import fingerprint
@@ -125,7 +125,7 @@ def tune(
     _warn_of_leaks(tuner, has_groups=groups is not None)
     parts = [part for split in tuner.splits for part in split]
     identity = {
-        "data": fingerprint(tuner.X, tuner.y, tuner.groups),
+        "data": fingerprint(tuner.rows.X, tuner.rows.y, tuner.rows.groups),
         "folds": int(folds) if isinstance(folds, Integral) else fingerprint(*parts),
         "seed": int(seed),
         "sampler": name_of(sampler),
@@ -172,17 +172,18 @@ class ForestTuner:
     ) -> None:
         swarm_of(weighting, rules)  # This refuses an unknown name before anything is stored.
         check_choice("forest", forest, FORESTS)
-        _, self.X, self.y = encode_training(X, y)
-        self.groups = number_groups(groups, len(self.y))
-        self.splits = splits_of(folds, self.X, self.y, groups, seed)
+        _, matrix, target = encode_training(X, y)
+        group_numbers = number_groups(groups, len(target))
+        self.rows = TrainingRows(matrix, target, group_numbers, np.ones(len(target)))
+        self.splits = splits_of(folds, matrix, target, groups, seed)
         self.space = space or SearchSpace()
-        self.deepest = self.space.depth_for(len(self.y))
+        self.deepest = self.space.depth_for(len(target))
         self.seed, self.weighting, self.n_jobs = seed, weighting, n_jobs
         self.swarm_size, self.iterations = swarm_size, iterations
         self.rules, self.sampler_rules = rules, sampler_rules
         self.forest, self.max_samples = forest, max_samples
         self._fold_seeds = np.random.default_rng([seed, 2]).integers(2**31, size=len(self.splits))
-        self._weight_tasks: dict[tuple[object, ...], Task[Floats]] = {}
+        self._tasks_by_arguments: dict[tuple[object, ...], Task[Floats]] = {}
         self._member_predictions: dict[tuple[int, int, int], Floats] = {}
 
     def run(
@@ -228,13 +229,12 @@ class ForestTuner:
         An argument left as None takes the value that the tuner was made with.
         """
         per_fold = [params] * len(self.splits) if isinstance(params, dict) else params
-        errors = []
         with one_blas_thread():
-            for fold, setting in enumerate(per_fold):
-                tree_weights = self._weight_task(
-                    fold, setting, weighting, swarm_size, rules
-                ).result()
-                errors.append(self._fold_forests[fold].error(setting["max_depth"], tree_weights))
+            tasks = self._weight_tasks(per_fold, weighting, swarm_size, rules)
+            folds = zip(self._fold_forests, per_fold, tasks, strict=True)
+            errors = [
+                forest.error(each["max_depth"], task.result()) for forest, each, task in folds
+            ]
         return np.array(errors)
 
     def fold_predictions(
@@ -247,23 +247,19 @@ class ForestTuner:
         """The predictions behind `fold_errors`, which cost far more than the errors do."""
         predictions: list[Floats] = []
         with one_blas_thread():
-            for fold, setting in enumerate(params):
-                trees, depth = setting["n_estimators"], setting["max_depth"]
+            for fold, task in enumerate(self._weight_tasks(params, weighting, swarm_size, rules)):
+                trees, depth = params[fold]["n_estimators"], params[fold]["max_depth"]
                 if (fold, trees, depth) not in self._member_predictions:
-                    held_out = self.X[self.splits[fold][1]]
+                    held_out = self.rows.X[self.splits[fold][1]]
                     self._member_predictions[fold, trees, depth] = cut_predictions(
                         self._grower(fold), held_out, trees, self.deepest, depth
                     )
-                tree_weights = self._weight_task(
-                    fold, setting, weighting, swarm_size, rules
-                ).result()
-                predictions.append(self._member_predictions[fold, trees, depth] @ tree_weights)
+                predictions.append(self._member_predictions[fold, trees, depth] @ task.result())
         return predictions
 
     def start_weighting(self, cores: SpareCores, params: list[Params], weighting: Method) -> None:
         """Start finding each fold's tree weights on `cores`, ahead of a call of `fold_errors`."""
-        for fold, setting in enumerate(params):
-            self._weight_task(fold, setting, weighting, None, None, cores)
+        self._weight_tasks(params, weighting, None, None, cores)
 
     def params_best_on_other_folds(self, trials: list[FrozenTrial]) -> list[Params]:
         """For each fold, the params of the trial that is best on the other folds.
@@ -279,56 +275,40 @@ class ForestTuner:
 
     @cached_property
     def _fold_forests(self) -> list[FoldForest]:
-        size_and_jobs = (self.space.most_trees, self.deepest, self.n_jobs)
+        trees, depth = self.space.most_trees, self.deepest
         with one_blas_thread():
             return [
-                grow_fold(
-                    self._grower(fold),
-                    self.y[training],
-                    self.X[held_out],
-                    self.y[held_out],
-                    *size_and_jobs,
-                )
-                for fold, (training, held_out) in enumerate(self.splits)
+                grow_fold(self._grower(fold), self.rows.take(held_out), trees, depth, self.n_jobs)
+                for fold, (_, held_out) in enumerate(self.splits)
             ]
 
     def _grower(self, fold: int) -> Grower:
-        rows, seed = self.splits[fold][0], int(self._fold_seeds[fold])
-        groups, equal_weights = number_groups(self.groups[rows], len(rows)), np.ones(len(rows))
-        grower_class = GROWERS[self.forest]
-        return grower_class(
-            self.X[rows], self.y[rows], groups, equal_weights, seed, self.max_samples
-        )
+        training = self.rows.take(self.splits[fold][0])
+        return GROWERS[self.forest](training, int(self._fold_seeds[fold]), self.max_samples)
 
-    def _weight_task(
+    def _weight_tasks(
         self,
-        fold: int,
-        params: Params,
-        method: Method | None,
+        params: list[Params],
+        weighting: Method | None,
         swarm_size: int | None,
         rules: str | None,
         cores: SpareCores | None = None,
-    ) -> Task[Floats]:
-        """The task that finds a fold's tree weights. It is made once for each set of arguments."""
-        method = method or self.weighting
-        swarm_size = swarm_size or self.swarm_size
-        rules = rules or self.rules
-        trees, depth, gamma = params["n_estimators"], params["max_depth"], params["gamma"]
-        key = (fold, trees, depth, gamma, method, swarm_size, rules)
-        if key not in self._weight_tasks:
-            gram = self._fold_forests[fold].gram(trees, depth)
-            solve = partial(
-                solve_gram,
-                gram,
-                method,
-                gamma,
-                swarm_size,
-                self.iterations,
-                seed=self.seed,
-                rules=rules,
-            )
-            self._weight_tasks[key] = cores.start(solve) if cores else Task(solve)
-        return self._weight_tasks[key]
+    ) -> list[Task[Floats]]:
+        """For each fold, the task that finds its tree weights. No such task is made twice."""
+        method, rules = weighting or self.weighting, rules or self.rules
+        size = swarm_size or self.swarm_size
+        solve = partial(solve_gram, iterations=self.iterations, seed=self.seed, rules=rules)
+        tasks = []
+        for fold, setting in enumerate(params):
+            trees, depth, gamma = setting["n_estimators"], setting["max_depth"], setting["gamma"]
+            key = (fold, trees, depth, gamma, method, size, rules)
+            if key not in self._tasks_by_arguments:
+                call = partial(
+                    solve, self._fold_forests[fold].gram(trees, depth), method, gamma, size
+                )
+                self._tasks_by_arguments[key] = cores.start(call) if cores else Task(call)
+            tasks.append(self._tasks_by_arguments[key])
+        return tasks
 
     def _ranges(self) -> Ranges:
         space = self.space
@@ -380,10 +360,11 @@ def _samplers_by_trial(
 
 def _warn_of_leaks(tuner: ForestTuner, has_groups: bool) -> None:
     if has_groups:
-        labels, subject = tuner.groups, "Rows of one group"
+        labels, subject = tuner.rows.groups, "Rows of one group"
         remedy = "Give a number of folds, or a splitter that keeps groups whole."
     else:
-        labels = np.unique(np.column_stack([tuner.X, tuner.y]), axis=0, return_inverse=True)[1]
+        table = np.column_stack([tuner.rows.X, tuner.rows.y])
+        _, labels = np.unique(table, axis=0, return_inverse=True)
         subject, remedy = "Identical rows", "If they are copies, give them one label in `groups`."
     if folds_sharing(labels, tuner.splits):
         warnings.warn(

@@ -1,4 +1,4 @@
-"""A swarm's search for tree weights, as an Optuna study with a trial for every tenth part."""
+"""A swarm's search for tree weights, as an Optuna study. Each trial is a tenth of the search."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
-from optuna.trial import FrozenTrial, create_trial
+from optuna.trial import create_trial
 
 from wrf import weights
 from wrf.choices import ITERATIONS, name_of
@@ -54,30 +54,24 @@ def run_weight_study(
 
     # The search is quick and deterministic, so it is run again rather than resumed.
     with one_blas_thread(), quiet_optuna():
-        in_memory, trials_to_store = optuna.create_study(sampler=sampler), []
+        in_memory = optuna.create_study(sampler=sampler)
+        trials_to_store = []
         for _ in range(math.ceil(iterations / generations_per_trial)):
             trial = in_memory.ask(space)
             params = trial.params
             tree_weights = weights.normalise([params[tree] for tree in space])
             value = weights.fitness(gram, tree_weights, gamma)
             in_memory.tell(trial, value)
-            trials_to_store.append(
-                _trial_to_store(tree_weights, value, len(sampler.history), iterations)
+            # The weights go in one attribute. As parameters they would take seconds to store.
+            to_store = create_trial(
+                value=value,
+                params={"generations": len(sampler.history)},
+                distributions={"generations": IntDistribution(1, iterations)},
+                user_attrs={"weights": tree_weights.round(8).tolist()},
             )
+            trials_to_store.append(to_store)
     identity = {"method": name_of(method), "swarm_size": swarm_size, "seed": seed}
     study = store.study(name, identity, rules)
     with store.lock(f"trials of {name}"):
         study.add_trials(trials_to_store[len(study.get_trials(deepcopy=False)) :])
     return SwarmResult(tree_weights, np.array(sampler.history))
-
-
-def _trial_to_store(
-    tree_weights: Floats, fitness: float, generations: int, iterations: int
-) -> FrozenTrial:
-    """A trial with all weights in one attribute. As parameters they would take seconds to store."""
-    return create_trial(
-        value=fitness,
-        params={"generations": generations},
-        distributions={"generations": IntDistribution(1, iterations)},
-        user_attrs={"weights": tree_weights.round(8).tolist()},
-    )

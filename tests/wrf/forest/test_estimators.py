@@ -47,6 +47,11 @@ def test_impossible_weights_are_named(make, weights):
         make().fit(X, y, sample_weight=weights)
 
 
+def test_a_label_is_needed_for_each_row(make):
+    with pytest.raises(InputError, match="3 group labels for 80 rows"):
+        make().fit(X, y, groups=[1, 2, 3])
+
+
 def test_a_third_argument_must_be_named(make):
     with pytest.raises(TypeError):
         make().fit(X, y, np.ones(80))

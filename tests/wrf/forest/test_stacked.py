@@ -7,6 +7,7 @@ from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.utils.estimator_checks import check_estimator
 
 from wrf import InputError, StackedForestRegressor
+from wrf.data.splits import TrainingRows
 from wrf.forest import gaussian_process, stacked
 
 
@@ -24,7 +25,8 @@ def test_a_tree_of_a_large_table_sees_a_sample_and_never_its_own_rows(monkeypatc
     monkeypatch.setattr(stacked, "_MAX_ROWS_PER_TREE", 200)
     rng = np.random.default_rng(0)
     X, noise = rng.random((900, 2)), rng.normal(size=900)
-    grown, out_of_bag = stacked.fit_forest(X, noise, np.arange(900), np.ones(900), 0, 1, leaf=1)
+    rows = TrainingRows(X, noise, np.arange(900), np.ones(900))
+    grown, out_of_bag = stacked.fit_forest(rows, 0, 1, leaf=1)
     assert all(160 < tree.tree_.n_node_samples[0] < 240 for tree in grown.trees.estimators)
     assert abs(np.corrcoef(out_of_bag[:, 0], noise)[0, 1]) < 0.1
 

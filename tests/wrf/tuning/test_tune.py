@@ -13,7 +13,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.model_selection import GroupKFold, KFold, LeavePGroupsOut, TimeSeriesSplit
 
 from wrf import InputError, SearchSpace, WeightedForestRegressor, tune, weights
-from wrf.data.splits import hold_out, k_folds
+from wrf.data.splits import TrainingRows, hold_out, k_folds
 from wrf.forest.weighted import GROWERS
 from wrf.swarms import Swarm
 from wrf.tuning.tune import ForestTuner, grow_fold
@@ -42,8 +42,9 @@ def test_a_cut_forest_scores_as_one_grown_to_that_size(forest, depth, draws):
     ).fit(X[:2500], y[:2500])
     expected = np.sqrt(np.mean((small.predict(X[2500:]) - y[2500:]) ** 2))
     seed = np.random.RandomState(5).randint(2**31)
-    grower = GROWERS[forest](X[:2500], y[:2500], np.arange(2500), np.ones(2500), seed, draws)
-    fold = grow_fold(grower, y[:2500], X[2500:], y[2500:], 10, 9, n_jobs=2)
+    rows = TrainingRows(X, y, np.arange(3000), np.ones(3000))
+    grower = GROWERS[forest](rows.take(np.arange(2500)), seed, draws)
+    fold = grow_fold(grower, rows.take(np.arange(2500, 3000)), 10, 9, n_jobs=2)
     found = weights.solve_gram(fold.gram(6, depth), "exact", 0.05)
     assert fold.error(depth, found) == pytest.approx(expected)
 
@@ -188,6 +189,14 @@ def test_numpy_numbers_name_the_same_study():
 def test_a_mistake_is_named(mistake):
     with pytest.raises(InputError, match=next(iter(mistake))):
         tune(X, y, **mistake)
+
+
+@pytest.mark.parametrize(
+    "setting", [{"max_trees": 0}, {"max_depth": 41}, {"trees": 501}, {"depth": 2.5}, {"gamma": -1}]
+)
+def test_an_impossible_setting_is_refused_with_its_value(setting):
+    with pytest.raises(InputError, match=f"not {next(iter(setting.values()))}"):
+        SearchSpace(**setting)
 
 
 def test_a_grid_ends_the_study_when_it_runs_out(storage):
