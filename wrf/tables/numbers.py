@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -96,18 +95,18 @@ def read_cell(cell: Cell) -> tuple[float, float, str]:
     )
 
 
-@dataclass(frozen=True)
 class ParsedCells:
-    """A column's cells, each read with a decimal point and with a decimal comma."""
+    """A column's cells, each read by `read_cell` with a decimal point and with a decimal comma."""
 
-    if_point: Floats
-    """The values if the decimal mark is a point; NaN where a cell cannot be read so."""
-    if_comma: Floats
-    """The values if the decimal mark is a comma; NaN where a cell cannot be read so."""
-    affixes: np.ndarray
-    """What stands around each number, such as `<` or `kg`."""
-    stored_fractions: int
-    """How many cells hold a fraction as a number, and not as text."""
+    def __init__(self, cells: np.ndarray) -> None:
+        codes, distinct = pd.factorize(cells)
+        parsed = np.array([read_cell(cell) for cell in distinct], dtype=object).reshape(-1, 3)
+        values = parsed[:, :2].astype(float)
+        values[np.isinf(values)] = np.nan
+        self.if_point, self.if_comma = values[codes].T
+        self.affixes = parsed[codes, 2]
+        is_stored_fraction = [isinstance(cell, float) and cell % 1 > 0 for cell in distinct]
+        self.stored_fraction_count = np.array(is_stored_fraction, dtype=bool)[codes].sum()
 
     def votes(self) -> Counter[str]:
         """The evidence for each decimal mark: how many bare numbers can be read only with it."""
@@ -119,51 +118,27 @@ class ParsedCells:
             comma=int((fits_comma & ~fits_point & is_bare).sum()),
         )
 
-    def ambiguous(self) -> Bools:
-        """Cells whose value depends on the decimal mark, such as `1,234`."""
-        return np.abs(self.if_point - self.if_comma) > 0
+    def amounts(self, file_votes: Counter[str], separator: str | None) -> tuple[Floats, Bools]:
+        """The numbers, and which of them are unclear because nothing shows the decimal mark.
 
-
-def read_cells(cells: np.ndarray) -> ParsedCells:
-    """`read_cell` for a whole column."""
-    codes, distinct = pd.factorize(cells)
-    parsed = np.array([read_cell(cell) for cell in distinct], dtype=object).reshape(-1, 3)
-    if_decimal_point, if_decimal_comma = (parsed[:, index].astype(float) for index in (0, 1))
-    if_decimal_point[np.isinf(if_decimal_point)] = if_decimal_comma[np.isinf(if_decimal_comma)] = (
-        np.nan
-    )
-    is_stored_fraction = np.array([isinstance(cell, float) for cell in distinct], dtype=bool) & (
-        if_decimal_point % 1 > 0
-    )
-    return ParsedCells(
-        if_decimal_point[codes],
-        if_decimal_comma[codes],
-        parsed[codes, 2],
-        int(is_stored_fraction[codes].sum()),
-    )
-
-
-def choose_decimal_mark(
-    column: ParsedCells, file_votes: Counter[str], separator: str | None
-) -> tuple[Floats, Bools]:
-    """A column's numbers, and which of them are unclear because nothing shows the decimal mark.
-
-    The mark that is usual in the file decides, unless most of the column clearly has the other.
-    So `13,14` among decimal points is not a number.
-    """
-    votes, ambiguous = column.votes(), column.ambiguous()
-    none_unclear = np.zeros_like(ambiguous)
-    # A workbook that stores most fractions as numbers gives no sign of decimal commas.
-    if column.stored_fractions > votes["comma"] + ambiguous.sum():
-        return column.if_point, column.if_point > column.if_comma
-    number_count = int((~np.isnan(column.if_point) | ~np.isnan(column.if_comma)).sum())
-    has_mostly_commas = votes["comma"] and 2 * (votes["comma"] + ambiguous.sum()) >= number_count
-    file_has_commas = file_votes["comma"] > file_votes["point"]
-    if votes["comma"] >= votes["point"] and (has_mostly_commas or file_has_commas):
-        return np.where(np.isnan(column.if_comma), column.if_point, column.if_comma), none_unclear
-    # In a comma-separated file, "1,499" beside a number of 100 or more is 1499.
-    if separator == "," and not votes.total() and (column.if_point[~ambiguous] >= 100).any():
-        return column.if_point, none_unclear
-    # Between commas or tabs, 1.234 has a decimal point. Between semicolons it may be 1234.
-    unclear = ambiguous if separator == ";" else column.if_point > column.if_comma
-    return column.if_point, unclear & (file_votes.total() == 0)
+        The mark that is usual in the file decides, unless most of the column clearly has the other.
+        So `13,14` among decimal points is not a number.
+        """
+        if_point, if_comma, votes = self.if_point, self.if_comma, self.votes()
+        is_ambiguous = np.abs(if_point - if_comma) > 0
+        has_ambiguous_comma = if_point > if_comma  # as in 1,234
+        none_unclear = np.zeros_like(is_ambiguous)
+        may_have_comma_count = votes["comma"] + is_ambiguous.sum()
+        # A workbook that stores most fractions as numbers gives no sign of decimal commas.
+        if self.stored_fraction_count > may_have_comma_count:
+            return if_point, has_ambiguous_comma
+        number_count = (np.isfinite(if_point) | np.isfinite(if_comma)).sum()
+        has_mostly_commas = votes["comma"] and 2 * may_have_comma_count >= number_count
+        file_has_commas = file_votes["comma"] > file_votes["point"]
+        if votes["comma"] >= votes["point"] and (has_mostly_commas or file_has_commas):
+            return np.where(np.isnan(if_comma), if_point, if_comma), none_unclear
+        # In a comma-separated file, "1,499" beside a number of 100 or more is 1499.
+        if file_votes.total() or (separator == "," and (if_point[~is_ambiguous] >= 100).any()):
+            return if_point, none_unclear
+        # Between commas or tabs, 1.234 has a decimal point. Between semicolons it may be 1234.
+        return if_point, is_ambiguous if separator == ";" else has_ambiguous_comma

@@ -18,7 +18,7 @@ from python_calamine import CellError
 from wrf.errors import InputError
 from wrf.tables.delimited import read_delimited
 from wrf.tables.header import Header, find_header, is_comment
-from wrf.tables.numbers import cell_text, choose_decimal_mark, read_cells
+from wrf.tables.numbers import ParsedCells, cell_text
 from wrf.tables.table import MAX_BYTES, Column, Grid, Table, TooLargeError, check_limit, check_size
 from wrf.tables.workbook import OLD_EXCEL, ZIP, read_other_sheets, read_sheets
 from wrf.typing import Bools, Ints
@@ -56,16 +56,7 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
     `attrs["left_out"]` lists the line and reason for every row and cell that was not read, and
     `attrs["notes"]` tells of hidden rows, a guessed encoding, and sheets too large to read.
 
-    Parameters
-    ----------
-    path
-        The file.
-    sheet
-        The name of a workbook's sheet, if it has several with a table.
-
-    Returns
-    -------
-    The table, under its own headings.
+    `path` is the file, and `sheet` names a workbook's sheet if several have a table.
 
     Examples
     --------
@@ -114,9 +105,8 @@ def read_matching_sheet(
         try:
             table = table_of(grid)
             if grid.sheet is not None:
-                table = replace(
-                    table, other_sheets=partial(_other_sheets, Path(source), grid.sheet)
-                )
+                other_sheets = partial(_other_sheets, Path(source), grid.sheet)
+                table = replace(table, other_sheets=other_sheets)
             results[grid.name] = understand(replace(table, notes=table.notes + too_large_notes))
         except InputError as error:
             errors.append((len(grid.rows), error))
@@ -165,13 +155,9 @@ def table_of(grid: Grid) -> Table:
     width = lengths[header_rows].max()
     broken = _misaligned_lines(grid, cells[body_rows], lengths[body_rows], width, lines[body_rows])
 
-    units = dict(grid.suffixes)
-    for index, count in grid.percentages.items():
-        if 2 * count > sum(isinstance(cell, float) for cell in cells[body_rows, index]):
-            units[index] = "%"
     filled_columns = np.flatnonzero((cells[header.row :, :width] != "").any(axis=0)).tolist()
     captions = {
-        header.names[position]: header.captions[position] or units.get(position, "")
+        header.names[position]: header.captions[position] or grid.suffixes.get(position, "")
         for position in filled_columns
     }
     table = _parse_columns(
@@ -204,9 +190,9 @@ def _from_frame(frame: pd.DataFrame) -> Table:
 
 def _other_sheets(path: Path, sheet: str) -> dict[str, Table]:
     tables = {}
-    for grid in read_other_sheets(path.expanduser().read_bytes(), path.name, sheet):
+    for name, grid in read_other_sheets(path.expanduser().read_bytes(), path.name, sheet).items():
         with suppress(InputError):  # A sheet that holds no table is ignored.
-            tables[grid.name] = table_of(grid)
+            tables[name] = table_of(grid)
     return tables
 
 
@@ -258,24 +244,21 @@ def _parse_columns(
     name: str, captions: dict[str, str], cells: np.ndarray, lines: Ints, separator: str | None
 ) -> Table:
     """The table of the cells below the header. `captions` maps a heading to the text under it."""
-    parsed = [read_cells(column) for column in cells.T]
+    parsed = [ParsedCells(column) for column in cells.T]
     votes: Counter[str] = sum((values.votes() for values in parsed), Counter())
     columns = {}
-    for (heading, caption), column_cells, values in zip(
-        captions.items(), cells.T, parsed, strict=True
-    ):
-        amounts, unclear = choose_decimal_mark(values, votes, separator)
+    for heading, own_cells, values in zip(captions, cells.T, parsed, strict=True):
+        amounts, is_unclear = values.amounts(votes, separator)
         ambiguity = ""
-        if unclear.any():
-            row = unclear.argmax()
+        if is_unclear.any():
+            row = is_unclear.argmax()
             ambiguity = (
-                f"'{column_cells[row]}' in column '{heading}', line {lines[row]} of {name}, "
+                f"'{own_cells[row]}' in column '{heading}', line {lines[row]} of {name}, "
                 f"could be {values.if_point[row]:g} or {values.if_comma[row]:g}. Write it without "
                 "a thousands separator, or with more or fewer than three decimals."
             )
-        columns[heading] = Column(
-            heading, caption, column_cells, amounts, values.affixes, ambiguity
-        )
+        caption = captions[heading]
+        columns[heading] = Column(heading, caption, own_cells, amounts, values.affixes, ambiguity)
     return Table(name, columns, lines)
 
 

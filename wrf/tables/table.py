@@ -5,7 +5,6 @@ its line in the file.
 """
 
 import re
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -38,11 +37,9 @@ class Grid:
     separator: str | None = None
     """None for a workbook."""
     hidden_lines: list[int] = field(default_factory=list)
-    percentages: Counter[int] = field(default_factory=Counter)
-    """A column's position → how many of its cells are shown as percentages."""
     notes: tuple[str, ...] = ()
     suffixes: dict[int, str] = field(default_factory=dict)
-    """A column's position → what its format shows after every number, which may be a unit."""
+    """A column's position → what its format shows after its numbers, such as % or a unit."""
     sheet: str | None = None
     """The sheet's name in its workbook."""
     comments: dict[int, str] = field(default_factory=dict)
@@ -153,12 +150,11 @@ class Column:
             raise InputError(self.ambiguity)
 
     def _is_one_of(self, words: frozenset[str]) -> Bools:
-        matches = np.isnan(self.amounts)
-        codes, distinct = pd.factorize(self.cells[matches])
-        matches[matches] = np.array([str(cell).casefold() in words for cell in distinct], bool)[
-            codes
-        ]
-        return matches
+        is_match = np.zeros(len(self.cells), dtype=bool)
+        rows = np.flatnonzero(np.isnan(self.amounts))
+        codes, distinct = pd.factorize(self.cells[rows])
+        is_match[rows] = np.array([str(cell).casefold() in words for cell in distinct])[codes]
+        return is_match
 
 
 @dataclass(frozen=True)
@@ -208,12 +204,8 @@ class Table:
         if len(lines) == 1:
             return f"line {lines[0]}"
         shown = ", ".join(map(str, lines[:_MAX_LINES_LISTED]))
-        more = (
-            f" and {len(lines) - _MAX_LINES_LISTED:,} more"
-            if len(lines) > _MAX_LINES_LISTED
-            else ""
-        )
-        return f"lines {shown}{more}"
+        more = len(lines) - _MAX_LINES_LISTED
+        return f"lines {shown} and {more:,} more" if more > 0 else f"lines {shown}"
 
 
 class TooLargeError(InputError):

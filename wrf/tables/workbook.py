@@ -12,14 +12,14 @@ import zlib
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from xml.etree import ElementTree
 from xml.etree.ElementTree import ParseError
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from wrf.errors import InputError
-from wrf.tables.numbers import UNSAVED_FORMULA, read_cell
+from wrf.tables.numbers import UNSAVED_FORMULA
 from wrf.tables.table import MAX_UNPACKED_BYTES, Grid, TooLargeError, check_limit, check_size
 
 ZIP = b"PK\x03\x04"
@@ -39,9 +39,8 @@ Position = tuple[int, int]
 class Appearance:
     """The cells and rows that are shown otherwise than they are stored."""
 
-    percentages: list[Position] = field(default_factory=list)
-    affixes: dict[Position, tuple[str, str]] = field(default_factory=dict)
-    """The sign that a cell's format shows before its number, and the text after it."""
+    formats: dict[Position, str] = field(default_factory=dict)
+    """The number format, as Excel writes it, of the cells that may show a %, a sign or a unit."""
     hidden_rows: list[int] = field(default_factory=list)
     errors: dict[Position, str] = field(default_factory=dict)
     """The text for each error cell, or formula with no cached value, that Calamine leaves empty."""
@@ -56,19 +55,10 @@ def read_sheets(
     """The named sheet, or else every visible one; and the refusals of those that are too large."""
     grids, refusals = [], []
     try:
-        archive = Archive(data, file) if data.startswith(ZIP) else None
-        if archive and "xl/workbook.bin" in archive.parts:
-            raise InputError(
-                f"{file} is a binary workbook (.xlsb), in which a cell shown as 5% cannot be told "
-                "from 0.05. Save it as .xlsx."
-            )
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        for name in _chosen_sheets(book, file, sheet):
-            grid_name = file if len(book.sheet_names) == 1 else f"{file}, sheet {name}"
+        workbook = _Workbook(data, file)
+        for name in workbook.chosen_sheets(sheet):
             try:
-                grids.append(
-                    _grid(book, data, archive, name, grid_name, f"Sheet '{name}' of {file}")
-                )
+                grids.append(workbook.grid(name))
             except TooLargeError as refusal:
                 refusals.append(refusal)
     except _DAMAGED_FILE_ERRORS as error:
@@ -79,119 +69,103 @@ def read_sheets(
     return grids, refusals
 
 
-def read_other_sheets(data: bytes, file: str, sheet: str) -> list[Grid]:
-    """Every other sheet that can be read, whether it is visible or not."""
-    book, grids = CalamineWorkbook.from_filelike(io.BytesIO(data)), []
-    others = [name for name in book.sheet_names if name != sheet]
-    archive = Archive(data, file) if others and data.startswith(ZIP) else None
-    for name in others:
-        with suppress(InputError, *_DAMAGED_FILE_ERRORS):
-            grids.append(_grid(book, data, archive, name, name, name))
+def read_other_sheets(data: bytes, file: str, sheet: str) -> dict[str, Grid]:
+    """Name → grid, for every other sheet that can be read, whether it is visible or not."""
+    workbook, grids = _Workbook(data, file), {}
+    for name in workbook.calamine.sheet_names:
+        if name != sheet:
+            with suppress(InputError, *_DAMAGED_FILE_ERRORS):
+                grids[name] = workbook.grid(name)
     return grids
 
 
-def _chosen_sheets(book: CalamineWorkbook, file: str, sheet: str | None) -> list[str]:
-    if sheet is None:
-        return [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    names = [n for n in book.sheet_names if n.strip().casefold() == sheet.strip().casefold()]
-    if not names:
-        raise InputError(f"{file} has no sheet '{sheet}'. It has: {', '.join(book.sheet_names)}.")
-    return names
+class _Workbook:
+    def __init__(self, data: bytes, file: str) -> None:
+        self.data, self.file = data, file
+        self.archive = _Archive(data, file) if data.startswith(ZIP) else None
+        self.calamine = CalamineWorkbook.from_filelike(io.BytesIO(data))
+
+    def chosen_sheets(self, sheet: str | None) -> list[str]:
+        """The sheet of this name, in any case and spacing; or with no name, every visible one."""
+        sheets = self.calamine.sheets_metadata
+        if sheet is None:
+            return [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
+        for each in sheets:
+            if each.name.strip().casefold() == sheet.strip().casefold():
+                return [each.name]
+        names = ", ".join(self.calamine.sheet_names)
+        raise InputError(f"{self.file} has no sheet '{sheet}'. It has: {names}.")
+
+    def grid(self, name: str) -> Grid:
+        """The cells of the sheet `name`, as they are shown."""
+        book, archive = self.calamine, self.archive
+        grid_name = self.file if len(book.sheet_names) == 1 else f"{self.file}, sheet {name}"
+        name_in_errors = f"Sheet '{name}' of {self.file}"
+        markup = archive.markup(name, name_in_errors) if archive else b""
+        if archive and (trimmed := archive.trimmed(name, markup, name_in_errors)):
+            book = CalamineWorkbook.from_filelike(io.BytesIO(trimmed))
+        ods_content = archive.parts.get("content.xml") if archive else None
+        # Calamine cannot tell an .ods file's merged cells.
+        sheet = book.get_sheet_by_name(name, load_merged_cells=not ods_content)
+        if sheet.end is None:
+            return Grid(grid_name, [], [])
+        height, width = sheet.end[0] + 1, sheet.end[1] + 1
+        check_size(name_in_errors, height, width, f"row {height:,} and column {width:,}")
+        if ods_content:
+            shown = _ods_appearance(ods_content, name, height, width)
+        else:
+            shown = archive.appearance(name, markup) if archive else _xls_appearance(self.data, name)
+            shown.merged.extend(sheet.merged_cell_ranges)
+        cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        rows: list[list[object]] = [[*row] for row in cells]
+        columns = {column for _, column in shown.formats if column < width}
+        suffixes = {column: _apply_formats(rows, column, shown.formats) for column in columns}
+        for (row, column), error in shown.errors.items():
+            if row < height and column < width:
+                rows[row][column] = error
+        # A cell that is merged downwards gives its value to each of its rows.
+        for (top, column), (bottom, _) in shown.merged:
+            if column < width:
+                for lower_row in rows[top + 1 : bottom + 1]:
+                    lower_row[column] = rows[top][column]
+        comments: dict[int, str] = {}
+        for (row, _), comment in sorted(shown.comments.items()):
+            comments[row + 1] = " ".join(f"{comments.get(row + 1, '')} {comment}".split())
+        return Grid(
+            grid_name,
+            rows,
+            lines=list(range(1, height + 1)),
+            hidden_lines=[row + 1 for row in shown.hidden_rows],
+            suffixes=suffixes,
+            sheet=name,
+            comments=comments,
+        )
 
 
-def _grid(
-    book: CalamineWorkbook,
-    data: bytes,
-    archive: "Archive | None",
-    name: str,
-    grid_name: str,
-    name_in_errors: str,
-) -> Grid:
-    """The cells of the sheet `name`, as they are shown."""
-    markup = archive.markup(name, name_in_errors) if archive else b""
-    if archive and (trimmed := archive.trimmed(name, markup, name_in_errors)):
-        book = CalamineWorkbook.from_filelike(io.BytesIO(trimmed))
-    ods_content = archive.parts.get("content.xml") if archive else None
-    # Calamine cannot tell an .ods file's merged cells.
-    sheet = book.get_sheet_by_name(name, load_merged_cells=not ods_content)
-    if sheet.end is None:
-        return Grid(grid_name, [], [])
-    height, width = sheet.end[0] + 1, sheet.end[1] + 1
-    check_size(name_in_errors, height, width, f"row {height:,} and column {width:,}")
-    if ods_content:
-        appearance = _ods_appearance(ods_content, name, height, width)
-    else:
-        appearance = archive.appearance(name, markup) if archive else _xls_appearance(data, name)
-        appearance.merged.extend(sheet.merged_cell_ranges)
-    cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    rows: list[list[object]] = [[*row] for row in cells]
-    suffixes = _apply_affixes(rows, appearance)
-    for (top, left), error in appearance.errors.items():
-        if top < height and left < width:
-            rows[top][left] = error
-    percentages = _apply_percentages(rows, appearance)
-    # A cell that is merged downwards gives its value to each of its rows.
-    for (top, left), (bottom, _) in appearance.merged:
-        for row in rows[top + 1 : bottom + 1]:
-            if left < len(row):
-                row[left] = rows[top][left]
-    comments: dict[int, str] = {}
-    for (top, _), comment in sorted(appearance.comments.items()):
-        comments[top + 1] = " ".join(f"{comments.get(top + 1, '')} {comment}".split())
-    return Grid(
-        grid_name,
-        rows,
-        lines=list(range(1, height + 1)),
-        hidden_lines=[row + 1 for row in appearance.hidden_rows],
-        percentages=percentages,
-        suffixes=suffixes,
-        sheet=name,
-        comments=comments,
-    )
+def _apply_formats(rows: list[list[object]], column: int, formats: dict[Position, str]) -> str:
+    """Write a column's numbers as they are shown: 5 for 5%, and with their signs and units.
 
-
-def _apply_percentages(rows: list[list[object]], appearance: Appearance) -> Counter[int]:
-    """Turn 0.05 into 5 where it is shown as 5%, and count those cells in each column."""
-    counts: Counter[int] = Counter()
-    for row, column in appearance.percentages:
-        fraction = rows[row][column] if row < len(rows) and column < len(rows[0]) else None
-        if isinstance(fraction, str):  # A fraction may be stored as text, such as `0,05`.
-            if_decimal_point, if_decimal_comma, affix = read_cell(fraction.strip())
-            fraction = next(
-                (
-                    value
-                    for value in (if_decimal_point, if_decimal_comma)
-                    if abs(value) < 1 and not affix
-                ),
-                None,
-            )
-        if isinstance(fraction, int | float):
-            rows[row][column] = float(f"{100 * fraction:.15g}")
-            counts[column] += 1
-    return counts
-
-
-def _apply_affixes(rows: list[list[object]], appearance: Appearance) -> dict[int, str]:
-    """Write into the cells the signs and units that their formats show.
-
-    A unit that a whole column shows is returned instead, under the column's position.
+    A unit that every number shows, or a % that most show, is returned instead.
     """
-    suffixes = {}
-    for column in {column for _, column in appearance.affixes if column < len(rows[0])}:
-        affixes_by_row = {
-            row: appearance.affixes.get((row, column), ("", ""))
-            for row, cells in enumerate(rows)
-            if type(cells[column]) in (int, float)
-        }
-        distinct_suffixes = {after for _, after in affixes_by_row.values()}
-        units_differ = len(distinct_suffixes) > 1
-        if len(distinct_suffixes) == 1 and (common_suffix := distinct_suffixes.pop()):
-            suffixes[column] = common_suffix
-        for row, (before, after) in affixes_by_row.items():
-            unit = after if units_differ and after != "%" else ""
-            if before or unit:
-                rows[row][column] = f"{before}{rows[row][column]:.15g} {unit}".strip()
-    return suffixes
+    affixes_by_row = {}
+    for row, cells in enumerate(rows):
+        number_format, value = formats.get((row, column), ""), cells[column]
+        if _shows_percent(number_format):
+            if isinstance(value, str):  # A fraction may be stored as text, such as `0,05`.
+                value = float(value.replace(",", ".")) if _FRACTION.fullmatch(value) else value
+            if isinstance(value, int | float):
+                cells[column] = float(f"{100 * value:.15g}")
+                affixes_by_row[row] = "", "%"
+        elif type(value) in (int, float):
+            affixes_by_row[row] = _shown_affixes(number_format)
+    suffixes = Counter(suffix for _, suffix in affixes_by_row.values())
+    for row, (sign, suffix) in affixes_by_row.items():
+        unit = suffix if len(suffixes) > 1 and suffix != "%" else ""
+        if sign or unit:
+            rows[row][column] = f"{sign}{rows[row][column]:.15g} {unit}".strip()
+    if len(suffixes) == 1:
+        return next(iter(suffixes))
+    return "%" if 2 * suffixes["%"] > suffixes.total() else ""
 
 
 # Number formats, as .xlsx and .xls files write them.
@@ -199,13 +173,21 @@ def _apply_affixes(rows: list[list[object]], appearance: Appearance) -> dict[int
 # The parts of a format that are not digits' placeholders: quoted or escaped text, and brackets.
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 _DIGITS = re.compile(r"[0#?][0#?,.]*|General")
+_FRACTION = re.compile(r"\s*-?0?[.,]\d+\s*")
 
 
+def _changes_the_number(number_format: str) -> bool:
+    """Whether a cell in this format shows a percentage, a sign such as `>`, or a unit."""
+    return _shows_percent(number_format) or any(_shown_affixes(number_format))
+
+
+@cache
 def _shows_percent(number_format: str) -> bool:
     """Whether the format shows 0.05 as 5%. A % in quotation marks does not multiply by 100."""
     return "%" in _LITERAL.sub("", number_format)
 
 
+@cache
 def _shown_affixes(number_format: str) -> tuple[str, str]:
     """What a format such as `">"0.0 "mm/s"` shows around a positive number."""
     section = re.sub(r"\[[^\]<>=]*\]|[_*].", "", number_format).partition(";")[0]
@@ -241,7 +223,7 @@ _ADDRESS_ATTRIBUTE = re.compile(rb'\br="([A-Z]{0,3})(\d{1,9})"')
 _HIDDEN_ROW = re.compile(rb'<(?:\w+:)?row (?=[^>]*\bhidden="(?:1|true)")[^>]*?\br="(\d{1,9})"')
 
 
-class Archive:
+class _Archive:
     """A zipped workbook. `parts` maps path to content for every file but the sheets of an .xlsx."""
 
     def __init__(self, data: bytes, file: str) -> None:
@@ -252,19 +234,21 @@ class Archive:
         check_limit(file, self._non_sheet_size, MAX_UNPACKED_BYTES, "bytes unpacked")
         # zipfile never unpacks more than an entry's stated size, so the check above holds.
         self.parts = {each.filename: self._zip.read(each) for each in non_sheet_entries}
+        if "xl/workbook.bin" in self.parts:
+            raise InputError(
+                f"{file} is a binary workbook (.xlsb), in which a cell shown as 5% cannot be told "
+                "from 0.05. Save it as .xlsx."
+            )
 
     def markup(self, sheet: str, name_in_errors: str) -> bytes:
         """The XML of an .xlsx sheet, if it is within the limit. Empty for another format."""
-        path = self._paths.get(sheet)
-        is_in_archive = path in self._zip.namelist()
-        entries = [
-            each for each in self._zip.infolist() if each.filename == path or not is_in_archive
-        ]
-        size = sum(each.file_size for each in entries if each.filename not in self.parts)
-        check_limit(
-            name_in_errors, self._non_sheet_size + size, MAX_UNPACKED_BYTES, "bytes unpacked"
-        )
-        return _with_addresses(self._zip.read(path)) if path and is_in_archive else b""
+        path, entries = self._paths.get(sheet), self._zip.infolist()
+        own_entries = [each for each in entries if each.filename == path]
+        # If the sheet's entry is not found, Calamine might unpack any of them.
+        unpacked = [each for each in own_entries or entries if each.filename not in self.parts]
+        size = self._non_sheet_size + sum(each.file_size for each in unpacked)
+        check_limit(name_in_errors, size, MAX_UNPACKED_BYTES, "bytes unpacked")
+        return _with_addresses(self._zip.read(own_entries[-1])) if own_entries else b""
 
     def trimmed(self, sheet: str, markup: bytes, name_in_errors: str) -> bytes | None:
         """A copy of the workbook without the sheet's blank cells, or None if the sheet is small.
@@ -286,13 +270,10 @@ class Archive:
     def appearance(self, sheet: str, markup: bytes) -> Appearance:
         """How Excel shows the sheet."""
         appearance = Appearance(comments=self._comments(sheet))
-        if styles := b"|".join(self._styles_to_apply):
+        if styles := b"|".join(self._formats):
             styled_cell = _CELL + rb'(?=[^>]*?\bs="(' + styles + rb')")' + _ADDRESS_LOOKAHEAD
             for style, *address in re.findall(styled_cell, markup):
-                if affixes := self._styles_to_apply[style]:
-                    appearance.affixes[_position(*address)] = affixes
-                else:
-                    appearance.percentages.append(_position(*address))
+                appearance.formats[_position(*address)] = self._formats[style]
         if b"f>" in markup:
             for address in _FORMULA_WITHOUT_VALUE.findall(markup):
                 appearance.errors[_position(*address)] = UNSAVED_FORMULA
@@ -332,19 +313,14 @@ class Archive:
         }
 
     @cached_property
-    def _styles_to_apply(self) -> dict[bytes, tuple[str, str] | None]:
-        """A style's number → the affixes that it shows, or None if it shows a percentage."""
-        custom_formats = self._elements("xl/styles.xml", "{*}numFmts/{*}numFmt")
-        formats = _BUILT_IN_FORMATS | {
-            e.get("numFmtId", ""): e.get("formatCode", "") for e in custom_formats
-        }
+    def _formats(self) -> dict[bytes, str]:
+        """A style's index → its number format, for the formats that change what a number says."""
+        formats = dict(_BUILT_IN_FORMATS)
+        for custom in self._elements("xl/styles.xml", "{*}numFmts/{*}numFmt"):
+            formats[custom.get("numFmtId", "")] = custom.get("formatCode", "")
         styles = self._elements("xl/styles.xml", "{*}cellXfs/{*}xf")
         codes = [formats.get(style.get("numFmtId", ""), "") for style in styles]
-        return {
-            b"%d" % index: None if _shows_percent(code) else _shown_affixes(code)
-            for index, code in enumerate(codes)
-            if _shows_percent(code) or any(_shown_affixes(code))
-        }
+        return {b"%d" % i: code for i, code in enumerate(codes) if _changes_the_number(code)}
 
     @cached_property
     def _blank_strings(self) -> set[str]:
@@ -427,25 +403,15 @@ def _xls_appearance(data: bytes, name: str) -> Appearance:
         ) from error
     formats = {key: each.format_str or "" for key, each in book.format_map.items()}
     codes = {style.xf_index: formats.get(style.format_key, "") for style in book.xf_list}
-    percent_styles = {style for style, code in codes.items() if _shows_percent(code)}
-    affixes_by_style = {
-        style: pair for style, code in codes.items() if any(pair := _shown_affixes(code))
-    }
-    styles = {
-        (row, column): sheet.cell_xf_index(row, column)
-        for row in range(sheet.nrows if percent_styles or affixes_by_style else 0)
-        for column in range(sheet.row_len(row))
-    }
-    return Appearance(
-        [position for position, style in styles.items() if style in percent_styles],
-        {
-            position: affixes_by_style[style]
-            for position, style in styles.items()
-            if style in affixes_by_style
-        },
+    appearance = Appearance(
         hidden_rows=sorted(row for row, info in sheet.rowinfo_map.items() if info.hidden),
         comments={position: note.text for position, note in sheet.cell_note_map.items()},
     )
+    if any(map(_changes_the_number, codes.values())):
+        for row in range(sheet.nrows):
+            for column in range(sheet.row_len(row)):
+                appearance.formats[row, column] = codes.get(sheet.cell_xf_index(row, column), "")
+    return appearance
 
 
 # The .ods format of OpenDocument.
@@ -488,11 +454,11 @@ def _add_ods_row(appearance: Appearance, cells: ElementTree.Element, row: int, w
         kind = cell.get(f"{_OFFICE}value-type")
         for column in range(left, min(right, width)):
             if kind == "percentage":
-                appearance.percentages.append((row, column))
+                appearance.formats[row, column] = "0%"
             elif cell.get(f"{_CALC}value-type") == "error":
                 appearance.errors[row, column] = _ods_text(cell)
             elif kind == "float" and (sign := _CENSORING_SIGN.match(_ods_text(cell).strip())):
-                appearance.affixes[row, column] = sign[0], ""
+                appearance.formats[row, column] = f'"{sign[0]}"0'
             elif cell.get(f"{_TABLE}formula") and kind is None and cell.find("{*}p") is None:
                 appearance.errors[row, column] = UNSAVED_FORMULA
             if (comment := cell.find(f"{_OFFICE}annotation")) is not None:
