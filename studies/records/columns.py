@@ -37,23 +37,7 @@ _MASS_PER_DELAY = re.compile(
     r"(?<![^\W_])(kgs?|lbs?|pounds)(?=[ _/]+(per[ _])?(delay|hole|8))", re.IGNORECASE
 )
 # Without brackets these are more often symbols or words than units, as in `PPV T` and `B/D`.
-_AMBIGUOUS_UNITS = {
-    "t",
-    "g",
-    "d",
-    "day",
-    "tag",
-    "h",
-    "j",
-    "in",
-    "mi",
-    "cy",
-    "oc",
-    "um",
-    "dia",
-    "'",
-    "ms",
-}
+_AMBIGUOUS_UNITS = re.compile(r"[tgdhj']|day|tag|dia|in|mi|cy|oc|um|ms", re.IGNORECASE)
 _DECIBELS = re.compile(r"(?<![^\W_])(V?dB|дБ|[Dd]e[cz]ibel)|分贝")
 _RATE = re.compile(r"[^\W\d_]+(?: ?/ ?|[ _]per[ _])[^\s,;\]_]+", re.IGNORECASE)
 # A spreadsheet turns a typed 1:4 into the time 01:04:00.
@@ -124,14 +108,9 @@ def read_heading(name: str, caption: str = "") -> Heading:
         return Heading(words, words, None, "", "M")
     if unit:
         return Heading(words, stem, unit, "")
-    bracketed_texts = [text for text in (*_BRACKETS.findall(name), caption) if len(text) > 1]
-    return Heading(
-        words,
-        stem,
-        None,
-        bracketed_texts[-1] if bracketed_texts else "",
-        _other_unit(name, bracketed_texts),
-    )
+    bracketed = [text for text in (*_BRACKETS.findall(name), caption) if len(text) > 1]
+    last_bracketed = bracketed[-1] if bracketed else ""
+    return Heading(words, stem, None, last_bracketed, _other_unit(name, bracketed))
 
 
 def heading_in_unit(name: str, unit: str) -> str:
@@ -180,7 +159,7 @@ def _bracketed_unit(name: str) -> tuple[str | None, str]:
 def _unbracketed_unit(name: str) -> tuple[str | None, str]:
     if "%" in name:
         return "%", name
-    if len(name) > 1 and name.casefold() not in _AMBIGUOUS_UNITS and find_unit(name):
+    if len(name) > 1 and not _AMBIGUOUS_UNITS.fullmatch(name) and find_unit(name):
         return find_unit(name), name
     # In `lbs/delay` the unit also tells the column's meaning, so it stays among the words.
     if mass := _MASS_PER_DELAY.search(name):
@@ -190,7 +169,7 @@ def _unbracketed_unit(name: str) -> tuple[str | None, str]:
         head, tail = name[: gap.start()], gap[1]
         unit = find_unit(tail) or find_unit(re.sub(r"[_ -](per[_ ])?", "/", tail))
         is_period = mentions(plain_words(head), vocabulary.PERIOD)
-        is_symbol = tail.casefold() in _AMBIGUOUS_UNITS and not is_period
+        is_symbol = _AMBIGUOUS_UNITS.fullmatch(tail) and not is_period
         is_divisor = head.lower().endswith("per") or (gap[0] == "/" and read_heading(head).unit)
         is_age = unit in ("days", "hours", "weeks") and head[-1:].isdigit()  # as in `UCS 28 days`
         if unit and not (is_symbol or is_divisor or is_age):
@@ -237,10 +216,9 @@ def with_quantities(column: Column, rows: Bools, values: Floats) -> Column:
 
 def ratio(text: str) -> float:
     """`1:4` is 0.25; anything else is NaN."""
-    match = _RATIO.fullmatch(text)
-    numerator, denominator = (
-        (float(part.replace(",", ".")) for part in match.groups()) if match else (0, 0)
-    )
+    if not (match := _RATIO.fullmatch(text)):
+        return np.nan
+    numerator, denominator = (float(part.replace(",", ".")) for part in match.groups())
     return numerator / denominator if denominator else np.nan
 
 
@@ -357,7 +335,12 @@ def factorize_names(names: np.ndarray) -> Ints:
     return np.where(codes < 0, -1 - np.arange(len(codes)), codes)
 
 
-def number_runs(codes: Ints) -> Ints:
+def changes_within(cells: np.ndarray, groups: np.ndarray) -> bool:
+    """Whether any group has several values."""
+    return count_codes(factorize_rows([groups, cells])) > len(pd.unique(groups))
+
+
+def number_runs(codes: np.ndarray) -> Ints:
     """Number the runs of consecutive rows that have the same code."""
     return np.r_[0, np.cumsum(codes[1:] != codes[:-1])]
 

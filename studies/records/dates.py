@@ -1,7 +1,7 @@
 """Recognising columns of dates, and reading them as days from 1 January 1970."""
 
+import datetime
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,24 +14,25 @@ from studies.records.columns import read_heading
 from studies.records.sheet import DAY_FIRST, Dates, date_order_ambiguity
 from studies.records.vocabulary import mentions, plain_words, without
 from wrf.tables.table import Column, Table
-from wrf.typing import Bools, Floats
+from wrf.typing import Floats
 
-_DATE = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
-    r"|\d\d?[- ][^\W\d]{3,9}\.?[- ]\d{2,4}"
+# The forms of a written date. Each pattern's groups give the day, the month and the year.
+_YEAR_FIRST = re.compile(r"(?P<y>\d{4})[-/.年](?P<m>\d\d?)[-/.月](?P<d>\d\d?)(?!\d)")
+_EITHER_ORDER = re.compile(r"(?P<d>\d\d?)[-/.](?P<m>\d\d?)[-/.](?P<y>\d{4}|\d\d)(?!\d)")
+_DAY_THEN_NAME = re.compile(
+    r"(?P<d>\d\d?)\.?[-/ ](?:de )?(?P<m>[^\W\d]{3,10})\.?[-/ ](?:de )?(?P<y>\d{4}|\d\d)"
 )
-_LEADING_DATE = re.compile(rf"({_DATE})(?!\d)")
-_DAY_THEN_MONTH_NAME = re.compile(
-    r"(\d\d?)\.?[-/ ](?:de )?([^\W\d]{3,10})\.?[-/ ](?:de )?(\d{2,4})"
-)
-_MONTH_NAME_THEN_DAY = re.compile(
-    r"^([^\W\d]{3,10})\.?[ -](\d\d?)(?:, ?| ?/|[ -])(\d{4}|\d\d)(?![\d:])"
+_NAME_THEN_DAY = re.compile(
+    r"(?P<m>[^\W\d]{3,10})\.?[ -](?P<d>\d\d?)(?:, ?| ?/|[ -])(?P<y>\d{4}|\d\d)(?![\d:])"
 )
 _WEEKDAY = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 # A serial is a date as spreadsheets store it: a count of days from the end of 1899.
 _FIRST_SERIAL = 20_000  # In 1954. A smaller number is not taken for a date.
 _LAST_SERIAL = 60_000  # In 2064. This limit applies under a vague heading such as `Day`.
 _SERIAL_OF_1970 = 25_569
+_CENTURY_PIVOT = 69  # As in POSIX, a two-digit year below this is in the 2000s.
+_SAMPLE_SIZE = 200  # So many cells are enough to judge a column by,
+_MIN_DATED_SHARE = 0.8  # and more than this share of them must be dates.
 
 # How surely a heading names the date of the blast or the casting, surest first.
 _EVENT_DATE = 0  # `Blast date`
@@ -48,7 +49,7 @@ def is_time(column: Column) -> bool:
     if column.is_numeric or not heading.mentions(vocabulary.DATE):
         return False
     cells = pd.Series(_sample(column).text, dtype=object)
-    return bool(cells.str.contains(r"\d+\D+\d").mean() > 0.8)
+    return bool(cells.str.contains(r"\d+\D+\d").mean() > _MIN_DATED_SHARE)
 
 
 def is_date(column: Column) -> bool:
@@ -63,8 +64,8 @@ def is_date(column: Column) -> bool:
     elif words and re.fullmatch(vocabulary.DAY, words):
         is_dated = (numbers > _SERIAL_OF_1970) & (numbers < _LAST_SERIAL)
     if not sample.is_numeric or (is_dated.any() and not is_dated.all()):
-        is_dated |= _date_texts(sample).notna().to_numpy()
-    return bool(is_dated.mean() > 0.8)
+        is_dated |= _written_dates(sample.text)["text"].notna().to_numpy()
+    return bool(is_dated.mean() > _MIN_DATED_SHARE)
 
 
 def date_columns(table: Table) -> list[Column]:
@@ -121,26 +122,24 @@ def read_dates(
     The order of day and month is what the dates themselves show, or else what the user has
     settled, or else `day_first`, which comes from the site's records.
     """
-    texts = _date_texts(column)
-    days_by_order = _possible_days(texts, column.numbers)
-    if len(days_by_order) > 1 and (meaning := date_order_ambiguity(column.name).meaning(decisions)):
+    written = _written_dates(column.text)
+    days_by_order = _possible_days(written, column.numbers)
+    if len(days_by_order) == 1:
+        (day_first,) = days_by_order
+    elif meaning := date_order_ambiguity(column.name).meaning(decisions):
         day_first = meaning == DAY_FIRST
-    if len(days_by_order) > 1 and day_first is not None:
-        days_by_order = {day_first: days_by_order[day_first]}
-    known_day_first = next(iter(days_by_order)) if len(days_by_order) == 1 else None
-    # Until the order of day and month is known, prefer the one with the less scattered dates.
-    days, *others = sorted(
-        days_by_order.values(), key=lambda candidate: float(pd.Series(candidate).std())
-    )
-    other_days = next(
-        (candidate for candidate in others if not np.array_equal(candidate, days, equal_nan=True)),
-        None,
-    )
+    other_days = None
+    if day_first is None:
+        # Until the order of day and month is known, prefer the one with the less scattered dates.
+        days, other_days = sorted(days_by_order.values(), key=lambda each: pd.Series(each).std())
+        if np.array_equal(days, other_days, equal_nan=True):
+            other_days = None
+    else:
+        days = days_by_order[day_first]
     # A date that cannot be read still gets a key, which the half keeps apart from any real day.
-    unread_keys = np.where(texts.isna(), np.nan, pd.factorize(texts)[0] + 0.5)
-    return Dates(
-        column.name, days, np.where(np.isnan(days), unread_keys, days), known_day_first, other_days
-    )
+    unread_keys = np.where(written["text"].isna(), np.nan, pd.factorize(written["text"])[0] + 0.5)
+    keys = np.where(np.isnan(days), unread_keys, days)
+    return Dates(column.name, days, keys, day_first, other_days)
 
 
 def as_date(days: float) -> str:
@@ -150,14 +149,12 @@ def as_date(days: float) -> str:
 
 def days_between(start: Column, end: Column) -> Floats | None:
     """The days from each start to its end, or None if the order of day and month matters."""
-    texts = pd.concat([_date_texts(start), _date_texts(end)], ignore_index=True)
-    days_by_order = _possible_days(texts, np.r_[start.numbers, end.numbers])
+    written = _written_dates(np.r_[start.text, end.text])
+    days_by_order = _possible_days(written, np.r_[start.numbers, end.numbers])
     spans = [np.diff(days.reshape(2, -1), axis=0)[0] for days in days_by_order.values()]
-    possible_spans = [span for span in spans if not (span < 0).any()] if len(spans) > 1 else spans
-    orders_agree = possible_spans and np.array_equal(
-        possible_spans[0], possible_spans[-1], equal_nan=True
-    )
-    return possible_spans[0] if orders_agree else None
+    if len(spans) > 1:
+        spans = [span for span in spans if not (span < 0).any()]
+    return spans[0] if spans and np.array_equal(spans[0], spans[-1], equal_nan=True) else None
 
 
 def _heading_rank(column: Column) -> int:
@@ -178,103 +175,78 @@ def _preference(column: Column) -> tuple[int, int, str]:
 
 
 def _sample(column: Column) -> Column:
-    """The first cells that are not empty, which are enough to judge the column by."""
-    return column.take(np.flatnonzero(~column.empty)[:200])
+    return column.take(np.flatnonzero(~column.empty)[:_SAMPLE_SIZE])
 
 
-def _date_texts(column: Column) -> pd.Series:
-    """The date at the start of each cell, as text with English months; NaN where there is none."""
-    codes, distinct = pd.factorize(column.text)
-    matches = [_LEADING_DATE.match(_in_english(text)) for text in distinct]
-    dates = np.array([match[0] if match else np.nan for match in matches], dtype=object)
-    return pd.Series(dates[codes], dtype=object)
+def _written_dates(texts: np.ndarray) -> pd.DataFrame:
+    """`_written_date` for each cell."""
+    codes, distinct = pd.factorize(texts)
+    columns = ["text", "form", "days", "exchanged_days"]
+    return pd.DataFrame(map(_written_date, distinct), columns=columns).iloc[codes]
 
 
-def _in_english(text: str) -> str:
-    """`3 de marzo de 2025` as `3 mar 2025`, and `2025年3月3日` as `2025-3-3`."""
-    text = _WEEKDAY.sub("", text)
-    if chinese := re.match(r"(\d{4})年(\d\d?)月(\d\d?)", text):
-        return "-".join(chinese.groups())
-    if (month_first := _MONTH_NAME_THEN_DAY.match(text)) and (month := _month(month_first[1])):
-        return f"{month_first[2]} {month} {month_first[3]}"
-    if worded := _DAY_THEN_MONTH_NAME.match(text):
-        day, word, year = worded.groups()
-        return f"{day} {_month(word) or word} {year}"
-    return text
+def _written_date(cell: str) -> tuple[str | None, re.Pattern[str] | None, float, float]:
+    """The date that starts the cell, its form, its days, and those with day and month exchanged."""
+    cell = _WEEKDAY.sub("", cell)
+    for form in (_YEAR_FIRST, _EITHER_ORDER, _DAY_THEN_NAME, _NAME_THEN_DAY):
+        if not (match := form.match(cell)):
+            continue
+        day, month, year = int(match["d"]), _month(match["m"]), int(match["y"])
+        if year < 100:
+            year += 2000 if year < _CENTURY_PIVOT else 1900
+        if month or form is not _NAME_THEN_DAY:  # `Bench 12-15` is no date.
+            return match[0], form, _days(year, month, day), _days(year, day, month)
+    return None, None, np.nan, np.nan
 
 
-def _month(word: str) -> str | None:
-    """The English abbreviation of a month's name in any known language, or None."""
-    normalised = plain_words(word)
-    return next(
-        (name for name, start in vocabulary.MONTHS.items() if re.match(start, normalised)), None
-    )
+def _month(text: str) -> int:
+    """The number of a month, from its digits or its name in any known language; 0 if unknown."""
+    if text.isdecimal():
+        return int(text)
+    starts = enumerate(vocabulary.MONTHS, 1)
+    return next((number for number, start in starts if re.match(start, plain_words(text))), 0)
 
 
-def _possible_days(texts: pd.Series, numbers: Floats) -> dict[bool, Floats]:
+def _days(year: int, month: int, day: int) -> float:
+    """The days from 1 January 1970, or NaN if there is no such date."""
+    try:
+        return float((datetime.date(year, month, day) - datetime.date(1970, 1, 1)).days)
+    except ValueError:
+        return np.nan
+
+
+def _possible_days(written: pd.DataFrame, numbers: Floats) -> dict[bool, Floats]:
     """The dates as days from 1970, for each order of day and month that the cells allow.
 
     The key is True for the day first, and False for the month first.
     """
-    codes, distinct = pd.factorize(texts, use_na_sentinel=False)
-    distinct_texts = pd.Series(distinct, dtype=object)
-    first_two_numbers = distinct_texts.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]").astype(float)
-
-    def with_parsed_rows(days_so_far: Floats, rows: Bools, day_first: bool) -> Floats:
-        with warnings.catch_warnings(action="ignore"):
-            dates = pd.to_datetime(
-                distinct_texts[rows], format="mixed", errors="coerce", dayfirst=day_first
-            )
-        filled = days_so_far.copy()
-        filled[rows] = _days_from_1970(dates)
-        return filled
-
-    # Guessing each date's format is far slower than reading a known one.
-    iso = _days_from_1970(pd.to_datetime(distinct_texts, format="%Y-%m-%d", errors="coerce"))
-    month_first = with_parsed_rows(iso, np.isnan(iso), day_first=False)
-    day_first = with_parsed_rows(
-        month_first, first_two_numbers[0].notna().to_numpy(), day_first=True
-    )
-    days_by_order = {True: day_first, False: month_first}
-    possible_orders = [
-        is_day_first
-        for is_day_first in days_by_order
-        if not any(first_two_numbers[int(is_day_first)] > 12)
-    ]
+    days = np.where(written["text"].isna(), _days_from_numbers(numbers), written["days"])
+    exchanged = written["exchanged_days"].to_numpy(float)
+    has_either_order = (written["form"] == _EITHER_ORDER).to_numpy()
+    needs_day_first = has_either_order & np.isfinite(days) & np.isnan(exchanged)
+    needs_month_first = has_either_order & np.isnan(days) & np.isfinite(exchanged)
+    days_by_order = {
+        True: np.where(needs_month_first, exchanged, days),
+        False: np.where(has_either_order & ~needs_day_first, exchanged, days),
+    }
+    if needs_day_first.any() == needs_month_first.any():
+        return days_by_order
+    day_first = bool(needs_day_first.any())
+    days = days_by_order[day_first]
     # A spreadsheet that expects the other order stores 05/11 as a date with day and month swapped,
     # and leaves 25/11 as text. The stored dates may then need to be swapped back.
-    swapped = _days_from_1970(pd.to_datetime(distinct_texts, format="%Y-%d-%m", errors="coerce"))
-    is_stored_as_date, is_text = np.isfinite(iso), first_two_numbers[0].notna()
-    may_be_swapped = is_stored_as_date.any() and np.isfinite(swapped[is_stored_as_date]).all()
-    if (
-        len(possible_orders) == 1
-        and may_be_swapped
-        and (first_two_numbers[is_text].max(axis=1) > 12).all()
-    ):
-        (is_day_first,) = possible_orders
-        days_by_order = {
-            is_day_first: np.where(is_stored_as_date, swapped, days_by_order[is_day_first]),
-            not is_day_first: days_by_order[is_day_first],
-        }
-        possible_orders = []
-    days_from_numbers = _days_from_numbers(numbers)
-    return {
-        is_day_first: np.where(
-            np.isnan(days_from_numbers), days_by_order[is_day_first][codes], days_from_numbers
-        )
-        for is_day_first in possible_orders or days_by_order
-    }
+    is_stored = (written["form"] == _YEAR_FIRST).to_numpy()
+    may_be_swapped = is_stored.any() and np.isfinite(exchanged[is_stored]).all()
+    if may_be_swapped and (needs_day_first | needs_month_first)[has_either_order].all():
+        return {day_first: np.where(is_stored, exchanged, days), not day_first: days}
+    return {day_first: days}
 
 
 def _days_from_numbers(numbers: Floats) -> Floats:
     """The dates that are written as one number: 45322, 20240131, or seconds from 1970."""
     whole = np.floor(numbers)
     days = np.where((whole > _FIRST_SERIAL) & (whole < 1e5), whole - _SERIAL_OF_1970, np.nan)
-    is_yyyymmdd = (whole > 1e7) & (whole < 1e8)
-    digits = pd.Series(whole[is_yyyymmdd].astype(int).astype(str))
-    days[is_yyyymmdd] = _days_from_1970(pd.to_datetime(digits, format="%Y%m%d", errors="coerce"))
+    has_eight_digits = (whole > 1e7) & (whole < 1e8)
+    dates = whole[has_eight_digits].astype(int).tolist()
+    days[has_eight_digits] = [_days(n // 10_000, n // 100 % 100, n % 100) for n in dates]
     return np.where((whole > 1e8) & (whole < 1e10), whole // 86_400, days)
-
-
-def _days_from_1970(dates: pd.Series) -> Floats:
-    return (dates.to_numpy("datetime64[D]") - np.datetime64(0, "D")) / np.timedelta64(1, "D")

@@ -17,6 +17,7 @@ import pandas as pd
 
 from studies.findings import detail, quoted
 from studies.records.columns import (
+    changes_within,
     content,
     count_codes,
     factorize_by,
@@ -39,6 +40,12 @@ MIN_INFERRED_GROUPS = 10
 """The fewest groups that may be inferred from values. `_if_enough` lowers it for a small sheet."""
 _MIN_BATCHES = 5
 """A recipe that is made fewer times than this is a laboratory's repeated test, and is one group."""
+_SEVERAL_STAGES = 1.5
+"""Groups with this many stages on average are tested at several, as at 7 and 28 days."""
+_ONE_STAGE = 1.15
+"""Groups with fewer on average are tested at only one, but for chance."""
+_REUSE_FACTOR = 1.2
+"""Names are taken to be used again if there are this many times more blasts than names."""
 
 
 def find_groups(
@@ -70,9 +77,8 @@ def find_groups(
     may_be_copies = results.censoring == 0
     if sheet.group and stages is not None:
         may_be_copies &= _is_in_copied_group(groups, factorize_rows(duplicate_key))
-    duplicate_codes = factorize_rows(
-        [*duplicate_key, np.where(may_be_copies, -1, np.arange(len(table)))]
-    )
+    duplicate_key.append(np.where(may_be_copies, -1, np.arange(len(table))))
+    duplicate_codes = factorize_rows(duplicate_key)
     if duplicates := len(table) - count_codes(duplicate_codes):
         note = f"Rows that repeat an earlier record ({duplicates:,}) stay with it in every split."
         if 2 * duplicates >= len(table):
@@ -93,22 +99,21 @@ def recorded_groups(sheet: Sheet, layout: Layout) -> tuple[Ints, list[str]]:
     if not per_group_columns or not heading_of(column).names(layout.group):
         return by_name, []
     groups = factorize_rows([by_name, factorize_by(sheet.table, per_group_columns)])
+    fewest_if_reused = _REUSE_FACTOR * count_codes(by_name)
     if dates:
         # An undated row goes with the rows that have its name and its charge.
         days = pd.Series(dates.keys)
         days = days.fillna(days.groupby(groups).transform("min"))
         days = days.fillna(days.groupby(by_name).transform("min"))
         by_date = factorize_rows([by_name, days.to_numpy()])
-        # If the dates add under a fifth more groups, they are taken for typos, and divide a name
-        # only where the charge changes too.
-        adds_few_groups = count_codes(by_date) < 1.2 * count_codes(by_name)
-        groups = _merge_groups(by_date, groups) if adds_few_groups else by_date
-    elif (np.bincount(groups) > 1).sum() < max(
-        0.8 * count_codes(groups), 1.2 * count_codes(by_name)
-    ):
-        # With no dates, names are divided by charge only if most of the new groups have several
-        # rows, and those groups outnumber the names by a fifth.
-        return by_name, []
+        # A few odd dates are taken for typos, and divide a name only where the charge changes too.
+        are_few = count_codes(by_date) < fewest_if_reused
+        groups = _merge_groups(by_date, groups) if are_few else by_date
+    else:
+        # Charges alone divide the names only if most of the new groups have several rows.
+        has_several_rows = np.bincount(groups) > 1
+        if has_several_rows.mean() < 0.8 or has_several_rows.sum() < fewest_if_reused:
+            return by_name, []
     if count_codes(groups) == count_codes(by_name):
         return by_name, []
     label = layout.group.label.capitalize()
@@ -130,7 +135,7 @@ def with_group_column_checked(sheet: Sheet, layout: Layout) -> Sheet:
         recipes = factorize_by(table, shared_columns)
         replicates = len(table) / count_codes(factorize_rows([recipes, stages]))
         # Each recipe is tested at several ages with a few specimens, so the recipes are the groups.
-        if stages_per_group(recipes, stages) >= 1.5 and replicates < _MIN_BATCHES:
+        if stages_per_group(recipes, stages) >= _SEVERAL_STAGES and replicates < _MIN_BATCHES:
             reason = f"numbers the rows, since the rows of one {layout.group.label} differ in it"
             return replace(sheet, group=None, not_inputs=sheet.not_inputs | {sheet.group: reason})
     if batch_columns := candidates(table, layout.group, [sheet.group]):
@@ -155,9 +160,8 @@ def with_dates_and_names(sheet: Sheet, layout: Layout) -> Sheet:
     shared_cells = [table.columns[name].labels for name in _shared_columns(sheet, layout)]
     names = _join_cells([date_texts.to_numpy(), *shared_cells])
     if (is_nameless := names == "").any():
-        names[is_nameless] = _join_cells(
-            [each.labels[is_nameless] for each in table.columns.values()]
-        )
+        all_cells = [column.labels[is_nameless] for column in table.columns.values()]
+        names[is_nameless] = _join_cells(all_cells)
     if sheet.group:
         group_labels = pd.Series(labels(table.columns[sheet.group]), dtype=object)
         # A name that is used again on a later day is a new group, which no old decision covers.
@@ -181,11 +185,6 @@ def refuse_side_by_side_tables(table: Table, layout: Layout) -> None:
                 )
 
 
-def changes_within(cells: np.ndarray, groups: Ints) -> bool:
-    """Whether any of the groups, which are numbered from 0, has several values."""
-    return count_codes(factorize_rows([groups, cells])) > count_codes(groups)
-
-
 def stages_per_group(groups: Ints, stages: Ints) -> float:
     """How many different stages, such as ages, a group has on average."""
     return count_codes(factorize_rows([groups, stages])) / count_codes(groups)
@@ -200,10 +199,10 @@ def _groups_by_design(
     shared_values = {name: content(table.columns[name]) for name in names}
     if sheet.dates:
         shared_values[sheet.dates.column] = sheet.dates.keys
-    groups = (
-        factorize_rows(list(shared_values.values())) if shared_values else np.arange(len(table))
-    )
-    description = f"rows with the same {quoted(shared_values or ['inputs'])}"
+    if not shared_values:
+        return _if_enough(np.arange(len(table)), layout, "")
+    groups = factorize_rows(list(shared_values.values()))
+    description = f"rows with the same {quoted(shared_values)}"
     # One number alone can recur by chance, so only consecutive rows are joined. In a sorted or
     # shuffled sheet that would divide true groups, and count their evidence several times.
     if len(shared_values) == 1:
@@ -221,20 +220,22 @@ def _groups_by_recipe(
     table, dates, stages = sheet.table, sheet.dates, _stages(sheet, layout)
     cells = {name: content(table.columns[name]) for name in inputs}
     varying_inputs = sheet.headings(layout.stages)
-    # An input that depends only on age, such as the testing machine, is not part of the recipe.
-    if stages is not None:
-        inputs_without_role = [name for name in inputs if name not in sheet.roles.values()]
-        varying_inputs += [
-            name for name in inputs_without_role if not changes_within(cells[name], stages)
-        ]
+    if stages is not None and varying_inputs:
+        without_role = [name for name in inputs if name not in sheet.roles.values()]
+        role_columns = [name for name in sheet.roles.values() if name not in varying_inputs]
+        by_roles = factorize_by(table, role_columns)
+        has_several_stages = role_columns and stages_per_group(by_roles, stages) >= _SEVERAL_STAGES
+        for name in without_role:
+            # Neither the testing machine, which may depend on the age, nor a specimen's density is
+            # part of the recipe. Dividing the recipes by the latter leaves one age in each part.
+            parts = factorize_rows([by_roles, cells[name]])
+            is_per_specimen = has_several_stages and stages_per_group(parts, stages) < _ONE_STAGE
+            if is_per_specimen or not changes_within(cells[name], stages):
+                varying_inputs.append(name)
     if id_like_columns:
         by_id = factorize_by(table, id_like_columns[:1])
-        varying_inputs += [
-            name
-            for name in inputs
-            if name not in varying_inputs and changes_within(cells[name], by_id)
-        ]
-    varying_inputs += _specimen_columns(sheet, inputs, varying_inputs)
+        others = [name for name in inputs if name not in varying_inputs]
+        varying_inputs += [name for name in others if changes_within(cells[name], by_id)]
     recipe = [cells[name] for name in inputs if name not in varying_inputs]
     groups = factorize_rows(recipe) if recipe else np.arange(len(table))
     description = f"inputs, {quoted(varying_inputs)} apart," if varying_inputs else "inputs"
@@ -253,37 +254,8 @@ def _if_enough(groups: Ints, layout: Layout, description: str) -> tuple[Ints, li
     if count == rows or count < min(MIN_INFERRED_GROUPS, rows / 4):
         note = f"{opening}, so each row stands alone. If one is, name it with --group."
         return np.arange(rows), [note]
-    return groups, [
-        f"{opening}, so {description} count as one: {count} in all. --group changes that."
-    ]
-
-
-def _specimen_columns(sheet: Sheet, inputs: list[str], varying_inputs: list[str]) -> list[str]:
-    """The inputs that are measured on each specimen, such as its density.
-
-    They are sought only if most recipes have equally many specimens at each of several ages.
-    """
-    table = sheet.table
-    inputs_without_role = [
-        name for name in inputs if name not in (*sheet.roles.values(), *varying_inputs)
-    ]
-    recipe_inputs = [name for name in inputs if name not in (*inputs_without_role, *varying_inputs)]
-    if not (varying_inputs and recipe_inputs and inputs_without_role):
-        return []
-    recipes, stages = factorize_by(table, recipe_inputs), factorize_by(table, varying_inputs)
-    counts = pd.DataFrame({"recipe": recipes, "stage": stages}).value_counts().groupby("recipe")
-    if ((counts.size() > 1) & (counts.min() == counts.max())).mean() < 0.8:
-        return []
-    divided_recipes = {
-        name: factorize_rows([recipes, content(table.columns[name])])
-        for name in inputs_without_role
-    }
-    # Dividing the recipes by such an input leaves about one age in each part.
-    return [
-        name
-        for name in inputs_without_role
-        if stages_per_group(divided_recipes[name], stages) < 1.15
-    ]
+    note = f"{opening}, so {description} count as one: {count} in all. --group changes that."
+    return groups, [note]
 
 
 def _design_columns(table: Table, layout: Layout) -> list[str]:
@@ -321,7 +293,9 @@ def _are_batches(keys: np.ndarray, recipes: Ints, stages: Ints | None) -> bool:
     recipes, batches = factorize_rows([recipes]), factorize_rows([recipes, keys])
     if count_codes(batches) < max(MIN_INFERRED_GROUPS, _MIN_BATCHES * count_codes(recipes)):
         return False
-    return stages_per_group(batches, stages) >= min(1.5, stages_per_group(recipes, stages))
+    return stages_per_group(batches, stages) >= min(
+        _SEVERAL_STAGES, stages_per_group(recipes, stages)
+    )
 
 
 def _batches_note(layout: Layout, description: str, groups: Ints) -> str:

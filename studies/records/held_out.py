@@ -1,5 +1,6 @@
 """The rows that are held out for testing, whose results must not influence any choice."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,21 +42,19 @@ class HeldOut:
         return rows[hold_out(groups[rows], self.share, self.seed)[0]]
 
 
-def marked_for_testing(sheet: Sheet, name: str, inputs: list[str]) -> Bools:
+def marked_for_testing(sheet: Sheet, name: str, inputs: Sequence[str]) -> Bools:
     """The rows that the user's own column marks for testing. Every row must have a mark."""
     if name in (sheet.target, sheet.group, *sheet.roles.values(), *inputs):
         raise InputError(f"'{name}' {MARKS_THE_SPLIT}, so it can have no other use.")
     table, column = sheet.table, sheet.table.columns[name]
     words = pd.Series(column.labels).fillna("").map(plain_words)
-    is_training, is_test = (
-        words.str.fullmatch(each).to_numpy(bool) for each in (TRAINING, TESTING)
-    )
+    is_training = words.str.fullmatch(TRAINING).to_numpy(bool)
+    is_test = words.str.fullmatch(TESTING).to_numpy(bool)
     if not is_test.any():
         is_test = words.str.fullmatch(VALIDATION).to_numpy(bool)
     # A yes or a no means something only under a heading such as "Is test".
-    heading_says_train, heading_says_test = (
-        mentions(plain_words(name), each) for each in (TRAINING, TESTING)
-    )
+    heading_says_train = mentions(plain_words(name), TRAINING)
+    heading_says_test = mentions(plain_words(name), TESTING)
     if heading_says_train != heading_says_test and words.isin([*YES, *NO, ""]).all():
         yes, no = words.isin(YES).to_numpy(), words.isin(NO).to_numpy()
         is_training, is_test = (no, yes) if heading_says_test else (yes, no)

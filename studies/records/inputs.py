@@ -9,8 +9,10 @@ that describes the testing and not the experiment, such as a specimen's letter o
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,7 @@ from studies.findings import Finding, caution, detail, quoted
 from studies.records import leaks, vocabulary
 from studies.records.columns import (
     MAX_LEVELS,
+    changes_within,
     content,
     count_codes,
     factorize_by,
@@ -36,7 +39,6 @@ from studies.records.columns import (
 from studies.records.dates import is_time
 from studies.records.groups import (
     MIN_INFERRED_GROUPS,
-    changes_within,
     find_groups,
     stages_per_group,
 )
@@ -48,7 +50,7 @@ from studies.records.roles import is_usual
 from studies.records.sheet import Results, Sheet
 from studies.records.vocabulary import mentions, plain_words
 from wrf.errors import InputError
-from wrf.tables.table import Column
+from wrf.tables.table import Column, Table
 from wrf.typing import Floats, Ints
 
 # Reasons, as the user sees them, why a column is not an input.
@@ -61,8 +63,8 @@ _MAX_ROWS_EXAMINED = 2000
 """The most rows that are examined in judging a column."""
 _MAX_FACTOR_LEVELS = 8
 """A factor that a laboratory sets on purpose has no more levels than this."""
-_USUAL_POWERS = np.array([0, 1 / 3, 1 / 2, 2 / 3, 3 / 4, 1, 3 / 2, 2])
-"""The exponents of the usual scaled distances and their like, to which a fitted one is rounded."""
+_POWER_DENOMINATOR = 12
+"""The usual exponents of a scaled distance, such as 1/2, 1/3 and 3/4, are all twelfths."""
 
 
 @dataclass(frozen=True)
@@ -76,17 +78,13 @@ class Selection:
     """Input → the power law by which it follows from others, as a scaled distance does."""
     findings: list[Finding]
     groups: Ints
-    group_findings: list[Finding]
 
 
-@dataclass(frozen=True)
-class _Grouping:
-    """The groups that follow from one choice of columns."""
-
-    bookkeeping: dict[str, str]
-    """Column → why it is bookkeeping."""
+class _Grouping(NamedTuple):
     groups: Ints
     notes: list[str]
+    bookkeeping: dict[str, str]
+    """Column → why it is bookkeeping."""
 
 
 def select_inputs(
@@ -94,52 +92,38 @@ def select_inputs(
     layout: Layout,
     results: Results,
     held_out: HeldOut,
-    requested_inputs: list[str] | None,
+    requested_inputs: Sequence[str] | None,
 ) -> Selection:
     """Choose the default inputs, or take the user's `requested_inputs`.
 
     The groups follow from the default inputs in either case, unless there are none.
     """
-    table, is_measured = sheet.table, results.censoring == 0
+    table = sheet.table
     unused, derived = _rule_out_columns(sheet, layout, results)
-    possible_inputs = [
-        name for name in table.columns if name not in unused and name != sheet.target
-    ]
+    possible_inputs = [name for name in table.columns if name not in (*unused, sheet.target)]
     without_role = [name for name in possible_inputs if name not in sheet.roles.values()]
 
-    def grouping_without(dropped: list[str]) -> _Grouping:
+    def groups_without(dropped: list[str]) -> _Grouping:
         others = [name for name in without_role if name not in dropped]
         id_like_columns = _find_id_like_columns(sheet, layout, others)
         bookkeeping = _find_bookkeeping(sheet, layout, others, id_like_columns)
-        remaining = [
-            name for name in possible_inputs if name not in dropped and name not in bookkeeping
-        ]
-        groups, notes = find_groups(
-            sheet, layout, remaining or requested_inputs or [], results, id_like_columns
-        )
-        return _Grouping(bookkeeping, groups, notes)
+        remaining = [name for name in possible_inputs if name not in (*dropped, *bookkeeping)]
+        inputs = remaining or list(requested_inputs or [])
+        groups, notes = find_groups(sheet, layout, inputs, results, id_like_columns)
+        return _Grouping(groups, notes, bookkeeping)
 
     # A column that leaks the target would divide the groups, which decide the rows that are held
     # out. So the groups are found with and without the likeliest such columns, and leaks are
     # sought only in rows that are training rows either way.
-    possible_leaks = _most_varied(sheet, without_role)
-    with_all_columns = grouping_without([])
-    without_possible_leaks = (
-        grouping_without(possible_leaks)
-        if possible_leaks and not layout.required
-        else with_all_columns
-    )
-    rows = np.intersect1d(
-        held_out.training_rows(with_all_columns.groups, is_measured),
-        held_out.training_rows(without_possible_leaks.groups, is_measured),
-    )[:_MAX_ROWS_EXAMINED]
-    leak_reasons = _find_leaks(
-        sheet, layout, without_role, results.y[rows], rows, without_possible_leaks.groups[rows]
-    )
-    grouping = (
-        without_possible_leaks if set(possible_leaks) <= set(leak_reasons) else with_all_columns
-    )
-    ruled_out_by_values = grouping.bookkeeping | leak_reasons
+    possible_leaks = [] if layout.required else _most_varied(table, without_role)
+    fine = groups_without([])
+    coarse = groups_without(possible_leaks) if possible_leaks else fine
+    is_measured = results.censoring == 0
+    training_rows = [held_out.training_rows(each.groups, is_measured) for each in (fine, coarse)]
+    rows = np.intersect1d(*training_rows)[:_MAX_ROWS_EXAMINED]
+    leak_reasons = _find_leaks(sheet, layout, without_role, results.y, coarse.groups, rows)
+    groups, group_notes, bookkeeping = coarse if set(possible_leaks) <= set(leak_reasons) else fine
+    ruled_out_by_values = bookkeeping | leak_reasons
     unused |= ruled_out_by_values
     unused = {name: unused[name] for name in table.columns if name in unused}
     inputs = [name for name in possible_inputs if name not in unused]
@@ -150,7 +134,7 @@ def select_inputs(
             for name in without_role
             if name in ruled_out_by_values
         ]
-        findings += _assumed_input_findings(sheet, layout, inputs, grouping.groups)
+        findings += _assumed_input_findings(sheet, layout, inputs, groups)
     else:
         findings = [
             caution(f"'{name}' is an input as asked ({unused[name]}).")
@@ -158,14 +142,13 @@ def select_inputs(
             if name in unused
         ]
         unused = dict.fromkeys(inputs, "not among those asked for") | unused
-        inputs = requested_inputs
+        inputs = list(requested_inputs)
         unused = {name: why for name, why in unused.items() if name not in requested_inputs}
     if not inputs:
         problem = f"{table.name} has no column to predict from. Name some with --inputs."
         raise InputError(" ".join([problem, *(each.text for each in findings)]))
     derived = {name: law for name, law in derived.items() if name in inputs}
-    notes = [detail(note) for note in grouping.notes]
-    return Selection(inputs, unused, derived, findings, grouping.groups, notes)
+    return Selection(inputs, unused, derived, [*findings, *map(detail, group_notes)], groups)
 
 
 # Columns that are ruled out whatever the values of the results.
@@ -205,10 +188,7 @@ def _why_not_input(column: Column, layout: Layout) -> str | None:
     heading, is_numeric, is_empty = heading_of(column), holds_numbers(column), column.empty.all()
     values = pd.Series(content(column)).dropna()
     label_roles = [role for role in layout.roles if role.text]
-    names_required_role = any(
-        role.required and heading.rank(role) == 0 and has_fitting_unit(column, role)
-        for role in layout.roles
-    )
+    names_required_role = any(role.required and heading.rank(role) == 0 for role in layout.roles)
     is_quantity = heading.unit or heading.mentions(layout.quantities)
     cases = (
         (is_empty and column.failed.any(), "only errors, or formulas with no saved value"),
@@ -264,18 +244,18 @@ def _fit_power_law(values: Floats, bases: dict[str, Floats]) -> Derived | None:
     values, logs = table[:, 0], np.log(table[:, 1:])
     design_matrix = np.column_stack([np.ones(len(logs)), logs])
     is_inlier = np.ones(len(logs), dtype=bool)
-    for _ in range(4):  # Least trimmed squares.
+    for _ in range(4):  # Least trimmed squares, which ignores the worst fifth of the rows.
         coefficients = np.linalg.lstsq(design_matrix[is_inlier], np.log(values[is_inlier]))[0]
         errors = np.abs(design_matrix @ coefficients - np.log(values))
         is_inlier = errors <= np.quantile(errors, 0.8)
-    nearest = np.abs(np.abs(coefficients[1:, None]) - _USUAL_POWERS).argmin(axis=1)
+    usual_powers = np.round(coefficients[1:] * _POWER_DENOMINATOR) / _POWER_DENOMINATOR
     # Rounding may explain at most a tenth of a value, or any column of small integers would fit.
     tolerance = np.minimum(leaks.rounding_step(values), 0.1 * values) + 0.005 * values
-    for powers in (_USUAL_POWERS[nearest] * np.sign(coefficients[1:]), coefficients[1:]):
+    for powers in (usual_powers, coefficients[1:]):
         product = np.exp(logs @ powers)
         factor = float(np.median(values / product))
-        # Powers that are all near zero would only show that the column is nearly constant.
         fits = np.mean(np.abs(factor * product - values) <= tolerance) >= 0.9
+        # Powers that are all near zero would only show that the column is nearly constant.
         if fits and np.abs(powers).max() > 0.2:
             powers_by_name = zip(bases, powers.tolist(), strict=True)
             return Derived(factor, {name: power for name, power in powers_by_name if power})
@@ -286,38 +266,27 @@ def _fit_power_law(values: Floats, bases: dict[str, Floats]) -> Derived | None:
 
 
 def _find_id_like_columns(sheet: Sheet, layout: Layout, without_role: list[str]) -> list[str]:
-    """The columns whose values show that they name the groups, if no heading does."""
-    if sheet.group or not layout.roles:
+    """The columns of many codes, each with one charge or recipe, if no heading names the groups."""
+    if sheet.group or not sheet.roles.keys() - set(layout.stages):
         return []
-    table, stage_columns = sheet.table, sheet.headings(layout.stages)
+    table = sheet.table
     if layout.design:
-        per_group_columns = sheet.headings(layout.per_group)
+        shared_columns = sheet.headings(layout.per_group)
         candidates = [name for name in table.columns if name != sheet.target]
     else:
-        per_group_columns = [name for name in sheet.roles.values() if name not in stage_columns]
+        shared_columns = [name for role, name in sheet.roles.items() if role not in layout.stages]
         candidates = without_role
     id_like_columns = []
     for name in candidates:
         column = table.columns[name]
-        if name in sheet.roles.values() or heading_of(column).mentions(layout.quantities):
-            continue
-        if not _may_be_ids(column) or is_time(column):
+        is_known = name in sheet.roles.values() or heading_of(column).mentions(layout.quantities)
+        if is_known or not _may_be_ids(column) or is_time(column):
             continue
         groups = factorize_by(table, [name])
         count = count_codes(groups)
         if count < MIN_INFERRED_GROUPS or (layout.design and count == len(table)):
             continue
-        constant_within = [
-            other
-            for other in [*per_group_columns, *without_role]
-            if other != name and not changes_within(content(table.columns[other]), groups)
-        ]
-        # The column is an ID if the design is constant within each of its values, and nearly every
-        # value has a different design.
-        if (
-            set(per_group_columns) <= set(constant_within)
-            and count_codes(factorize_by(table, constant_within)) >= 0.8 * count
-        ):
+        if not changes_within(factorize_by(table, shared_columns), groups):
             id_like_columns.append(name)
     return id_like_columns
 
@@ -349,28 +318,27 @@ def _find_bookkeeping(
         return reasons
     stages = factorize_by(table, stage_columns)
     id_columns = [sheet.group] if sheet.group else id_like_columns
-    recipe_columns = id_columns + [
-        name for name in sheet.roles.values() if name not in stage_columns
-    ]
-    numeric_columns = [name for name in without_role if holds_numbers(table.columns[name])]
+    role_columns = [name for name in sheet.roles.values() if name not in stage_columns]
+    recipe_columns = id_columns + role_columns
+    numeric = _numbers_in(table, without_role)
+    factors = [name for name, each in numeric.items() if len(np.unique(each)) <= _MAX_FACTOR_LEVELS]
     # Where no heading is understood, the recipe is in the numbers that have a few levels.
-    factors = [
-        name
-        for name in numeric_columns
-        if count_codes(factorize_by(table, [name])) <= _MAX_FACTOR_LEVELS
-    ]
-    if recipe_columns or factors:
-        groups = factorize_by(table, recipe_columns or factors)
-        for name in (name for name in candidates if name in numeric_columns):
-            if _is_measurement(content(table.columns[name]), groups, stages, bool(id_columns)):
+    groups = factorize_by(table, recipe_columns or factors)
+    # A group that is only inferred may hold several recipes. There a measurement must differ
+    # between the specimens of one stage.
+    specimen_sets = groups if id_columns else factorize_rows([groups, stages])
+    for name, numbers in numeric.items():
+        if name in candidates and name not in factors and (recipe_columns or factors):
+            differs_in_set = pd.Series(numbers).groupby(specimen_sets).nunique() > 1
+            if differs_in_set.mean() > 2 / 3 and _divides_stages(numbers, groups, stages):
                 reasons[name] = f"differs between the rows of one {label}, as a measurement does"
-    if settings := recipe_columns + [name for name in numeric_columns if name not in reasons]:
-        groups = factorize_by(table, settings)
-        for name in (name for name in candidates if name not in numeric_columns):
+    settings = recipe_columns + [name for name in numeric if name not in reasons]
+    groups = factorize_by(table, settings)
+    for name in candidates:
+        if name not in numeric:
             cells = content(table.columns[name])
-            if _divides_stages(cells, groups, stages) or (
-                id_columns and _are_replicate_letters(cells, groups)
-            ):
+            names_replicates = id_columns and _are_replicate_letters(cells, groups)
+            if names_replicates or _divides_stages(cells, groups, stages):
                 reasons[name] = f"bookkeeping: it changes within a {label}"
     return reasons
 
@@ -388,70 +356,49 @@ def _are_replicate_letters(cells: np.ndarray, groups: Ints) -> bool:
     return "".join(letters) == ascii_lowercase[: len(letters)] and per_group >= 1.8
 
 
-def _is_measurement(numbers: np.ndarray, groups: Ints, stages: Ints, groups_have_ids: bool) -> bool:
-    """Whether the numbers differ from row to row within the groups, as a specimen's mass does.
-
-    A group that is only inferred may hold several recipes. There the numbers must also differ
-    between the specimens of one stage.
-    """
-    level_count = len(np.unique(numbers))
-    if level_count <= _MAX_FACTOR_LEVELS or not _divides_stages(numbers, groups, stages):
-        return False
-    rows = pd.DataFrame({"group": groups, "stage": stages, "number": numbers})
-    if groups_have_ids and 2 * level_count > len(numbers):
-        return bool((rows.groupby("group")["number"].nunique() > 1).mean() >= 0.8)
-    tests = rows.groupby(["group", "stage"])["number"]
-    specimens = tests.size().groupby("group")
-    has_replicates_at_several_stages = (specimens.size() > 1) & (specimens.min() > 1)
-    return bool(
-        has_replicates_at_several_stages.mean() >= 0.8 and (tests.nunique() > 1).mean() > 0.6
-    )
-
-
 # Columns that leak the target.
 
 
-def _most_varied(sheet: Sheet, without_role: list[str]) -> list[str]:
+def _numbers_in(table: Table, names: list[str]) -> dict[str, Floats]:
+    """Column → its values, for those of the named columns that hold numbers."""
+    columns = [table.columns[name] for name in names]
+    return {column.name: quantities(column) for column in columns if holds_numbers(column)}
+
+
+def _most_varied(table: Table, names: list[str]) -> list[str]:
     """The numeric columns with the most different values, if they have many, as results do."""
-    numeric = [
-        sheet.table.columns[name]
-        for name in without_role
-        if holds_numbers(sheet.table.columns[name])
-    ]
-    counts = {column.name: len(np.unique(quantities(column))) for column in numeric}
-    threshold = max(0.7 * max(counts.values(), default=0), min(MAX_LEVELS, len(sheet.table) / 4))
+    counts = {name: len(np.unique(values)) for name, values in _numbers_in(table, names).items()}
+    threshold = max(0.7 * max(counts.values(), default=0), min(MAX_LEVELS, len(table) / 4))
     return [name for name, count in counts.items() if count > threshold]
 
 
 def _find_leaks(
-    sheet: Sheet, layout: Layout, without_role: list[str], y: Floats, rows: Ints, groups: Ints
+    sheet: Sheet, layout: Layout, without_role: list[str], y: Floats, groups: Ints, rows: Ints
 ) -> dict[str, str]:
-    """Column → how it gives the target away on the `rows`, whose results and groups are given."""
-    if not without_role:
+    """Column → how it gives the target `y` away, judged on the `rows` alone."""
+    if not without_role or not len(rows):
         return {}
-    table = sheet.table
+    table, y, groups = sheet.table.take(rows), y[rows], groups[rows]
     role_values = [
-        quantities(table.columns[name], role)[rows]
+        quantities(table.columns[name], role)
         for name, role in layout.by_column(sheet.roles).items()
         if not role.text and not role.signed
     ]
-    columns = {name: content(table.columns[name].take(rows)) for name in without_role}
+    columns = {name: content(table.columns[name]) for name in without_role}
     numeric = {name: values for name, values in columns.items() if values.dtype == float}
-    targets = [role for role in (layout.target, *layout.outcomes) if role.required and role.names]
-    reasons = {}
+    target, reasons = layout.target, {}
     for name, values in numeric.items():
         column = table.columns[name]
         # An input may share a target's symbol, such as FC, or its unit, so the values must rise
         # with the target too.
-        has_unit = any(unit_of(column) in role.units for role in targets)
-        if (has_unit or heading_of(column).names(*targets)) and leaks.rises_with(values, y):
+        is_like_target = unit_of(column) in target.units or heading_of(column).names(target)
+        if is_like_target and leaks.rises_with(values, y):
             reasons[name] = MEASURED
         is_setting = _is_setting(column, layout)
         if not is_setting and leaks.responds_within_groups(values, y, role_values, groups):
             reasons[name] = MEASURED
-
     references = {
-        name: quantities(column.take(rows))
+        name: quantities(column)
         for name, column in table.columns.items()
         if name not in (*without_role, *sheet.roles.values(), sheet.target) and column.is_numeric
     }
@@ -508,7 +455,7 @@ def _is_setting(column: Column, layout: Layout) -> bool:
 def _may_have_role(column: Column, role: Role) -> bool:
     """Whether the column's unit and values would suit the role."""
     if role.text:
-        return not holds_numbers(column) or heading_of(column).names(role)
+        return not holds_numbers(column)
     if not holds_numbers(column, role) or not has_fitting_unit(column, role):
         return False
     if role.levels:

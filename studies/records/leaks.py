@@ -19,12 +19,15 @@ TOO_CLOSE = "follows the target too closely to have been known beforehand"
 _MIN_ROWS_TO_COMPARE = 4
 _MIN_ROWS_TO_CORRELATE = 12
 """Fewer rows may follow the target closely by chance."""
-_MIN_ROWS_FOR_CLASSES = 20
 _MAX_ROWS_EXAMINED = 500
+_MAX_CLASSES = 6
+_MIN_ROWS_FOR_CLASSES = 20
 _MAX_PARTS_OF_MEAN = 12
-"""The most columns of specimens that one column is tested for being the mean of."""
 _MAX_DIRECTION_CANDIDATES = 6
-"""The most columns among which the three directions are sought."""
+# No true input reaches these shares of the target's variance (R²).
+_R2_ALONE = 0.99
+_R2_ALONE_WITH_LAW = 0.95
+_R2_OF_RESIDUALS = 0.98
 
 
 def find_leaks(
@@ -35,7 +38,7 @@ def find_leaks(
     `has_law` means that the target follows a known law of the `causes`, as vibration does. They
     then explain most of its variance, and no other true input could explain nearly all of it.
     """
-    if len(y) < _MIN_ROWS_TO_COMPARE or not np.ptp(y):
+    if len(np.unique(y)) < 2:
         return {}
     numeric = {name: values for name, values in columns.items() if values.dtype == float}
     leaks = {}
@@ -46,7 +49,7 @@ def find_leaks(
             leaks[name] = "the target's mean or maximum over several rows"
         elif name in numeric and _predicts_too_well(values, y, causes, has_law):
             leaks[name] = TOO_CLOSE
-        elif has_law and _is_binned_target(values, y, causes):
+        elif has_law and _is_binned_target(values, y):
             leaks[name] = "the target again, in classes"
     return leaks | dict.fromkeys(find_directions(y, numeric), "a part of the target")
 
@@ -55,30 +58,21 @@ def find_comparisons(
     y: Floats, columns: Mapping[str, Floats], references: Mapping[str, Floats]
 ) -> dict[str, str]:
     """Column → reason, for those that compare `y` with a reference, such as `% of limit`."""
-    column_ranks = {
-        name: _ranks(values) for name, values in columns.items() if _is_varied(values, y)
-    }
-    reasons = {}
-    for reference_name, reference in references.items() if column_ranks else ():
+    varied = {name: _ranks(values) for name, values in columns.items() if _is_varied(values, y)}
+    if not varied:
+        return {}
+    reasons, y_ranks = {}, _ranks(y)
+    for reference_name, reference in references.items():
         with np.errstate(all="ignore"):
-            difference = y - reference
-            comparisons = [
-                difference,
-                y / reference,
-                np.abs(difference),
-                np.abs(difference / y),
-                np.abs(difference / reference),
-            ]
-        comparison_ranks = [_ranks(comparison) for comparison in comparisons]
-        for name, ranks in column_ranks.items():
-            if np.isfinite(ranks + difference).sum() < _MIN_ROWS_TO_CORRELATE:
+            gap = np.abs(y - reference)
+            comparisons = [y - reference, y / reference, gap, gap / y, gap / reference]
+        comparison_ranks = [_ranks(each) for each in comparisons]
+        for name, ranks in varied.items():
+            if np.isfinite(ranks + gap).sum() < _MIN_ROWS_TO_CORRELATE:
                 continue
-            shortfall = min(
-                1 - abs(correlation(ranks, comparison)) for comparison in comparison_ranks
-            )
-            # The column must follow a comparison almost exactly, and far better than it follows
-            # `y`.
-            if shortfall < min(0.01, 0.2 * (1 - abs(correlation(ranks, _ranks(y))))):
+            shortfall = min(1 - abs(correlation(ranks, each)) for each in comparison_ranks)
+            # The column must follow a comparison almost exactly, and far better than it follows y.
+            if shortfall < min(0.01, 0.2 * (1 - abs(correlation(ranks, y_ranks)))):
                 reasons[name] = f"compares the target with '{reference_name}'"
     return reasons
 
@@ -98,31 +92,25 @@ def responds_within_groups(
     is_known = np.isfinite([values, *causes]).all(axis=0)
     codes = pd.factorize(groups[is_known])[0]
     counts = np.bincount(codes)
-    if len(codes) - len(counts) < _MIN_ROWS_TO_CORRELATE or 2 * len(np.unique(values)) < len(
-        counts
-    ):
+    are_too_few = len(codes) - len(counts) < _MIN_ROWS_TO_CORRELATE
+    has_few_levels = 2 * len(np.unique(values)) < len(counts)
+    if are_too_few or has_few_levels:
         return False
 
     def centred(numbers: Floats) -> Floats:
         numbers = _log_if_positive(numbers[is_known])
         return (numbers - (np.bincount(codes, numbers) / counts)[codes]).round(9)
 
-    centred_values = centred(values)
-    follows_a_cause = any(
-        abs(correlation(centred_values, centred(cause))) > 0.5 for cause in causes
-    )
-    return follows_a_cause and correlation(centred_values, centred(y)) > 0.6
+    deviations = centred(values)
+    follows_a_cause = any(abs(correlation(deviations, centred(each))) > 0.5 for each in causes)
+    return follows_a_cause and correlation(deviations, centred(y)) > 0.6
 
 
 def parts_of_mean(mean: Floats, columns: Mapping[str, Floats]) -> list[str]:
     """The neighbouring columns of which `mean` is the mean, if there are any."""
     rows = np.flatnonzero(np.isfinite(mean))[:_MAX_ROWS_EXAMINED]
     mean = mean[rows]
-    if len(rows) < _MIN_ROWS_TO_COMPARE or not np.ptp(mean):
-        return []
-    near_columns = {
-        name: values[rows] for name, values in columns.items() if is_near(values[rows], mean)
-    }
+    near_columns = {name: each[rows] for name, each in columns.items() if is_near(each[rows], mean)}
     names = [name for name in near_columns if not _agree(near_columns[name], mean)]
     for count in range(min(len(names), _MAX_PARTS_OF_MEAN), 1, -1):
         for start in range(len(names) - count + 1):
@@ -135,16 +123,17 @@ def parts_of_mean(mean: Floats, columns: Mapping[str, Floats]) -> list[str]:
 
 def find_directions(resultant: Floats, columns: Mapping[str, Floats]) -> list[str]:
     """The three columns of which `resultant` is the largest or the vector sum, if there are any."""
-    resultant, correlations = resultant[:_MAX_ROWS_EXAMINED], {}
-    for name, values in columns.items():
-        magnitudes = np.abs(values[:_MAX_ROWS_EXAMINED])
-        is_known = np.isfinite(magnitudes) & np.isfinite(resultant)
-        if _mostly(magnitudes[is_known] <= resultant[is_known] + _tolerance(resultant[is_known])):
-            correlations[name] = correlation(magnitudes, resultant)
-    ranked = sorted(correlations, key=correlations.__getitem__)[::-1]
-    likely_directions = [name for name in ranked if correlations[name] > 0.7]
-    for names in combinations(likely_directions[:_MAX_DIRECTION_CANDIDATES], 3):
-        if combination(resultant, [columns[name][:_MAX_ROWS_EXAMINED] for name in names]):
+    resultant = resultant[:_MAX_ROWS_EXAMINED]
+    magnitudes = {name: np.abs(values[:_MAX_ROWS_EXAMINED]) for name, values in columns.items()}
+    # A direction rises with the resultant, and seldom exceeds it by more than rounding does.
+    likely = [
+        name
+        for name, values in magnitudes.items()
+        if correlation(values, resultant) > 0.7 and _agree(np.maximum(values, resultant), resultant)
+    ]
+    likely.sort(key=lambda name: -correlation(magnitudes[name], resultant))
+    for names in combinations(likely[:_MAX_DIRECTION_CANDIDATES], 3):
+        if combination(resultant, [magnitudes[name] for name in names]):
             return [name for name in columns if name in names]
     return []
 
@@ -201,13 +190,12 @@ def _is_multiple(values: Floats, y: Floats) -> bool:
 def _is_mean_or_maximum(values: Floats, y: Floats) -> bool:
     """Whether each value is the target's mean, or its maximum, over the rows with that value."""
     is_known = np.isfinite(values)
-    levels, level_of = np.unique(values[is_known], return_inverse=True)
-    if not _MIN_ROWS_TO_COMPARE <= len(levels) <= 0.75 * is_known.sum():
+    level_count = len(np.unique(values[is_known]))
+    if not _MIN_ROWS_TO_COMPARE <= level_count <= 0.75 * is_known.sum():  # Values must recur.
         return False
-    means = np.bincount(level_of, y[is_known]) / np.bincount(level_of)
-    maxima = np.full(len(levels), -np.inf)
-    np.maximum.at(maxima, level_of, y[is_known])
-    return _agree(means, levels) or _agree(maxima, levels)
+    by_level = pd.Series(y).groupby(values)
+    summaries = by_level.mean(), by_level.max()
+    return any(_agree(each.to_numpy(), each.index.to_numpy()) for each in summaries)
 
 
 def _predicts_too_well(values: Floats, y: Floats, causes: Sequence[Floats], has_law: bool) -> bool:
@@ -217,38 +205,23 @@ def _predicts_too_well(values: Floats, y: Floats, causes: Sequence[Floats], has_
     if len(y) < _MIN_ROWS_TO_CORRELATE + len(causes) or not _is_varied(values, y):
         return False
     scales, log_y = (values, _log_if_positive(values)), _log_if_positive(y)
-    unexplained_alone = min(
-        1 - correlation(scaled, each) ** 2 for scaled in scales for each in (y, log_y)
-    )
-    if unexplained_alone <= 0.01 or not causes:
-        return unexplained_alone <= 0.01
+    r2_alone = max(correlation(scaled, each) ** 2 for scaled in scales for each in (y, log_y))
+    if r2_alone >= (_R2_ALONE_WITH_LAW if has_law else _R2_ALONE):
+        return True
     # The partial correlation finds a site constant that was worked out for each row.
     residuals = _residuals(log_y, causes)
-    if residuals.var() < 1e-4 * log_y.var():
+    partial_r2 = max(correlation(_residuals(each, causes), residuals) ** 2 for each in scales)
+    return bool(causes) and partial_r2 >= _R2_OF_RESIDUALS
+
+
+def _is_binned_target(values: np.ndarray, y: Floats) -> bool:
+    """Whether the values are a few classes, each of which is one interval of the target."""
+    codes = pd.factorize(values[y.argsort()])[0]
+    codes = codes[codes >= 0]
+    sizes = np.bincount(codes)
+    if len(codes) < _MIN_ROWS_FOR_CLASSES or not 2 <= len(sizes) <= _MAX_CLASSES:
         return False
-    unexplained_partial = min(
-        1 - correlation(_residuals(scaled, causes), residuals) ** 2 for scaled in scales
-    )
-    return unexplained_partial <= 0.02 or (
-        has_law and unexplained_alone <= 0.05 and unexplained_partial <= 0.2
-    )
-
-
-def _is_binned_target(values: np.ndarray, y: Floats, causes: Sequence[Floats]) -> bool:
-    """Whether the values are a few classes of the target, which the causes do not separate."""
-    codes = pd.factorize(values)[0]
-    is_known = (codes >= 0) & np.isfinite(causes).all(axis=0)
-    codes, y = codes[is_known], y[is_known]
-    counts = np.unique(codes, return_counts=True)[1]
-    if len(y) < _MIN_ROWS_FOR_CLASSES or not 2 <= len(counts) <= 6 or len(y) - counts.max() < 4:
-        return False
-    log_y = _log_if_positive(y)
-    expected = log_y - _residuals(log_y, [cause[is_known] for cause in causes])
-
-    def is_sorted_by(sizes: Floats) -> bool:
-        return bool(np.count_nonzero(np.diff(codes[sizes.argsort()])) < len(counts))
-
-    return is_sorted_by(y) and not is_sorted_by(expected)
+    return len(codes) - sizes.max() >= _MIN_ROWS_TO_COMPARE and bool((np.diff(codes) >= 0).all())
 
 
 def _is_varied(values: Floats, y: Floats) -> bool:

@@ -8,8 +8,10 @@ answer until the user decides it.
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from studies.findings import Ambiguity, Decisions, Finding, caution, detail, name_lines
 from studies.records.columns import (
@@ -115,11 +117,8 @@ def with_second_columns(
     """
     findings: list[Finding] = []
     sources = []
-    for other in _candidate_columns(
-        main, role, sheet, {*taken, *sheet.roles.values(), sheet.group}
-    ):
-        other_values = _values(other, role) * (_unit_factor(other, main) or 1.0)
-        pair = _Pair(main, other, role, _values(main, role), other_values)
+    for other in _candidate_columns(main, role, sheet, taken):
+        pair = _Pair(main, other, role)
         meanings = pair.rows_by_meaning()
         ambiguity = Ambiguity("column", other.name, tuple(meanings))
         if meaning := ambiguity.meaning(sheet.decisions):
@@ -128,10 +127,9 @@ def with_second_columns(
                 text = f"As settled, '{other.name}' is used on {name_lines(lines)}."
                 findings.append(detail(text, lines))
         elif _may_be_second(pair, layout):
-            difference_matters = (
-                is_planned or pair.is_occasional or (not is_chosen and pair.are_correlated)
-            )
-            worse_rows = pair.is_worse & (difference_matters and not pair.is_another_measure)
+            is_rival = not is_chosen and pair.are_correlated
+            may_replace = is_planned or pair.is_occasional or is_rival
+            worse_rows = pair.is_worse & (may_replace and not pair.is_another_measure)
             rows, new_findings = _use_or_ask(pair, worse_rows, ambiguity, sheet.table, is_planned)
             findings += new_findings
         else:
@@ -163,37 +161,28 @@ def other_sheet_findings(table: Table, layout: Layout, decisions: Decisions) -> 
 # Second columns.
 
 
-@dataclass(frozen=True)
 class _Pair:
-    """A role's main column and another, with the values of both in the main column's unit."""
+    """A role's main column and another, compared in the main column's unit."""
 
-    main: Column
-    other: Column
-    role: Role
-    main_values: Floats
-    other_values: Floats
-
-    @property
-    def has_both(self) -> Bools:
-        """The rows where both columns have a number."""
-        return np.isfinite(self.main_values) & np.isfinite(self.other_values)
-
-    @property
-    def differs(self) -> Bools:
-        """The rows whose two values differ by more than rounding and conversion explain."""
+    def __init__(self, main: Column, other: Column, role: Role) -> None:
+        self.main, self.other, self.role = main, other, role
+        self.unit_factor = _unit_factor(other, main)
+        factor = self.unit_factor or 1.0
+        self.main_values = _values(main, role)
+        self.other_values = _values(other, role) * factor
+        excess = self.other_values - self.main_values
+        self.has_both = np.isfinite(excess)
         tolerance = _RELATIVE_TOLERANCE * np.abs(self.main_values)
-        factor = _unit_factor(self.other, self.main)
-        if factor and factor != 1:
-            other_step = rounding_step(self.other.amounts[self.has_both]) * factor
+        if factor != 1:  # Each was rounded in its own unit.
+            other_step = rounding_step(other.amounts[self.has_both]) * factor
             tolerance += (rounding_step(self.main_values[self.has_both]) + other_step) / 2
-        return np.abs(self.other_values - self.main_values) > tolerance
+        self.differs = np.abs(excess) > tolerance
+        # The other value is more dangerous; or it just differs, if neither end is.
+        self.is_worse = self.differs & (excess * role.adverse >= 0)
+        # On most rows the other column is empty, or agrees.
+        self.is_occasional = bool(2 * self.differs.sum() <= np.isfinite(self.main_values).sum())
 
-    @property
-    def is_worse(self) -> Bools:
-        """The rows where the other value is more dangerous; or just differs, if neither end is."""
-        return self.differs & ((self.other_values - self.main_values) * self.role.adverse >= 0)
-
-    @property
+    @cached_property
     def fills_gap(self) -> Bools:
         """The rows where only the other column has a value. A word like `clipped` is a value."""
         fills_gap = np.isnan(self.main_values) & self.other.given
@@ -201,34 +190,21 @@ class _Pair:
         if self.role.positive:
             fills_gap &= self.other_values != 0
         for row in np.flatnonzero(fills_gap & self.main.given).tolist():
-            fills_gap[row] = (
-                self.role.adverse not in read_phrase(self.main.text[row], self.role).censorings
-            )
+            phrase = read_phrase(self.main.text[row], self.role)
+            fills_gap[row] = self.role.adverse not in phrase.censorings
         return fills_gap
-
-    @property
-    def is_occasional(self) -> bool:
-        """Whether on most rows the other column is empty, or agrees."""
-        return bool(2 * self.differs.sum() <= np.isfinite(self.main_values).sum())
 
     @property
     def are_correlated(self) -> bool:
         """Whether the columns rise together, as two measurements do, or have too few rows."""
-        return bool(
-            self.has_both.sum() < 4 or correlation(self.main_values, self.other_values) > 0.5
-        )
+        return self.has_both.sum() < 4 or correlation(self.main_values, self.other_values) > 0.5
 
     @property
     def are_alike_in_size(self) -> bool:
-        main_values = self.main_values[self.main_values > 0]
-        other_values = self.other_values[self.other_values > 0]
-        if not len(main_values) or not len(other_values):
-            return bool(len(other_values))
-        return bool(
-            main_values.min() / _SIZE_FACTOR
-            <= np.median(other_values)
-            <= main_values.max() * _SIZE_FACTOR
-        )
+        main_values = pd.Series(self.main_values[self.main_values > 0])
+        median = pd.Series(self.other_values[self.other_values > 0]).median()
+        least, greatest = main_values.min() / _SIZE_FACTOR, main_values.max() * _SIZE_FACTOR
+        return median > 0 and (main_values.empty or least <= median <= greatest)
 
     @property
     def other_names_role(self) -> bool:
@@ -242,19 +218,15 @@ class _Pair:
     @property
     def is_another_measure(self) -> bool:
         """Whether the other column rightly differs, as a vector sum or one direction does."""
-        main_heading, other_heading = heading_of(self.main), heading_of(self.other)
+        main, other = heading_of(self.main), heading_of(self.other)
         measures = [each for each in self.role.meanings if each.name != "largest"]
-        if any(other_heading.names(each) and not main_heading.names(each) for each in measures):
-            return True
-        return (
-            other_heading.words == "largest component"
-            or _unit_factor(self.other, self.main) is None
-        )
+        names_another = any(other.names(each) and not main.names(each) for each in measures)
+        return names_another or other.words == "largest component" or self.unit_factor is None
 
     def rows_by_meaning(self) -> dict[str, Bools]:
         """What the user may say of the other column → the rows on which it is then used."""
         label, meanings = self.role.label, {}
-        if _unit_factor(self.other, self.main):
+        if self.unit_factor:
             if self.role.adverse:
                 meanings[f"another {label}"] = self.fills_gap | self.is_worse
             meanings[f"a corrected {label}"] = self.fills_gap | self.differs
@@ -264,19 +236,15 @@ class _Pair:
         """The main column, with the other column's cells on the `rows`."""
         main, other = self.main, self.other
         other.check()
-        cells, amounts, affixes = main.cells.copy(), main.amounts.copy(), main.affixes.copy()
         unit = "" if heading_of(main).unit else unit_of(main) or ""
-        for row in np.flatnonzero(rows).tolist():
-            amounts[row], affix = self.other_values[row], other.affixes[row]
-            unsigned_affix = affix.lstrip(SIGNS)
-            affixes[row] = (
-                affix.removesuffix(unsigned_affix) + unit
-                if find_unit(unsigned_affix) or not unsigned_affix
-                else affix
-            )
-            is_converted = np.isfinite(amounts[row]) and amounts[row] != other.amounts[row]
-            cells[row] = f"{other.text[row]} {unit_of(other)}" if is_converted else other.cells[row]
-        return replace(main, cells=cells, amounts=amounts, affixes=affixes)
+        affixes = other.affixes.copy()
+        for affix in other.distinct_affixes | {""}:
+            unsigned = affix.lstrip(SIGNS)
+            if not unsigned or find_unit(unsigned):  # The number is now in the main column's unit.
+                affixes[other.affixes == affix] = affix.removesuffix(unsigned) + unit
+        merged = main.with_amounts(rows, self.other_values, affixes)
+        is_converted = np.abs(self.other_values - other.amounts) > 0
+        return replace(merged, cells=np.where(rows & ~is_converted, other.cells, merged.cells))
 
 
 def _with_larger_components(sheet: Sheet, target: Role) -> Sheet:
@@ -289,13 +257,12 @@ def _with_larger_components(sheet: Sheet, target: Role) -> Sheet:
         return sheet
     table = sheet.table.with_column(with_quantities(main, np.isfinite(larger), larger))
     text = f"A component is larger than '{main.name}' on {name_lines(lines)}"
-    return replace(sheet, table=table).noting(
-        caution(f"{text}, and is taken as the reading.", lines)
-    )
+    finding = caution(f"{text}, and is taken as the reading.", lines)
+    return replace(sheet, table=table).noting(finding)
 
 
 def _candidate_columns(
-    main: Column, role: Role, sheet: Sheet, taken: set[str | None]
+    main: Column, role: Role, sheet: Sheet, taken: Collection[str | None]
 ) -> Iterator[Column]:
     """The other columns with numbers in a fitting unit. Three directions count as their largest."""
     table = sheet.table
@@ -303,9 +270,13 @@ def _candidate_columns(
     has_one_unit = len({unit_of(table.columns[name]) for name in directions}) == 1
     if has_one_unit and main.name in table.columns and main.name not in directions:
         yield largest_component(table, directions, role)
+    used = {main.name, sheet.group, *taken, *sheet.roles.values(), *directions}
     for name, column in table.columns.items():
-        is_unused = name not in (main.name, *taken, *directions)
-        if is_unused and np.isfinite(column.amounts).any() and has_fitting_unit(column, role):
+        if (
+            name not in used
+            and np.isfinite(column.amounts).any()
+            and has_fitting_unit(column, role)
+        ):
             yield column
 
 
@@ -314,11 +285,9 @@ def _unit_factor(other: Column, main: Column) -> float | None:
     other_unit, main_unit = unit_of(other), unit_of(main)
     if other_unit is None or other_unit == main_unit:
         return 1.0
-    return (
-        convert(1.0, other_unit, main_unit)
-        if main_unit and kind_of(other_unit) == kind_of(main_unit)
-        else None
-    )
+    if main_unit and kind_of(other_unit) == kind_of(main_unit):
+        return convert(1.0, other_unit, main_unit)
+    return None
 
 
 def _values(column: Column, role: Role) -> Floats:
@@ -330,13 +299,8 @@ def _values(column: Column, role: Role) -> Floats:
 def _may_be_second(pair: _Pair, layout: Layout) -> bool:
     """Whether the other column may hold the role's quantity, by its heading, unit or cells."""
     other, role, heading = pair.other, pair.role, heading_of(pair.other)
-    excluding_words = [
-        PREDICTED,
-        LIMITS,
-        REMARKS,
-        role.unless,
-        *(words for words, _ in layout.never_inputs),
-    ]
+    excluding_words = [PREDICTED, LIMITS, REMARKS, role.unless]
+    excluding_words += [words for words, _ in layout.never_inputs]
     if heading.mentions(*excluding_words) or layout.rules().tells_apart(pair.main, other):
         return False
     is_target, has_unit = role.name == layout.target.name, bool(unit_of(other))
@@ -345,10 +309,9 @@ def _may_be_second(pair: _Pair, layout: Layout) -> bool:
         return True
     # A column in the target's unit may be a reading, even if its heading names another outcome.
     outcomes = () if is_target and has_unit and role.components else layout.outcomes
-    other_roles = [
-        each for each in (*layout.roles, *layout.design, *outcomes) if each.name != role.name
-    ]
-    if heading.names(*other_roles, layout.group) or not pair.are_alike_in_size or is_time(other):
+    all_roles = (*layout.roles, *layout.design, *outcomes, layout.group)
+    other_roles = [each for each in all_roles if each.name != role.name]
+    if heading.names(*other_roles) or not pair.are_alike_in_size or is_time(other):
         return False
     extends_heading = role.required and heading.mentions(heading_of(pair.main).words)
     if extends_heading or heading.mentions(REPEATED):
@@ -370,20 +333,15 @@ def _use_or_ask(
 ) -> tuple[Bools, list[Finding]]:
     """The rows on which the other column is used until the user decides, and the findings."""
     main, other, fills_gap, lines = pair.main, pair.other, pair.fills_gap, table.lines
-    is_same_quantity = pair.other_names_role and _unit_factor(other, main) is not None
-    is_correction = (
-        is_same_quantity and bool(pair.role.adverse) and (pair.is_occasional or is_planned)
-    )
+    is_same_quantity = pair.other_names_role and pair.unit_factor is not None
+    may_correct = pair.is_occasional or is_planned
+    is_correction = is_same_quantity and may_correct and pair.role.adverse != 0
     findings = []
     if fills_gap.any():
-        text = (
-            f"'{main.name}' has no number on {name_lines(lines[fills_gap])}, but '{other.name}' has"
-        )
-        if (
-            is_same_quantity
-            and unit_of(other)
-            and heading_of(main).words == heading_of(other).words
-        ):
+        where = name_lines(lines[fills_gap])
+        text = f"'{main.name}' has no number on {where}, but '{other.name}' has"
+        differs_only_in_unit = unit_of(other) and heading_of(main).words == heading_of(other).words
+        if is_same_quantity and differs_only_in_unit:
             findings.append(detail(f"{text}, and is used there.", lines[fills_gap]))
         else:
             text += f" ({other.text[fills_gap][0]}). Leaving it out could make the answer unsafe."
@@ -429,13 +387,14 @@ def _has_similar_results(
     }
     if in_target_unit and len(set(shared_columns.values()) - in_target_unit) > 1:
         return True
-    shares_most = 2 * len(shared_columns) > min(len(table.columns), max(len(other.columns), 4))
+    shares_several = len(shared_columns) > 2  # A summary shares only the groups and the results.
     if not candidates(other, target) and not find_components(other, target):
         shares_groups = any(name in shared_columns for name in candidates(table, layout.group))
-        return (shares_groups or shares_most) and _has_wide_results(other, layout)
+        return (shares_groups or shares_several) and _has_wide_results(other, layout)
     required = [role for role in layout.roles if role.required]
     has_roles = bool(required) and all(candidates(other, role) for role in required)
-    return has_roles or shares_most or any(is_time(table.columns[name]) for name in shared_columns)
+    shares_dates = any(is_time(table.columns[name]) for name in shared_columns)
+    return has_roles or shares_several or shares_dates
 
 
 def _has_wide_results(table: Table, layout: Layout) -> bool:
@@ -444,9 +403,8 @@ def _has_wide_results(table: Table, layout: Layout) -> bool:
         long_form = layout.rules().unfold(table, None, {})
     except InputError:
         return False
-    return long_form.target is not None and bool(
-        long_form.table.columns[long_form.target].given.any()
-    )
+    target = long_form.target
+    return target is not None and bool(long_form.table.columns[target].given.any())
 
 
 def _count_new_rows(table: Table, other: Table, shared_columns: dict[str, str]) -> int:

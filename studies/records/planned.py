@@ -5,7 +5,6 @@ never varied in the model's records. `matched` maps each input of the model to t
 """
 
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +29,6 @@ from studies.records.columns import (
     respell,
     unit_of,
 )
-from studies.records.dates import date_columns
 from studies.records.groups import refuse_side_by_side_tables, with_dates_and_names
 from studies.records.layout import Layout, Role
 from studies.records.other_results import with_second_columns
@@ -96,11 +94,9 @@ def read_planned(
     X, problems, input_findings = _read_inputs(table, matched, schema, layout)
     untested, constant_findings = _changed_constants(table, matched, schema)
     findings = rows.findings + input_findings + constant_findings
-    user_rows = pd.DataFrame(
-        {name: column.text for name, column in long_form.table.columns.items()}
-    )
+    user_rows = pd.DataFrame({name: each.text for name, each in long_form.table.columns.items()})
     roles = {role: matched[name] for role, name in schema.roles.items() if name in matched}
-    group_columns = (name for name in (schema.group, *candidates(table, layout.group)) if name)
+    group_columns = (schema.group, *candidates(table, layout.group))
     group = next((name for name in group_columns if name in table.columns), None)
     rows = Sheet(table, roles, [], decisions, schema.day_first, group=group)
     rows = with_dates_and_names(rows, layout)
@@ -160,16 +156,15 @@ def _identify_columns(sheet: Sheet, schema: Schema, layout: Layout) -> tuple[She
     """The sheet with its gaps filled, and the model's input → the sheet's column."""
     table = with_unit_columns(sheet.table)
     sheet = replace(sheet, table=table, roles=_find_roles(table, schema, layout))
-    date_headings = (column.name for column in date_columns(table))
-    if anchor := next(chain(candidates(table, layout.group), date_headings), None):
-        # An empty result is one that is still to come, so it is not filled.
-        result_columns = [
-            name
-            for name, column in table.columns.items()
-            if heading_of(column).names(layout.target, *layout.outcomes)
-            or (unit_of(column) in layout.target.units and name not in schema.inputs)
-        ]
-        sheet = fill_down(sheet, layout, anchor, [schema.target, *result_columns])
+    # An empty result is one that is still to come, so it is not filled.
+    result_columns = [
+        name
+        for name, column in table.columns.items()
+        if heading_of(column).names(layout.target, *layout.outcomes)
+        or (unit_of(column) in layout.target.units and name not in schema.inputs)
+    ]
+    group = next(iter(candidates(table, layout.group)), None)
+    sheet = fill_down(sheet, layout, group, [schema.target, *result_columns])
     before_completion = with_settled_names(sheet, layout)
     units = {
         role: schema.units[name] for role, name in schema.roles.items() if name in schema.units
@@ -276,16 +271,14 @@ def _read_inputs(
             continue
         problems |= impossible(column, numbers, None)
         if unread_rows := np.flatnonzero(np.isnan(numbers) & column.given).tolist():
-            first_cell = (
-                f"line {table.lines[unread_rows[0]]}, {column.why_no_number(unread_rows[0])}"
-            )
+            row = unread_rows[0]
+            first_cell = f"line {table.lines[row]}, {column.why_no_number(row)}"
             text = f"Cells taken as empty: {len(unread_rows)}, the first on {first_cell}."
             findings.append(caution(text, table.lines[unread_rows]))
     for row in np.flatnonzero(np.isin(table.lines, list(table.broken))).tolist():
         problems[row] = table.broken[table.lines[row]]
-    if absent := [
-        name for name in schema.inputs if name not in matched and name not in schema.derived
-    ]:
+    supplied = {*matched, *schema.derived}
+    if absent := [name for name in schema.inputs if name not in supplied]:
         findings.append(detail(f"{table.name} has no column for {quoted(absent)}."))
     return with_derived(X, schema), dict(sorted(problems.items())), findings
 
@@ -302,13 +295,10 @@ def _changed_constants(
         column, unit = table.columns[heading], schema.units.get(name)
         is_changed = ~column.empty
         if isinstance(constant, str):
-            is_changed &= np.array(
-                [label != constant for label in respell(column.labels, [constant])]
-            )
+            is_changed &= pd.Series(respell(column.labels, [constant])).ne(constant).to_numpy()
         elif not unit or kind_of(unit_of(column) or unit) == kind_of(unit):
-            is_changed &= ~np.isclose(
-                _in_unit(column, None, unit), constant, rtol=CONSTANT_TOLERANCE
-            )
+            values = _in_unit(column, None, unit)
+            is_changed &= ~np.isclose(values, constant, rtol=CONSTANT_TOLERANCE)
         if is_changed.any():
             untested |= is_changed
             text = f"{describe_constant(name, schema)} Rows with another are outside the data."
@@ -329,9 +319,8 @@ def _reconcile_units(
                 f"If they are in {column_unit} too, call the column '{name}' and give bare numbers."
             )
         unconvertible_unit = heading_of(column).other_unit
-        if model_unit and (
-            unconvertible_unit or (column_unit and kind_of(column_unit) != kind_of(model_unit))
-        ):
+        is_other_kind = column_unit and model_unit and kind_of(column_unit) != kind_of(model_unit)
+        if is_other_kind or (model_unit and unconvertible_unit):
             raise InputError(
                 f"'{column.name}' is in {column_unit or unconvertible_unit}, "
                 f"but the model's '{name}' is in {model_unit}."

@@ -23,13 +23,13 @@ from studies.records.columns import (
     respell,
     unit_of,
 )
-from studies.records.dates import date_columns
 from studies.records.groups import (
     refuse_side_by_side_tables,
     with_dates_and_names,
     with_group_column_checked,
 )
 from studies.records.held_out import (
+    FEWEST_ROWS,
     MARKS_THE_SPLIT,
     HeldOut,
     divided_group_findings,
@@ -63,7 +63,8 @@ from wrf.tables.reading import read_matching_sheet
 from wrf.tables.table import Table
 from wrf.typing import Ints
 
-_MIN_DISTINCT_ROWS = 15
+_MIN_COPIES = 5
+"""Rows that occur this often, on average, were pasted and not measured again."""
 _HOW_TO_CHOOSE_SHEET = (
     "If they are one site's records, put all their rows on one sheet. If not, write "
     'sheet = "NAME" in site.toml, or run the study with --sheet.'
@@ -108,14 +109,12 @@ def read_records(
     findings += meaning_findings + used_rows.findings
 
     # 3. Choose the inputs, and find the groups.
-    requested_inputs = (
-        None if inputs is None else _requested_inputs(used_rows, layout, inputs, columns_by_role)
-    )
+    if inputs is not None:
+        inputs = _requested_inputs(used_rows, layout, inputs, columns_by_role)
     split = find_column(table, split) if split else None
-    is_test = marked_for_testing(used_rows, split, requested_inputs or []) if split else None
-    selection = select_inputs(
-        used_rows, layout, results, HeldOut(test_size, seed, is_test), requested_inputs
-    )
+    is_test = marked_for_testing(used_rows, split, inputs or []) if split else None
+    held_out = HeldOut(test_size, seed, is_test)
+    selection = select_inputs(used_rows, layout, results, held_out, inputs)
     groups = selection.groups
     findings += selection.findings
     if split and is_test is not None:
@@ -125,7 +124,7 @@ def read_records(
     X, unread_cells = _read_inputs(used_rows, layout, selection.inputs)
     _refuse_copies(table, groups)
     schema = _schema(used_rows, layout, results, selection, X, meaning)
-    findings += _input_value_findings(table, X, schema) + selection.group_findings
+    findings += _input_value_findings(table, X, schema)
 
     # 5. Put the rows in order of time, and add the field's own findings.
     order = find_order(used_rows, as_written, groups, layout)
@@ -175,19 +174,14 @@ def _identify_columns(
     rules.check(table)
     refuse_side_by_side_tables(table, layout)
     long_form = rules.unfold(table, target, named_columns(table, layout, columns_by_role))
-    assigned_columns = named_columns(
-        long_form.table, layout, {**columns_by_role, "target": target or long_form.target}
-    )
-    not_inputs = long_form.not_inputs | (
-        {find_column(long_form.table, split): MARKS_THE_SPLIT} if split else {}
-    )
-    sheet = with_roles(
-        Sheet(long_form.table, {}, long_form.findings, decisions, not_inputs=not_inputs),
-        layout,
-        assigned_columns,
-    )
-    if anchor := sheet.group or next((each.name for each in date_columns(long_form.table)), None):
-        sheet = fill_down(sheet, layout, anchor, [sheet.target, *sheet.components])
+    table, not_inputs = long_form.table, dict(long_form.not_inputs)
+    typed_names = {**columns_by_role, "target": target or long_form.target}
+    user_columns = named_columns(table, layout, typed_names)
+    if split:
+        not_inputs[find_column(table, split)] = MARKS_THE_SPLIT
+    sheet = Sheet(table, {}, long_form.findings, decisions, not_inputs=not_inputs)
+    sheet = with_roles(sheet, layout, user_columns)
+    sheet = fill_down(sheet, layout, sheet.group, [sheet.target, *sheet.components])
     as_filled = sheet.table
     sheet = rules.complete(sheet, {})
     sheet = with_guessed_roles(sheet, layout)
@@ -314,10 +308,10 @@ def _input_value_findings(table: Table, X: pd.DataFrame, schema: Schema) -> list
 
 def _refuse_copies(table: Table, groups: Ints) -> None:
     """Raise an InputError if the table is a handful of rows, pasted again and again."""
-    if groups.max() >= _MIN_DISTINCT_ROWS or len(table) < _MIN_DISTINCT_ROWS:
+    if count_codes(groups) >= FEWEST_ROWS or len(table) < FEWEST_ROWS:
         return
     distinct_count = count_codes(factorize_rows([column.text for column in table.columns.values()]))
-    if distinct_count < _MIN_DISTINCT_ROWS and 5 * distinct_count <= len(table):
+    if distinct_count < FEWEST_ROWS and _MIN_COPIES * distinct_count <= len(table):
         raise InputError(
             f"Of the {len(table):,} rows of {table.name}, {len(table) - distinct_count:,} are "
             "exact copies of others, and copies add no evidence. Remove them, or check the export."

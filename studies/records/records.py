@@ -22,6 +22,9 @@ AS_A_GUESS = ", as a guess; "
 AWAITED_GROUP = "awaited: group"
 """The column of `Records.awaited` that names each row's group."""
 
+_PER_ROW = ("y", "groups", "lines", "order", "censoring", "days", "group_names")
+"""The arrays of `Records` that have a value for each row."""
+
 Timing: TypeAlias = Literal["dates", "numbers", "file", "none"]
 """What the order of rows in time rests on: dates, the groups' numbers, or their place in the file.
 It is `none` where the file is sorted by another column, and so says nothing of time."""
@@ -169,9 +172,8 @@ class Records(HasFindings):
 
     def joined(self, other: "Records") -> "Records":
         """These rows and those of `other`, in the order of time."""
-        names = ("y", "groups", "lines", "order", "censoring", "days", "group_names")
         arrays: dict[str, Any] = {
-            name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names
+            name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _PER_ROW
         }
         arrays["beside"] = {
             name: np.concatenate([self.beside[name], other.beside[name]])
@@ -184,18 +186,9 @@ class Records(HasFindings):
         return len(self.y)
 
     def take(self, rows: Ints) -> Self:
-        return replace(
-            self,
-            X=self.X.iloc[rows].reset_index(drop=True),
-            y=self.y[rows],
-            groups=self.groups[rows],
-            lines=self.lines[rows],
-            order=self.order[rows],
-            censoring=self.censoring[rows],
-            days=self.days[rows],
-            group_names=self.group_names[rows],
-            beside={name: values[rows] for name, values in self.beside.items()},
-        )
+        arrays = {name: getattr(self, name)[rows] for name in _PER_ROW}
+        beside = {name: values[rows] for name, values in self.beside.items()}
+        return replace(self, X=self.X.iloc[rows].reset_index(drop=True), beside=beside, **arrays)
 
 
 def column_table(records: Records) -> pd.DataFrame:
@@ -221,13 +214,11 @@ def merge_in_time(
     `identity` gives the columns in which two rows agree if they are the same result.
     """
     are_dated = bool(np.isfinite(records.days).any() and np.isfinite(new.days).any())
-    recorded_keys, new_keys = (
-        _row_keys(each, identity(each), are_dated) for each in (records, new)
-    )
-    times = pd.Series(records.times, recorded_keys).groupby(level=0).first()
-    time_if_recorded = (
-        pd.Series(times.reindex(new_keys).to_numpy()).groupby(new.groups).transform("min")
-    )
+    recorded_keys = _row_keys(records, identity(records), are_dated)
+    new_keys = _row_keys(new, identity(new), are_dated)
+    time_by_key = pd.Series(records.times, recorded_keys).groupby(level=0).first()
+    matched_times = pd.Series(time_by_key.reindex(new_keys).to_numpy())
+    time_if_recorded = matched_times.groupby(new.groups).transform("min")
     kept_rows = np.flatnonzero(~np.isin(records.times, time_if_recorded))
 
     # A new group goes after the recorded groups of the same or an earlier day. With no date, it
@@ -235,9 +226,8 @@ def merge_in_time(
     days = pd.Series(new.days).groupby(new.groups).transform("min").fillna(np.inf).to_numpy()
     recorded_days = np.sort(pd.Series(records.days).groupby(records.times).min().fillna(-np.inf))
     time_by_date = np.searchsorted(recorded_days, days, side="right") - 0.5
-    merged_times = np.concatenate(
-        [records.times[kept_rows], time_if_recorded.fillna(pd.Series(time_by_date))]
-    )
+    new_times = time_if_recorded.fillna(pd.Series(time_by_date))
+    merged_times = np.concatenate([records.times[kept_rows], new_times])
     tie_breakers = np.concatenate([np.zeros(len(kept_rows)), days])
     groups = np.concatenate([records.groups[kept_rows], new.groups])
     order = np.argsort(np.lexsort((groups, tie_breakers, merged_times)))

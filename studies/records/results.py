@@ -48,8 +48,7 @@ ONLY_A_NOTE = "only a note"
 
 _PLACEHOLDERS = (9999, 99999, 999999)
 """Numbers that people type for "no reading"."""
-_BELOW = ("<", "≤")
-_ABOVE = (">", "≥")
+_CENSORING_BY_SIGN = {"<": -1, "≤": -1, ">": 1, "≥": 1}
 _RELATIVE_TOLERANCE = 0.05
 """A number in a remark may differ from the result by this fraction, as a rounded one does."""
 _NUMBER_AND_UNIT = re.compile(r"(?<![\w.,])(\d+(?:[.,]\d+)?) ?([^\s\d,;()]+)")
@@ -106,10 +105,10 @@ def read_target(column: Column, sheet: Sheet, layout: Layout) -> TargetCells:
 
     # A column that the user chose may be some other quantity, which may well be negative.
     is_other_quantity = not role.positive and not heading_of(column).names(role)
-    impossible_rows = impossible(
-        column, y, replace(role, signed=True, units=()) if is_other_quantity else role
-    )
-    y[list(impossible_rows)], censoring[list(impossible_rows)] = np.nan, 0
+    value_role = replace(role, signed=True, units=()) if is_other_quantity else role
+    impossible_rows = impossible(column, y, value_role)
+    y[list(impossible_rows)] = np.nan
+    censoring[list(impossible_rows)] = 0
     has_footnote_mark = pd.Series(column.text).str.contains(MARKED).to_numpy() & np.isfinite(y)
     if len(lines := sheet.table.lines[has_footnote_mark]):
         example = column.quote(has_footnote_mark.argmax())
@@ -133,26 +132,21 @@ def settle_faults(
     findings = []
     for kind in dict.fromkeys(fault.kind for fault in faults.values()):
         rows = np.array([row for row in sorted(faults) if faults[row].kind == kind])
-        meanings = (LEFT_OUT, AS_WRITTEN) if faults[rows[0]].may_be_true else (LEFT_OUT,)
+        may_be_true = faults[rows[0]].may_be_true
+        meanings = (LEFT_OUT, AS_WRITTEN) if may_be_true else (LEFT_OUT,)
         ambiguity = Ambiguity("rows", f"{target.label} {kind}", meanings, meanings)
-        chosen_meanings = np.array(
-            ambiguity.meanings_for(sheet.decisions, sheet.covers_of(rows)), object
-        )
-        left_out |= {
-            row: faults[row].reason for row in rows[chosen_meanings != AS_WRITTEN].tolist()
-        }
-        if len(unsettled := rows[pd.isna(chosen_meanings)]):
+        choices = np.array(ambiguity.meanings_for(sheet.decisions, sheet.covers_of(rows)), object)
+        left_out |= {row: faults[row].reason for row in rows[choices != AS_WRITTEN].tolist()}
+        if len(unsettled := rows[pd.isna(choices)]):
             lines, first_fault = sheet.table.lines[unsettled], faults[unsettled[0]]
             text = f"There is a result {kind} on {name_lines(lines)} ({first_fault.reason})."
             if target.adverse:
-                action = (
-                    "Using it, or leaving it out," if first_fault.may_be_true else "Leaving it out"
-                )
+                action = "Using it, or leaving it out," if may_be_true else "Leaving it out"
                 text += f" {action} could make the answer unsafe."
                 findings.append(ambiguity.ask(text, lines, sheet.covers_of(unsettled)))
             else:
                 findings.append(caution(f"{text} Such rows are left out.", lines))
-        if len(lines := sheet.table.lines[rows[chosen_meanings == LEFT_OUT]]):
+        if len(lines := sheet.table.lines[rows[choices == LEFT_OUT]]):
             text = f"As settled, a result {kind} is left out on {name_lines(lines)}."
             findings.append(detail(text, lines))
     return left_out, findings
@@ -168,20 +162,16 @@ def with_censoring_limits(
     """
     y, findings, unit = results.y.copy(), [], unit_of(results.column)
     measured = pd.Series(y[results.censoring == 0])
-    upper_limit = pd.Series(y[results.censoring > 0]).min()
-    for sign, preposition, stated_limit, extreme_word, extreme_value in (
-        (
-            -1,
-            "below",
-            np.nan if detection_limits is None else detection_limits,
-            "smallest",
-            measured.min(),
-        ),
-        (1, "above", upper_limit, "largest", measured.max()),
-    ):
+    for sign in (-1, 1):
         rows = results.censoring == sign
         if not rows.any():
             continue
+        if sign < 0:
+            preposition, extreme_word, extreme_value = "below", "smallest", measured.min()
+            stated_limit = np.nan if detection_limits is None else detection_limits
+        else:
+            preposition, extreme_word, extreme_value = "above", "largest", measured.max()
+            stated_limit = pd.Series(y[rows]).min()
         y = np.where(rows & np.isnan(y), stated_limit, y)
         lacks_limit = rows & np.isnan(y)
         y[lacks_limit] = extreme_value
@@ -194,9 +184,8 @@ def with_censoring_limits(
         )
         if lacks_limit.any():
             word = results.column.text[lacks_limit][0]
-            text += (
-                f" The sheet gives no level for '{word}', so the {extreme_word} measured is used."
-            )
+            text += f" The sheet gives no level for '{word}', "
+            text += f"so the {extreme_word} measured is used."
         findings.append(detail(text, table.lines[rows]))
     return replace(results, y=y), findings
 
@@ -217,9 +206,8 @@ def largest_component(table: Table, names: list[str], role: Role) -> Column:
     # then becomes an open point. A word for "under" beats only an empty cell.
     is_unknown = np.array([column.given for column in columns]) & (signs == 0)
     word_ranks = np.select([(signs > 0) | is_unknown, signs < 0], [np.inf, -1], -2)
-    largest = np.lexsort((-signs, -np.where(np.isnan(magnitudes), word_ranks, magnitudes)), axis=0)[
-        0
-    ]
+    sizes = np.where(np.isnan(magnitudes), word_ranks, magnitudes)
+    largest = np.lexsort((-signs, -sizes), axis=0)[0]
     affixes = np.choose(largest, [column.affixes for column in columns])
     # If any component went over the range, the largest may have been larger still.
     is_over_range = (signs > 0).any(axis=0)
@@ -246,10 +234,7 @@ class Phrase:
 
 def read_phrase(text: str, role: Role) -> Phrase:
     """Look up a text's words. `too soft` is censored, but `not crumbled, cylinder lost` is not."""
-    signs = {-1: _BELOW, 1: _ABOVE}
-    censorings = {
-        censoring for censoring in signs if any(sign in text for sign in signs[censoring])
-    }
+    censorings = {censoring for sign, censoring in _CENSORING_BY_SIGN.items() if sign in text}
     says_not_measured, is_known = False, "?" not in text
     for words in map(plain_words, re.split(r"[,;:()]", text)):
         for censoring, end in role.ends.items():
@@ -261,22 +246,19 @@ def read_phrase(text: str, role: Role) -> Phrase:
         says_not_measured |= mentions(words, vocabulary.NOT_MEASURED)
         is_known &= not without(without(words, vocabulary.NOT_MEASURED), vocabulary.FILLERS)
     # A filler such as `trigger` says nothing when it stands alone.
-    says_something = (
-        bool(censorings) or says_not_measured or mentions(plain_words(text), vocabulary.NEGATION)
-    )
+    is_negated = mentions(plain_words(text), vocabulary.NEGATION)
+    says_something = bool(censorings) or says_not_measured or is_negated
     return Phrase(frozenset(censorings), says_not_measured, is_known and says_something)
 
 
 def amounts_in(text: str, unit: str) -> list[tuple[float, str]]:
     """Each number in the text whose unit is of the same kind as `unit`, with that number's unit."""
-    amounts = [
-        (number, find_unit(word.rstrip("."))) for number, word in _NUMBER_AND_UNIT.findall(text)
-    ]
-    return [
-        (float(number.replace(",", ".")), written_unit)
-        for number, written_unit in amounts
-        if written_unit and kind_of(written_unit) == kind_of(unit)
-    ]
+    amounts = []
+    for number, word in _NUMBER_AND_UNIT.findall(text):
+        written_unit = find_unit(word.rstrip("."))
+        if written_unit and kind_of(written_unit) == kind_of(unit):
+            amounts.append((float(number.replace(",", ".")), written_unit))
+    return amounts
 
 
 def _results_in(text: str, role: Role, unit: str | None) -> list[float]:
@@ -286,7 +268,6 @@ def _results_in(text: str, role: Role, unit: str | None) -> list[float]:
     return [
         convert(number, written_unit, unit)
         for number, written_unit in amounts_in(text, unit)
-        if written_unit in role.units
         # In a remark, m/s is usually the wind's speed, and Pa a yield stress.
         if written_unit not in ("m/s", "Pa") or unit == written_unit
     ]
@@ -304,7 +285,7 @@ def _may_say_worse(text: str, role: Role) -> bool:
 def _meaning_beside_number(words: str, role: Role) -> _Meaning:
     """The meaning of words that share a cell with a number."""
     phrase = read_phrase(words, role)
-    has_sign = any(sign in words for sign in (*_BELOW, *_ABOVE))
+    has_sign = any(sign in words for sign in _CENSORING_BY_SIGN)
     if role.adverse > 0 and (1 in phrase.censorings or words == "+"):
         return _Meaning(words, 1)
     if has_sign and len(phrase.censorings) == 1 and phrase.is_known:
@@ -322,9 +303,9 @@ def _meaning_without_number(words: str, role: Role) -> _Meaning:
         return _Meaning(words, role.adverse)
     if words and (not phrase.is_known or len(phrase.censorings) > 1):
         return _Meaning(words, is_unknown=True)
-    return _Meaning(
-        words, None if phrase.says_not_measured else min(phrase.censorings, default=None)
-    )
+    if phrase.says_not_measured:
+        return _Meaning(words)
+    return _Meaning(words, min(phrase.censorings, default=None))
 
 
 # The target's own cells.
@@ -343,7 +324,7 @@ def _with_sign_column(column: Column, table: Table) -> Column:
 def _censoring_signs(column: Column) -> Ints:
     """−1 for each number after `<`, +1 for each after `>`, and otherwise 0."""
     codes, affixes = pd.factorize(column.affixes)
-    signs = [affix.startswith(_ABOVE) - affix.startswith(_BELOW) for affix in affixes]
+    signs = [_CENSORING_BY_SIGN.get(affix[:1], 0) for affix in affixes]
     return np.array(signs, dtype=int)[codes]
 
 
@@ -380,11 +361,8 @@ def _are_placeholders(y: Floats, censoring: Ints, sheet: Sheet, layout: Layout) 
     group_names = np.array(sheet.names_of(range(len(y))), dtype=object)
     # A 0 is suspect if the same mix, at no greater age, gave a result above the lowest quarter.
     is_strong = y >= np.quantile(real_results, 0.25)
-    for row in np.flatnonzero((y == 0) & (censoring == 0)).tolist():
-        is_placeholder[row] = (
-            is_strong & (group_names == group_names[row]) & (stage <= stage[row])
-        ).any()
-    return is_placeholder
+    first_strong_stage = pd.Series(stage).where(is_strong).groupby(group_names).transform("min")
+    return is_placeholder | ((y == 0) & (first_strong_stage.to_numpy() <= stage))
 
 
 def _why_no_result(column: Column, row: int, words: str) -> str:
@@ -445,11 +423,8 @@ def _holds_remarks(column: Column, is_measured: Bools, layout: Layout) -> bool:
     if column.is_numeric or heading.mentions(vocabulary.PEOPLE, vocabulary.TYPE, layout.quantities):
         return False
     texts = pd.Series(np.where(column.empty, "", column.text))
-    if (
-        not is_measured.any()
-        or texts[~is_measured].str.fullmatch(r"\S*\d\S*").any()
-        or is_time(column)
-    ):
+    has_codes = texts[~is_measured].str.fullmatch(r"\S*\d\S*").any()  # such as a blast's, B21
+    if has_codes or not is_measured.any() or is_time(column):
         return False
     shares = texts[is_measured].value_counts(normalize=True)
     return bool(shares.get("", 0) >= 0.5 or shares.max() >= 0.8)
@@ -464,16 +439,14 @@ def _row_meanings(
         if np.isfinite(results.y[row]):
             meanings.setdefault(row, _meaning_beside_number(words[row], role))
             continue
-        of_cell = (
-            _Meaning("0", -1)
-            if results.censoring[row]
-            else _meaning_without_number(words[row], role)
-        )
-        is_routine = {each.texts[row]: each.is_routine[row] for each in remarks if each.texts[row]}
-        of_remarks = [_meaning_without_number(text, role) for text in is_routine]
-        of_remarks = [
-            each for each in of_remarks if not (each.is_unknown and is_routine[each.words])
-        ]
+        of_cell = _meaning_without_number(words[row], role)
+        if results.censoring[row]:  # The cell is a 0 that means "below the trigger".
+            of_cell = _Meaning("0", -1)
+        of_remarks = []
+        for remark in (each for each in remarks if each.texts[row]):
+            meaning = _meaning_without_number(remark.texts[row], role)
+            if not (meaning.is_unknown and remark.is_routine[row]):
+                of_remarks.append(meaning)
         meanings[row] = _most_cautious(of_cell, of_remarks, role)
     return meanings
 
@@ -493,9 +466,8 @@ def _remarks_on_numbers(
                 continue
             if not _may_say_worse(text, role):
                 amounts = [role.adverse * amount for amount in _results_in(text, role, unit)]
-                rows = rows[
-                    max(amounts, default=-np.inf) > (role.adverse + _RELATIVE_TOLERANCE) * y[rows]
-                ]
+                worst = max(amounts, default=-np.inf)
+                rows = rows[worst > role.adverse * y[rows] + _RELATIVE_TOLERANCE * y[rows]]
             meanings = dict.fromkeys(rows.tolist(), _Meaning(text, is_unknown=True)) | meanings
     return meanings
 
@@ -508,10 +480,9 @@ def _most_cautious(of_cell: _Meaning, of_remarks: list[_Meaning], role: Role) ->
     if of_cell.censoring is None and (unknown := [each for each in meanings if each.is_unknown]):
         return unknown[0]
     # An instrument with a flat battery does not trigger, however hard the ground shakes.
-    if not_measured := [
-        each for each in meanings if read_phrase(each.words, role).says_not_measured
-    ]:
-        return _Meaning(not_measured[0].words)
+    for each in meanings:
+        if read_phrase(each.words, role).says_not_measured:
+            return _Meaning(each.words)
     return next((each for each in meanings if each.censoring), of_cell)
 
 
@@ -523,10 +494,7 @@ def _settle_words(
     Returns the meanings, a mask of the rows that await a decision or that one leaves out, and the
     findings.
     """
-    adverse_first = sorted(role.ends, key=lambda sign: sign != role.adverse)
-    censoring_by_label: dict[str, int | None] = {
-        role.ends[sign].label: sign for sign in adverse_first
-    }
+    ends = (1, -1) if role.adverse > 0 else (-1, 1)  # The adverse end is offered first.
     by_phrase: dict[tuple[str, bool], list[int]] = {}
     for row, each in meanings.items():
         if each.words:
@@ -534,9 +502,10 @@ def _settle_words(
     settled, needs_decision, findings = dict(meanings), np.zeros(len(y), dtype=bool), []
     for (_, has_number), rows in by_phrase.items():
         words = meanings[rows[0]].words
-        censoring_by_meaning = (
-            censoring_by_label | ({A_REMARK: 0} if has_number else {}) | {NO_RESULT: None}
-        )
+        censoring_by_meaning: dict[str, int | None] = {role.ends[end].label: end for end in ends}
+        if has_number:
+            censoring_by_meaning[A_REMARK] = 0
+        censoring_by_meaning[NO_RESULT] = None
         ambiguity = Ambiguity("word", words, tuple(censoring_by_meaning), (NO_RESULT,))
         choices = ambiguity.meanings_for(sheet.decisions, sheet.covers_of(rows))
         for row, choice in zip(rows, choices, strict=True):
@@ -561,7 +530,9 @@ def _settle_words(
 def _note_findings(results: Results, sheet: Sheet, role: Role) -> list[Finding]:
     """An open point for each note line that gives a new result, more adverse than the median."""
     y, findings = results.y[np.isfinite(results.y)], []
-    for line, note in sheet.table.free_text.items() if len(y) else ():
+    if not len(y):
+        return []
+    for line, note in sheet.table.free_text.items():
         has_new_result = any(
             role.adverse * (amount - np.median(y)) > 0 and not np.isclose(y, amount, 1e-3).any()
             for amount in _results_in(note, role, unit_of(results.column))

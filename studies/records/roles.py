@@ -48,16 +48,13 @@ def with_roles(sheet: Sheet, layout: Layout, user_columns: Mapping[str, str]) ->
     """
     table, columns_by_role, findings = sheet.table, dict(user_columns), []
     components = find_components(table, layout.target)
-    if (
-        "target" not in columns_by_role
-        and not components
-        and (guess := _guess_target(sheet, layout, user_columns))
-    ):
-        columns_by_role["target"] = guess
-        findings.append(guess_caution(guess, layout.target))
-    findings += _other_study_findings(
-        table, layout, columns_by_role.get("target"), bool(components)
-    )
+    if "target" not in columns_by_role and not components and not candidates(table, layout.target):
+        taken = [*user_columns.values(), *sheet.not_inputs]
+        if guess := _guess_column(sheet, layout.target, taken, layout):
+            columns_by_role["target"] = guess
+            findings.append(guess_caution(guess, layout.target))
+    target = columns_by_role.get("target")
+    findings += _other_study_findings(table, layout, target, bool(components))
     # Roles of text come after the group, because they are checked against it. Coordinates, which
     # are the roles with partners, come last.
     input_roles = sorted(layout.roles, key=lambda role: (role.partner is not None, role.text))
@@ -66,14 +63,19 @@ def with_roles(sheet: Sheet, layout: Layout, user_columns: Mapping[str, str]) ->
         if role.name in columns_by_role:
             continue
         taken = [*columns_by_role.values(), *components]
+        excluded = [*taken, *sheet.not_inputs]
         if role.text and role is not layout.group:
-            group = columns_by_role.get("group")
-            columns, cautions = _label_candidates(
-                table, role, [*taken, *sheet.not_inputs], group, layout
-            )
-            findings += cautions
-        else:
-            columns = candidates(table, role, [*taken, *sheet.not_inputs])
+            excluded += [name for name, column in table.columns.items() if holds_numbers(column)]
+        if role.spread and (group := columns_by_role.get("group")):
+            for name in candidates(table, role, excluded):
+                if _describes_the_group(table, name, group, role):
+                    excluded.append(name)
+                    text = (
+                        f"'{name}' never changes within a {layout.group.label}, so it is not taken "
+                        f"as the {role.label}; {role.option} changes that."
+                    )
+                    findings.append(caution(text))
+        columns = candidates(table, role, excluded)
         if role is layout.target and not columns:
             columns = candidates(table, role, taken)
             if not columns and not _are_surely_components(table, components, layout):
@@ -90,14 +92,10 @@ def with_roles(sheet: Sheet, layout: Layout, user_columns: Mapping[str, str]) ->
         if role.name in columns_by_role and not role.text:
             _require_numbers(table.columns[columns_by_role[role.name]], role)
     complete_roles = with_partners(columns_by_role, layout)
-    findings += [
-        caution(
-            f"'{columns_by_role[role.name]}' is not used as the {role.label}: "
-            "its pair has no column."
-        )
-        for role in layout.roles
-        if role.name in columns_by_role and role.name not in complete_roles
-    ]
+    for role in layout.roles:
+        if (heading := columns_by_role.get(role.name)) and role.name not in complete_roles:
+            text = f"'{heading}' is not used as the {role.label}: its pair has no column."
+            findings.append(caution(text))
     return replace(
         sheet.noting(*findings),
         roles=complete_roles,
@@ -113,33 +111,14 @@ def with_guessed_roles(sheet: Sheet, layout: Layout) -> Sheet:
 
     This works in any language. Each such guess gets a caution.
     """
-    table = sheet.table
     for role in layout.roles:
-        if role.name in sheet.roles or (not role.text and candidates(table, role)):
+        if role.name in sheet.roles or (not role.text and candidates(sheet.table, role)):
             continue
-        taken = [
-            sheet.target,
-            sheet.group,
-            *sheet.components,
-            *sheet.not_inputs,
-            *sheet.roles.values(),
-        ]
-        if role.required:
-            columns = _in_unit_of_role(table, role, taken, layout)
-        elif role.levels:
-            columns = [
-                column
-                for column in _unrecognised_columns(table, role, taken, layout)
-                if _has_levels(column, role)
-            ]
-        elif role.spread:
-            unrecognised = _unrecognised_columns(table, role, taken, layout)
-            columns = [column for column in unrecognised if _names_monitors(column, sheet, layout)]
-        else:
-            continue
-        if len(columns) == 1:
-            sheet = replace(sheet, roles=sheet.roles | {role.name: columns[0].name})
-            sheet = sheet.noting(guess_caution(columns[0].name, role))
+        results = [sheet.target, *sheet.components]
+        taken = [*results, sheet.group, *sheet.not_inputs, *sheet.roles.values()]
+        if guess := _guess_column(sheet, role, taken, layout):
+            sheet = replace(sheet, roles=sheet.roles | {role.name: guess})
+            sheet = sheet.noting(guess_caution(guess, role))
     return sheet
 
 
@@ -168,13 +147,9 @@ def missing_role_error(table: Table, role: Role) -> InputError:
                 f"{table.name} seems to have a row for each quantity, such as '{text}'. Transpose "
                 "it, so that each has a column."
             )
-    problem = (
-        _wrong_unit_sentence(table, role)
-        or f"No column of {table.name} is clearly the {role.label}."
-    )
-    return InputError(
-        f"{problem} Name it with {role.option}; the columns are {quoted(table.columns)}."
-    )
+    unclear = f"No column of {table.name} is clearly the {role.label}."
+    advice = f"Name it with {role.option}; the columns are {quoted(table.columns)}."
+    return InputError(f"{_wrong_unit_sentence(table, role) or unclear} {advice}")
 
 
 # Columns that the user names.
@@ -190,12 +165,10 @@ def named_columns(
     columns_by_role = {role: find_column(table, name) for role, name in typed_names.items() if name}
     # Rows may be grouped by a label that is also an input.
     label_columns = [columns_by_role.get(role.name) for role in layout.roles if role.text]
-    exclusive_columns = [
-        column
-        for role, column in columns_by_role.items()
-        if role != "group" or column not in label_columns
-    ]
-    if len(set(exclusive_columns)) < len(exclusive_columns):
+    columns = list(columns_by_role.values())
+    if columns_by_role.get("group") in filter(None, label_columns):
+        columns.remove(columns_by_role["group"])
+    if len(set(columns)) < len(columns):
         raise InputError(f"One column cannot have two roles: {quoted(columns_by_role.values())}.")
     return columns_by_role
 
@@ -233,10 +206,9 @@ def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[st
     surest = min(ranks.values(), default=0)
     best: list[Column] = []
     for name, rank in ranks.items():
-        if rank == surest and not any(
-            _are_same_quantity(table.columns[name], other) for other in best
-        ):
-            best.append(table.columns[name])
+        column = table.columns[name]
+        if rank == surest and not any(_are_same_quantity(column, other) for other in best):
+            best.append(column)
     # Between mere symbols, such as D and R, the one with a unit wins.
     if best and role.is_guess(surest):
         best = [column for column in best if unit_of(column)] or best
@@ -267,13 +239,9 @@ def _rank(column: Column, role: Role) -> int | None:
 def _are_same_quantity(one: Column, other: Column) -> bool:
     """Whether the columns are one quantity in two units, or are identical."""
     heading, other_heading = heading_of(one), heading_of(other)
-    differ_only_in_unit = (
-        heading.words == other_heading.words
-        and heading.unit
-        and other_heading.unit
-        and heading.unit != other_heading.unit
-    )
-    return bool(differ_only_in_unit) or np.array_equal(one.cells, other.cells)
+    has_two_units = len({heading.unit, other_heading.unit} - {None}) == 2
+    differ_only_in_unit = has_two_units and heading.words == other_heading.words
+    return differ_only_in_unit or np.array_equal(one.cells, other.cells)
 
 
 def _has_any_value(column: Column, role: Role) -> bool:
@@ -290,13 +258,12 @@ def _require_numbers(column: Column, role: Role) -> None:
     if _has_any_value(column, role):
         return
     filled_rows = np.flatnonzero(column.given)
-    if len(filled_rows) and column.failed[filled_rows[0]]:
-        raise InputError(
-            f"The {role.label} has no numbers. {column.why_no_number(filled_rows[0])}."
-        )
-    description = (
-        f"holds text such as {column.quote(filled_rows[0])}" if len(filled_rows) else "is empty"
-    )
+    description = "is empty"
+    if len(filled_rows):
+        first = filled_rows[0]
+        if column.failed[first]:
+            raise InputError(f"The {role.label} has no numbers. {column.why_no_number(first)}.")
+        description = f"holds text such as {column.quote(first)}"
     raise InputError(
         f"The {role.name} must be a number, but '{column.name}' {description}. It needs at least "
         "one measured value."
@@ -310,9 +277,8 @@ def _weak_match_findings(table: Table, column: Column, role: Role) -> list[Findi
         return []
     is_last_resort = role.required and rank % len(role.names) == len(role.names) - 1
     if is_last_resort and (problem := _wrong_unit_sentence(table, role, better_than=rank)):
-        raise InputError(
-            f"{problem} '{name}' would be a guess. Name the column with {role.option}."
-        )
+        advice = f"Name the column with {role.option}."
+        raise InputError(f"{problem} '{name}' would be a guess. {advice}")
     # A whole blast's explosive, taken for the charge per delay, would allow many times too much.
     if role.per_group and (is_last_resort or (unit_of(column) and not is_usual(column, role))):
         key = role.option.removeprefix("--")
@@ -341,38 +307,16 @@ def _other_study_findings(
     findings, target_columns = [], candidates(table, layout.target)
     for role, program in layout.elsewhere:
         for name, column in table.columns.items():
-            heading_fits = _rank(column, role) is not None and has_fitting_unit(column, role)
+            is_named = _rank(column, role) is not None and holds_numbers(column, share=0)
             is_target = name == target and unit_of(column) in role.units
-            if name in target_columns or not (
-                is_target or (heading_fits and holds_numbers(column, share=0))
-            ):
+            fits = is_target or (is_named and has_fitting_unit(column, role))
+            if not fits or name in target_columns:
                 continue
             advice = f"'{name}' is {role.label}, which has a study of its own: run `{program}`."
             if name == target or not (target or target_columns or has_components):
                 raise InputError(f"{advice} This one is for {layout.target.label}.")
             findings.append(detail(advice))
     return findings[:1]
-
-
-def _label_candidates(
-    table: Table, role: Role, taken: list[str], group: str | None, layout: Layout
-) -> tuple[list[str], list[Finding]]:
-    """The `candidates` for a role of text, and cautions on those that their values rule out."""
-    taken = taken + [name for name, column in table.columns.items() if holds_numbers(column)]
-    cautions = []
-    while (columns := candidates(table, role, taken)) and role.spread and group:
-        rejected = [name for name in columns if _describes_the_group(table, name, group, role)]
-        if not rejected:
-            break
-        taken += rejected
-        cautions += [
-            caution(
-                f"'{name}' never changes within a {layout.group.label}, so it is not taken as the "
-                f"{role.label}; {role.option} changes that."
-            )
-            for name in rejected
-        ]
-    return columns, cautions
 
 
 def _describes_the_group(table: Table, name: str, group: str, role: Role) -> bool:
@@ -383,6 +327,7 @@ def _describes_the_group(table: Table, name: str, group: str, role: Role) -> boo
     column = table.columns[name]
     cells = pd.DataFrame({"group": labels(table.columns[group]), "label": labels(column)}).dropna()
     group_count = cells["group"].nunique()
+    # It shows only in five groups or more, with two rows each on average.
     has_evidence = cells["label"].nunique() > 1 and len(cells) >= 2 * group_count >= 10
     if not has_evidence or len(cells.drop_duplicates()) > group_count:
         return False
@@ -420,65 +365,44 @@ def is_usual(column: Column, role: Role) -> bool:
     return bool(role.usual[0] <= median <= role.usual[1])
 
 
-def _guess_target(sheet: Sheet, layout: Layout, user_columns: Mapping[str, str]) -> str | None:
-    """If no heading names the target: the one column with many values in the target's unit."""
-    table, role = sheet.table, layout.target
-    if candidates(table, role):
+def _guess_column(
+    sheet: Sheet, role: Role, taken: Collection[str | None], layout: Layout
+) -> str | None:
+    """The one column that suits the role, among those whose headings do not say otherwise."""
+    if not (role.required or role.levels or role.spread):
         return None
-    possible = _in_unit_of_role(table, role, [*user_columns.values(), *sheet.not_inputs], layout)
-    varied = [
-        column for column in possible if len(np.unique(quantities(column))) > _MAX_DISTINCT_LIMITS
-    ]
-    return varied[0].name if len(varied) == 1 else None
-
-
-def _in_unit_of_role(
-    table: Table, role: Role, taken: Collection[str | None], layout: Layout
-) -> list[Column]:
-    """The unrecognised columns that have the role's unit, and values of its usual size."""
-    if _wrong_unit_sentence(table, role):  # A heading does name the role, so the user must choose.
-        return []
-    unrecognised = _unrecognised_columns(table, role, taken, layout)
-    return [
-        column
-        for column in unrecognised
-        if unit_of(column) in role.units and is_usual(column, role)
-    ]
-
-
-def _unrecognised_columns(
-    table: Table, role: Role, taken: Collection[str | None], layout: Layout
-) -> list[Column]:
-    """The columns whose headings neither rule the role out nor name something else."""
+    if role.required and _wrong_unit_sentence(sheet.table, role):
+        return None  # A heading does name the role, so the user must choose.
     all_roles = (*layout.roles, *layout.outcomes, *layout.design, layout.group)
     other_roles = [other for other in all_roles if other != role]
     excluding_words = [role.unless, PREDICTED, LIMITS, REMARKS, layout.quantities, layout.derived]
     excluding_words += [words for words, _ in layout.never_inputs]
-    return [
-        column
-        for name, column in table.columns.items()
+    suitable = [
+        name
+        for name, column in sheet.table.columns.items()
         if name not in taken
         and not heading_of(column).mentions(*excluding_words)
         and not heading_of(column).names(*other_roles)
+        and _values_suit(column, role, sheet, layout)
     ]
+    return suitable[0] if len(suitable) == 1 else None
 
 
-def _has_levels(column: Column, role: Role) -> bool:
-    """Whether the column has only the role's customary values, including the most customary one."""
-    if not column.is_numeric or not has_fitting_unit(column, role):
+def _values_suit(column: Column, role: Role, sheet: Sheet, layout: Layout) -> bool:
+    if role is layout.target and len(np.unique(quantities(column))) <= _MAX_DISTINCT_LIMITS:
         return False
-    levels = set(column.numbers[np.isfinite(column.numbers)])
-    return len(levels) > 1 and role.levels[0] in levels and levels <= set(role.levels)
-
-
-def _names_monitors(column: Column, sheet: Sheet, layout: Layout) -> bool:
-    """Whether the column names monitors: a few names, which seldom repeat within a group."""
+    if role.required:
+        return unit_of(column) in role.units and is_usual(column, role)
+    if role.levels:  # Only customary values, such as ages, with the most customary among them.
+        levels = set(column.numbers[np.isfinite(column.numbers)])
+        are_customary = len(levels) > 1 and role.levels[0] in levels and levels <= set(role.levels)
+        return are_customary and has_fitting_unit(column, role)
+    # Monitors have a few names, which seldom repeat within a blast.
     if not is_category(column) or is_time(column):
         return False
-    if sheet.group:
-        groups = factorize_rows([labels(sheet.table.columns[sheet.group])])
-    else:
-        groups = number_runs(factorize_by(sheet.table, sheet.headings(layout.per_group)))
+    shared_columns = [sheet.group] if sheet.group else sheet.headings(layout.per_group)
+    groups = factorize_by(sheet.table, shared_columns)
+    groups = groups if sheet.group else number_runs(groups)
     rows_after_first = len(groups) - count_codes(groups)
     names_after_first = count_codes(factorize_rows([groups, labels(column)])) - count_codes(groups)
     return rows_after_first >= 5 and names_after_first >= 0.85 * rows_after_first

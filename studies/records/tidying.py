@@ -14,12 +14,13 @@ import pandas as pd
 from studies.findings import Ambiguity, Decisions, detail, quoted
 from studies.records import vocabulary
 from studies.records.columns import heading_in_unit, label_key, read_heading, unit_of
+from studies.records.dates import date_columns
 from studies.records.layout import Layout
 from studies.records.sheet import Sheet
 from studies.records.units import find_unit, kind_of
 from studies.records.vocabulary import mentions, without
 from wrf.errors import InputError
-from wrf.tables.table import Column, Table
+from wrf.tables.table import Table
 
 ANOTHER_PLACE = "another place"
 """What a decision says of a monitor's name that is not a misspelling of another name."""
@@ -29,10 +30,8 @@ def with_settled_units(table: Table, decisions: Decisions) -> Table:
     """Write into each heading the unit that the user has settled for its column."""
     columns, notes = {}, []
     for name, column in table.columns.items():
-        spelling_by_unit = {
-            find_unit(each.means): each.means for each in decisions.on("column", name)
-        }
-        meanings = tuple(means for unit, means in spelling_by_unit.items() if unit)
+        units = {find_unit(each.means): each.means for each in decisions.on("column", name)}
+        meanings = tuple(spelling for unit, spelling in units.items() if unit)
         unit = find_unit(Ambiguity("column", name, meanings).meaning(decisions) or "")
         if unit and unit != (stated_unit := unit_of(column)):
             column = replace(column, name=heading_in_unit(name, unit))
@@ -49,27 +48,24 @@ def with_unit_columns(table: Table) -> Table:
     columns = dict(table.columns)
     for name, column in columns.items():
         heading_unit, shown_unit = read_heading(name).unit, find_unit(column.caption)
-        if (
-            heading_unit
-            and shown_unit
-            and heading_unit != shown_unit
-            and kind_of(heading_unit) == kind_of(shown_unit)
-        ):
+        if not heading_unit or not shown_unit or heading_unit == shown_unit:
+            continue
+        if kind_of(heading_unit) == kind_of(shown_unit):
             raise InputError(
                 f"'{name}' of {table.name} is headed as {heading_unit}, but its numbers are "
                 f"shown in {shown_unit}. Correct the heading, or the format of its cells."
             )
     for left, column in pairwise(table.columns.values()):
         words = read_heading(column.name).words
-        if mentions(words, vocabulary.UNIT) and _holds_units(column):
+        if not mentions(words, vocabulary.UNIT):
+            continue
+        units = np.where(column.empty, "", column.text)
+        if all(find_unit(text) for text in set(units) - {""}):
             subject = without(words, vocabulary.UNIT)
-            same_subject = (
-                each for each in columns.values() if read_heading(each.name).words == subject
-            )
-            value_column = next(same_subject, left)
-            units = np.where(column.empty, "", column.text)
-            affixes = np.where(value_column.affixes == "", units, value_column.affixes)
-            columns[value_column.name] = replace(value_column, affixes=affixes)
+            named = [each for each in columns.values() if read_heading(each.name).words == subject]
+            values = named[0] if named else left
+            affixes = np.where(values.affixes == "", units, values.affixes)
+            columns[values.name] = replace(values, affixes=affixes)
             del columns[column.name]
     return replace(table, columns=columns)
 
@@ -94,15 +90,18 @@ def with_settled_names(sheet: Sheet, layout: Layout) -> Sheet:
 
 
 def fill_down(
-    sheet: Sheet, layout: Layout, anchor: str, result_columns: Collection[str | None]
+    sheet: Sheet, layout: Layout, group: str | None, result_columns: Collection[str | None]
 ) -> Sheet:
     """Copy down the values that are written only on each group's first row, as in merged cells.
 
-    A group starts wherever the `anchor` column has a new value. A stage, such as an age, may also
-    start again within a group. The columns of `result_columns` are never filled.
+    A group, such as a blast, starts wherever the `group` column has a new value, or else the date.
+    An age may also start again within a group. The `result_columns` are never filled.
     """
+    anchor = group or next((column.name for column in date_columns(sheet.table)), None)
+    if anchor is None:
+        return sheet
     _, first_rows, line_index = np.unique(sheet.table.lines, return_index=True, return_inverse=True)
-    table = sheet.table if len(first_rows) == len(sheet.table) else sheet.table.take(first_rows)
+    table = sheet.table.take(first_rows)  # one row for each line of the file
     anchor_rows = np.flatnonzero(table.columns[anchor].cells != "")
     values = table.columns[anchor].cells[anchor_rows]
     starts_group = np.zeros(len(table), dtype=bool)
@@ -130,7 +129,3 @@ def fill_down(
         columns[name] = table.columns[name].take(rows[line_index])
     note = f"Written once for several rows, and so copied down: {quoted(source_rows)}."
     return replace(sheet, table=replace(sheet.table, columns=columns)).noting(detail(note))
-
-
-def _holds_units(column: Column) -> bool:
-    return all(find_unit(text) for text in set(column.text[~column.empty]))

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import Ambiguity, Finding, detail, name_lines
-from studies.records.columns import content, count_codes, factorize_rows, labels, number_runs
+from studies.records.columns import changes_within, content, factorize_rows, labels, number_runs
 from studies.records.dates import as_date, is_time
 from studies.records.layout import Layout, Role
 from studies.records.records import Timing
@@ -57,7 +57,7 @@ class Order:
 
 def find_order(sheet: Sheet, as_written: Table, groups: Ints, layout: Layout) -> Order:
     """Rank the rows in time. `as_written` is the table before any row was reshaped or left out."""
-    rows, group_column = np.arange(len(sheet.table)), sheet.group
+    rows, group_column = np.arange(len(sheet.table)), sheet.group or ""
     number_ranks = _group_numbers(sheet, groups, layout)
     days = np.full(len(rows), np.nan)
     file_positions = pd.Series(rows, dtype=float).groupby(groups).transform("min").to_numpy()
@@ -68,38 +68,27 @@ def find_order(sheet: Sheet, as_written: Table, groups: Ints, layout: Layout) ->
         times = _group_dates(days, groups)
         findings += _far_date_findings(sheet, times, sequence, number_ranks is not None, layout)
         timing, column = "dates", sheet.dates.column
-    elif (
-        number_ranks is not None
-        and group_column
-        and not _are_numbered_by_dose(sheet, number_ranks, layout)
-    ):
-        timing = "numbers"
-        column = group_column
-        times = number_ranks
-        sequence = file_positions
-        findings = []
+    elif number_ranks is not None and not _are_numbered_by_dose(sheet, number_ranks, layout):
+        times, sequence, findings = number_ranks, file_positions, []
+        timing, column = "numbers", group_column
     elif sort_column := sorted_by(as_written) if number_ranks is None else group_column:
         text = f"Rows are sorted by '{sort_column}', which says nothing of time."
         return Order("none", _rank_rows([_group_hashes(sheet, groups)]), days, [detail(text)])
     else:
         return Order("file", rows, days, [])
     times, gap_findings = _with_gaps_filled(sheet, times, sequence, column, layout)
-    # Ties are broken by the group's number, then by the cell's text, which may hold the time of
-    # day.
-    text_ranks = pd.factorize(sheet.table.columns[column].text, sort=True)[0]
+    # Ties go by the group's number, and then by the cell's text, which may hold the time of day.
+    text_ranks = pd.Series(pd.factorize(sheet.table.columns[column].text, sort=True)[0])
     tie_breakers = [] if number_ranks is None else [number_ranks]
-    tie_breakers += [
-        pd.Series(text_ranks).groupby(groups).transform("min"),
-        _group_hashes(sheet, groups),
-    ]
+    tie_breakers += [text_ranks.groupby(groups).transform("min"), _group_hashes(sheet, groups)]
     findings += [*gap_findings, detail(f"Rows are ordered in time by '{column}'.")]
     return Order(timing, _rank_rows([times, *tie_breakers]), days, findings)
 
 
 def sorted_by(table: Table) -> str | None:
     """The first column whose values only rise or only fall, unless it counts or dates the rows."""
-    found = (name for name, c in table.columns.items() if _is_sorted(c) and not is_time(c))
-    return next(found, None)
+    columns = table.columns.values()
+    return next((each.name for each in columns if _is_sorted(each) and not is_time(each)), None)
 
 
 def far_date_ambiguity(group: Role) -> Ambiguity:
@@ -117,8 +106,7 @@ def _group_hashes(sheet: Sheet, groups: Ints) -> Floats:
     """A hash of each group's cells, which orders the groups without any trend."""
     cells = pd.DataFrame({name: column.text for name, column in sheet.table.columns.items()})
     hashes = pd.util.hash_pandas_object(cells, index=False).astype(float)
-    # The minimum of many hashes is small, which would put large groups first, so it is hashed
-    # again.
+    # The least of many hashes is small, which would put large groups first, so it is hashed again.
     return pd.util.hash_array(hashes.groupby(groups).transform("min").to_numpy()).astype(float)
 
 
@@ -141,23 +129,16 @@ def _group_numbers(sheet: Sheet, groups: Ints, layout: Layout) -> Floats | None:
     usual_pattern, count = Counter(patterns).most_common(1)[0]
     if not usual_pattern[1] or count < _MIN_SHARE_IN_SEQUENCE * len(names):
         return None
-    series = pd.DataFrame(
-        [
-            each
-            for each, pattern in zip(numbers_in_names, patterns, strict=True)
-            if pattern == usual_pattern
-        ]
-    )
-    series = series.loc[:, series.nunique() > 1].astype(float)
+    in_series = [index for index, pattern in enumerate(patterns) if pattern == usual_pattern]
+    series = pd.DataFrame([numbers_in_names[index] for index in in_series], dtype=float)
+    series = series.loc[:, series.nunique() > 1]
     # If two numbers vary, one must be a year. A bench's number and a shot's give no order in time.
     year_parts = [part for part in series if series[part].between(1990, 2100).all()]
     if series.shape[1] != 1 and not (series.shape[1] == 2 and len(year_parts) == 1):
         return None
     keys = sorted(series, key=lambda part: part not in year_parts)
-    ranks = np.full(len(names) + 1, np.nan)
-    ranks[np.flatnonzero([each == usual_pattern for each in patterns])] = series.groupby(
-        keys
-    ).ngroup()
+    ranks = np.full(len(names) + 1, np.nan)  # The last is for rows with no name, whose code is −1.
+    ranks[in_series] = series.groupby(keys).ngroup()
     name_and_group = factorize_rows([codes, groups])[codes >= 0]
     if len(set(name_and_group)) > len(names) or _numbering_restarts(sheet, ranks[codes], layout):
         return None
@@ -173,17 +154,15 @@ def _are_numbered_by_dose(sheet: Sheet, numbers: Floats, layout: Layout) -> bool
 
 def _numbering_restarts(sheet: Sheet, numbers: Floats, layout: Layout) -> bool:
     """Whether the numbering restarts, so that blasts of different charges share a number."""
-    per_group_columns = sheet.headings(layout.per_group)
-    is_numbered = np.isfinite(numbers)
-    runs = number_runs(factorize_rows([numbers[is_numbered]]))
-    counts_up = 5 * (np.diff(numbers[is_numbered]) < 0).sum() < runs.max()
-    if sheet.dates or not per_group_columns or not counts_up:
+    charge_columns = sheet.headings(layout.per_group)
+    if sheet.dates or not charge_columns:
         return False
-    values = pd.Series(content(sheet.table.columns[per_group_columns[0]])[is_numbered])
-    number_and_charge = factorize_rows(
-        [numbers[is_numbered], values.groupby(runs).transform("min").to_numpy()]
-    )
-    return count_codes(number_and_charge) > len(set(numbers[is_numbered]))
+    is_numbered = np.isfinite(numbers)
+    numbers = numbers[is_numbered]
+    runs = number_runs(numbers)
+    counts_up = 5 * (np.diff(numbers) < 0).sum() < runs.max()  # Under a fifth of the steps fall.
+    charges = pd.Series(content(sheet.table.columns[charge_columns[0]])[is_numbered])
+    return counts_up and changes_within(charges.groupby(runs).transform("min"), numbers)
 
 
 def _choose_days(
@@ -237,10 +216,8 @@ def _longest_increasing(values: Floats) -> list[int]:
     for position, value in enumerate(values.tolist()):
         length = bisect_right(last_values, value)
         predecessors.append(last_positions[length])
-        last_values[length : length + 1], last_positions[length + 1 : length + 2] = (
-            [value],
-            [position],
-        )
+        last_values[length : length + 1] = [value]
+        last_positions[length + 1 : length + 2] = [position]
     positions = [last_positions[-1]]
     while positions[-1] >= 0:
         positions.append(predecessors[positions[-1]])
@@ -251,21 +228,13 @@ def _interpolate_times(times: Floats, sequence: Floats) -> Floats | None:
     """Each row's time, interpolated along the sequence; None if the known times are unordered."""
     is_known = np.isfinite(times) & np.isfinite(sequence)
     is_reliable = _in_sequence(times, sequence) & is_known
-    if len(set(sequence[is_reliable])) < max(
-        2, _MIN_SHARE_IN_SEQUENCE * len(set(sequence[is_known]))
-    ):
-        return None
     positions, first = np.unique(sequence[is_reliable], return_index=True)
-    reliable_times = times[is_reliable][first]
+    if len(positions) < max(2, _MIN_SHARE_IN_SEQUENCE * len(set(sequence[is_known]))):
+        return None
+    reliable = times[is_reliable][first]
     # A row beyond either end of the known times is placed half a day past that end.
-    step = 0.5 if reliable_times[-1] >= reliable_times[0] else -0.5
-    return np.interp(
-        sequence,
-        positions,
-        reliable_times,
-        left=reliable_times[0] - step,
-        right=reliable_times[-1] + step,
-    )
+    step = 0.5 if reliable[-1] >= reliable[0] else -0.5
+    return np.interp(sequence, positions, reliable, reliable[0] - step, reliable[-1] + step)
 
 
 def _far_date_findings(
@@ -323,12 +292,11 @@ def _with_gaps_filled(
     rows = np.flatnonzero(np.isnan(times))
     meanings = (_LATEST, _EARLIEST)
     ambiguity = Ambiguity("rows", f"{layout.group.label} with no place in time", meanings, meanings)
-    chosen_meanings = np.array(
-        ambiguity.meanings_for(sheet.decisions, sheet.names_of(rows)), dtype=object
-    )
+    choices = np.array(ambiguity.meanings_for(sheet.decisions, sheet.names_of(rows)), object)
     times = times.copy()
-    times[rows] = np.where(chosen_meanings == _EARLIEST, -np.inf, np.inf)
-    if not len(rows := rows[pd.isna(chosen_meanings)]) or not layout.target.adverse:
+    times[rows] = np.where(choices == _EARLIEST, -np.inf, np.inf)
+    rows = rows[pd.isna(choices)]
+    if not len(rows) or not layout.target.adverse:
         return times, []
     lines = sheet.table.lines[rows]
     text = (
@@ -349,14 +317,10 @@ def _is_sorted(column: Column) -> bool:
     else:
         texts = pd.Series(column.text[column.given], dtype=object).str.casefold()
         codes, names = pd.factorize(texts, sort=True)
-        if (
-            len(names) > max(_MIN_COUNTING_STEPS, len(texts) / 10)
-            and names.str.contains(r"\d").all()
-        ):
+        are_many = len(names) > max(_MIN_COUNTING_STEPS, len(texts) / 10)
+        if are_many and names.str.contains(r"\d").all():
             return False
         steps = np.diff(codes)
     rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
-    return (
-        len(steps) + 1 >= _MIN_SORTED_ROWS
-        and max(rises, falls) >= _SORTED_SHARE * (rises + falls) > 0
-    )
+    goes_one_way = max(rises, falls) >= _SORTED_SHARE * (rises + falls) > 0
+    return goes_one_way and len(steps) + 1 >= _MIN_SORTED_ROWS

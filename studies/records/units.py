@@ -9,6 +9,7 @@ from wrf.errors import InputError
 
 Numbers = TypeVar("Numbers", bound=Any)
 
+_DAYS = "d day dia dias jour jours j tag tage tagen giorni gg gun hari dni сут суток 天"
 # Unit → its kind, its size in that kind's first unit, and how else it is written.
 _UNITS = {
     "m": ("length", 1.0, "meter meters metre metres metros mtr mtrs mts м 米"),
@@ -36,11 +37,7 @@ _UNITS = {
     "psi": ("pressure", 0.006894757293168, "lb/in2"),
     "ksi": ("pressure", 6.894757293168, ""),
     "kgf/cm²": ("pressure", 0.0980665, "kg/cm2"),
-    "days": (
-        "time",
-        1.0,
-        "d day dia dias jour jours j tag tage tagen giorni gg gun hari dni сут суток 天",
-    ),
+    "days": ("time", 1.0, _DAYS),
     "hours": ("time", 1 / 24, "h hr hrs hour horas"),
     "weeks": ("time", 7.0, "wk wks week"),
     "ms": ("time", 1 / 86_400_000, "msec"),
@@ -97,12 +94,9 @@ def is_other_unit(text: str) -> bool:
     spelling = _spelling_key(text)
     numerator, _, denominator = spelling.partition("/")
     denominator = re.sub(r"^(√|sqrt|lin|linear)|[\d/⁄()]+$", "", denominator).strip("()")
-    is_rate = numerator in _SPELLINGS and (
-        denominator in _SPELLINGS or denominator in _UNCONVERTIBLE_DIVISORS
-    )
-    return spelling not in _SPELLINGS and (
-        is_rate or bool(_UNCONVERTIBLE_UNITS.fullmatch(spelling))
-    )
+    is_divisor = denominator in _SPELLINGS or denominator in _UNCONVERTIBLE_DIVISORS
+    is_rate = numerator in _SPELLINGS and is_divisor
+    return spelling not in _SPELLINGS and bool(is_rate or _UNCONVERTIBLE_UNITS.fullmatch(spelling))
 
 
 def kind_of(unit: str) -> str:
@@ -117,10 +111,8 @@ def units_like(unit: str | None) -> list[str]:
 
 def convert(value: Numbers, from_unit: str, to_unit: str) -> Numbers:
     """A number or an array, in another unit of the same kind."""
-    (kind, size, _), (new_kind, new_size, _) = (
-        _UNITS[_require_unit(from_unit)],
-        _UNITS[_require_unit(to_unit)],
-    )
+    kind, size, _ = _UNITS[_require_unit(from_unit)]
+    new_kind, new_size, _ = _UNITS[_require_unit(to_unit)]
     if kind != new_kind:
         raise InputError(f"Cannot convert {from_unit} ({kind}) to {to_unit} ({new_kind}).")
     return value if size == new_size else value * size / new_size

@@ -5,6 +5,7 @@ its fault is an *open point*, which stops the answer. A *role* is a recognised m
 such as the charge. `role.adverse` is +1 if high results are dangerous, and −1 if low ones are.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -58,31 +59,24 @@ def usable_rows(sheet: Sheet, layout: Layout) -> UsableRows:
     skipped = [LeftOut(*entry) for entry in sorted(table.skipped.items())]
     usable = UsableRows(sheet, target.results, skipped, target.blank)
 
-    row_faults = {
-        row: fault
-        for row, fault in _incomplete_rows(sheet, layout).items()
-        if row not in target.reasons
-    }
+    row_faults = _incomplete_rows(sheet, layout, target.reasons)
     # A broken line that seems to have no result may have one in the wrong column.
-    row_faults |= _faults_for_lines(
-        sheet, table.broken, "on a line whose cells are out of place", False
-    )
+    for row, why in _by_row(sheet, table.broken).items():
+        row_faults[row] = Fault("on a line whose cells are out of place", why)
     usable = _leave_out(usable, row_faults, role, target.reasons)
-    row_faults = _faults_for_lines(
-        usable.sheet, table.suspect, "on what may be a comment or a total", True
-    )
+    row_faults = {
+        row: Fault("on what may be a comment or a total", why, may_be_true=True)
+        for row, why in _by_row(usable.sheet, table.suspect).items()
+    }
     usable = _leave_out(usable, row_faults, role)
     row_faults, cautions = rules.screen(usable.sheet, usable.results)
     usable = _leave_out(usable, row_faults, role)
     if role.adverse:
         usable = _leave_out(usable, _in_another_unit(usable, layout), role)
-        usable = _leave_out(usable, _lacking_usual_role(usable.sheet, layout), role)
 
     used_lines = set(usable.sheet.table.lines.tolist())
-    sheet = usable.sheet.noting(
-        *(each for each in cautions if not each.lines or used_lines.intersection(each.lines))
-    )
-    results = usable.results
+    cautions = [each for each in cautions if not each.lines or used_lines.intersection(each.lines)]
+    sheet, results = usable.sheet.noting(*cautions), usable.results
     if results.censoring.any():
         detection_limits = rules.detection_limits(sheet, results)
         results, findings = with_censoring_limits(results, detection_limits, role, sheet.table)
@@ -124,45 +118,36 @@ def _leave_out(
     return UsableRows(sheet.take(rows), usable.results.take(rows), left_out, usable.blank)
 
 
-def _incomplete_rows(sheet: Sheet, layout: Layout) -> dict[int, Fault]:
-    """The rows that lack a required role, or a stage such as the age if the sheet has one."""
-    row_faults: dict[int, Fault] = {}
-    for name, role in layout.by_column(sheet.roles).items():
-        if (role.required or role.within_group) and not role.text:
-            column = sheet.table.columns[name]
-            column.check()
-            for row, why in faults(column, quantities(column, role), role).items():
-                row_faults.setdefault(row, Fault(f"with no {role.label}", why))
-    return row_faults
+def _incomplete_rows(sheet: Sheet, layout: Layout, no_result: Collection[int]) -> dict[int, Fault]:
+    """The rows that have a result, but lack a needed role or an optional one that most rows have.
 
-
-def _lacking_usual_role(sheet: Sheet, layout: Layout) -> dict[int, Fault]:
-    """The rows that lack an optional input which most rows have, such as the binder or monitor.
-
-    If used, such a result would be credited to a typical binder, or not count for its monitor.
+    The latter is the binder or the monitor, say. If used, such a result would be credited to a
+    typical binder, or not count for its monitor. Rows in `no_result` are passed over.
     """
-    row_faults: dict[int, Fault] = {}
+    lacking_needed: dict[int, Fault] = {}
+    lacking_optional: dict[int, Fault] = {}
     for name, role in layout.by_column(sheet.roles).items():
-        column = sheet.table.columns[name]
-        if role.signed or (role.text and not role.spread):
-            continue
-        if role.text:
+        column, kind = sheet.table.columns[name], f"with no {role.label}"
+        if not role.text:
+            column.check()
+            reasons = faults(column, quantities(column, role), role)
+        elif role.spread:
             reasons = dict.fromkeys(np.flatnonzero(column.empty).tolist(), f"no {name}")
         else:
-            reasons = faults(column, quantities(column, role), role)
-        if 2 * len(reasons) < len(sheet.table):
-            kind = f"with no {role.label}"
-            row_faults |= {row: Fault(kind, why, may_be_true=True) for row, why in reasons.items()}
-    return row_faults
+            continue
+        reasons = {row: why for row, why in reasons.items() if row not in no_result}
+        are_few = 2 * len(reasons) < len(sheet.table) - len(no_result)
+        for row, why in reasons.items():
+            if role.required or role.within_group:
+                lacking_needed.setdefault(row, Fault(kind, why))
+            elif are_few and layout.target.adverse and not role.signed:
+                lacking_optional[row] = Fault(kind, why, may_be_true=True)
+    return lacking_optional | lacking_needed
 
 
-def _faults_for_lines(
-    sheet: Sheet, reasons: dict[int, str], kind: str, may_be_true: bool
-) -> dict[int, Fault]:
-    """A fault for each row that comes from one of the lines in `reasons`."""
-    lines = sheet.table.lines
-    rows = np.flatnonzero(np.isin(lines, list(reasons))).tolist()
-    return {row: Fault(kind, reasons[lines[row]], may_be_true) for row in rows}
+def _by_row(sheet: Sheet, reason_by_line: dict[int, str]) -> dict[int, str]:
+    lines = enumerate(sheet.table.lines.tolist())
+    return {row: reason_by_line[line] for row, line in lines if line in reason_by_line}
 
 
 def _in_another_unit(usable: UsableRows, layout: Layout) -> dict[int, Fault]:

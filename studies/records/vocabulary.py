@@ -98,20 +98,10 @@ PAPERWORK = (
 )
 """Words for a date that is not the event's own, as in `Date entered`."""
 TIME = r"^(event )?time( of \w+)?$|^(hora|heure|zeit|year|month|day)$"
-MONTHS = {
-    "jan": "jan|ene|gen",
-    "feb": "fe[bv]",
-    "mar": "mar|mrz",
-    "apr": "a[pbv]r",
-    "may": "ma[yig]",
-    "jun": "jun|juin|giu",
-    "jul": "jul|juil|lug",
-    "aug": "aug|ago|aou",
-    "sep": "se[pt]",
-    "oct": "o[ckut]t",
-    "nov": "nov",
-    "dec": "d[ei][cz]",
-}
+MONTHS = (
+    "jan|ene|gen", "fe[bv]", "mar|mrz", "a[pbv]r", "ma[yig]", "jun|juin|giu",
+    "jul|juil|lug", "aug|ago|aou", "se[pt]", "o[ckut]t", "nov", "d[ei][cz]",
+)  # fmt: skip
 """How each month's name starts in English, Spanish, Portuguese, French, Italian and German."""
 
 # Cells of flags and labels. YES and NO are whole cells in lower case, and not patterns.

@@ -13,10 +13,11 @@ import pandas as pd
 from wrf.errors import InputError
 from wrf.tables.table import MAX_COLUMNS, MAX_ROWS, Grid, check_size
 
-_ENCODINGS = """
-    utf-8 utf-16 utf-16-le utf-16-be utf-32 cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257
-    cp850 cp874 cp932 big5hkscs euc-kr gb18030 mac-roman
-""".split()
+_ENCODINGS = (
+    "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1250", "cp1251", "cp1252", "cp1253",
+    "cp1254", "cp1255", "cp1256", "cp1257", "cp850", "cp874", "cp932", "euc-kr", "big5hkscs",
+    "gb18030", "mac-roman",
+)  # fmt: skip
 """Those in which spreadsheets and instruments save text. Rarer ones would win by chance."""
 _OTHER_FORMATS = (b"%pdf", b"<?xml", b"<html", b"<!doc")
 _SEPARATORS = "\t;|, "
@@ -110,11 +111,9 @@ def _decode(data: bytes, file: str) -> tuple[str, str]:
     return data.decode(encoding, errors="replace").strip("\ufeff\x1a"), encoding
 
 
-
-
 def _encoding_notes(text: str, encoding: str, file: str) -> tuple[str, ...]:
     """A note if the encoding is a guess. It shows one decoded word, for the user to check."""
-    if codecs.lookup(encoding).name.startswith(("utf", "cp1252")):
+    if text.isascii() or codecs.lookup(encoding).name.startswith(("utf", "cp1252")):
         return ()
     words = (word for word in re.findall(r"\w+", text[:100_000]) if not word.isascii())
     return (

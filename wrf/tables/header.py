@@ -15,6 +15,7 @@ from wrf.typing import Bools, Ints
 
 _MAX_ROWS_SEARCHED = 200
 _MAX_HEADER_ROWS = 3
+_MAX_UNIT_LENGTH = 5
 _COMMENT = re.compile(r"#.|//|% ")
 _DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2,4}")
 _PLACEHOLDER = re.compile(r"[A-Za-z]+ ?\d+|.*:|Unnamed: \d+")
@@ -36,21 +37,18 @@ class Header:
 def find_header(cells: np.ndarray, lines: Ints) -> Header | None:
     """The row above the numbers that labels most columns, with the row that completes it."""
     header = _best_header(cells, lines)
-    start = header.row if header else 0
-    while start < min(len(cells), _MAX_ROWS_SEARCHED) and is_comment(cells[start, 0]):
+    start = first = header.row if header else 0
+    while start < len(cells) and is_comment(cells[start, 0]):
         start += 1
-    if start in (header.row if header else 0, len(cells)):
-        return header
     # A comment is the header only if nothing below it names every column.
-    header_below = _best_header(cells[start:], lines[start:])
-    if header_below is None or start + header_below.end == len(cells):
+    below = _best_header(cells[start:], lines[start:]) if first < start < len(cells) else None
+    if below is None or start + below.end == len(cells):
         return header
-    is_filled_column = (cells[start + header_below.end :][:_MAX_ROWS_SEARCHED] != "").mean(
-        axis=0
-    ) > 0.5
-    if header and (cells[start + header_below.row, is_filled_column] == "").any():
+    row, end = start + below.row, start + below.end
+    is_filled_column = (cells[end:][:_MAX_ROWS_SEARCHED] != "").mean(axis=0) > 0.5
+    if header and (cells[row, is_filled_column] == "").any():
         return header
-    return replace(header_below, row=start + header_below.row, end=start + header_below.end)
+    return replace(below, row=row, end=end)
 
 
 def is_comment(cell: object) -> bool:
@@ -75,9 +73,8 @@ def _best_header(cells: np.ndarray, lines: Ints) -> Header | None:
     is_used_column = (top[is_data] != "").any(axis=0) | (len(top) == 1)
     is_numeric_column = is_number[is_data].any(axis=0)
     scores = [_score(row[mask & is_used_column]) for row, mask in zip(top, is_label, strict=True)]
-    row = _best_row(
-        scores, is_data, is_label[:, is_numeric_column].sum(axis=1) >= is_numeric_column.sum() / 2
-    )
+    labels_half = 2 * is_label[:, is_numeric_column].sum(axis=1) >= is_numeric_column.sum()
+    row = _best_row(scores, is_data, could_be_header=labels_half)
     if row is None:
         return None
 
@@ -87,12 +84,7 @@ def _best_header(cells: np.ndarray, lines: Ints) -> Header | None:
             return False
         line_breaks = max(str(cell).count("\n") for cell in top[upper])
         are_adjacent = lines[upper + 1] - lines[upper] <= 1 + line_breaks
-        return bool(
-            are_adjacent
-            and number_counts.any()
-            and not number_counts[upper]
-            and not number_counts[upper + 1]
-        )
+        return are_adjacent and number_counts.any() and not number_counts[upper : upper + 2].any()
 
     def continues_header(lower: int) -> bool:
         """Whether this row is a further row of the header above it."""
@@ -104,19 +96,14 @@ def _best_header(cells: np.ndarray, lines: Ints) -> Header | None:
 
     # The best row may hold only units, or the parts of merged headings. Then the header starts
     # at the row above it that has the names.
-    lacks_heading = (
-        is_used_column & (~is_label[row] | (top[row] == top[row - 1])) if row else is_used_column
-    )
+    lacks_heading = is_used_column & (~is_label[row] | (top[row] == top[row - 1]))
     for upper in range(row - 1, max(row - _MAX_HEADER_ROWS, -1), -1):
         if not pairs_with_next(upper):
             break
-        fills_gaps = (
-            lacks_heading.any() and is_label[upper][lacks_heading].all() and scores[upper] >= 2
-        )
-        separates_repeats = is_label[row][is_used_column].all() and _tells_repeats_apart(
-            top[upper], top[row]
-        )
-        if fills_gaps or (upper == row - 1 and (scores[upper] >= scores[row] or separates_repeats)):
+        fills_gaps = lacks_heading.any() and is_label[upper][lacks_heading].all()
+        is_full = is_label[row][is_used_column].all()
+        is_better = scores[upper] >= scores[row] or (is_full and _tells_apart(top[upper], top[row]))
+        if (fills_gaps and scores[upper] >= 2) or (upper == row - 1 and is_better):
             row = upper
             break
     if continues_header(row + 1):
@@ -138,9 +125,8 @@ def _best_row(scores: list[float], is_data: Bools, could_be_header: Bools) -> in
     # A row with numbers above it and none below is a footnote to a table without a header.
     if first_data_row == len(is_data) and is_data.any():
         return None
-    return int(
-        max(possible_rows[possible_rows < first_data_row], key=lambda row: (scores[row], row))
-    )
+    rows_above_data = possible_rows[possible_rows < first_data_row].tolist()
+    return max(rows_above_data, key=lambda row: (scores[row], row))
 
 
 def _score(labels: np.ndarray) -> float:
@@ -160,47 +146,23 @@ def _amounts_are_headings(row: int, top: np.ndarray, is_number: Bools, is_label:
         return share_one_word and not set(affixes) & {read_cell(cell)[2] for cell in cells_below}
     are_bare_integers = not any(affixes) and not (np.array(amounts) % 1).any()
     is_first_numeric_row = not (is_number[:row].sum(axis=1) >= 2).any()
-    return (
-        are_bare_integers
-        and is_first_numeric_row
-        and _bare_numbers_are_headings(row, columns, top, is_number, is_label)
-    )
-
-
-def _bare_numbers_are_headings(
-    row: int, columns: Ints, top: np.ndarray, is_number: Bools, is_label: Bools
-) -> bool:
-    """Whether bare numbers such as 7 and 28 are headings.
-
-    They are if they stand under one merged heading, or in the row that names the other columns.
-    """
     is_numeric_column = is_number[row + 1 :].sum(axis=0) > is_label[row + 1 :].sum(axis=0)
-    is_other_numeric_column = is_numeric_column & ~is_number[row]
-    if (
-        row
-        and is_other_numeric_column.any()
-        and is_label[:row, is_other_numeric_column].any(axis=0).all()
-        and is_label[row - 1, columns[0]]
-    ):
-        is_under_merged_heading = top[row - 1, columns[1]] == "" and not is_number[row - 1].any()
-        suits_header = (top[row] == "") | (top[row] == top[row - 1]) | is_label[row]
-        return bool(is_under_merged_heading and suits_header[is_other_numeric_column].all())
+    other_columns = np.flatnonzero(is_numeric_column & ~is_number[row])
+    if not (are_bare_integers and is_first_numeric_row and len(other_columns)):
+        return False
+    # Bare numbers stand under one merged heading, or in the row that names the other columns.
+    if row and is_label[row - 1, columns[0]] and top[row - 1, columns[1]] == "":
+        return True
     has_headings_above = (is_label[:row, columns].mean(axis=1) > 0.5).any()
-    return bool(
-        is_other_numeric_column.any()
-        and is_label[row, is_other_numeric_column].all()
-        and not has_headings_above
-    )
+    return is_label[row, other_columns].all() and not has_headings_above
 
 
-def _tells_repeats_apart(upper: np.ndarray, lower: np.ndarray) -> bool:
+def _tells_apart(upper: np.ndarray, lower: np.ndarray) -> bool:
     """Whether headings recur, and names above them, such as North and South, tell them apart."""
-    headings = [cell for cell in lower if cell != ""]
-    span_numbers = np.cumsum(upper != "")
-    full_headings = {
-        (span, cell) for span, cell in zip(span_numbers, lower, strict=True) if cell != ""
-    }
-    return span_numbers[-1] > 1 and len(set(headings)) < len(headings) == len(full_headings)
+    headings = lower[lower != ""]
+    span_numbers = np.cumsum(upper != "")[lower != ""]
+    full_headings = set(zip(span_numbers, headings, strict=True))
+    return len(set(headings)) < len(headings) == len(full_headings)
 
 
 def _names_and_captions(upper: np.ndarray, lower: np.ndarray) -> tuple[list[str], list[str]]:
@@ -208,9 +170,8 @@ def _names_and_captions(upper: np.ndarray, lower: np.ndarray) -> tuple[list[str]
     upper_headings: list[str] = []
     captions = [_one_line(cell) for cell in lower]
     for cell, caption in zip(upper, captions, strict=True):
-        upper_headings.append(
-            _one_line(cell) or (upper_headings[-1] if upper_headings and caption else "")
-        )
+        spanning_heading = upper_headings[-1] if upper_headings and caption else ""
+        upper_headings.append(_one_line(cell) or spanning_heading)
     counts = Counter(upper_headings)
     names = [
         heading
@@ -244,11 +205,8 @@ def _unique_names(names: list[str]) -> list[str]:
 def _is_amount(cell: Cell) -> bool:
     """Whether the cell is a number with at most one short word, such as a unit, beside it."""
     if_decimal_point, if_decimal_comma, affix = read_cell(cell)
-    return (
-        len(affix) < 6
-        and " " not in affix
-        and not np.isnan([if_decimal_point, if_decimal_comma]).all()
-    )
+    has_number = not np.isnan([if_decimal_point, if_decimal_comma]).all()
+    return has_number and len(affix) <= _MAX_UNIT_LENGTH and " " not in affix
 
 
 def _is_label(cell: Cell) -> bool:

@@ -226,9 +226,8 @@ def _misaligned_lines(
     is_short = lengths < width
     # A short row has lost a separator, unless the file's writer omits trailing empty cells. It is
     # taken not to if few rows are short and no full row ends in an empty cell.
-    if grid.separator == " " or (
-        is_short.mean() < 0.1 and (cells[~is_short, width - 1] != "").all()
-    ):
+    writes_every_cell = is_short.mean() < 0.1 and (cells[~is_short, width - 1] != "").all()
+    if writes_every_cell or grid.separator == " ":
         is_misaligned |= is_short
     reasons = {
         int(line): f"{length} cells for {width} names; check its '{grid.separator}' separators"
@@ -282,9 +281,8 @@ _tidy_cells = np.frompyfunc(_tidy_cell, 1, 1)
 def _without_non_records(table: Table, header: list[np.ndarray]) -> Table:
     """Skip totals, notes and repeated headers. Any that is filled like a record is only suspect."""
     reasons = _find_non_records(table, header)
-    suspect = {
-        int(table.lines[row]): reasons.pop(row) for row in _rows_like_records(table, reasons)
-    }
+    like_records = _rows_like_records(table, reasons)
+    suspect = {int(table.lines[row]): reasons.pop(row) for row in like_records}
     skipped, free_text = {}, {}
     for row, reason in reasons.items():
         line = int(table.lines[row])
@@ -318,16 +316,12 @@ def _find_non_records(table: Table, header: list[np.ndarray]) -> dict[int, str]:
             )
         elif text.startswith("# ") or (is_filled[row].sum() == 1 < len(columns) and not is_name):
             reasons[row] = f"a note, not a record: '{text[:40]}'"
-    rows = np.flatnonzero(is_text[:, 0])
-    codes, first_cells = pd.factorize(cells[rows, 0])
-    comment_rows = rows[
-        np.array([is_comment(cell) for cell in first_cells], dtype=bool)[codes]
-    ].tolist()
-    # Where many rows start with a comment mark, `#7` is a name.
+    comments = {cell for cell in set(cells[is_text[:, 0], 0]) if is_comment(cell)}
+    comment_rows = [row for row, cell in enumerate(cells[:, 0]) if cell in comments]
+    # Where a quarter of the rows start with a comment mark, `#7` is a name.
     if 4 * len(comment_rows) < len(table):
-        reasons |= {
-            row: f"a comment, not a record: {columns[0].quote(row)}" for row in comment_rows
-        }
+        for row in comment_rows:
+            reasons[row] = f"a comment, not a record: {columns[0].quote(row)}"
     if _ends_in_unlabelled_total(columns):
         reasons.setdefault(len(table) - 1, "the total of the rows above")
     return reasons
@@ -345,24 +339,18 @@ def _summary_rows(
     # In a column of text, `Average` may be a hardness and `Max` a name. Such a word marks a summary
     # only in the table's last rows, which start at `footer_start`.
     footer_start = len(is_filled)
-    while footer_start and (
-        footer_start - 1 in match_by_row
-        or not (is_filled[footer_start - 1] & ~is_text[footer_start - 1]).any()
-    ):
+    has_number = (is_filled & ~is_text).any(axis=1)
+    while footer_start and (footer_start - 1 in match_by_row or not has_number[footer_start - 1]):
         footer_start -= 1
     labels_above = {label for row, label in labels.items() if row < footer_start}
-    footer_matches = {
-        row: match
-        for row, match in match_by_row.items()
-        if row >= footer_start and labels[row] not in labels_above
-    }
-    has_mean_or_total = any(match["mean"] or match["total"] for match in footer_matches.values())
+    in_footer = [match for row, match in match_by_row.items() if labels[row] not in labels_above]
+    has_mean_or_total = any(match["mean"] or match["total"] for match in in_footer)
     return {
         row: f"a summary, not a record: '{labels[row]}'"
         for row, match in match_by_row.items()
         if (match["total"] and not match["rest"].strip(" :"))
         or is_numeric[first_filled[row]]
-        or (has_mean_or_total and row in footer_matches)
+        or (has_mean_or_total and labels[row] not in labels_above)
     }
 
 
@@ -391,25 +379,17 @@ def _rows_like_records(table: Table, reasons: dict[int, str]) -> list[int]:
     record_rows = np.delete(np.arange(len(table)), list(reasons))
     if not reasons or not len(record_rows):
         return []
-    usually_filled = [
-        column
-        for column in table.columns.values()
-        if (column.cells[record_rows] != "").mean() >= 0.9
-    ]
-    numeric_columns = [
-        column for column in usually_filled if np.isfinite(column.amounts[record_rows]).mean() > 0.5
-    ]
-    text_columns = [
-        column for column in usually_filled if all(column is not other for other in numeric_columns)
-    ]
-    first_column, rows = next(iter(table.columns.values())), []
+    columns = list(table.columns.values())
+    is_filled = np.column_stack([column.cells != "" for column in columns])
+    has_number = np.column_stack([np.isfinite(column.amounts) for column in columns])
+    is_usually_filled = is_filled[record_rows].mean(axis=0) >= 0.9
+    is_numeric = has_number[record_rows].mean(axis=0) > 0.5
+    rows = []
     for row in reasons:
-        number_count = sum(np.isfinite(column.amounts[row]) for column in numeric_columns)
+        numbers = has_number[row, is_usually_filled & is_numeric]
+        texts = is_filled[row, is_usually_filled & ~is_numeric]
+        has_numbers = numbers.sum() >= 2 or (numbers.any() and numbers.all())
         # A total has numbers too, but no date or name beside its label.
-        text_count = sum(column.cells[row] != "" for column in text_columns)
-        has_numbers = number_count >= 2 or number_count == len(numeric_columns) == 1
-        if has_numbers and (
-            is_comment(first_column.cells[row]) or text_count == len(text_columns) > 1
-        ):
+        if has_numbers and (is_comment(columns[0].cells[row]) or (len(texts) > 1 and texts.all())):
             rows.append(row)
     return rows

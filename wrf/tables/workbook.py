@@ -114,7 +114,9 @@ class _Workbook:
         if ods_content:
             shown = _ods_appearance(ods_content, name, height, width)
         else:
-            shown = archive.appearance(name, markup) if archive else _xls_appearance(self.data, name)
+            shown = (
+                archive.appearance(name, markup) if archive else _xls_appearance(self.data, name)
+            )
             shown.merged.extend(sheet.merged_cell_ranges)
         cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         rows: list[list[object]] = [[*row] for row in cells]
