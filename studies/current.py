@@ -129,28 +129,30 @@ def answering(study: Study, home: Home, name: str | None = None, *, refits: bool
     With a `name`, it is that study as stored. Otherwise it is the site's latest study, whose model
     is refitted if it is out of date and `refits` is true.
     """
-    site = checked_site_file(home, study)
+    site_file = checked_site_file(home, study)
     if name is None and refits:
-        return up_to_date(study, home, latest_study(study, home, site), site, site.data)
-    finished = _latest_run(study, home, site) if name is None else pick(home, study.name, name)
-    return _as_stored(study, home, finished, site)
+        return up_to_date(
+            study, home, latest_study(study, home, site_file), site_file, site_file.data
+        )
+    finished = _latest_run(study, home, site_file) if name is None else pick(home, study.name, name)
+    return _as_stored(study, home, finished, site_file)
 
 
-def latest_study(study: Study, home: Home, site: SiteFile) -> Finished:
+def latest_study(study: Study, home: Home, site_file: SiteFile) -> Finished:
     """The study that questions go to. Before the first run, it is a placeholder with no results."""
-    if site.data and not home.current(study.name) and not home.survey().unreadable:
-        return _placeholder(study, f"{study.name}-untuned", site.data)
-    return _latest_run(study, home, site)
+    if site_file.data and not home.current(study.name) and not home.survey().unreadable:
+        return _placeholder(study, f"{study.name}-untuned", site_file.data)
+    return _latest_run(study, home, site_file)
 
 
 def up_to_date(
-    study: Study, home: Home, finished: Finished, site: SiteFile, sheet: Path | None
+    study: Study, home: Home, finished: Finished, site_file: SiteFile, sheet: Path | None
 ) -> Current:
     """The study, refitted if `sheet`, site.toml or the method has changed since its last fit.
 
     `sheet` is by default the file that the study was run on.
     """
-    stored = _as_stored(study, home, finished, site)
+    stored = _as_stored(study, home, finished, site_file)
     sheet_of_run = stored.provenance.sheet
     sheet = sheet or (Path(sheet_of_run) if sheet_of_run else None)
     if sheet is None:
@@ -158,7 +160,7 @@ def up_to_date(
     if not sheet.is_file():
         raise InputError(f"There is no file {sheet}, which {SITE_FILE} names as the data.")
 
-    options, digest = options_now(study, finished, site, sheet), digest_of(sheet)
+    options, digest = options_now(study, finished, site_file, sheet), digest_of(sheet)
     last_refit = _last_refit(stored)
     if last_refit and last_refit.is_of(digest, options):
         return _with_refit(stored, last_refit, sheet)
@@ -186,7 +188,9 @@ def up_to_date(
     return _with_refit(stored, _refit(stored, records, options, digest, reason), sheet)
 
 
-def fitted_beside(study: Study, home: Home, host_name: str, site: SiteFile, sheet: Path) -> Current:
+def fitted_beside(
+    study: Study, home: Home, host_name: str, site_file: SiteFile, sheet: Path
+) -> Current:
     """A study that was never run, fitted on the sheet of a study of another kind, its host.
 
     Airblast answers this way from a vibration study's sheet.
@@ -196,9 +200,9 @@ def fitted_beside(study: Study, home: Home, host_name: str, site: SiteFile, shee
     arguments = host.command if host else []
     reading_arguments = [each for each in arguments if re.match(_SHARED_WITH_HOST, each)]
     placeholder = replace(_placeholder(study, host_name, sheet), command=reading_arguments)
-    options, digest = options_now(study, placeholder, site, sheet), digest_of(sheet)
+    options, digest = options_now(study, placeholder, site_file, sheet), digest_of(sheet)
     name = f"{study.name} beside {host_name}"
-    provenance = Provenance(name, home=str(home.folder), decisions=site.decisions)
+    provenance = Provenance(name, home=str(home.folder), decisions=site_file.decisions)
     unfitted = Current(study, home, placeholder, provenance)
     refit = _last_refit(unfitted)
     if refit is None or not refit.is_of(digest, options):
@@ -206,17 +210,19 @@ def fitted_beside(study: Study, home: Home, host_name: str, site: SiteFile, shee
     return _with_refit(unfitted, refit, sheet)
 
 
-def options_now(study: Study, finished: Finished, site: SiteFile, sheet: Path | None) -> Options:
+def options_now(
+    study: Study, finished: Finished, site_file: SiteFile, sheet: Path | None
+) -> Options:
     """The options of the study's run, overridden by any that have since changed in site.toml."""
     values = options_in(finished.command)
     for key in reading_keys(study.layout):
-        if site.options.get(key) != finished.site_options.get(key):
-            values[key] = site.options.get(key)
-    return options_from(study.layout, values | {"data": sheet, "decisions": site.decisions})
+        if site_file.options.get(key) != finished.site_options.get(key):
+            values[key] = site_file.options.get(key)
+    return options_from(study.layout, values | {"data": sheet, "decisions": site_file.decisions})
 
 
-def _as_stored(study: Study, home: Home, finished: Finished, site: SiteFile) -> Current:
-    provenance = replace(provenance_of(study, home, finished), decisions=site.decisions)
+def _as_stored(study: Study, home: Home, finished: Finished, site_file: SiteFile) -> Current:
+    provenance = replace(provenance_of(study, home, finished), decisions=site_file.decisions)
     return Current(study, home, finished, provenance)
 
 
@@ -225,18 +231,18 @@ def _placeholder(study: Study, name: str, sheet: Path) -> Finished:
     return Finished(study.name, name, {}, "", METHOD, "", "", result)
 
 
-def _latest_run(study: Study, home: Home, site: SiteFile) -> Finished:
+def _latest_run(study: Study, home: Home, site_file: SiteFile) -> Finished:
     """The study that was run last. In a home of several sites, site.toml's sheet picks the site."""
     latest = home.current(study.name)
-    if site.data is None or len(latest) < 2:
+    if site_file.data is None or len(latest) < 2:
         return pick(home, study.name, None)
     for each in latest:
-        if each.data_file and each.data_file.find(home.folder) == full_path(site.data):
+        if each.data_file and each.data_file.find(home.folder) == full_path(site_file.data):
             return each
 
     from studies.home.sites import site_of
 
-    records = _read_records(study, options_now(study, latest[0], site, site.data))
+    records = _read_records(study, options_now(study, latest[0], site_file, site_file.data))
     site_of_sheet = site_of(home, study.name, records, records.fingerprint)
     return next((each for each in latest if each.site == site_of_sheet), latest[0])
 

@@ -93,7 +93,7 @@ def _typed_grid() -> TextTable:
 
 
 def _scale_of(site: Site) -> LogScale:
-    """The columns and units of the site's records, or of a new site if it has none."""
+    """The model's `scale`, which knows the records' columns and units; or else a new site's."""
     with suppress(InputError):
         if site.sheet:
             return answering(site.study, site.home).predictor.scale
@@ -106,8 +106,8 @@ def _grid_of(site: Site, scale: LogScale) -> TextTable:
     units = scale.schema.units
     coordinate_column = [*scale.coordinates("shot"), scale.distance][0]
 
-    def heading(words: str, column: str) -> str:
-        return f"{words} ({units[column]})" if column in units else words
+    def heading(label: str, unit_column: str) -> str:
+        return f"{label} ({units[unit_column]})" if unit_column in units else label
 
     optional_headings = ["Frequency (Hz)", heading("Level", coordinate_column)]
     if not scale.is_airblast:

@@ -66,6 +66,7 @@ class Programs:
     """A site's folder → its MLflow server and port."""
 
     def progress(self, site: Site) -> Progress:
+        """The state of the site's run, even of one that another server started."""
         is_running = self.has_live_run(site)
         if not is_running and site.recall(PROGRESS):
             try:
@@ -116,11 +117,12 @@ class Programs:
         return None
 
     def stop_all(self) -> None:
-        for program in (*self.runs.values(), *(each for each, _ in self.mlflows.values())):
+        mlflow_servers = [server for server, _ in self.mlflows.values()]
+        for program in [*self.runs.values(), *mlflow_servers]:
             if program.poll() is None:
                 with suppress(psutil.Error):  # on Windows, a program's children outlive it
-                    for each in psutil.Process(program.pid).children(recursive=True):
-                        each.terminate()
+                    for child in psutil.Process(program.pid).children(recursive=True):
+                        child.terminate()
                 program.terminate()
 
 
@@ -139,13 +141,13 @@ def _run(site: Site, arguments: list[str]) -> None:
     """Run the study's command, and write down each step and how it ends."""
     progress = site.recall(PROGRESS)
 
-    def record(step: str) -> None:
+    def record_step(step: str) -> None:
         count = re.fullmatch(r".*: (\d+) of (\d+)", step)
         progress.update(step=step, share=int(count[1]) / int(count[2]) if count else 0.0)
         site.remember(PROGRESS, progress)
 
     try:
-        run_for_web_page(site.study, arguments, Transcript(on_step=record))
+        run_for_web_page(site.study, arguments, Transcript(on_step=record_step))
         progress["is_finished"] = True
     except InputError as refusal:
         progress["refusal"] = str(refusal)

@@ -1,4 +1,4 @@
-"""The sites and laboratories of the page, and the page's edits to their site.toml.
+"""The page's sites and laboratories, its simulated samples, and its edits to a site.toml.
 
 Each site is a home, that is, a folder with its own site.toml and results. It is the folder that the
 page was started in, or a folder directly inside that one. A *field* is blasting or backfill.
@@ -66,7 +66,7 @@ class Site:
         return Home(self.folder)
 
     @cached_property
-    def studies(self) -> set[str]:
+    def study_names(self) -> set[str]:
         """The names of the studies that were run here, or that have a table in site.toml."""
         names = {each.kind for each in self.home.survey().studies}
         with suppress(InputError):  # the site's screens report an unreadable site.toml
@@ -77,7 +77,7 @@ class Site:
     @cached_property
     def study(self) -> Study:
         """The study that answers this site's questions."""
-        if self.field == "blasting" and "ppv" not in self.studies:
+        if self.field == "blasting" and "ppv" not in self.study_names:
             with suppress(InputError):
                 has_own_sheet = read_site_file(self.home, "airblast").has_own("airblast", "data")
                 if has_own_sheet or self.home.finished("airblast"):
@@ -86,6 +86,7 @@ class Site:
 
     @property
     def file(self) -> SiteFile:
+        """What site.toml says for the site's study, read afresh."""
         return read_site_file(self.home, self.study.name)
 
     @property
@@ -143,7 +144,7 @@ class Site:
         """Write options for one `study`, or else for the whole field. None removes an option."""
         own_study = self.study.name
         # If another field's studies share the folder, the top level would apply to them too.
-        is_shared = bool(self.studies - set(FIELDS[self.field]))
+        is_shared = bool(self.study_names - set(FIELDS[self.field]))
         with editing(self.home) as edit:
             for key, value in options.items():
                 table = own_study if is_shared or edit.has(key, own_study) else None
@@ -187,7 +188,7 @@ def _sites_of(slug: str, folder: Path) -> list[Site]:
     """A site for each field that the folder has studies of; with only a site.toml, for both."""
     with suppress(OSError):  # a folder that may not be read
         candidates = [Site(field, slug, folder) for field in FIELDS]
-        with_studies = [each for each in candidates if each.studies & set(FIELDS[each.field])]
+        with_studies = [each for each in candidates if each.study_names & set(FIELDS[each.field])]
         return with_studies or (candidates if (folder / SITE_FILE).is_file() else [])
     return []
 
@@ -225,7 +226,7 @@ class Sample:
 
     name: str
     field: str
-    about: str
+    description: str
     files: dict[str, str]
     """A folder of the site → the sample sheet to put in it."""
     typed: dict[str, dict[str, str]]
@@ -271,7 +272,8 @@ def sample_site(home: Path, sample: Sample) -> Site:
     if site := find_site(home, sample.field, sample.name):
         return site
     names = (f"{sample.name} {number}" if number > 1 else sample.name for number in count(1))
-    site = create_site(home, sample.field, next(n for n in names if not (home / n).exists()))
+    free_name = next(name for name in names if not (home / name).exists())
+    site = create_site(home, sample.field, free_name)
     for folder, name in sample.files.items():
         path = site.folder / folder / name
         path.parent.mkdir()
@@ -284,7 +286,7 @@ def sample_site(home: Path, sample: Sample) -> Site:
 
 
 @dataclass(frozen=True)
-class Edit:
+class SiteFileEdit:
     """Changes to site.toml. Whatever else the user wrote there stays, comments included."""
 
     document: tomlkit.TOMLDocument
@@ -342,13 +344,14 @@ class Edit:
 
 
 @contextmanager
-def editing(home: Home) -> Iterator[Edit]:
+def editing(home: Home) -> Iterator[SiteFileEdit]:
     """Edit site.toml under a lock, and replace it whole, so that no reader sees half of it."""
     path, locks = home.folder / SITE_FILE, files_folder(home.folder)
     locks.mkdir(exist_ok=True)
     with FileLock(locks / f"{SITE_FILE}.lock"):
         parse_site_file(home)  # called only to raise an InputError if site.toml is unreadable
-        edit = Edit(tomlkit.parse(path.read_bytes().decode("utf-8-sig") if path.exists() else ""))
+        text = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
+        edit = SiteFileEdit(tomlkit.parse(text))
         yield edit
         replace_whole(path, lambda draft: draft.write_bytes(edit.document.as_string().encode()))
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-# A pattern for the options that the Sheet page sets
 _SHEET_OPTION = r"--(?:[a-z-]+-column|target|group|inputs|sheet)\b"
+"""A pattern for the options that the Sheet page sets."""
 _ON_SHEET_PAGE = "on the Sheet page"
 _PHRASES = {
     r" MLflow's @current is behind until the next run\.": "",
@@ -55,7 +55,9 @@ _PHRASES = {
     r" Run `python -m studies\.general`.*": "",
 }
 """A pattern in a message → its replacement. They are applied in this order."""
-_OPTION = re.compile(r"(?<![\w-])--([a-z][a-z-]*)(?: '[^']*=VALUE'| EAST,NORTH(?:,LEVEL)?)?")
+_OPTION_IN_MESSAGE = re.compile(
+    r"(?<![\w-])--([a-z][a-z-]*)(?: '[^']*=VALUE'| EAST,NORTH(?:,LEVEL)?)?"
+)
 
 
 def in_page_words(text: str, labels: Mapping[str, str]) -> str:
@@ -66,11 +68,11 @@ def in_page_words(text: str, labels: Mapping[str, str]) -> str:
     """
     for pattern, replacement in _PHRASES.items():
         text = re.sub(pattern, replacement, text)
-    return _OPTION.sub(
+    return _OPTION_IN_MESSAGE.sub(
         lambda match: f"“{labels[match[1]]}”" if match[1] in labels else match[0], text
     )
 
 
 def options_in(text: str) -> list[str]:
     """The options that a message names, without their dashes."""
-    return _OPTION.findall(text)
+    return _OPTION_IN_MESSAGE.findall(text)

@@ -115,16 +115,16 @@ def command_line(study: Study) -> click.Group:
     @commands.command()
     @data_options(study)
     @run_options(study.folds)
-    @setting("--repeats", Options, "How often to cross-validate the whole procedure.")
-    @setting("--sampler-seeds", Options, "How many seeds for each of firefly, TPE and random.")
+    @setting("--repeats", "How often to cross-validate the whole procedure.")
+    @setting("--sampler-seeds", "How many seeds for each of firefly, TPE and random.")
     def compare(**option_values: Any) -> None:
         """Run the study, with every comparison in the three papers."""
         _run_study(study, compare=True, **option_values)
 
     @commands.command()
     @data_options(study)
-    @setting("--seed", Options, "The run's seed. Its test rows are ignored in choosing inputs.")
-    @setting("--test-size", Options, "The run's share of rows held out.")
+    @setting("--seed", "The run's seed. Its test rows are ignored in choosing inputs.")
+    @setting("--test-size", "The run's share of rows held out.")
     @split_option
     @home_option
     @json_option
@@ -178,15 +178,15 @@ class _Commands(click.Group):
 
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
         with _printing_user_errors(context):
-            typed = split_arguments(self, arguments, context)
-            if not typed.leftover and "help" not in typed.options:  # then it is a run
-                context.default_map = site_defaults(self, typed.options, context.obj)
+            typed, subcommand = split_arguments(self, arguments, context)
+            if not subcommand and "help" not in typed:  # then it is a run
+                context.default_map = site_defaults(self, typed, context.obj)
         return super().parse_args(context, arguments)
 
     def resolve_command(self, context: click.Context, arguments: list[str]) -> Any:
         name, command, arguments = super().resolve_command(context, arguments)
         if name and command:
-            typed = split_arguments(command, arguments, context).options
+            typed, _ = split_arguments(command, arguments, context)
             defaults = {} if "help" in typed else site_defaults(command, typed, context.obj)
             context.default_map = {name: defaults}
             if "limit" in typed:  # a typed limit adds to the site's, and does not replace them

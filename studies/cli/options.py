@@ -120,45 +120,39 @@ def data_options(study: Study) -> Decorator:
     )
 
 
-def setting(flag: str, defaults: type, help_text: str, value_type: Any = None) -> Decorator:
-    """An option whose default is the class attribute of `defaults` with the same name.
-
-    For example, `--test-size` takes `defaults.test_size`.
-    """
-    default = getattr(defaults, flag.removeprefix("--").replace("-", "_"))
+def setting(flag: str, help_text: str, value_type: Any = None) -> Decorator:
+    """A run's option, with its default from `Options` or `SearchSpace`, as `Options.test_size`."""
+    name = flag.removeprefix("--").replace("-", "_")
+    default = getattr(Options if hasattr(Options, name) else SearchSpace, name)
     return click.option(flag, default=default, type=value_type, show_default=True, help=help_text)
 
 
 def run_options(folds: int) -> Decorator:
     """The options of a run. `folds` is the study's default number of folds."""
     return with_options(
-        setting("--trials", Options, "Tuning trials in all. A larger number extends the study."),
+        setting("--trials", "Tuning trials in all. A larger number extends the study."),
         click.option("--folds", default=folds, show_default=True, help="Cross-validation folds."),
-        setting("--seed", Options, "Fixes every random choice."),
-        setting("--test-size", Options, "The share of rows held out."),
+        setting("--seed", "Fixes every random choice."),
+        setting("--test-size", "The share of rows held out."),
         split_option,
-        setting("--sampler", Options, "What proposes the trials.", click.Choice(SAMPLER_NAMES)),
-        setting("--forest", Options, "mixed is more accurate, and slower.", click.Choice(FORESTS)),
-        setting(
-            "--weighting", Options, "The tree weighting used in tuning.", click.Choice(WEIGHTINGS)
-        ),
-        setting("--max-trees", SearchSpace, "The most trees searched."),
+        setting("--sampler", "What proposes the trials.", click.Choice(SAMPLER_NAMES)),
+        setting("--forest", "mixed is more accurate, and slower.", click.Choice(FORESTS)),
+        setting("--weighting", "The tree weighting used in tuning.", click.Choice(WEIGHTINGS)),
+        setting("--max-trees", "The most trees searched."),
         setting(
             "--max-depth",
-            SearchSpace,
             "The greatest depth searched.  [default: 10 to 20, by the table's size]",
             int,
         ),
-        setting("--min-gamma", SearchSpace, "The least γ.  [default: 0.001; mixed, 0.08]", float),
-        setting("--max-gamma", SearchSpace, "The greatest γ searched."),
-        setting("--trees", SearchSpace, "Fixes the number of trees.  [default: tuned]", int),
-        setting("--depth", SearchSpace, "Fixes the trees' depth.  [default: tuned]", int),
-        setting("--gamma", SearchSpace, "Fixes γ.  [default: tuned]", float),
-        setting("--swarm-size", Options, "Agents in a search for tree weights."),
-        setting("--iterations", Options, "The most generations in a search for tree weights."),
+        setting("--min-gamma", "The least γ.  [default: 0.001; mixed, 0.08]", float),
+        setting("--max-gamma", "The greatest γ searched."),
+        setting("--trees", "Fixes the number of trees.  [default: tuned]", int),
+        setting("--depth", "Fixes the trees' depth.  [default: tuned]", int),
+        setting("--gamma", "Fixes γ.  [default: tuned]", float),
+        setting("--swarm-size", "Agents in a search for tree weights."),
+        setting("--iterations", "The most generations in a search for tree weights."),
         setting(
             "--swarm-rules",
-            Options,
             "The swarms' update equations.  "
             "[default: published for weights, improved for --sampler]",
             click.Choice(SWARM_RULES),
@@ -166,7 +160,7 @@ def run_options(folds: int) -> Decorator:
         click.option(
             "--study", "name", help="The study's name.  [default: from the data and settings]"
         ),
-        setting("--jobs", Options, "Cores to use; -1 for all. Results do not depend on it."),
+        setting("--jobs", "Cores to use; -1 for all. Results do not depend on it."),
         home_option,
         click.option("--storage", metavar="URL", help="Optuna's database: SQLite or PostgreSQL."),
         click.option("--tracking-uri", metavar="URI", help="An MLflow server or SQLite file."),

@@ -44,8 +44,8 @@ def print_ending(study: Study, options: Options, result: dict[str, Any]) -> None
     print_findings(at_level(findings, "caution", "detail"), say)
     say(f"Report: {result['report']}")
     study_options = _options_selecting_study(study, Path(options.home), result["study"])
-    for purpose, words in advice["next_steps"].items():
-        say(f"Next, {purpose}:\n  {study.program} {oslex.join([*words, *study_options])}")
+    for purpose, arguments in advice["next_steps"].items():
+        say(f"Next, {purpose}:\n  {study.program} {oslex.join([*arguments, *study_options])}")
     if open_points := at_level(findings, "open"):
         say("")
         print_findings(open_points, say)
@@ -99,12 +99,12 @@ def models_table(study: Study, result: dict[str, Any]) -> pd.DataFrame:
 
 def _options_selecting_study(study: Study, home: Path, name: str) -> list[str]:
     """The --home and --study that a later command needs to select this study, if any."""
-    words = [] if home == Path() else ["--home", str(home)]
+    arguments = [] if home == Path() else ["--home", str(home)]
     try:
         is_default = pick(Home(home), study.name, None).name == name
     except InputError:
         is_default = False
-    return words if is_default else [*words, "--study", name]
+    return arguments if is_default else [*arguments, "--study", name]
 
 
 def print_what_was_read(records: Records) -> None:
@@ -163,8 +163,8 @@ def _by_reason(entries: list[LeftOut]) -> pd.DataFrame:
     entries_by_reason: dict[str, list[LeftOut]] = {}
     for entry in entries:
         entries_by_reason.setdefault(re.sub(r"[\d.,]+", "", entry.reason), []).append(entry)
-    rows = [
-        (len(group), ", ".join(str(e.line) for e in group[:_MAX_LINES_LISTED]), group[0].reason)
-        for group in entries_by_reason.values()
-    ]
+    rows = []
+    for alike in entries_by_reason.values():
+        lines = ", ".join(str(entry.line) for entry in alike[:_MAX_LINES_LISTED])
+        rows.append((len(alike), lines, alike[0].reason))
     return pd.DataFrame(rows, columns=["count", "first lines", "reason of the first"])

@@ -4,7 +4,7 @@ import csv
 import io
 from collections import Counter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
@@ -36,25 +36,19 @@ def site_defaults(
     }
 
 
-class CommandLine(NamedTuple):
-    """A command's arguments as click splits them, before any value is converted or checked."""
-
-    options: dict[str, Any]
-    """The value of each option that is given, by the option's name without dashes."""
-    leftover: list[str]
-    """The arguments that are neither options nor their values: a subcommand and all after it."""
-
-
 def split_arguments(
     command: click.Command, arguments: list[str], parent: click.Context
-) -> CommandLine:
-    """Parse the arguments without running anything. A repeated single-valued option is refused."""
+) -> tuple[dict[str, Any], list[str]]:
+    """The typed options' texts by key, and the rest: a subcommand with all that follows it.
+
+    Nothing is converted or run. A repeated option that takes only one value is refused.
+    """
     context = click.Context(command, parent, resilient_parsing=True)
     values, leftover, options = command.make_parser(context).parse_args(list(arguments))
     for option, count in Counter(options).items():
         if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
             raise InputError(f"{option.opts[0]} is given {count} times, but takes only one value.")
-    return CommandLine({_key(option): values[str(option.name)] for option in options}, leftover)
+    return {_key(option): values[str(option.name)] for option in options}, leftover
 
 
 def _key(option: click.Parameter) -> str:

@@ -43,11 +43,8 @@ def write_output(path: Path, write: Callable[[Path], object]) -> None:
             draft = Path(temporary_folder, f"draft{path.suffix.lower()}")
             write(draft)
             content = draft.read_bytes()
-        if path.exists() and not path.is_file():
-            path.write_bytes(content)  # a pipe or a device, such as /dev/stdout
-        else:
-            file = path.resolve()
-            write_files(file.with_name(OUTPUTS_LIST), {file.name: content})
+        file = path.resolve()
+        write_files(file.with_name(OUTPUTS_LIST), {file.name: content})
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 

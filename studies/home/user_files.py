@@ -1,7 +1,7 @@
 """Writes output files, without overwriting any file that the user made or edited.
 
-Each folder that we write to holds a list of the files written, with their digests. A file is
-replaced only while it still has the digest in that list.
+Each folder that we write to holds a *listing*: a JSON file with the digest of each file written.
+A file is replaced only while it still has that digest.
 """
 
 import hashlib
@@ -53,7 +53,8 @@ def unedited_files(listing: Path) -> dict[str, str]:
         return {}
     try:
         digests = dict(json.loads(listing.read_bytes())[_DIGESTS_KEY])
-        return {name: d for name, d in digests.items() if _digest_of(listing.parent / name) == d}
+        unedited = [name for name in digests if _digest_of(listing.parent / name) == digests[name]]
+        return {name: digests[name] for name in unedited}
     except (OSError, ValueError, LookupError, TypeError):
         raise _refusal(listing) from None
 

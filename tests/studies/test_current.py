@@ -187,6 +187,12 @@ def test_a_column_that_site_toml_names_later_takes_effect_but_a_limit_refits_not
     assert now["max_charge"] < 0.6 * then["max_charge"] and "site.toml has" in str(now["notes"])
 
 
+def test_a_sheet_that_can_no_longer_be_read_says_where_a_question_takes_its_options_from():
+    keep_run(ppv.STUDY, save(SITE))
+    save(SITE.drop(columns="Distance (m)"))
+    assert "takes such options from site.toml" in call(*CHARGE).stderr
+
+
 def test_data_picks_one_of_several_sites_also_under_a_new_name():
     first = keep_run(ppv.STUDY, save(SITE.head(40), "north.csv"))
     keep_run(ppv.STUDY, save(SITE.assign(**{PPV: SITE[PPV] + 0.5}), "south.csv"))

@@ -135,6 +135,15 @@ def test_a_reply_returns_only_to_a_page_of_ours(visitor):
     assert response.location == f"/{KEY}/blasting/Pit/"
 
 
+def test_a_reply_that_is_not_one_of_those_offered_is_not_saved(visitor):
+    visitor.add("blasting", "Pit")
+    before = files_in(visitor.home)
+    way = '[{"topic": "%s", "subject": "a", "means": "b", "covers": [], "reason": ""}]'
+    for ways, chosen in (("[", 0), (way % "limit", 0), (way % "word", 1)):
+        assert visitor.post("settle", {"ways": ways, "way": chosen}).status == 400
+    assert files_in(visitor.home) == before
+
+
 def test_users_text_stays_text_on_pages_and_in_workbooks(visitor):
     visitor.post(f"/{KEY}/", {"field": "blasting", "name": MARKUP})
     visitor.site = f"/blasting/{safe_name(MARKUP)}"

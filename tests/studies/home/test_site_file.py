@@ -68,6 +68,7 @@ def test_files_are_found_from_the_home_and_data_is_never_the_planned_rows(site, 
         ("charge = 50", "belongs to one question"),
         ("confidence = [0.9, 0.95]", "only one value"),
         ("data = ['a.csv', 'b.csv']", "only one value"),
+        ("limit = []", "must be a text, a number or a list"),
         ("confidence = 'high'", "not a valid float"),
         ("limit = “5”", "straight quotation marks"),
         ("[settled]\nword = 'x'", "two pairs of brackets"),
@@ -89,6 +90,16 @@ def test_a_misspelt_key_is_refused_from_python_too(site, text, use):
     site(text)
     with pytest.raises(InputError, match="Did you mean 'limit'"):
         use(ppv.STUDY)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "cause"),
+    [("site.toml.txt", "utf-8", "Take the .txt off"), ("site.toml", "utf-16", "not in UTF-8")],
+)
+def test_a_file_that_notepad_saved_wrongly_is_refused(tmp_path, name, encoding, cause):
+    (tmp_path / name).write_text("limit = 5", encoding)
+    with pytest.raises(InputError, match=cause):
+        read_site_file(Home(tmp_path), "ppv")
 
 
 @pytest.mark.parametrize("name", SHIPPED)
