@@ -36,6 +36,7 @@ from studies.spec.options import Options
 from studies.spec.provenance import METHOD, with_provenance
 from studies.spec.study import findings_of_fit
 from wrf import SearchSpace
+from wrf.plots.style import Layers
 from wrf.saving.archive import save_model
 
 CLEAN = Path(__file__).parent / "data" / "clean.csv"
@@ -87,20 +88,17 @@ def blank_figures_in(*modules):
     dot = io.BytesIO()
     Image.new("RGB", (1, 1)).save(dot, "png")
 
-    def blank(draw):
-        draw()
-        return dot.getvalue()
+    def blank(make):
+        drawing = make()
+        is_layered = isinstance(drawing, Layers)
+        return dict.fromkeys(drawing.marks, dot.getvalue()) if is_layered else dot.getvalue()
 
-    def start_drawing(cores, figures, first=False):
-        return {name: cores.start(partial(blank, draw)) for name, draw in figures.items()}
-
-    def start_drawing_layers(cores, layers):
-        return cores.start(lambda: dict.fromkeys(layers().marks, dot.getvalue()))
+    def start_drawing(cores, make, first=False):
+        return cores.start(partial(blank, make))
 
     with pytest.MonkeyPatch.context() as patch:
         for module in modules:
-            blanking = start_drawing_layers if module == MODEL_RUNS else start_drawing
-            patch.setattr(f"{module}.{blanking.__name__}", blanking)
+            patch.setattr(f"{module}.start_drawing", start_drawing)
         yield
 
 

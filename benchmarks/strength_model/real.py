@@ -7,12 +7,11 @@ from benchmarks.protocol import folds
 from benchmarks.real_tables import Table, general_tables
 from studies.backfill import STUDY
 from studies.records.records import Records
-from studies.runs.candidates import Candidates, Procedure, Training
+from studies.runs.candidates import Procedure, Training
 from studies.runs.plan import Plan
 from studies.runs.scoring import Outcome, choose, score_models
 from studies.spec.options import Options
 from wrf.parallel import SpareCores, one_blas_thread
-from wrf.tuning.storage import Store
 
 
 def default_run(table: Table) -> Outcome:
@@ -20,13 +19,10 @@ def default_run(table: Table) -> Outcome:
     rows = np.arange(len(table.y))
     records = Records(table.schema, table.X, table.y, table.groups, rows, rows, table.name)
     plan = Plan(STUDY, Options(), records)
-    cores, options = SpareCores(), plan.options
-    training = Training.start(Procedure.of(plan), plan.train, cores)
-    trials = training.tuner.run_in_memory(options.trials, options.sampler, options.seed)
+    cores = SpareCores()
+    tuned = Training(Procedure.of(plan), plan.train, cores).tune_in_memory(plan.options.trials)
     with one_blas_thread():
-        candidates = Candidates.after_tuning(training, trials)
-        models = score_models(plan, candidates, Store(), "", lambda step: None, cores)
-        return choose(plan, candidates, trials, models, lambda step: None, cores)
+        return choose(plan, tuned.trials, score_models(plan, tuned, cores), cores)
 
 
 def answers(model, held: Table) -> tuple[pd.DataFrame, pd.DataFrame]:

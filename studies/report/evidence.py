@@ -165,13 +165,13 @@ def save_sections(sections: list[Section], path: Path) -> None:
 def load_sections(path: Path) -> list[Section]:
     """The sections that `save_sections` stored, which have no paragraphs."""
     sections = []
-    for title, tables, figures, numbers in load_model(path):
-        section = Section(title, tables=tables, numbers=numbers)
-        for caption, (name, arguments, keywords) in figures.items():
+    for title, tables, stored_figures, numbers in load_model(path):
+        figures = {}
+        for caption, (name, arguments, keywords) in stored_figures.items():
             if name not in _PLOT_FUNCTIONS:
                 raise InputError(f"{path} names a figure that this release lacks: {name!r}.")
-            section.figures[caption] = partial(_PLOT_FUNCTIONS[name], *arguments, **keywords)
-        sections.append(section)
+            figures[caption] = partial(_PLOT_FUNCTIONS[name], *arguments, **keywords)
+        sections.append(Section(title, [], tables, figures, numbers))
     return sections
 
 

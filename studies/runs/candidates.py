@@ -7,10 +7,8 @@ A new hash makes the run score the study again.
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import numpy as np
@@ -28,8 +26,7 @@ from wrf.errors import InputError
 from wrf.forest.weighted import WeightedForestRegressor
 from wrf.identity import fingerprint
 from wrf.metrics import HIGHER_IS_BETTER, rmse
-from wrf.parallel import SpareCores, Task
-from wrf.saving.archive import save_model
+from wrf.parallel import SpareCores
 from wrf.swarms import Swarm
 from wrf.tuning.trials import best_trial
 from wrf.tuning.tune import ForestTuner, Params
@@ -57,105 +54,91 @@ class Procedure:
     @classmethod
     def of(cls, plan: Plan) -> Self:
         options = plan.options
-        field_models = plan.study.field().models(plan.train.schema, options.seed, options.jobs)
         untuned = {UNTUNED: untuned_forest(options.seed, options.jobs)}
-        return cls(
-            options, plan.swarm_rules, plan.folds, untuned | field_models | _user_rivals(plan)
-        )
+        rivals = untuned | field_models(plan) | _user_rivals(options)
+        return cls(options, plan.swarm_rules, plan.folds, rivals)
 
     def tuner(self, train: Records) -> ForestTuner:
-        options = self.options
         return ForestTuner(
             train.X,
             train.y,
             train.groups,
             folds=min(self.folds, len(np.unique(train.groups))),
-            seed=options.seed,
-            space=options.space,
-            forest=options.forest,
-            weighting=options.method_of(options.weighting),
-            swarm_size=options.swarm_size,
-            iterations=options.iterations,
-            rules=self.swarm_rules,
-            sampler_rules=options.swarm_rules or "improved",
-            max_samples=MAX_BOOTSTRAP_ROWS,
-            n_jobs=options.jobs,
+            seed=self.options.seed,
+            space=self.options.space,
+            sampler_rules=self.options.swarm_rules or "improved",
+            weighting=self.options.method_of(self.options.weighting),
+            **self._forest_settings(),
         )
 
-    def forest(self, params: Params) -> WeightedForestRegressor:
-        """An unfitted forest with a trial's settings, weighted as in tuning."""
-        options = self.options
-        return WeightedForestRegressor(
-            weighting=options.method_of(options.weighting),
-            swarm_size=options.swarm_size,
-            iterations=options.iterations,
-            rules=self.swarm_rules,
-            random_state=options.seed,
-            n_jobs=options.jobs,
-            max_samples=MAX_BOOTSTRAP_ROWS,
-            forest=options.forest,
-            **params,
-        )
+    def forest(self, params: Params, weighting: str) -> WeightedForestRegressor:
+        """An unfitted forest with a trial's `params`."""
+        settings = {**params, **self._forest_settings(), "random_state": self.options.seed}
+        return WeightedForestRegressor(weighting=weighting, **settings)
+
+    def _forest_settings(self) -> dict[str, Any]:
+        return {
+            "forest": self.options.forest,
+            "swarm_size": self.options.swarm_size,
+            "iterations": self.options.iterations,
+            "rules": self.swarm_rules,
+            "max_samples": MAX_BOOTSTRAP_ROWS,
+            "n_jobs": self.options.jobs,
+        }
 
 
-@dataclass(frozen=True)
 class Training:
-    """A `Procedure` started on some training rows. Other processes fit the rivals during tuning."""
+    """A `Procedure` started on some training rows. `cores` fit the rivals during tuning."""
 
-    procedure: Procedure
-    train: Records
-    tuner: ForestTuner
-    rivals: dict[str, Task[Any]]
-    """Each rival, fitted on all the training rows."""
-    rival_folds: dict[str, list[Task[Floats]]]
-    """Each rival's predictions of each fold, from a fit on the other folds."""
-
-    @classmethod
-    def start(cls, procedure: Procedure, train: Records, cores: SpareCores) -> Self:
-        tuner, rivals, folds = procedure.tuner(train), {}, {}
+    def __init__(self, procedure: Procedure, train: Records, cores: SpareCores) -> None:
+        self.procedure, self.train = procedure, train
+        self.tuner = procedure.tuner(train)
+        self.rival_fits, self._rival_folds = {}, {}
         for name, model in procedure.rivals.items():
-            rivals[name] = cores.start(partial(fitted, model, train))
-            predict = partial(_predict_fold, model, train)
-            folds[name] = [cores.start(partial(predict, split)) for split in tuner.splits]
-        return cls(procedure, train, tuner, rivals, folds)
+            self.rival_fits[name] = cores.start(partial(fitted, model, train))
+            calls = [partial(_predict_fold, model, train, split) for split in self.tuner.splits]
+            self._rival_folds[name] = [cores.start(call) for call in calls]
 
     def fold_predictions(self, rival: str) -> list[Floats]:
-        return [fold.result() for fold in self.rival_folds[rival]]
-
-
-@dataclass(frozen=True)
-class Candidates(Training):
-    """The rivals together with the tuned forest, whose trees still have equal weights."""
-
-    best_params: Params
-    fold_params: list[Params]
-    """For each fold, the settings of the trial with the least error on the other folds.
-
-    This makes the CV error less optimistic than the best trial's. It is not nested
-    cross-validation: there is no inner loop, and the sampler saw every fold.
-    """
-    forest: WeightedForestRegressor
-
-    @classmethod
-    def after_tuning(cls, training: Training, trials: list[FrozenTrial]) -> Self:
-        best = best_trial(trials).params
-        fold_params = training.tuner.params_best_on_other_folds(trials)
-        forest = training.procedure.forest(best).set_params(weighting="uniform")
-        forest = fitted(forest, training.train)
-        return cls(**vars(training), best_params=best, fold_params=fold_params, forest=forest)
-
-    def cv_errors(self, name: str) -> Floats:
-        """Each fold's RMSE for a rival, or for the tuned forest under a built-in weighting."""
-        if name in self.rivals:
-            return self.fold_scores(self.fold_predictions(name))
-        return self.tuner.fold_errors(self.fold_params, name)
+        """A rival's predictions of each fold, from a fit on the other folds."""
+        return [task.result() for task in self._rival_folds[rival]]
 
     def fold_scores(self, predictions: list[Floats], metric: Metric = rmse) -> Floats:
         """Each fold's score, given each fold's predictions."""
-        pairs = zip(self.tuner.splits, predictions, strict=True)
-        return np.array(
-            [metric(self.train.y[unseen], predicted.copy()) for (_, unseen), predicted in pairs]
-        )
+        measured = [self.train.y[unseen] for _, unseen in self.tuner.splits]
+        # A user's metric gets copies, since it might change its arguments.
+        return np.array(list(map(metric, measured, map(np.copy, predictions))))
+
+    def tune_in_memory(self, trials: int, sampler: str | None = None) -> "Tuned":
+        """Tune without storing the trials, by default with the study's own sampler."""
+        options = self.procedure.options
+        finished = self.tuner.run_in_memory(trials, sampler or options.sampler, options.seed)
+        return Tuned(self, finished)
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """The forest that some finished trials chose."""
+
+    training: Training
+    trials: list[FrozenTrial]
+
+    @property
+    def params(self) -> Params:
+        return best_trial(self.trials).params
+
+    @cached_property
+    def forest(self) -> WeightedForestRegressor:
+        """The forest on all the training rows, with equal weights. Every weighting reuses it."""
+        return fitted(self.training.procedure.forest(self.params, "uniform"), self.training.train)
+
+    @cached_property
+    def fold_params(self) -> list[Params]:
+        """For each fold, the settings of the trial with the least error on the other folds.
+
+        This makes the CV error less optimistic than the best trial's.
+        """
+        return self.training.tuner.params_best_on_other_folds(self.trials)
 
 
 def untuned_forest(seed: int, n_jobs: int | None = 1) -> WeightedForestRegressor:
@@ -165,28 +148,32 @@ def untuned_forest(seed: int, n_jobs: int | None = 1) -> WeightedForestRegressor
     )
 
 
+def field_models(plan: Plan) -> dict[str, Any]:
+    """The field's own models by name, such as the site model, unfitted."""
+    return plan.study.field().models(plan.records.schema, plan.options.seed, plan.options.jobs)
+
+
 def fingerprint_additions(plan: Plan) -> dict[str, str]:
     """Probe each of the user's additions, using no test row. Returns a digest of each output."""
-    options, train = plan.options, plan.train
-    field_models = plan.study.field().models(train.schema, options.seed, options.jobs)
-    refuse_names(
-        [*options.rivals, *options.weightings], [*WEIGHTINGS, *field_models, UNTUNED, "study"]
-    )
+    options = plan.options
+    built_in_names = [*WEIGHTINGS, *field_models(plan), UNTUNED, "study"]
+    refuse_names([*options.rivals, *options.weightings], built_in_names)
     refuse_names(options.rivals, options.weightings)
     refuse_names(options.metrics, HIGHER_IS_BETTER)
     digests = {}
-    for name, rival in _user_rivals(plan).items():
-        output_digest = _digest_of_result(f"rival {name}", partial(_probe_rival, rival, plan))
-        digests[f"rival {name}"] = fingerprint(output_digest, _scalar_settings(rival))[:8]
+    for name, rival in _user_rivals(options).items():
+        output_digest = _digest(f"rival {name}", partial(_probe_rival, rival, plan))
+        # Some settings, such as a depth limit, change a larger fit without changing the probe's.
+        settings = {key: str(value) for key, value in scalar_settings(rival).items()}
+        digests[f"rival {name}"] = fingerprint(output_digest, settings)[:8]
     for name, swarm in options.weightings.items():
         if not (isinstance(swarm, type) and issubclass(swarm, Swarm)):
             raise InputError(f"The weighting {name!r} must be a subclass of wrf.swarms.Swarm.")
-        search = partial(swarm_trace, swarm, options.swarm_size, options.iterations)
-        digests[f"weighting {name}"] = _digest_of_result(f"weighting {name}", search)
+        probe = partial(swarm_trace, swarm, options.swarm_size, options.iterations)
+        digests[f"weighting {name}"] = _digest(f"weighting {name}", probe)
     for name, metric in options.metrics.items():
-        digests[f"metric {name}"] = _digest_of_result(
-            f"metric {name}", partial(_probe_metric, metric, train.y)
-        )
+        probe = partial(_probe_metric, metric, plan.train.y)
+        digests[f"metric {name}"] = _digest(f"metric {name}", probe)
     return digests
 
 
@@ -196,14 +183,10 @@ def refuse_names(names: Collection[str], taken_names: Collection[str]) -> None:
         raise InputError(f"The name {clashes[0]!r} is taken in this study. Give yours another.")
 
 
-def can_be_saved(model: BaseEstimator) -> bool:
-    """Whether `save_model` accepts the model. Any class outside scikit-learn needs a tag."""
-    with TemporaryDirectory() as folder:
-        try:
-            save_model(model, Path(folder, "model.zip"))
-        except InputError:
-            return False
-    return True
+def scalar_settings(estimator: BaseEstimator) -> dict[str, object]:
+    """The estimator's parameters that are text, numbers or None."""
+    settings = estimator.get_params().items()
+    return {key: value for key, value in settings if isinstance(value, str | Real | None)}
 
 
 def _predict_fold(model: BaseEstimator, train: Records, split: Split) -> Floats:
@@ -211,26 +194,22 @@ def _predict_fold(model: BaseEstimator, train: Records, split: Split) -> Floats:
     return fitted(model, train.take(seen)).predict(train.take(unseen).X)
 
 
-def _user_rivals(plan: Plan) -> dict[str, EncodingRegressor]:
+def _user_rivals(options: Options) -> dict[str, EncodingRegressor]:
     """The user's rivals, unfitted. Each `random_state` that is None takes the study's seed."""
     rivals = {}
-    for name, estimator in plan.options.rivals.items():
-        if not all(hasattr(estimator, each) for each in ("fit", "predict", "get_params")):
-            raise InputError(
-                f"The rival {name!r} must be a scikit-learn regressor, not {estimator!r}."
-            )
-        if isinstance(estimator, type):
-            raise InputError(
-                f"The rival {name!r} is a class. Write {estimator.__name__}() instead."
-            )
-        settings = estimator.get_params()
+    for name, rival in options.rivals.items():
+        if not all(hasattr(rival, each) for each in ("fit", "predict", "get_params")):
+            raise InputError(f"The rival {name!r} must be a scikit-learn regressor, not {rival!r}.")
+        if isinstance(rival, type):
+            raise InputError(f"The rival {name!r} is a class. Write {rival.__name__}() instead.")
+        settings = rival.get_params()
         unset_seeds = [k for k, v in settings.items() if k.endswith("random_state") and v is None]
-        seeded = clone(estimator).set_params(**dict.fromkeys(unset_seeds, plan.options.seed))
+        seeded = clone(rival).set_params(**dict.fromkeys(unset_seeds, options.seed))
         rivals[name] = EncodingRegressor(seeded)
     return rivals
 
 
-def _digest_of_result(addition: str, probe: Callable[[], Floats]) -> str:
+def _digest(addition: str, probe: Callable[[], Floats]) -> str:
     try:
         result = probe()
     except Exception as failure:
@@ -240,26 +219,16 @@ def _digest_of_result(addition: str, probe: Callable[[], Floats]) -> str:
 
 
 def _probe_rival(rival: EncodingRegressor, plan: Plan) -> Floats:
-    """Fit on the first split's training rows, and predict all of the plan's training rows.
+    """Fit on all folds but the first, and predict every training row.
 
     The rows left out of the fit are included, since many settings show only on unseen rows.
     """
     train = plan.train
-    fitted_rows, _ = k_folds(train.groups, plan.folds, plan.options.seed)[0]
-    seen = train.take(fitted_rows)
-    predicted = rival.fit(seen.X, seen.y, groups=seen.groups).predict(train.X)
+    seen, _ = k_folds(train.groups, plan.folds, plan.options.seed)[0]
+    predicted = fitted(rival, train.take(seen)).predict(train.X)
     if predicted.shape != train.y.shape or not np.isfinite(predicted).all():
         raise InputError("It must predict one finite number for each row.")
     return predicted
-
-
-def _scalar_settings(rival: EncodingRegressor) -> dict[str, str]:
-    """The rival's text and number settings. They are hashed beside the probe's predictions.
-
-    Some settings, such as a depth limit, change a larger fit without changing the probe's.
-    """
-    settings = rival.get_params().items()
-    return {key: str(value) for key, value in settings if isinstance(value, str | Real | None)}
 
 
 def _probe_metric(metric: Metric, y: Floats) -> Floats:

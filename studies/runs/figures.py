@@ -3,31 +3,27 @@
 A figure is returned as a `partial`: calling that draws the figure.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from studies.records.records import Records
 from studies.report.wording import in_few_words
 from studies.runs.plan import Plan
-from studies.runs.scoring import Scored
+from studies.runs.scoring import Models, Scored
+from wrf.explain import partial_dependence, permutation_importance
 from wrf.metrics import rank_scores
 from wrf.parallel import SpareCores, Task
 from wrf.plots import comparisons, fits, inputs, tuning
-from wrf.plots.style import Layers, colour_of, start_drawing_layers
+from wrf.plots.style import Layers, start_drawing
 from wrf.text import as_printed
-from wrf.typing import Floats
 
 METRIC_NAMES = {"r2": "R²", "rmse": "RMSE", "mae": "MAE", "vaf": "VAF", "a20": "a20", "r": "R"}
-RANKED_METRICS = ("r2", "rmse", "mae", "vaf")
-"""The metrics by which the papers rank their models."""
 
-Models = dict[str, Scored]
-Images = dict[str, Task[dict[str, bytes]]]
-"""A file's name → the task that draws that figure for all the models that share its axes."""
+Images = list[tuple[str, Task[dict[str, bytes]]]]
+"""Pairs of a file's name and a task, which gives that PNG file for each of some models."""
 
 
 def model_table(plan: Plan, names: Iterable[str]) -> pd.DataFrame:
@@ -35,32 +31,27 @@ def model_table(plan: Plan, names: Iterable[str]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["model", "what it is"])
 
 
-def score_table(models: dict[str, Scored]) -> pd.DataFrame:
-    rows = [
-        {
-            "model": name,
-            "CV RMSE": each.cv_rmse,
-            "train RMSE": each.train["rmse"],
-            **{f"test {label}": each.test[key] for key, label in METRIC_NAMES.items()},
-            **{f"CV {key}": value for key, value in each.user_metrics_cv.items()},
-            **{f"test {key}": each.test[key] for key in each.user_metrics_cv},
-        }
-        for name, each in models.items()
-    ]
+def score_table(models: Models) -> pd.DataFrame:
+    rows = []
+    for name, each in models.items():
+        row = {"model": name, "CV RMSE": each.cv["rmse"], "train RMSE": each.train["rmse"]}
+        row |= {f"test {label}": each.test[key] for key, label in METRIC_NAMES.items()}
+        for key in each.cv:
+            if key not in METRIC_NAMES:  # the user added it
+                row |= {f"CV {key}": each.cv[key], f"test {key}": each.test[key]}
+        rows.append(row)
     return pd.DataFrame(rows)
 
 
-def rank_table(
-    models: dict[str, Scored], metrics: tuple[str, ...] = RANKED_METRICS
-) -> pd.DataFrame:
+def rank_table(models: Models, *extra_metrics: str) -> pd.DataFrame:
     """A row for each model's training rows and one for its test rows, as the papers set it out.
 
     Values are rounded as printed before they are ranked. `total` sums the rank scores of both rows.
     """
-    tables = []
+    metrics, tables = ["r2", "rmse", "mae", "vaf", *extra_metrics], []
     for part in ("train", "test"):
         values = pd.DataFrame({name: getattr(each, part) for name, each in models.items()}).T
-        values = values[list(metrics)].map(as_printed)
+        values = values[metrics].map(as_printed)
         scores = rank_scores(values)
         part_table = pd.DataFrame({"rows": part}, index=values.index)
         for metric in metrics:
@@ -71,34 +62,35 @@ def rank_table(
     return table.loc[list(models)].reset_index(names="model")
 
 
-def target_label(records: Records) -> str:
-    return records.schema.label(records.schema.target)
+def held_out_importance(plan: Plan, model: Scored) -> pd.Series:
+    """The rise in the test rows' RMSE when each input is shuffled."""
+    return permutation_importance(model.model, plan.test.X, plan.test.y, plan.options.seed)
 
 
-def error_label(records: Records, measure: str = "CV RMSE") -> str:
-    return f"{measure} of {target_label(records)}"
+def importance_figure(plan: Plan, importance: pd.Series) -> partial[Figure]:
+    return partial(inputs.importance_bars, importance, f"Rise in RMSE of {plan.target_label}")
 
 
 def fit_figure(plan: Plan, model: Scored) -> partial[Figure]:
-    return partial(
-        fits.measured_against_predicted, _by_split(plan, model), target_label(plan.records)
-    )
+    return partial(fits.measured_against_predicted, _by_split(plan, model), plan.target_label)
 
 
 def residuals_figure(plan: Plan, model: Scored) -> partial[Figure]:
-    return partial(fits.residuals_by_sample, _by_split(plan, model), target_label(plan.records))
+    return partial(fits.residuals_by_sample, _by_split(plan, model), plan.target_label)
 
 
-def permutation_figure(plan: Plan, importance: pd.Series) -> partial[Figure]:
-    return partial(inputs.importance_bars, importance, error_label(plan.records, "Rise in RMSE"))
-
-
-def dependence_figure(plan: Plan, dependence: dict[Hashable, pd.Series]) -> partial[Figure]:
+def dependence_figure(plan: Plan, model: Scored) -> partial[Figure]:
+    dependence = partial_dependence(model.model, plan.train.X)
     curves = {plan.records.schema.label(str(name)): curve for name, curve in dependence.items()}
-    return partial(inputs.partial_dependence_curves, curves, target_label(plan.records))
+    return partial(inputs.partial_dependence_curves, curves, plan.target_label)
 
 
-def score_bars(plan: Plan, models: dict[str, Scored], *extra_columns: str) -> partial[Figure]:
+def convergence_figure(weightings: Models, least_fitness: float) -> partial[Figure]:
+    curves = {name: each.convergence for name, each in weightings.items()}
+    return partial(tuning.convergence, curves, least_fitness)
+
+
+def score_bars(plan: Plan, models: Models, *extra_columns: str) -> partial[Figure]:
     """A panel for the CV RMSE, the test RMSE, and each of the `extra_columns` of `score_table`."""
     schema = plan.records.schema
     bars = score_table(models).set_index("model")[["CV RMSE", "test RMSE", *extra_columns]]
@@ -108,55 +100,44 @@ def score_bars(plan: Plan, models: dict[str, Scored], *extra_columns: str) -> pa
     return partial(comparisons.metric_bars, bars)
 
 
-def taylor_diagrams(
-    caption: str, plan: Plan, models: dict[str, Scored]
-) -> dict[str, partial[Figure]]:
+def taylor_diagrams(caption: str, plan: Plan, models: Models) -> dict[str, partial[Figure]]:
     """A diagram of the training rows and one of the held-out rows, by their captions."""
-    return {
-        f"{caption}, {name} rows": partial(
-            comparisons.taylor_diagram,
-            plan.measured.y[rows],
-            {key: each.predicted[rows] for key, each in models.items()},
-            target_label(plan.records),
-        )
-        for name, rows in zip(("training", "held-out"), plan.split, strict=True)
-    }
+    diagrams = {}
+    for part, rows in zip(("training", "held-out"), plan.split, strict=True):
+        predictions = {name: each.predicted[rows] for name, each in models.items()}
+        arguments = (plan.measured.y[rows], predictions, plan.target_label)
+        diagrams[f"{caption}, {part} rows"] = partial(comparisons.taylor_diagram, *arguments)
+    return diagrams
 
 
-def start_images(
-    plan: Plan, models: Models, least_fitness: float, cores: SpareCores, draws_all_weights: bool
-) -> dict[str, Images]:
-    """Start drawing the figures of each model's run in MLflow. Returns them by the model's name.
+def start_images(plan: Plan, models: Models, least_fitness: float, cores: SpareCores) -> Images:
+    """Start drawing the figures of each model's run in MLflow.
 
-    Weights are drawn for the weightings of the tuned forest, or for every model if
-    `draws_all_weights`. `least_fitness` is the level to which the swarms should converge.
+    Models share their axes where they can, since the axes take most of the time. `least_fitness`
+    is the level to which the swarms should converge.
     """
-    images: dict[str, Images] = {name: {} for name in models}
+    images: Images = []
 
-    def start(file: str, group: Models, layers: Callable[[], Layers]) -> None:
-        task = start_drawing_layers(cores, layers)
-        for name in group:
-            images[name][file] = task
+    def start(file: str, make_layers: Callable[..., Layers], *arguments: object) -> None:
+        images.append((file, start_drawing(cores, partial(make_layers, *arguments))))
 
-    # Models share their axes, except that a model with outlying predictions gets separate axes.
-    for group in _grouped(
-        models, lambda name: _has_outlying_predictions(plan, models[name]) and name
-    ):
-        data = ({name: _by_split(plan, group[name]) for name in group}, target_label(plan.records))
-        start("measured_vs_predicted", group, partial(fits.fit_layers, *data))
-        start("residuals", group, partial(fits.residual_layers, *data))
-    weightings = {name: model for name, model in models.items() if model.convergence is not None}
-    if weightings:
-        curves = _padded_curves(weightings)
-        start("convergence", weightings, partial(tuning.convergence_layers, curves, least_fitness))
-    weighted = models if draws_all_weights else weightings
-    for group in _grouped(weighted, lambda name: tuple(models[name].weights.index)):
-        weights = {name: model.weights for name, model in group.items()}
-        if any(map(_is_a_forest, group.values())):
-            colours = {name: colour_of(name) for name in group}
-            start("weights", group, partial(tuning.tree_weight_layers, weights, colours))
-        else:
-            start("weights", group, partial(tuning.member_weight_layers, weights))
+    # A model that runs away would squeeze the others' points into a corner, so it is drawn alone.
+    runaways = [name for name, each in models.items() if _runs_away(plan, each)]
+    groups = [[name for name in models if name not in runaways], *([name] for name in runaways)]
+    for names in filter(None, groups):
+        parts = {name: _by_split(plan, models[name]) for name in names}
+        start("measured_vs_predicted.png", fits.fit_layers, parts, plan.target_label)
+        start("residuals.png", fits.residual_layers, parts, plan.target_label)
+    weightings = {name: each for name, each in models.items() if each.is_weighting}
+    curves = {name: each.convergence for name, each in weightings.items()}
+    start("convergence.png", tuning.convergence_layers, curves, least_fitness)
+    tree_weights = {name: each.model.weights_ for name, each in weightings.items()}
+    start("weights.png", tuning.tree_weight_layers, tree_weights)
+    for name, each in models.items():
+        if hasattr(each.model, "member_names_"):
+            start("weights.png", tuning.member_weight_layers, name, each.weights)
+        elif len(each.weights) and not each.is_weighting:
+            start("weights.png", tuning.tree_weight_layers, {name: each.model.weights_})
     return images
 
 
@@ -166,30 +147,7 @@ def _by_split(plan: Plan, model: Scored) -> fits.Parts:
     return {name: (plan.measured.y[rows], model.predicted[rows]) for name, rows in rows_by_part}
 
 
-def _grouped(models: Models, key: Callable[[str], Hashable]) -> list[Models]:
-    groups: dict[Hashable, Models] = {}
-    for name, model in models.items():
-        groups.setdefault(key(name), {})[name] = model
-    return list(groups.values())
-
-
-def _padded_curves(weightings: Models) -> dict[str, Floats]:
-    """Each weighting's convergence. A single value becomes a flat line as long as the others."""
-    curves = {name: np.asarray(model.convergence) for name, model in weightings.items()}
-    longest = max(map(len, curves.values()))
-    return {name: c if len(c) > 1 else np.repeat(c, longest) for name, c in curves.items()}
-
-
-def _is_a_forest(model: Scored) -> bool:
-    """Whether the weights are those of numbered trees, and not of a stack's named members."""
-    names = model.weights.index
-    return model.convergence is not None or (len(names) > 1 and names.dtype.kind == "i")
-
-
-def _has_outlying_predictions(plan: Plan, model: Scored) -> bool:
-    """Whether a prediction lies over half the measured range outside that range, or is NaN.
-
-    On shared axes it would squeeze the other models' points into a corner.
-    """
+def _runs_away(plan: Plan, model: Scored) -> bool:
+    """Whether a prediction lies over half the measured range outside that range, or is NaN."""
     y = plan.measured.y
     return not np.abs(model.predicted - (y.min() + y.max()) / 2).max() <= np.ptp(y)

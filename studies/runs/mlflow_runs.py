@@ -14,81 +14,78 @@ import numpy as np
 import pandas as pd
 from optuna.trial import FrozenTrial
 
+from studies.home.folder import Finished
 from studies.legacy.homes import supersede_nested_trials
+from studies.report.wording import in_few_words
 from studies.runs.figures import Images
-from studies.runs.mlflow_pages import escape_markdown
+from studies.runs.mlflow_pages import ABOUT_MODEL_FOR_USE, escape_markdown
 from studies.runs.plan import Plan
-from studies.runs.scoring import Outcome, Scored
+from studies.runs.scoring import Models, Outcome, Scored, least_fitness
 from studies.runs.sections import Report
 from studies.runs.serving import ServedPredictor, parameters_of
 from wrf.identity import fingerprint
-from wrf.parallel import SpareCores, Task
 from wrf.paths import full_path
 from wrf.plots.style import colour_of
 from wrf.saving.archive import save_model
 from wrf.tables import write_csv
-from wrf.text import distinct_names
 from wrf.tracking.models import Interface, Pyfunc
 from wrf.tracking.runs import Dataset, Run, RunDestination, StudyRuns, describe_dataset, live_runs
 from wrf.tracking.session import mlflow_session
 from wrf.tuning.trials import best_trial
-from wrf.typing import Floats
 
-FOR_USE = "model for use"
-"""The name of the run that holds the model for use."""
-_STUDY_REVISION = "1"
-"""The parent run's revision is constant, so that this run is never superseded."""
+_FOR_USE = "model for use"
 _LOADER_MODULE = "studies.model_file"
 _MOST_CURVE_POINTS = 50
-"""The most points that are logged of a convergence curve."""
 _EXAMPLE_ROWS = 3
 _BEST_TRIAL_TAGS = {"best": "true", "mlflow.runColor": "#D55E00"}
 _OTHER_TRIAL_TAGS = {"best": "false", "mlflow.runColor": "#A6C8E0"}
+_WEIGHTING_TAGS = {"uniform": "equal", "r2": "rule", "rmse": "rule"}
+"""The tag by which MLflow's view of the weightings sorts them. The others get "search"."""
 
 
 def log_study(
     runs: StudyRuns,
+    finished: Finished,
     outcome: Outcome,
-    models: dict[str, Scored],
+    models: Models,
     report: Report,
-    images: dict[str, Images],
+    images: Images,
     model_path: Path,
-    revision: str,
-) -> dict[str, str]:
-    """Log the runs that are missing. Returns the id of the "study" run and of each model's run.
+) -> Finished:
+    """Log the runs that are missing, and return the study's summary with their ids.
 
-    `model_path` is the file of the saved model for use. `revision` is a hash of what the results
-    were made from: a model's run that was logged under another revision is superseded.
+    `models` include any that `compare` added. `model_path` is the file of the model for use.
     """
-    plan = outcome.plan
+    plan, revision = outcome.plan, finished.revision
     shared_params, dataset = _shared_params(plan), _dataset(plan)
     tuning_params = {f"search_{k}": v for k, v in plan.identity.items() if k not in shared_params}
-    parent = runs.ensure(
-        "study", _STUDY_REVISION, None, Run(plan.name, params=shared_params | tuning_params)
-    )
+    # The parent's revision is constant, so that it is never superseded.
+    parent = runs.ensure("study", "1", None, Run(plan.name, params=shared_params | tuning_params))
     supersede_nested_trials(runs)
     runs.supersede("model/", revision)
-    interface = Interface(_LOADER_MODULE, _input_example(plan), {"prediction": float})
-    children = [_model_run(outcome, name, models[name], images[name], interface) for name in models]
-    ids = {"study": parent}
-    for run in [*children, _for_use_run(outcome, model_path)]:
+    example = _input_example(plan)
+    interface = Interface(_LOADER_MODULE, example, {"prediction": float})
+    children = [_model_run(outcome, name, models[name], images, interface) for name in models]
+    ids = {}
+    for run in [*children, _for_use_run(outcome, example, model_path)]:
         complete_run = replace(run, params={**shared_params, **run.params}, dataset=dataset)
         ids[run.name] = runs.ensure(f"model/{run.name}", revision, parent, complete_run)
-    runs.add("study", replace(_study_run(outcome, report), dataset=dataset))
-    return ids
+    runs.add("study", replace(_study_run(outcome), dataset=dataset, write_artifacts=report.write))
+
+    for scores in (finished.result["models"], finished.compared.get("models", {})):
+        for name in scores:
+            scores[name]["run_id"] = ids[name]
+    logged = {
+        "run_id": parent,
+        "model_run_id": ids[_FOR_USE],
+        "experiment_id": runs.experiment_id,
+        "model_uri": runs.model_uri(ids[_FOR_USE]),
+    }
+    return replace(finished, result=finished.result | logged)
 
 
-def start_logging_trials(
-    cores: SpareCores, destination: RunDestination, trials: list[FrozenTrial]
-) -> Task[set[str]]:
-    """Log the trials that are not there yet, and mark the best. The task gives their run ids.
-
-    Logging a hundred trials takes as long as all the other runs, so a worker process does it.
-    """
-    return cores.start(partial(_log_trials, destination, trials), first=True)
-
-
-def _log_trials(destination: RunDestination, trials: list[FrozenTrial]) -> set[str]:
+def log_trials(destination: RunDestination, trials: list[FrozenTrial]) -> set[str]:
+    """Log the trials that are not there yet, and mark the best. Returns all their runs' ids."""
     if not trials:
         return set()
     with mlflow_session():
@@ -98,111 +95,67 @@ def _log_trials(destination: RunDestination, trials: list[FrozenTrial]) -> set[s
             run = Run(f"trial {trial.number}", "", trial.params, {"cv_rmse": error}, tags=tags)
             revision = fingerprint(trial.params, error)[:8]
             ids[trial.number] = runs.ensure(f"trial/{trial.number}", revision, None, run)
-        best_id = ids[best_trial(trials).number]
-        for earlier_best in runs.search(
-            f"{live_runs(destination.study_id)} and tags.best = 'true'"
-        ):
-            if earlier_best.info.run_id != best_id:
-                runs.relabel(earlier_best, None, _OTHER_TRIAL_TAGS)
-        runs.relabel(runs.client.get_run(best_id), "best", _BEST_TRIAL_TAGS)
+        for earlier in runs.search(f"{live_runs(destination.study_id)} and tags.best = 'true'"):
+            runs.relabel(earlier, None, _OTHER_TRIAL_TAGS)
+        runs.relabel(runs.client.get_run(ids[best_trial(trials).number]), "best", _BEST_TRIAL_TAGS)
         return runs.run_ids()
 
 
-def _study_run(outcome: Outcome, report: Report) -> Run:
-    metrics = {"trials": len(outcome.trials), **_coverage_metrics(outcome)}
+def _study_run(outcome: Outcome) -> Run:
+    metrics: dict[str, float] = {"trials": len(outcome.trials)}
     tags, curves = {"kind": "study", "answering": outcome.answering}, {}
+    if not outcome.coverage.empty:
+        metrics["coverage"] = outcome.coverage["coverage"].iloc[0]  # of all the rows checked
     if outcome.models:
+        tags["chosen"] = outcome.chosen
         metrics |= _scores(outcome.models[outcome.chosen])
         metrics["answering_test_rmse"] = outcome.models[outcome.answering].test["rmse"]
-        tags["chosen"] = outcome.chosen
-    if outcome.trials:
-        metrics |= {f"best_{k}": value for k, value in best_trial(outcome.trials).params.items()}
+        metrics |= {f"best_{name}": value for name, value in outcome.best_params.items()}
         errors = np.array([trial.values[0] for trial in outcome.trials])
         curves["trial_cv_rmse"] = dict(enumerate(errors))
         curves["best_cv_rmse"] = dict(enumerate(np.minimum.accumulate(errors)))
-    name = outcome.plan.name
-    return Run(name, metrics=metrics, curves=curves, tags=tags, write_artifacts=report.write)
-
-
-def _coverage_metrics(outcome: Outcome) -> dict[str, float]:
-    """The bound's coverage as metrics: on all held-out rows, and then on each subset."""
-    if outcome.coverage.empty:
-        return {}
-    (_, overall), *subsets = zip(
-        outcome.coverage["where"], outcome.coverage["coverage"], strict=True
-    )
-    names = distinct_names(subset for subset, _ in subsets)
-    return {
-        "coverage": overall,
-        **{f"coverage/{names[subset]}": coverage for subset, coverage in subsets},
-    }
+    return Run(outcome.plan.name, metrics=metrics, curves=curves, tags=tags)
 
 
 def _model_run(
     outcome: Outcome, name: str, model: Scored, images: Images, interface: Interface
 ) -> Run:
+    plan = outcome.plan
     marks = {"chosen": name == outcome.chosen, "answering": name == outcome.answering}
-    tags = {
-        "kind": "model",
-        **{mark: str(applies).lower() for mark, applies in marks.items()},
-        "mark": ", ".join(mark for mark, applies in marks.items() if applies),
-        "mlflow.runColor": colour_of(name),
-    }
-    # Of the models that `compare` adds, only the weightings are saved. None of them gets the
-    # `weighting` tag, by which a saved view in MLflow selects its runs.
-    is_scored_without_compare = name in outcome.models
-    curves = {}
-    if model.convergence is not None:
-        curves = _curves(outcome, model, model.convergence)
-        if is_scored_without_compare:
-            tags["weighting"] = _kind_of_weighting(name, model.convergence)
-    is_saved = model.is_storable and (is_scored_without_compare or model.convergence is not None)
+    tags = {mark: str(applies).lower() for mark, applies in marks.items()}
+    tags["mark"] = ", ".join(mark for mark, applies in marks.items() if applies)
+    tags |= {"kind": "model", "mlflow.runColor": colour_of(name)}
+    if name in plan.options.weighting_names:
+        tags["weighting"] = _WEIGHTING_TAGS.get(name, "search")
+    # Of the models that `compare` adds, only the weightings are saved.
+    is_saved = model.is_storable and (name in outcome.models or model.is_weighting)
     return Run(
         name,
-        escape_markdown(model.description),
-        {"model": name, **model.params},
-        _scores(model),
-        curves,
-        tags,
-        partial(_write_files, outcome.plan, name, model, images),
+        escape_markdown(f"{name}: {in_few_words(name, plan.study, plan.options.added)}."),
+        params={"model": name, **model.params},
+        metrics=_scores(model),
+        curves=_curves(model, least_fitness(outcome.models)) if model.is_weighting else {},
+        tags=tags,
+        write_artifacts=partial(_write_files, plan, name, model, images),
         model=Pyfunc(partial(save_model, model.model), interface) if is_saved else None,
     )
 
 
-def _for_use_run(outcome: Outcome, model_path: Path) -> Run:
+def _for_use_run(outcome: Outcome, example: pd.DataFrame, model_path: Path) -> Run:
     plan, predictor = outcome.plan, outcome.predictor
-    example = _input_example(plan).drop(columns=list(plan.records.schema.derived))
-    outputs = ServedPredictor(predictor, plan.study.layout).usual_columns(example)
+    example = example.drop(columns=list(plan.records.schema.derived))
     interface = Interface(
         _LOADER_MODULE,
         example,
-        outputs,
+        ServedPredictor(predictor, plan.study.layout).usual_columns(example),
         any_columns=True,
         parameters=parameters_of(plan.study, predictor),
         settings={"study": plan.study.name},
         with_wheel=True,
     )
-    pyfunc = Pyfunc(partial(shutil.copyfile, model_path), interface)
-    # MLflow shows this text on the logged model's page, which links to this run as its source.
-    # The run's own description is later replaced by one with the code that loads the model.
-    description = "The model that answers questions. Its source run says how to load it."
-    return Run(
-        FOR_USE,
-        description,
-        {"refitted": outcome.answering},
-        tags={"kind": "for use"},
-        model=pyfunc,
-    )
-
-
-def _kind_of_weighting(weighting: str, convergence: Floats) -> str:
-    """The tag by which the `weightings` view selects and sorts its runs.
-
-    "search" means that an optimiser found the weights, and "rule" that a formula gave them.
-    """
-    if weighting == "uniform":
-        return "equal"
-    return "search" if weighting == "exact" or len(convergence) > 1 else "rule"
+    model = Pyfunc(partial(shutil.copyfile, model_path), interface)
+    params = {"refitted": outcome.answering}
+    return Run(_FOR_USE, ABOUT_MODEL_FOR_USE, params, tags={"kind": "for use"}, model=model)
 
 
 def _input_example(plan: Plan) -> pd.DataFrame:
@@ -212,41 +165,35 @@ def _input_example(plan: Plan) -> pd.DataFrame:
     return X.iloc[by_completeness[:_EXAMPLE_ROWS]].reset_index(drop=True)
 
 
-def _curves(outcome: Outcome, model: Scored, convergence: Floats) -> dict[str, dict[int, float]]:
+def _curves(weighting: Scored, optimum: float) -> dict[str, dict[int, float]]:
     """A weighting's fitness by generation, and its weights from the largest down."""
-    if len(convergence) == 1:
-        # Weights from a formula have one fitness. It is drawn flat, as long as the longest curve.
-        lengths = (len(m.convergence) for m in outcome.models.values() if m.convergence is not None)
-        fitness = dict.fromkeys((0, max(lengths) - 1), float(convergence[0]))
-    else:
-        steps = np.unique(np.linspace(0, len(convergence) - 1, _MOST_CURVE_POINTS).round()).astype(
-            int
-        )
-        fitness = {int(step): float(convergence[step]) for step in steps}
+    curve = weighting.convergence
+    points = _MOST_CURVE_POINTS if np.ptp(curve) else 2  # a level line needs only its ends
+    steps = np.linspace(0, len(curve) - 1, points).round().astype(int)
     return {
-        "fitness": fitness,
-        "gap_to_exact": {step: value - outcome.least_fitness for step, value in fitness.items()},
-        "weight": dict(enumerate(np.sort(model.weights.to_numpy())[::-1], start=1)),
+        "fitness": {step: curve[step] for step in steps},
+        "gap_to_exact": {step: curve[step] - optimum for step in steps},
+        "weight": dict(enumerate(sorted(weighting.weights, reverse=True), start=1)),
     }
 
 
 def _write_files(plan: Plan, name: str, model: Scored, images: Images, folder: Path) -> None:
     """Write a model's predictions, weights and figures as the artifacts of its run."""
-    records = plan.measured
-    is_test = np.isin(np.arange(len(records)), plan.split[1])
+    records, (_, test_rows) = plan.measured, plan.split
     predictions = {
         "line": records.lines,
         "group": records.groups,
-        "split": np.where(is_test, "test", "train"),
+        "split": np.where(np.isin(np.arange(len(records)), test_rows), "test", "train"),
         "measured": records.y,
         "predicted": model.predicted,
     }
     write_csv(pd.DataFrame(predictions), folder / "predictions.csv")
-    if "weights" in images:
+    if len(model.weights):
         table = model.weights.rename_axis("member").reset_index(name="weight")
         write_csv(table, folder / "weights.csv")
-    for file, image in images.items():
-        (folder / f"{file}.png").write_bytes(image.result()[name])
+    for file, task in images:
+        if image := task.result().get(name):
+            (folder / file).write_bytes(image)
 
 
 def _scores(model: Scored) -> dict[str, float]:

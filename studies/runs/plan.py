@@ -44,9 +44,8 @@ class Plan:
         records = self.records
         if any("\ud800" <= character <= "\udfff" for character in records.source):
             raise InputError(f"The name of {records.source} is not valid UTF-8. Rename the file.")
-        is_usable_though_censored = (
-            self.study.fits_all_left_censored and (records.censoring < 0).all()
-        )
+        is_all_left_censored = (records.censoring < 0).all()
+        is_usable_though_censored = is_all_left_censored and self.study.fits_all_left_censored
         if not (len(self.measured) or is_usable_though_censored):
             raise InputError(f"{records.source} has no measured value, but only bounds on them.")
         if len(records) >= FEWEST_ROWS and not (np.ptp(records.y) or is_usable_though_censored):
@@ -126,7 +125,7 @@ class Plan:
         max_depth = options.space.depth_for(rows or 1)
         # Only these fields are hashed, so that adding one to `Schema` renames no stored study.
         columns = (schema.target, schema.inputs, schema.group, schema.roles, schema.units)
-        return {
+        identity: dict[str, Any] = {
             "kind": self.study.name,
             "data": self.records.fingerprint,
             "columns": fingerprint(columns)[:16],
@@ -136,17 +135,11 @@ class Plan:
             "sampler": name_of(options.sampler),
             "weighting": options.weighting,
             **identity_of(replace(options.space, max_depth=max_depth), options.forest),
-            **self._identity_of_later_options(),
         }
-
-    def _identity_of_later_options(self) -> dict[str, object]:
-        """The options that later releases added. Defaults are omitted, so old names stay valid."""
-        options = self.options
-        identity: dict[str, object] = {
-            name: getattr(options, name)
-            for name in ("swarm_size", "iterations", "swarm_rules")
-            if getattr(options, name) != getattr(Options, name)
-        }
+        # Later releases added these options. Defaults are omitted, so that old names stay valid.
+        for name in ("swarm_size", "iterations", "swarm_rules"):
+            if getattr(options, name) != getattr(Options, name):
+                identity[name] = getattr(options, name)
         if options.split_column:
             identity["split_column"] = fingerprint(self.split[1])[:16]
             identity["test_size"] = round(len(self.test) / len(self.measured), 4)
@@ -160,6 +153,11 @@ class Plan:
         stem = self.data_path.stem if self.data_path else "table"
         site = "simulated" if self.records.simulated else stem[:40]
         return self.options.name or f"{self.study.name}-{site}-{fingerprint(self.identity)[:8]}"
+
+    @property
+    def target_label(self) -> str:
+        """The target's name with its unit."""
+        return self.records.schema.label(self.records.schema.target)
 
     @property
     def data_path(self) -> Path | None:

@@ -1,10 +1,9 @@
 """The report of a run: its sections on the models and their tuning, and the order of sections."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import oslex
 import pandas as pd
@@ -16,8 +15,8 @@ from studies.report.evidence import by_file_name, check_sections, glossary_secti
 from studies.runs import figures
 from studies.runs.comparison import Comparison
 from studies.runs.papers import paper_sections, verdict_section
-from studies.runs.scoring import Outcome
-from studies.spec.study import Advice, Section
+from studies.runs.scoring import Outcome, least_fitness
+from studies.spec.study import Section
 from wrf.choices import name_of
 from wrf.parallel import SpareCores
 from wrf.plots import tuning
@@ -26,101 +25,72 @@ from wrf.tables import write_csv
 from wrf.text import plain
 from wrf.weights import SWARMS
 
-_FOR_THE_RESEARCHER = "The comparison of models, for the researcher"
 _PACKAGES = ("wrf-studies", "scikit-learn", "optuna", "numpy", "scipy", "pandas", "mlflow")
 
 
-@dataclass(frozen=True)
 class Report:
-    """A finished report. Its tables and images are keyed by their captions."""
+    """A run's report. Making one starts the drawing of its figures on `cores`."""
 
-    html: str
-    tables: dict[str, pd.DataFrame]
-    images: dict[str, bytes]
-    shared_sections: list[Section]
-    """The sections to store. The field's sections are left out, since the model can remake them."""
-    advice: Advice
+    def __init__(self, outcome: Outcome, comparison: Comparison | None, cores: SpareCores) -> None:
+        study, records = outcome.plan.study, outcome.plan.records
+        self._outcome = outcome
+        self._advice = pages.advice_of(study, outcome.predictor, outcome.provenance)
+        of_field = study.field().sections(outcome.predictor, records)
+        for_engineer = [*notes_on_sheet(records), _reproduction_section(outcome)]
+        for_researcher = _model_sections(outcome, comparison)
+        evidence = check_sections(outcome.coverage, records)
+        using_terms = [*of_field, *evidence, *for_researcher]
+        evidence.append(glossary_section(using_terms, self._advice.terms))
+        self._parts = {
+            pages.EVIDENCE: [*of_field, *evidence],
+            pages.FOR_THE_ENGINEER: for_engineer,
+            "The comparison of models, for the researcher": for_researcher,
+        }
+        # The advice and the field's sections are not stored, since the model can remake them.
+        self.sections_to_store = [*evidence, *for_engineer, *for_researcher]
+        self._tables, self._drawings = {}, {}
+        for section in (pages.as_section(self._advice), *of_field, *self.sections_to_store):
+            self._tables |= section.tables
+            for caption, draw in section.figures.items():
+                self._drawings[caption] = start_drawing(cores, draw, first=True)
+
+    def finish(self) -> None:
+        """Wait for the figures, and make the report's `html`."""
+        outcome = self._outcome
+        images = {caption: task.result() for caption, task in self._drawings.items()}
+        study, coverage = outcome.plan.study, outcome.coverage
+        page = pages.first_page(study, outcome.provenance, self._advice, coverage)
+        self.html = pages.render_report(page, images, pages.render_evidence(self._parts, images))
 
     def write(self, folder: Path) -> None:
+        """Write the page, and each of its tables and figures as a file."""
         (folder / "report.html").write_text(self.html, encoding="utf-8")
         for kind in ("tables", "figures"):
             (folder / kind).mkdir()
-        for name, caption in by_file_name(self.tables).items():
-            write_csv(self.tables[caption], folder / "tables" / f"{name}.csv")
-        for name, caption in by_file_name(self.images).items():
-            (folder / "figures" / f"{name}.png").write_bytes(self.images[caption])
+        for name, caption in by_file_name(self._tables).items():
+            write_csv(self._tables[caption], folder / "tables" / f"{name}.csv")
+        for name, caption in by_file_name(self._drawings).items():
+            (folder / "figures" / f"{name}.png").write_bytes(self._drawings[caption].result())
+
+    def as_json(self) -> dict[str, Any]:
+        """The keys of a run's result that hold its words, for the terminal and for MLflow."""
+        outcome = self._outcome
+        findings = dict.fromkeys([*outcome.provenance.findings, *self._advice.findings])
+        summary = [_error_sentence(outcome), *describe_coverage(outcome.coverage)]
+        return {
+            "summary": [*summary, *_unsaved_model_sentences(outcome), *outcome.predictor.summary()],
+            "advice": pages.for_terminal(self._advice, outcome.coverage),
+            "findings": [each.as_json() for each in findings],
+        }
 
 
-def start_report(
-    outcome: Outcome, comparison: Comparison | None, cores: SpareCores
-) -> Callable[[], Report]:
-    """Start drawing the report's figures. The function that is returned waits for them."""
-    study, records = outcome.plan.study, outcome.plan.records
-    advice = pages.advice_of(study, outcome.predictor, outcome.provenance)
-    field_sections = study.field().sections(outcome.predictor, records)
-    for_engineer = [*notes_on_sheet(records), _reproduction_section(outcome)]
-    for_researcher = []
-    if outcome.models:
-        for_researcher = [
-            _scores_section(outcome),
-            _diagnostics_section(outcome),
-            _tuning_section(outcome),
-        ]
-    if comparison:
-        verdict, papers = verdict_section(outcome, comparison), paper_sections(outcome, comparison)
-        for_researcher = [verdict, *for_researcher, *papers]
-    evidence = check_sections(outcome.coverage, records)
-    evidence.append(glossary_section([*field_sections, *evidence, *for_researcher], advice.terms))
-    shared_sections = [*evidence, *for_engineer, *for_researcher]
-
-    sections = [pages.as_section(advice), *field_sections, *shared_sections]
-    drawings = {caption: draw for part in sections for caption, draw in part.figures.items()}
-    image_tasks = start_drawing(cores, drawings, first=True)
-    tables = {caption: table for part in sections for caption, table in part.tables.items()}
-    page = pages.first_page(study, outcome.provenance, advice, outcome.coverage)
-    parts = {
-        pages.EVIDENCE: [*field_sections, *evidence],
-        pages.FOR_THE_ENGINEER: for_engineer,
-        _FOR_THE_RESEARCHER: for_researcher,
-    }
-
-    def finish() -> Report:
-        images = {caption: image.result() for caption, image in image_tasks.items()}
-        html = pages.render_report(page, images, pages.render_evidence(parts, images))
-        return Report(html, tables, images, shared_sections, advice)
-
-    return finish
-
-
-def headline(outcome: Outcome) -> list[str]:
-    """Sentences on the model that answers, its errors, and how often its bound held."""
-    return [
-        _error_sentence(outcome),
-        *describe_coverage(outcome.coverage),
-        *_unsaved_model_sentences(outcome),
-        *outcome.predictor.summary(),
-    ]
-
-
-def _unsaved_model_sentences(outcome: Outcome) -> list[str]:
-    return [
-        f"Your {name} holds code that we do not store, so it is scored but never saved for use."
-        for name, model in outcome.models.items()
-        if not model.is_storable
-    ]
-
-
-def _choice_sentences(outcome: Outcome) -> list[str]:
-    if outcome.chosen == outcome.answering:
-        return ["No other model has less error in cross-validation."]
-    sentences = [f"The least error in cross-validation is that of {outcome.chosen}."]
-    if outcome.field_model:
-        sentences.append(
-            f"But {outcome.answering} answers, since the bound is built on that model."
-        )
-    elif outcome.chosen == outcome.plan.study.field_model:
-        sentences.append(f"It is not clearly less, so {outcome.answering} answers.")
-    return sentences
+def _model_sections(outcome: Outcome, comparison: Comparison | None) -> list[Section]:
+    if not outcome.models:
+        return []
+    sections = [_scores_section(outcome), _diagnostics_section(outcome), _tuning_section(outcome)]
+    if comparison is None:
+        return sections
+    return [verdict_section(outcome, comparison), *sections, *paper_sections(outcome, comparison)]
 
 
 def _error_sentence(outcome: Outcome) -> str:
@@ -134,93 +104,93 @@ def _error_sentence(outcome: Outcome) -> str:
     schema, model = plan.records.schema, outcome.models[name]
     unit = f" {schema.units[schema.target]}" if schema.target in schema.units else ""
     return (
-        f"The model that answers is {name}. Its typical error (RMSE) is {plain(model.cv_rmse, 3)}"
-        f"{unit} in cross-validation (CV) on the {len(plan.train):,} training rows, and "
-        f"{plain(model.test['rmse'], 3)}{unit} on the {len(plan.test):,} held-out test rows."
+        f"The model that answers is {name}. Its typical error (RMSE) is "
+        f"{plain(model.cv['rmse'], 3)}{unit} in cross-validation (CV) on the {len(plan.train):,} "
+        f"training rows, and {plain(model.test['rmse'], 3)}{unit} on the {len(plan.test):,} "
+        "held-out test rows."
     )
+
+
+def _choice_sentence(outcome: Outcome) -> str:
+    if outcome.chosen == outcome.answering:
+        return "No other model has less error in cross-validation."
+    least = f"The least error in cross-validation is that of {outcome.chosen}."
+    if outcome.field_model:
+        return f"{least} But {outcome.answering} answers, since the bound is built on that model."
+    if outcome.chosen == outcome.plan.study.field_model:
+        return f"{least} It is not clearly less, so {outcome.answering} answers."
+    return least
+
+
+def _unsaved_model_sentences(outcome: Outcome) -> list[str]:
+    return [
+        f"Your {name} holds code that we do not store, so it is scored but never saved for use."
+        for name, model in outcome.models.items()
+        if not model.is_storable
+    ]
 
 
 def _scores_section(outcome: Outcome) -> Section:
     plan, models = outcome.plan, outcome.models
-    target = figures.target_label(plan.records)
-    weighted = {name: models[name] for name in plan.options.weighting_names}
-    diagrams = figures.taylor_diagrams("Taylor diagram", plan, models)
-    return Section(
-        "The models and their scores",
-        [
-            " ".join(
-                [
-                    _error_sentence(outcome),
-                    *_choice_sentences(outcome),
-                    *_unsaved_model_sentences(outcome),
-                ]
-            ),
-            f"Errors are in the unit of {target}. CV is the mean over {plan.folds} folds of the "
-            "training rows, and it alone chooses the model. In each fold the forest has the "
-            "settings that were best on the other folds. That reduces the optimism which tuning "
-            "brings, but does not remove it.",
-            "Rank scores follow the papers, and higher is better. They reward a close fit to the "
-            "training rows, so they decide nothing here.",
-        ],
-        {
-            "The models": figures.model_table(plan, models),
-            "Scores": figures.score_table(models),
-            "Ranks of the weightings": figures.rank_table(weighted),
-        },
-        {"Scores by model": figures.score_bars(plan, models), **diagrams},
-    )
+    conclusion = [_error_sentence(outcome), _choice_sentence(outcome)]
+    paragraphs = [
+        " ".join(conclusion + _unsaved_model_sentences(outcome)),
+        f"Errors are in the unit of {plan.target_label}. CV is the mean over {plan.folds} folds of "
+        "the training rows, and it alone chooses the model. In each fold the forest has the "
+        "settings that were best on the other folds. That reduces the optimism which tuning "
+        "brings, but does not remove it.",
+        "Rank scores follow the papers, and higher is better. They reward a close fit to the "
+        "training rows, so they decide nothing here.",
+    ]
+    weightings = {name: models[name] for name in plan.options.weighting_names}
+    tables = {
+        "The models": figures.model_table(plan, models),
+        "Scores": figures.score_table(models),
+        "Ranks of the weightings": figures.rank_table(weightings),
+    }
+    drawings = {"Scores by model": figures.score_bars(plan, models)}
+    drawings |= figures.taylor_diagrams("Taylor diagram", plan, models)
+    return Section("The models and their scores", paragraphs, tables, drawings)
 
 
 def _diagnostics_section(outcome: Outcome) -> Section:
-    plan, models = outcome.plan, outcome.models
-    return Section(
-        "Inside the model that answers",
-        [
-            f"These are of {outcome.answering}, as fitted on the training rows. The model for use "
-            "is refitted on all rows."
-        ],
-        {"Importance": outcome.importance.rename_axis("input").reset_index(name="rise in RMSE")},
-        {
-            "Measured against predicted": figures.fit_figure(plan, models[outcome.answering]),
-            "Residuals by sample": figures.residuals_figure(plan, models[outcome.answering]),
-            "Permutation importance on held-out rows": figures.permutation_figure(
-                plan, outcome.importance
-            ),
-            "Partial dependence": figures.dependence_figure(plan, outcome.dependence),
-        },
+    plan, model = outcome.plan, outcome.models[outcome.answering]
+    paragraph = (
+        f"These are of {outcome.answering}, as fitted on the training rows. The model for use is "
+        "refitted on all rows."
     )
+    importance = figures.held_out_importance(plan, model)
+    tables = {"Importance": importance.rename_axis("input").reset_index(name="rise in RMSE")}
+    drawings = {
+        "Measured against predicted": figures.fit_figure(plan, model),
+        "Residuals by sample": figures.residuals_figure(plan, model),
+        "Permutation importance on held-out rows": figures.importance_figure(plan, importance),
+        "Partial dependence": figures.dependence_figure(plan, model),
+    }
+    return Section("Inside the model that answers", [paragraph], tables, drawings)
 
 
 def _tuning_section(outcome: Outcome) -> Section:
     plan, models, best = outcome.plan, outcome.models, outcome.best_params
-    swarms = [*SWARMS, *plan.options.weightings]
+    paragraphs = [
+        f"The best of {len(outcome.trials)} trials has {best['n_estimators']} trees, depth "
+        f"{best['max_depth']} and γ = {plain(best['gamma'], 3)}.",
+        f"Our swarms follow the {plan.swarm_rules} rules, with {plan.options.swarm_size:,} "
+        f"agents and up to {plan.options.iterations:,} iterations, to find the least fitness.",
+    ]
     history = pd.DataFrame(
         {"trial": trial.number, **trial.params, "CV RMSE": trial.value} for trial in outcome.trials
     )
-    return Section(
-        "Tuning and weighting the forest",
-        [
-            f"The best of {len(history)} trials has {best['n_estimators']} trees, depth "
-            f"{best['max_depth']} and γ = {plain(best['gamma'], 3)}.",
-            f"Our swarms follow the {plan.swarm_rules} rules, with {plan.options.swarm_size:,} "
-            f"agents and up to {plan.options.iterations:,} iterations, to find the least fitness.",
-        ],
-        {"Trials, best first": history.sort_values("CV RMSE")},
-        {
-            "Tuning history": partial(
-                tuning.tuning_history, history["CV RMSE"], figures.error_label(plan.records)
-            ),
-            "Convergence of the swarms": partial(
-                tuning.convergence,
-                {k: models[k].convergence for k in swarms},
-                outcome.least_fitness,
-            ),
-            "Tree weights by method": partial(
-                tuning.weights_by_method,
-                {k: models[k].weights for k in plan.options.weighting_names},
-            ),
-        },
-    )
+    tables = {"Trials, best first": history.sort_values("CV RMSE")}
+    swarms = {name: models[name] for name in (*SWARMS, *plan.options.weightings)}
+    weights = {name: models[name].weights for name in plan.options.weighting_names}
+    label = f"CV RMSE of {plan.target_label}"
+    drawings = {
+        "Tuning history": partial(tuning.tuning_history, history["CV RMSE"], label),
+        "Convergence of the swarms": figures.convergence_figure(swarms, least_fitness(models)),
+        "Tree weights by method": partial(tuning.weights_by_method, weights),
+    }
+    return Section("Tuning and weighting the forest", paragraphs, tables, drawings)
 
 
 def _reproduction_section(outcome: Outcome) -> Section:

@@ -15,7 +15,7 @@ from studies.records.layout import Layout
 from studies.spec.study import Predictor, Study
 from wrf.errors import InputError
 from wrf.tables.reading import FIRST_LINE
-from wrf.tracking.models import Parameter, explaining_mistakes
+from wrf.tracking.models import explaining_mistakes
 from wrf.typing import Floats
 
 Table: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | list[object] | np.ndarray
@@ -24,18 +24,18 @@ _DEFAULT_CONFIDENCE = 0.95
 _CLICK_TYPES = {"float": float, "integer": int, "boolean": bool}
 
 
-def parameters_of(study: Study, predictor: Predictor) -> dict[str, Parameter]:
-    """The confidence, and the other options that the `predict` command passes to `predictor`.
+def parameters_of(study: Study, predictor: Predictor) -> dict[str, tuple[type, object]]:
+    """The type and default of each option that the `predict` command passes to `predictor`.
 
     MLflow allows a parameter only one type, so an option that takes a number or a word, such as
     `limit`, is declared as text.
     """
-    parameters = {"confidence": Parameter(float, _DEFAULT_CONFIDENCE)}
+    parameters: dict[str, tuple[type, object]] = {"confidence": (float, _DEFAULT_CONFIDENCE)}
     accepted_names = set(inspect.signature(predictor.predict).parameters) - set(parameters)
     options = [p for command in study.commands if command.name == "predict" for p in command.params]
     for option in options:
         if option.name in accepted_names:
-            parameters[option.name] = Parameter(_CLICK_TYPES.get(option.type.name, str))
+            parameters[option.name] = (_CLICK_TYPES.get(option.type.name, str), None)
     return parameters
 
 
@@ -60,24 +60,16 @@ class ServedPredictor:
         answer = result.answer.set_axis(rows.index[result.planned.lines - FIRST_LINE])
         provenance = getattr(self.predictor, "provenance", None)
         based_on = provenance.sentences if provenance else []
-        notes = [*self._confidence_column_notes(rows), *result.notes]
+        notes = list(result.notes)
+        # Unlike a limit, the confidence cannot differ between rows.
+        if "confidence" in rows and "confidence" not in self.predictor.schema.inputs:
+            notes.insert(0, "The column 'confidence' is not used. Put it in the request's params.")
         answer["notes"] = " ".join(text for text in notes if text not in based_on)
         if based_on:
             answer["based_on"] = " ".join(based_on)
-        # JSON has no NaN.
-        incomplete_columns = answer.columns[answer.isna().any()]
-        answer[incomplete_columns] = (
-            answer[incomplete_columns]
-            .astype(object)
-            .where(answer[incomplete_columns].notna(), None)
-        )
+        for name in answer.columns[answer.isna().any()]:  # JSON has no NaN
+            answer[name] = answer[name].astype(object).where(answer[name].notna(), None)
         return answer
-
-    def _confidence_column_notes(self, rows: pd.DataFrame) -> list[str]:
-        """A note, if the rows state a confidence. Unlike a limit, it cannot differ between rows."""
-        if "confidence" not in rows or "confidence" in self.predictor.schema.inputs:
-            return []
-        return ["The column 'confidence' is not used. Put it in the request's params."]
 
     def usual_columns(self, example: pd.DataFrame) -> dict[str, type]:
         """The name and type of each column that a request without parameters gets."""

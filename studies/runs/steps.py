@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import optuna
 import pandas as pd
@@ -28,8 +28,8 @@ from studies.legacy.homes import after_upgrade
 from studies.runs import warm_up
 from studies.runs.plan import Plan, gather_records
 from studies.runs.summary import (
-    COMPARISON_VERSION,
     RunResult,
+    comparison_settings,
     result_of,
     with_run_details,
     write_study,
@@ -39,7 +39,7 @@ from studies.spec.provenance import METHOD
 from studies.spec.study import Study
 from wrf.errors import InputError
 from wrf.identity import fingerprint
-from wrf.parallel import SpareCores, Task
+from wrf.parallel import SpareCores, Task, one_blas_thread
 from wrf.paths import masked, without_passwords
 from wrf.sqlite import absolute_url, file_of, is_new, sqlite_url
 from wrf.tuning.space import FIXABLE
@@ -49,14 +49,12 @@ from wrf.tuning.trials import complete_trials, warn_of_kept_trials
 if TYPE_CHECKING:
     from studies.runs.candidates import Training
     from studies.runs.comparison import Comparison
-    from studies.runs.figures import Images
     from studies.runs.mlflow_pages import Experiments
     from studies.runs.scoring import Outcome
     from studies.runs.sections import Report
 
 _MOST_ROWS_FOR_PROCESSES = 20_000
 """On a larger table threads fill the cores, and a second process would double the memory."""
-_COMPARE_OPTIONS = ("repeats", "sampler_seeds")
 _STORAGE_ERRORS = (OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError)
 
 
@@ -89,12 +87,10 @@ def run(
     (160, 'site_model')
     """
     arguments: dict[str, Any] = options  # `Options` checks them
-    fixed_hyperparameters = {name: arguments.pop(name) for name in FIXABLE if name in arguments}
     site_file = read_site_file(Home(arguments.get("home", ".")), study.name)
     site_defaults = options_from(study.layout, site_file.options)
-    arguments["space"] = replace(
-        arguments.get("space", site_defaults.space), **fixed_hyperparameters
-    )
+    fixed = {name: arguments.pop(name) for name in FIXABLE if name in arguments}
+    arguments["space"] = replace(arguments.get("space", site_defaults.space), **fixed)
     arguments["roles"] = {**site_defaults.roles, **arguments.get("roles", {})}
     arguments |= {"decisions": site_file.decisions, "site_options": site_file.without_passwords}
     if data is not None:
@@ -119,12 +115,15 @@ def run_plan(
     if len(plan.records) > _MOST_ROWS_FOR_PROCESSES:
         cores.close()
     storage = absolute_url(options.storage or sqlite_url(home.optuna_db))
-    tracking = absolute_url(
-        options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or sqlite_url(home.mlflow_db)
-    )
+    users_tracking = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+    tracking = absolute_url(users_tracking or sqlite_url(home.mlflow_db))
     if storage == tracking:
         raise InputError("Optuna and MLflow cannot share a database. Give --storage another one.")
-    with Tracker(tracking, show_step) as tracker, _explaining_failures(storage, tracking):
+    with ExitStack() as sessions, _explaining_failures(storage, tracking):
+        if "mlflow" in sys.modules:  # the user's autologging must not record the run's fits
+            from wrf.tracking.session import mlflow_session
+
+            sessions.enter_context(mlflow_session(may_be_autologging=True))
         if options.added:
             from studies.runs.candidates import fingerprint_additions
 
@@ -135,9 +134,10 @@ def run_plan(
             # If Optuna's database is lost, only the summary says which swarm equations were used.
             plan = replace(plan, original_swarm_rules=earlier.result.get("swarm_rules", "improved"))
             notes += _notes_on_missing_additions(plan, earlier)
-        tracker.check()
+        check_tracking(tracking)
         with cores:
-            finished = _Steps(plan, home, Store(storage), tracker, show_step, cores).resume()
+            steps = _Steps(plan, home, Store(storage), tracking, sessions, show_step, cores)
+            finished = steps.resume()
     return {
         **finished.result,
         **(finished.compared if options.compare else {}),
@@ -149,51 +149,13 @@ def run_plan(
     }
 
 
-class Tracker:
-    """MLflow for one run. It is opened when first needed, and closed when the `with` block ends."""
+def check_tracking(uri: str) -> None:
+    """Refuse a server or an existing database that cannot be used. Only these import MLflow."""
+    file = file_of(uri)
+    if file is None or not is_new(file):
+        from wrf.tracking.database import check_uri
 
-    def __init__(self, uri: str, show_step: Callable[[str], None]) -> None:
-        self._uri, self._show_step = uri, show_step
-        self._sessions = ExitStack()
-        self._experiments: Experiments | None = None
-        self._database_task: Task[None] | None = None
-
-    def __enter__(self) -> Self:
-        if "mlflow" in sys.modules:  # the user's autologging must not record the run's fits
-            self._begin_session(may_be_autologging=True)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._sessions.close()
-
-    def check(self) -> None:
-        """Refuse a server or an existing database that cannot be used, before any work is done."""
-        file = file_of(self._uri)
-        if file is None or not is_new(file):
-            self._begin_session()
-            from wrf.tracking.database import check_uri
-
-            check_uri(self._uri)
-
-    def prepare_ahead(self, cores: SpareCores) -> None:
-        """Let a worker import MLflow and make a new database, while the main process tunes."""
-        self._database_task = cores.start(partial(_prepare_database, self._uri))
-
-    def experiments(self, plan: Plan) -> Experiments:
-        if self._experiments is None:
-            self._show_step("Opening MLflow")
-            self._begin_session()
-            from studies.runs.mlflow_pages import Experiments
-
-            if self._database_task:
-                self._database_task.result()
-            self._experiments = Experiments.open(plan, self._uri)
-        return self._experiments
-
-    def _begin_session(self, may_be_autologging: bool = False) -> None:
-        from wrf.tracking.session import mlflow_session
-
-        self._sessions.enter_context(mlflow_session(may_be_autologging))
+        check_uri(uri)
 
 
 @dataclass
@@ -203,9 +165,12 @@ class _Steps:
     plan: Plan
     home: Home
     store: Store
-    tracker: Tracker
+    tracking_uri: str
+    sessions: ExitStack
+    """It holds our settings of MLflow, from its first use until the run ends."""
     show_step: Callable[[str], None]
     cores: SpareCores
+    _database_task: Task[None] | None = None
 
     def resume(self) -> Finished:
         """Do whichever steps are not finished, and mark the study as its site's current one."""
@@ -216,19 +181,18 @@ class _Steps:
             trials = complete_trials(study)
             revision = _revision(plan, trials)
             earlier = self.home.find_undamaged(plan.name)
-            is_same_revision = earlier is not None and earlier.revision == revision
-            if earlier and is_same_revision and self._is_complete(earlier):
+            if earlier and earlier.revision == revision and self._is_complete(earlier):
                 finished = with_run_details(plan, self.home, earlier)
-                self.home.record(finished)
             else:
                 if earlier and earlier.compared and earlier.result["trials"] == len(trials):
                     self.plan = _with_comparison(plan, earlier)
-                finished = self._score_and_log(study, trials, revision, is_same_revision)
+                finished = self._score_and_log(study, trials, revision)
 
             from studies.runs.mlflow_pages import make_current
 
-            experiments = self.tracker.experiments(plan)
-            return make_current(experiments, plan.study.title, self.home, finished)
+            finished = make_current(self._experiments, plan.study.title, self.home, finished)
+            self.home.record(finished)
+            return finished
 
     @cached_property
     def _training(self) -> Training:
@@ -236,9 +200,22 @@ class _Steps:
         warm_up(self.cores)
         from studies.runs.candidates import Procedure, Training
 
-        training = Training.start(Procedure.of(self.plan), self.plan.train, self.cores)
-        self.tracker.prepare_ahead(self.cores)
+        training = Training(Procedure.of(self.plan), self.plan.train, self.cores)
+        # A worker imports MLflow and makes a new database, while this process tunes.
+        self._database_task = self.cores.start(partial(_prepare_database, self.tracking_uri))
         return training
+
+    @cached_property
+    def _experiments(self) -> Experiments:
+        """The study's runs in MLflow. The first access imports MLflow."""
+        self.show_step("Opening MLflow")
+        from studies.runs.mlflow_pages import Experiments
+        from wrf.tracking.session import mlflow_session
+
+        self.sessions.enter_context(mlflow_session())
+        if self._database_task:
+            self._database_task.result()
+        return Experiments.open(self.plan, self.tracking_uri)
 
     def _tune(self, study: optuna.Study) -> None:
         plan, n_finished = self.plan, len(complete_trials(study))
@@ -259,115 +236,74 @@ class _Steps:
     def _is_complete(self, finished: Finished) -> bool:
         """Whether the study's files and MLflow runs all exist, with any comparison requested."""
         options = self.plan.options
-        comparison_settings = {key: getattr(options, key) for key in _COMPARE_OPTIONS}
-        comparison_settings["edition"] = COMPARISON_VERSION
-        return (
-            bool(finished.run_ids)
-            and (not options.compare or comparison_settings.items() <= finished.compared.items())
-            and not self.home.damaged_files(finished)
-            and set(finished.run_ids) <= self.tracker.experiments(self.plan).run_ids()
-        )
+        has_comparison = comparison_settings(options).items() <= finished.compared.items()
+        if options.compare and not has_comparison:
+            return False
+        if not finished.run_ids or self.home.damaged_files(finished):
+            return False
+        logged = self._experiments.main.run_ids() | self._experiments.trials.run_ids()
+        return set(finished.run_ids) <= logged
 
     def _score_and_log(
-        self, study: optuna.Study, trials: list[FrozenTrial], revision: str, is_same_revision: bool
+        self, study: optuna.Study, trials: list[FrozenTrial], revision: str
     ) -> Finished:
         """Score and compare the models, write the report, store the study, and log it."""
-        from studies.runs.candidates import Candidates
+        from studies.runs.candidates import Tuned
+        from studies.runs.comparison import compare
         from studies.runs.figures import start_images
         from studies.runs.scoring import choose, least_fitness, score_models, without_forests
-        from studies.runs.sections import start_report
-        from wrf.parallel import one_blas_thread
+        from studies.runs.sections import Report
 
         plan, show_step, cores = self.plan, self.show_step, self.cores
-        images, comparison = {}, None
+        models, images, comparison = {}, [], None
         with one_blas_thread():
             if plan.why_too_few:
                 outcome = without_forests(plan, cores)
             else:
                 show_step("Weighting the trees")
-                candidates = Candidates.after_tuning(self._training, trials)
-                models = score_models(plan, candidates, self.store, revision, show_step, cores)
-                # MLflow runs that exist already need no figures, so no worker draws them ahead.
-                drawing_cores = SpareCores() if is_same_revision else cores
-                fitness = least_fitness(models)
-                images = start_images(plan, models, fitness, drawing_cores, draws_all_weights=True)
-                outcome = choose(plan, candidates, trials, models, show_step, cores)
+                tuned = Tuned(self._training, trials)
+                models = score_models(plan, tuned, cores, show_step, self.store, revision)
+                images = start_images(plan, models, least_fitness(models), cores)
+                show_step("Refitting the model that answers on all rows, and checking its bound")
+                outcome = choose(plan, trials, models, cores)
                 if plan.options.compare:
-                    from studies.runs.comparison import compare
+                    comparison = compare(outcome, tuned, study, revision, show_step, cores)
+                    models = comparison.models
+                    added = {k: v for k, v in models.items() if k not in outcome.models}
+                    images += start_images(plan, added, least_fitness(models), cores)
+            report = Report(outcome, comparison, cores)
+            runs, trial_runs = self._experiments.main, self._experiments.trials  # as workers draw
 
-                    comparison = compare(outcome, study, revision, show_step, cores)
-                    added = {k: v for k, v in comparison.models.items() if k not in models}
-                    images |= start_images(plan, added, fitness, cores, draws_all_weights=False)
-            finish_report = start_report(outcome, comparison, cores)
-            experiments = self.tracker.experiments(plan)  # while the workers draw
-
-            from studies.runs.mlflow_runs import start_logging_trials
+            from studies.runs.mlflow_runs import log_study, log_trials
 
             show_step("Writing the report")
-            report = finish_report()
-            trial_runs = start_logging_trials(cores, experiments.trials.destination, trials)
+            report.finish()
+            # A hundred trials take as long to log as all the other runs, so a worker logs them.
+            trial_ids = cores.start(partial(log_trials, trial_runs.destination, trials), first=True)
             finished = self._store(outcome, comparison, report, revision)
             show_step("Logging to MLflow")
-            finished = self._log(finished, outcome, comparison, report, images)
-            run_ids = experiments.main.run_ids() | trial_runs.result()
-            return replace(finished, run_ids=sorted(run_ids))
+            model_path = self.home.folder_of(plan.name) / MODEL
+            finished = log_study(runs, finished, outcome, models, report, images, model_path)
+            return replace(finished, run_ids=sorted(runs.run_ids() | trial_ids.result()))
 
     def _store(
         self, outcome: Outcome, comparison: Comparison | None, report: Report, revision: str
     ) -> Finished:
         """Store the study in the home. It then answers questions, even if the logging fails."""
         from studies.report.evidence import save_sections
-        from studies.report.pages import for_terminal
-        from studies.runs.papers import formula_sentence, verdict_sentence
-        from studies.runs.sections import headline
+        from studies.runs.papers import result_keys
 
-        findings = dict.fromkeys([*outcome.provenance.findings, *report.advice.findings])
-        result = result_of(outcome) | {
-            "summary": headline(outcome),
-            "advice": for_terminal(report.advice, outcome.coverage),
-            "findings": [each.as_json() for each in findings],
-        }
+        result = result_of(outcome) | report.as_json()
         files: dict[str, Callable[[Path], object]] = {
-            SECTIONS: partial(save_sections, report.shared_sections),
+            SECTIONS: partial(save_sections, report.sections_to_store),
             REPORT: partial(Path.write_bytes, data=report.html.encode()),
         }
         finished = write_study(self.plan, self.home, outcome.predictor, files, revision, result)
         if comparison:
-            summary = [
-                *result["summary"],
-                formula_sentence(outcome, comparison),
-                verdict_sentence(comparison, outcome.field_model),
-            ]
-            compared = comparison.as_json(self.plan.options) | {"summary": summary}
+            compared = result_keys(outcome, comparison, result["summary"])
             finished = replace(finished, compared=compared)
         self.home.record(finished)
         return finished
-
-    def _log(
-        self,
-        finished: Finished,
-        outcome: Outcome,
-        comparison: Comparison | None,
-        report: Report,
-        images: dict[str, Images],
-    ) -> Finished:
-        """Log the study and its models, and put their ids in the summary."""
-        from studies.runs.mlflow_runs import FOR_USE, log_study
-
-        runs = self.tracker.experiments(self.plan).main
-        models = comparison.models if comparison else outcome.models
-        model_path = self.home.folder_of(finished.name) / MODEL
-        ids = log_study(runs, outcome, models, report, images, model_path, finished.revision)
-        for scores in (finished.result["models"], finished.compared.get("models", {})):
-            for name in scores:
-                scores[name]["run_id"] = ids[name]
-        logged = {
-            "run_id": ids["study"],
-            "model_run_id": ids[FOR_USE],
-            "experiment_id": runs.experiment_id,
-            "model_uri": runs.model_uri(ids[FOR_USE]),
-        }
-        return replace(finished, result=finished.result | logged)
 
 
 def _revision(plan: Plan, trials: list[FrozenTrial]) -> str:
@@ -381,17 +317,15 @@ def _revision(plan: Plan, trials: list[FrozenTrial]) -> str:
 
 def _prepare_database(uri: str) -> None:
     from wrf.tracking.database import prepare
-    from wrf.tracking.session import mlflow_session
 
-    with mlflow_session():
-        prepare(uri)
+    prepare(uri)
 
 
 def _with_comparison(plan: Plan, earlier: Finished) -> Plan:
     """The plan with the study's earlier comparison, which a run without `compare` must keep."""
     if plan.options.compare:
         return plan
-    earlier_options = {key: earlier.compared[key] for key in _COMPARE_OPTIONS}
+    earlier_options = {key: earlier.compared[key] for key in ("repeats", "sampler_seeds")}
     return replace(plan, options=replace(plan.options, compare=True, **earlier_options))
 
 

@@ -13,6 +13,7 @@ from studies.home.folder import MODEL, RECORDS, DataFile, Finished, Home
 from studies.home.picking import stored_provenance
 from studies.home.sites import site_of
 from studies.runs.plan import Plan
+from studies.spec.options import Options
 from studies.spec.provenance import METHOD, with_provenance
 from studies.spec.study import Predictor, findings_of_fit
 from wrf.saving.archive import save_model
@@ -31,24 +32,6 @@ class ModelResult(TypedDict):
     train: dict[str, float | None]
     test: dict[str, float | None]
     run_id: str | None
-
-
-class Coverage(TypedDict):
-    """How often the 95% bound held on one subset of the records, which `where` describes."""
-
-    where: str
-    rows: int
-    coverage: float
-
-
-class Verdict(TypedDict):
-    """A row of `wrf.verdict.verdicts`."""
-
-    difference: float
-    low: float
-    high: float
-    beats_mean: bool
-    verdict: str
 
 
 class RunResult(TypedDict):
@@ -78,7 +61,7 @@ class RunResult(TypedDict):
     answering: str
     notes: list[str]
     findings: list[dict[str, object]]
-    coverage: list[Coverage]
+    coverage: list[dict[str, object]]
     weak_spots: list[str]
     summary: list[str]
     advice: dict[str, object]
@@ -96,7 +79,7 @@ class RunResult(TypedDict):
     screened_out: NotRequired[dict[str, str]]
     formula: NotRequired[str]
     samplers: NotRequired[dict[str, list[float]]]
-    verdicts: NotRequired[dict[str, Verdict]]
+    verdicts: NotRequired[dict[str, dict[str, object]]]
 
 
 def result_of(outcome: "Outcome") -> dict[str, Any]:
@@ -128,21 +111,20 @@ def result_of(outcome: "Outcome") -> dict[str, Any]:
     }
 
 
+def comparison_settings(options: Options) -> dict[str, int]:
+    """The keys of the result that must match, for a stored comparison to be reused."""
+    counts = {"repeats": options.repeats, "sampler_seeds": options.sampler_seeds}
+    return {"edition": COMPARISON_VERSION, **counts}
+
+
 def scores_as_json(models: dict[str, "Scored"]) -> dict[str, Any]:
     """Each model's `ModelResult`, before it is logged. An undefined score becomes None."""
-
-    def with_none_for_nan(scores: dict[str, float]) -> dict[str, float | None]:
-        return {key: value if math.isfinite(value) else None for key, value in scores.items()}
-
-    return {
-        name: {
-            "cv": with_none_for_nan(model.cv),
-            "train": with_none_for_nan(model.train),
-            "test": with_none_for_nan(model.test),
-            "run_id": None,
-        }
-        for name, model in models.items()
-    }
+    results: dict[str, Any] = {name: {} for name in models}
+    for name, model in models.items():
+        for part, scores in {"cv": model.cv, "train": model.train, "test": model.test}.items():
+            results[name][part] = {k: v if math.isfinite(v) else None for k, v in scores.items()}
+        results[name]["run_id"] = None
+    return results
 
 
 def write_study(

@@ -7,7 +7,7 @@ so that --help stays quick.
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
@@ -177,7 +177,7 @@ class Section:
     paragraphs: list[str] = field(default_factory=list)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     """The tables are shown without their index."""
-    figures: dict[str, Callable[[], Figure]] = field(default_factory=dict)
+    figures: Mapping[str, Callable[[], Figure]] = field(default_factory=dict)
     """A figure is drawn only when needed, so that the figures are not all in memory at once."""
     numbers: dict[str, pd.DataFrame] = field(default_factory=dict)
     """For export, a numeric copy of each table whose cells are text such as "12*" or a range."""

@@ -143,11 +143,11 @@ def test_a_script_needs_no_main_guard_and_when_killed_leaves_no_process_or_messa
 
 
 def test_a_figure_is_the_same_from_either_process_under_the_users_settings(cores):
-    figures = {"weights": partial(weights_by_method, {"exact": [0.25, 0.75]})}
-    usual = start_drawing(SpareCores(), figures)["weights"].result()
+    figure = partial(weights_by_method, {"exact": [0.25, 0.75]})
+    usual = start_drawing(SpareCores(), figure).result()
     with matplotlib.rc_context({"axes.facecolor": "yellow"}):
-        here = start_drawing(SpareCores(), figures)["weights"].result()
-        there = start_drawing(cores, figures)["weights"]
+        here = start_drawing(SpareCores(), figure).result()
+        there = start_drawing(cores, figure)
     while not there.outcome.done():
         time.sleep(0.01)
     assert there.result() == here != usual

@@ -34,10 +34,7 @@ def metric_bars(table: pd.DataFrame) -> Figure:
 
 
 def with_and_without_screening(without: pd.Series, screened: pd.Series, error_label: str) -> Figure:
-    """Each learner's error `without` screening and when `screened`.
-
-    `error_label` names the axis.
-    """
+    """Each learner's error `without` screening and when `screened`, on the axis `error_label`."""
     screened = screened.reindex(without.index)
     figure, (axes,) = named_rows(without.index)
     rows = np.arange(len(without))
@@ -99,10 +96,9 @@ def taylor_diagram(y: ArrayLike, predictions: Mapping[str, ArrayLike], target_la
     for index, names in enumerate(groups):
         x, y = points.loc[names, ["x", "y"]].mean()
         style = {"color": PALETTE[index % len(PALETTE)], "fillstyle": "none", "mew": 1.5, "ms": 7}
+        marker = _MARKERS[index % len(_MARKERS)]
         for name in names:
-            axes.plot(
-                x, y, _MARKERS[index % len(_MARKERS)], clip_on=False, label=str(name), **style
-            )
+            axes.plot(x, y, marker, clip_on=False, label=str(name), **style)
     axes.set_xlabel(f"Standard deviation of {target_label}")
     coincidence_note = "\nModels that coincide share a mark" if len(groups) < len(points) else ""
     axes.set_title(f"Rays: correlation. Dashed arcs: centred RMSE{coincidence_note}", fontsize=10)
@@ -127,13 +123,15 @@ def _draw_taylor_grid(axes: Axes, measured_sd: float, radius: float, has_negativ
     axes.plot(*radius * arc, color="#999999", linewidth=0.9)
     for tick in ticks:
         axes.plot(*tick * arc, color="#e0e0e0", linewidth=0.7)
+        # A dashed ring of equal centred RMSE around the measurements, cut to the diagram.
         ring = tick * arc + [[measured_sd], [0]]
         ring = ring[:, (np.hypot(*ring) <= radius) & (ring[0] >= left)]
         axes.plot(*ring, "--", color="#999999", linewidth=0.7)
         if ring.size:
             x, y = ring[:, ring.shape[1] * 2 // 3]
             axes.text(x, y, f"{tick:g}", fontsize=8, color="#777777", ha="right", va="bottom")
-    for r in (0, *_CORRELATIONS, *(-r for r in _CORRELATIONS if has_negative_r)):
+    negatives = [-r for r in _CORRELATIONS] if has_negative_r else []
+    for r in (0, *_CORRELATIONS, *negatives):
         x, y = radius * r, radius * np.sqrt(1 - r * r)
         axes.plot([0, x], [0, y], color="#e0e0e0", linewidth=0.7)
         axes.text(1.07 * x, 1.04 * y, f"{r:g}", fontsize=9, color=INK, ha="center", va="center")

@@ -17,7 +17,6 @@ from wrf.typing import Bools, Floats
 Parts = Mapping[str, tuple[ArrayLike, ArrayLike]]
 """The measured and the predicted values of each part of the rows, such as "train" and "test"."""
 
-_MARKERS = "o^sD"
 _GUIDE_LINE_STYLE: dict[str, Any] = {"color": INK, "linewidth": 0.9}
 _MAX_ANNOTATED_ROWS = 15
 _NAME_SIZE = (0.15, 0.06)  # The width and height of a row's name, as shares of the axes.
@@ -69,13 +68,13 @@ def _numbered_residuals(parts: Parts) -> Parts:
 def _draw_parts(axes: Axes, models: Mapping[str, Parts]) -> dict[str, list[Line2D]]:
     """Draw each model's points. A part has the same style in every model, and one legend entry."""
     marks: dict[str, list[Line2D]] = {name: [] for name in models}
-    for model_index, (model, parts) in enumerate(models.items()):
-        for index, (name, (x, y)) in enumerate(parts.items()):
-            style: dict[str, Any] = point_style(np.size(x)) | (
-                {} if model_index else {"label": name}
-            )
-            colour = PALETTE[index % len(PALETTE)]
-            marks[model] += axes.plot(x, y, marker=_MARKERS[index % 4], color=colour, **style)
+    first_model = next(iter(models))
+    for model, parts in models.items():
+        for (name, (x, y)), marker, colour in zip(parts.items(), "o^sD", PALETTE, strict=False):
+            style = point_style(np.size(x))
+            if model == first_model:
+                style["label"] = name
+            marks[model] += axes.plot(x, y, marker=marker, color=colour, **style)
     return marks
 
 
@@ -116,7 +115,7 @@ def residuals_in_time(
 ) -> Figure:
     """The rows' `residuals` at their `times`, which are NumPy dates or else sequence numbers.
 
-    `unusual` maps the position of each row to be marked to its name. `guides` maps the name of
+    `unusual` maps the index of each row to be marked to its name. `guides` maps the name of
     each horizontal line to its level. `residual_label` names the axis.
     """
     times, residuals = np.asarray(times), np.asarray(residuals, dtype=float)
@@ -124,7 +123,8 @@ def residuals_in_time(
     axes.plot(times, residuals, marker="o", **point_style(len(residuals)))
     for index, (name, level) in enumerate(guides.items()):
         axes.axhline(level, color=INK, linewidth=1, linestyle="--" if index else "-", label=name)
-    if rows := list(unusual):
+    if unusual:
+        rows = list(unusual)
         axes.plot(times[rows], residuals[rows], "X", color=PALETTE[3], ms=7, label="unusual")
     axes.margins(y=0.1)
     is_dated = times.dtype.kind == "M"
@@ -144,6 +144,7 @@ def _annotate(axes: Axes, times: Floats, residuals: Floats, names: Mapping[int, 
     axes_positions = (np.column_stack([times, residuals]) - corner) / (far_corner - corner)
     name_centres = np.empty((0, 2))
     for row in sorted(names, key=lambda row: -abs(residuals[row]))[:_MAX_ANNOTATED_ROWS]:
+        # Near the right edge, a name goes to the left of its point.
         direction = -1 if axes_positions[row, 0] > 0.8 else 1
         centre = axes_positions[row] + [direction * _NAME_SIZE[0] / 2, 0]
         if not (np.abs(name_centres - centre) < _NAME_SIZE).all(axis=1).any():

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from wrf.plots.style import CELL_NUMBER, name_room, named_rows, new_figure, shorten
+from wrf.plots.style import CELL_NUMBER, name_inches, named_rows, new_figure, shorten
 
 _MAX_PANELS = 12
 _MAX_LEVELS_SHOWN = 10
 _MAX_CELLS_WITH_NUMBERS = 200
 _MAX_GRID_WIDTH = 8.0  # In inches. A wider grid prints too small.
-_MIN_CELL_WIDTH_FOR_NUMBER = 0.38  # In inches. A narrower cell is coloured, but shows no number.
+_CELL_WIDTH_RANGE = (0.17, 0.5)  # In inches.
 
 
 def importance_bars(importance: pd.Series, importance_label: str) -> Figure:
@@ -80,17 +80,13 @@ def _colour_grid(
 ) -> Figure:
     """A table as coloured cells, with its numbers where they fit."""
     rows, columns = table.shape
-    max_cell_width = (_MAX_GRID_WIDTH - 1.7 - name_room(table.index)) / columns
-    shows_numbers = (
-        table.size <= _MAX_CELLS_WITH_NUMBERS and max_cell_width >= _MIN_CELL_WIDTH_FOR_NUMBER
-    )
-    cell_width = min(0.5, max_cell_width) if shows_numbers else max(0.17, 3 / columns)
-    cell_height = 0.36 if shows_numbers else max(0.17, 2 / rows)
-    size = (
-        1.7 + name_room(table.index) + max(cell_width * columns, 1.5),
-        0.6 + name_room(table.columns) + max(cell_height * rows, 2),
-    )
-    figure, axes = new_figure(size=size)
+    shows_numbers = table.size <= _MAX_CELLS_WITH_NUMBERS
+    margin = 1.7 + name_inches(table.index)
+    cell_width = np.clip((_MAX_GRID_WIDTH - margin) / columns, *_CELL_WIDTH_RANGE)
+    cell_height = 0.36 if shows_numbers else 0.17
+    width = margin + max(cell_width * columns, 1.5)
+    height = 0.6 + name_inches(table.columns) + max(cell_height * rows, 2)
+    figure, axes = new_figure(size=(width, height))
     values = table.to_numpy(dtype=float)
     cells = axes.pcolormesh(values, cmap=colours, vmin=limits[0], vmax=limits[1])
     axes.invert_yaxis()
@@ -98,14 +94,14 @@ def _colour_grid(
     axes.set_xticks(np.arange(columns) + 0.5, map(str, table.columns), rotation=90)
     axes.set_yticks(np.arange(rows) + 0.5, map(str, table.index))
     # These shares of the figure give the bar the same width in inches in any figure.
-    bar = figure.colorbar(cells, label=label, fraction=0.3 / size[0], pad=0.2 / size[0])
+    bar = figure.colorbar(cells, label=label, fraction=0.3 / width, pad=0.2 / width)
     bar.ax.set_box_aspect(None)
     bar.ax.tick_params(labelsize=9)
     if shows_numbers:
         for row, column in np.argwhere(np.isfinite(values)):
             value = values[row, column]
-            is_dark = np.dot(cells.to_rgba(value)[:3], (0.3, 0.6, 0.1)) < 0.5
-            style = {"color": "white" if is_dark else "black", "fontsize": 8, "in_layout": False}
-            style |= {"ha": "center", "va": "center", "label": CELL_NUMBER}
-            axes.text(column + 0.5, row + 0.5, f"{value:z.2f}", **style)
+            brightness = np.dot(cells.to_rgba(value)[:3], (0.3, 0.6, 0.1))
+            text = axes.text(column + 0.5, row + 0.5, f"{value:z.2f}", ha="center", va="center")
+            text.set(color="white" if brightness < 0.5 else "black", fontsize=8)
+            text.set(label=CELL_NUMBER, in_layout=False)
     return figure

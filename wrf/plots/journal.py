@@ -18,9 +18,7 @@ from matplotlib.ticker import FixedLocator
 from wrf.plots.style import ignoring_missing_glyphs, shorten
 
 _MM_PER_INCH = 25.4
-_PRINT_SCALE = (
-    0.75  # This turns the screen's 8 to 10 points into the 6 to 7.5 that journals ask for.
-)
+_PRINT_SCALE = 0.75  # It turns the screen's 8 to 10 points into the journals' 6 to 7.5.
 _COLUMN_INCHES = 3.5  # The usual width of a journal's column.
 _HEIGHT_SHARE = 0.68  # At that width, a figure keeps this share of its height.
 _LETTER_INCHES = 0.056  # The mean width of a letter.
@@ -29,16 +27,13 @@ _LEGEND_ROW_INCHES = 0.14
 _TICK_LABEL_SHARE = 0.34  # A tick label may take this share of the figure's width.
 _MAX_VECTOR_POINTS = 5000  # A line with more points is rasterised, to keep the file small.
 _RASTER_DOTS_PER_INCH = 600
+_MAX_WRAPPED_NAMES = 10  # More names than this on an axis have no room for a second line.
 # Journals refuse Type 3 fonts. A fixed hash salt and no dates make the files reproducible.
-_SETTINGS: dict[Any, object] = {
-    "pdf.fonttype": 42,
-    "svg.hashsalt": "wrf",
-    "savefig.bbox": "standard",
-}
+_SETTINGS: Any = {"pdf.fonttype": 42, "svg.hashsalt": "wrf", "savefig.bbox": "standard"}
 _METADATA_WITHOUT_DATE = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
-def set_in_column(figure: Figure, width: float = 89) -> Figure:
+def set_in_column(figure: Figure, width: float) -> Figure:
     """Change `figure` in place to be `width` mm wide, with smaller type and its legend below."""
     inches = width / _MM_PER_INCH
     legend_height = sum(_move_legend_below(figure, axes, inches) for axes in figure.axes)
@@ -64,17 +59,16 @@ def set_in_column(figure: Figure, width: float = 89) -> Figure:
 
 def vector_file(figure: Figure, kind: str) -> bytes:
     """The bytes of a file of the figure, with its fonts embedded. `kind` is `pdf` or `svg`."""
-    file = io.BytesIO()
+    file, metadata = io.BytesIO(), _METADATA_WITHOUT_DATE[kind]
     with matplotlib.rc_context(_SETTINGS), ignoring_missing_glyphs():
-        figure.savefig(
-            file, format=kind, dpi=_RASTER_DOTS_PER_INCH, metadata=_METADATA_WITHOUT_DATE[kind]
-        )
+        figure.savefig(file, format=kind, dpi=_RASTER_DOTS_PER_INCH, metadata=metadata)
     return file.getvalue()
 
 
 def _move_legend_below(figure: Figure, axes: Axes, width_inches: float) -> float:
     """Move the axes' legend to the foot of the figure, and return its height in inches."""
-    if (legend := axes.get_legend()) is None:
+    legend = axes.get_legend()
+    if legend is None:
         return 0.0
     max_letters = int((width_inches - 2 * _LEGEND_KEY_INCHES) / _LETTER_INCHES)
     names = [shorten(text.get_text(), max_letters) for text in legend.get_texts()]
@@ -109,7 +103,7 @@ def _wrap_names(axis: Axis, max_letters: int) -> None:
     names = [label.get_text() for label in axis.get_ticklabels()]
     if max(map(len, names), default=0) <= max_letters:
         return
-    if len(names) <= 10:
+    if len(names) <= _MAX_WRAPPED_NAMES:
         names = [_on_two_lines(name, max_letters) for name in names]
     else:
         names = [shorten(name, max_letters + 5) for name in names]

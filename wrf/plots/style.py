@@ -50,7 +50,7 @@ CELL_NUMBER = "cell number"
 """A text with this label is shrunk to fit a cell one unit wide, or hidden if it cannot fit."""
 
 _OTHER_COLOURS = ("#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#661100", "#117733")
-_PLACEHOLDERS = ("-", "--", ":", "-.")
+_DASHES = ("-", "--", ":", "-.")
 _DOTS_PER_INCH = 110
 _INVALID_IN_SVG = re.compile("[\\x00-\\x09\\x0b-\\x1f\\ufffe\\uffff]")
 _LONGEST_NAME = 36  # In letters.
@@ -98,7 +98,7 @@ def named_rows(names: Sequence[object] | pd.Index, panels: int = 1) -> tuple[Fig
     across = min(panels, 2)
     down = math.ceil(panels / across)
     height = max(0.2 * len(names), min(0.32 * len(names), 3 / down))
-    size = (4.8 + name_room(names), 0.5 + down * (0.7 + height))
+    size = (4.8 + name_inches(names), 0.5 + down * (0.7 + height))
     figure, grid = new_figure(down, across, size=size, squeeze=False)
     for axes in grid.flat:
         axes.set(ylim=(len(names) - 0.4, -0.6), yticks=[])
@@ -110,19 +110,16 @@ def named_rows(names: Sequence[object] | pd.Index, panels: int = 1) -> tuple[Fig
     return figure, list(grid.flat[:panels])
 
 
-def name_room(names: Any) -> float:
+def name_inches(names: Any) -> float:
     """About how many inches the longest name takes."""
     return 0.075 * max((len(shorten(name)) for name in names), default=0)
 
 
 def line_style(index: int) -> dict[str, Any]:
     """The style of line number `index`. Once the colours run out, they repeat with dashes."""
-    cycle, colour = divmod(index, len(PALETTE))
-    return {
-        "color": PALETTE[colour],
-        "linestyle": _PLACEHOLDERS[cycle % len(_PLACEHOLDERS)],
-        "linewidth": 1.6,
-    }
+    cycle, colour_index = divmod(index, len(PALETTE))
+    dashes = _DASHES[cycle % len(_DASHES)]
+    return {"color": PALETTE[colour_index], "linestyle": dashes, "linewidth": 1.6}
 
 
 def point_style(count: int) -> dict[str, Any]:
@@ -145,7 +142,7 @@ def legend_beside(axes: Axes) -> None:
     figure = axes.get_figure(root=True)
     assert figure is not None
     width, height = figure.get_size_inches()
-    figure.set_size_inches(width + 0.6 + name_room(names), max(height, 0.9 + 0.2 * len(names)))
+    figure.set_size_inches(width + 0.6 + name_inches(names), max(height, 0.9 + 0.2 * len(names)))
 
 
 def colour_of(name: str) -> str:
@@ -202,19 +199,13 @@ class Layers:
 
 
 def start_drawing(
-    cores: SpareCores, figures: Mapping[str, Callable[[], Figure]], first: bool = False
-) -> dict[str, Task[bytes]]:
-    """A task for each figure's PNG file. With `first`, they go to the front of the queue."""
-    settings = _changed_settings()
-    return {
-        name: cores.start(partial(_draw, settings, png, make), first)
-        for name, make in figures.items()
-    }
-
-
-def start_drawing_layers(cores: SpareCores, make: Callable[[], Layers]) -> Task[dict[str, bytes]]:
-    """One task for the PNG files of pictures that share a frame."""
-    return cores.start(partial(_draw, _changed_settings(), Layers.pngs, make))
+    cores: SpareCores, make: Callable[[], Figure | Layers], first: bool = False
+) -> Task[Any]:
+    """A task that gives a figure's PNG file, or those of its layers. `first` jumps the queue."""
+    # Another process would lack the settings that the user has changed since import.
+    now, at_import = matplotlib.rcParams, matplotlib.rcParamsOrig
+    settings = {key: now[key] for key in now if key != "backend" and now[key] != at_import[key]}
+    return cores.start(partial(_draw, make, settings), first)
 
 
 @contextmanager
@@ -225,15 +216,10 @@ def ignoring_missing_glyphs() -> Iterator[None]:
         yield
 
 
-def _changed_settings() -> dict[Any, object]:
-    """The settings that the user has changed since import, which another process would lack."""
-    now, at_import = matplotlib.rcParams, matplotlib.rcParamsOrig
-    return {key: now[key] for key in now if key != "backend" and now[key] != at_import[key]}
-
-
-def _draw(settings: dict[Any, object], encode: Callable[..., Any], make: Callable[[], Any]) -> Any:
+def _draw(make: Callable[[], Figure | Layers], settings: Any) -> bytes | dict[str, bytes]:
     with matplotlib.rc_context(settings):
-        return encode(make())
+        drawing = make()
+        return drawing.pngs() if isinstance(drawing, Layers) else png(drawing)
 
 
 def _png_bytes(canvas: FigureCanvasAgg) -> bytes:
@@ -251,8 +237,9 @@ class _SelfFittingFigure(Figure):
             for axes in self.axes:
                 _fit_ticks(axes.xaxis)
                 _fit_ticks(axes.yaxis)
-                for text in legend.get_texts() if (legend := axes.get_legend()) else []:
-                    text.set_text(shorten(text.get_text(), _LONGEST_LEGEND_ENTRY))
+                if legend := axes.get_legend():
+                    for text in legend.get_texts():
+                        text.set_text(shorten(text.get_text(), _LONGEST_LEGEND_ENTRY))
             for text in self.findobj(Text):
                 text.set_text(_INVALID_IN_SVG.sub(" ", text.get_text()))
                 text.set_parse_math(False)
@@ -272,7 +259,8 @@ class _SelfFittingFigure(Figure):
         area_above_legend: Any = (0, legend_top / self.bbox.height, 1, 1) if legend_top else None
         layout = TightLayoutEngine(pad=0.9, rect=area_above_legend)
         layout.execute(self)
-        if sum(_wrap_labels(axes, renderer) for axes in self.axes):
+        has_wrapped = [_wrap_labels(axes, renderer) for axes in self.axes]
+        if any(has_wrapped):
             layout.execute(self)
         for axes, aspect in aspects.items():
             axes.set_aspect(aspect)
@@ -294,10 +282,10 @@ def _wrap_labels(axes: Axes, renderer: RendererBase) -> bool:
     for text, dimension in ((axes.title, 0), (axes.xaxis.label, 0), (axes.yaxis.label, 1)):
         words = text.get_text()
         max_length = axes.bbox.size[dimension] + _LABEL_OVERHANG
-        if words and (length := text.get_window_extent(renderer).size[dimension]) > max_length:
-            line_length = max(
-                10, int(0.85 * max(map(len, words.split("\n"))) * max_length / length)
-            )
+        length = text.get_window_extent(renderer).size[dimension] if words else 0
+        if length > max_length:
+            letters_that_fit = max(map(len, words.split("\n"))) * max_length / length
+            line_length = max(10, int(0.85 * letters_that_fit))  # letters differ in width
             text.set_text(textwrap.fill(shorten(words, 2 * line_length), line_length))
             has_wrapped = True
     return has_wrapped
@@ -317,6 +305,7 @@ def _fit_ticks(axis: Axis) -> None:
     """Write the tick labels as numbers without exponents, or as shortened names."""
     if isinstance(axis.get_major_formatter(), ticker.LogFormatter):
         # Matplotlib writes powers of ten as formulas, which are switched off here.
+        # On a short axis, powers of ten alone would also give too few ticks.
         low, high = sorted(axis.get_view_interval())
         if high < 4 * low:
             axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
@@ -324,10 +313,11 @@ def _fit_ticks(axis: Axis) -> None:
             axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         axis.set_major_formatter(lambda value, _: plain(value, 6))
         axis.set_minor_locator(ticker.NullLocator())
-    if isinstance(formatter := axis.get_major_formatter(), ticker.ScalarFormatter):
+    formatter = axis.get_major_formatter()
+    if isinstance(formatter, ticker.ScalarFormatter):
         formatter.set_useOffset(False)
         formatter.set_powerlimits((-9, 15))
     tick_values = list(axis.get_majorticklocs())
-    names = axis.get_major_formatter().format_ticks(tick_values)
+    names = formatter.format_ticks(tick_values)
     if any(len(line) > _LONGEST_NAME for name in names for line in name.splitlines()):
         axis.set_ticks(tick_values, [shorten(name) for name in names])

@@ -1,7 +1,6 @@
 """Figures of tuning: the error of each trial, the convergence of swarms, and the weights found."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from wrf.plots.inputs import importance_bars
 from wrf.plots.style import (
     INK,
     PALETTE,
@@ -19,7 +19,6 @@ from wrf.plots.style import (
     colour_of,
     legend_beside,
     line_style,
-    named_rows,
     new_figure,
     point_style,
     shorten,
@@ -31,50 +30,36 @@ _FIGURE_INCHES = (5.6, 3.8)
 
 
 def error_against_setting(errors: pd.Series, setting_label: str, error_label: str) -> Figure:
-    """The `errors`, which are indexed by the values of one setting, with the lowest marked.
+    """The `errors`, which are indexed by the values of a whole-number setting, the lowest marked.
 
     `setting_label` and `error_label` name the axes.
     """
-    errors = errors.sort_index()
     figure, axes = new_figure(size=(6.4, 3.8))
-    axes.plot(errors.index, errors.to_numpy(), marker="o" if len(errors) <= 40 else "", ms=4)
+    axes.plot(errors.sort_index(), marker="o" if len(errors) <= 40 else "", ms=4)
     axes.plot(errors.idxmin(), errors.min(), "D", color=PALETTE[3], ms=7)
     axes.set_title(f"Lowest: {plain(errors.min())}, at {errors.idxmin():g}", fontsize=10)
     axes.set(xlabel=setting_label, ylabel=error_label)
-    if pd.api.types.is_integer_dtype(errors.index):
-        _use_whole_numbers(axes)
+    _use_whole_numbers(axes)
     return figure
 
 
-def convergence(curves: Mapping[str, Floats | pd.Series], optimum: float | None = None) -> Figure:
-    """Each swarm's best fitness so far, and the exact `optimum` as a level line.
-
-    Each of `curves` is an array by iteration from 1, or a Series indexed by iteration.
-    """
+def convergence(curves: Mapping[str, Floats], optimum: float) -> Figure:
+    """Each swarm's best fitness after each iteration (`curves`), above the exact `optimum`."""
     figure = convergence_layers(curves, optimum).frame
     figure.axes[0].set_xlabel("Iteration")
     legend_beside(figure.axes[0])
     return figure
 
 
-def convergence_layers(curves: Mapping[str, Floats | pd.Series], optimum: float | None) -> Layers:
+def convergence_layers(curves: Mapping[str, Floats], optimum: float) -> Layers:
     """As for `convergence`, with a layer for each curve."""
     figure, axes = new_figure(size=_FIGURE_INCHES)
     marks = {}
     for index, (name, curve) in enumerate(curves.items()):
-        steps = curve.index if isinstance(curve, pd.Series) else np.arange(1, len(curve) + 1)
         style = line_style(index)
-        if name in WEIGHTING_COLOURS:
-            style["color"] = WEIGHTING_COLOURS[name]
-        marks[name] = axes.plot(steps, np.asarray(curve), label=name, **style)
-    if optimum is not None:
-        axes.axhline(
-            optimum,
-            color=WEIGHTING_COLOURS["exact"],
-            dashes=(6, 3),
-            linewidth=1,
-            label="exact optimum",
-        )
+        style["color"] = WEIGHTING_COLOURS.get(name, style["color"])
+        marks[name] = axes.plot(np.arange(1, len(curve) + 1), curve, label=name, **style)
+    axes.axhline(optimum, color=colour_of("exact"), dashes=(6, 3), lw=1, label="exact optimum")
     axes.set(xlabel="Iteration (dashed: the exact optimum)", ylabel="Best fitness (standardised)")
     _use_whole_numbers(axes)
     return Layers(figure, marks)
@@ -114,64 +99,41 @@ def sampler_progress(errors: Mapping[str, ArrayLike], error_label: str) -> Figur
     return figure
 
 
-def _use_whole_numbers(axes: Axes) -> None:
-    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-
-
-def tree_weight_layers(forests: Mapping[str, ArrayLike], colours: Mapping[str, str]) -> Layers:
-    """A layer of bars for each forest. `forests` and `colours` give its weights and its colour."""
-    weights_by_forest = {name: np.asarray(values) for name, values in forests.items()}
+def tree_weight_layers(forests: Mapping[str, Floats]) -> Layers:
+    """A layer of bars for each of the `forests`, which are given by their trees' weights."""
     figure, axes = new_figure(size=(6.4, 3.2))
     marks = {}
-    caption_style: dict[str, Any] = {
-        "transform": axes.transAxes,
-        "ha": "center",
-        "va": "bottom",
-        "size": 9,
-    }
-    for name, values in weights_by_forest.items():
-        caption = axes.text(0.5, 1.01, _concentration_caption(values), **caption_style)
-        marks[name] = [*_draw_bars(axes, values, colours[name]), caption]
-    _set_up_tree_axis(axes, max(map(len, weights_by_forest.values())))
-    axes.set(ylabel="Weight", ylim=(0, 1.05 * max(map(max, weights_by_forest.values()))))
+    for name, weights in forests.items():
+        caption = axes.text(0.5, 1.01, _concentration_caption(weights), transform=axes.transAxes)
+        caption.set(ha="center", va="bottom", size=9)
+        marks[name] = [*_draw_bars(axes, weights, colour_of(name)), caption]
+    _set_up_tree_axis(axes, max(map(len, forests.values())))
+    axes.set(ylabel="Weight", ylim=(0, 1.05 * max(map(max, forests.values()))))
     return Layers(figure, marks)
+
+
+def member_weight_layers(name: str, weights: pd.Series) -> Layers:
+    """One picture, titled `name`, of the `weights` of a stack's named members."""
+    return Layers(importance_bars(weights, "Weight"), {name: []})
 
 
 def weights_by_method(weights: Mapping[str, ArrayLike]) -> Figure:
     """A strip of the trees' `weights` under each weighting, all on one scale."""
     strips = {name: np.asarray(values) for name, values in weights.items()}
-    largest_weight = max(values.max() for values in strips.values())
-    strip_spacing = 1.35 * largest_weight  # This leaves room for a strip's name.
+    largest = max(values.max() for values in strips.values())
+    spacing = 1.35 * largest  # This leaves room for a strip's caption.
+    bases = spacing * np.arange(len(strips))
     figure, axes = new_figure(size=(7.0, 0.8 + 0.85 * len(strips)))
-    for index, (name, values) in enumerate(reversed(strips.items())):
-        _draw_bars(axes, values, colour_of(name), index * strip_spacing)
+    for base, (name, values) in zip(bases, reversed(strips.items()), strict=True):
+        _draw_bars(axes, values, colour_of(name), base)
         caption = f"{shorten(name)}: {_concentration_caption(values)}"
-        transform = axes.get_yaxis_transform()
-        axes.text(
-            0.01,
-            index * strip_spacing + 1.03 * largest_weight,
-            caption,
-            size=9,
-            va="bottom",
-            transform=transform,
-        )
+        text = axes.text(0.01, base + 1.03 * largest, caption, size=9, va="bottom")
+        text.set_transform(axes.get_yaxis_transform())
     _set_up_tree_axis(axes, max(map(len, strips.values())))
-    levels = (np.arange(len(strips))[:, None] * strip_spacing + [0, largest_weight]).ravel()
-    axes.set_yticks(levels, ["0", plain(largest_weight, 2)] * len(strips))
-    axes.set(ylabel="Weight", ylim=(0, len(strips) * strip_spacing))
+    ticks = np.column_stack([bases, bases + largest]).ravel()
+    axes.set_yticks(ticks, ["0", plain(largest, 2)] * len(strips))
+    axes.set(ylabel="Weight", ylim=(0, len(strips) * spacing))
     return figure
-
-
-def member_weight_layers(stacks: Mapping[str, pd.Series]) -> Layers:
-    """A layer for each of `stacks`, with a bar for each member's weight, by the member's name."""
-    figure, (axes,) = named_rows(next(iter(stacks.values())).index)
-    marks = {}
-    for name, weights in stacks.items():
-        bars = axes.barh(range(len(weights)), weights.to_numpy(), height=0.7, color=PALETTE[0])
-        marks[name] = [*bars, *axes.bar_label(bars, fmt="{:.2f}", padding=3, fontsize=8, color=INK)]
-    axes.margins(x=0.12)
-    axes.set_xlabel("Weight")
-    return Layers(figure, marks)
 
 
 def _draw_bars(axes: Axes, weights: Floats, colour: str, base: float = 0) -> list[Artist]:
@@ -185,11 +147,17 @@ def _draw_bars(axes: Axes, weights: Floats, colour: str, base: float = 0) -> lis
 
 def _concentration_caption(weights: Floats) -> str:
     # A swarm leaves tiny weights on most trees, so counting weights above zero would mislead.
-    tree_count = np.sort(weights)[::-1].cumsum().searchsorted((0.99 - 1e-9) * weights.sum()) + 1
+    running_total = np.sort(weights)[::-1].cumsum()
+    tree_count = running_total.searchsorted((0.99 - 1e-9) * running_total[-1]) + 1
     return f"99% of the weight is on {tree_count} of {len(weights)} trees"
 
 
 def _set_up_tree_axis(axes: Axes, count: int) -> None:
     axes.set(xlim=(0.3, count + 0.7), xlabel="Tree (dashed: equal weights)")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.grid(False, axis="x")
+    _use_whole_numbers(axes)
+
+
+def _use_whole_numbers(axes: Axes) -> None:
+    ticks = MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
+    axes.xaxis.set_major_locator(ticks)

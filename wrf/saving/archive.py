@@ -39,9 +39,9 @@ _CORRUPT_FILE_ERRORS = (
 )
 
 
-def save_model(model: object, path: Path) -> None:
-    """Write `model`, or any other value made of tagged classes, to `path`."""
-    with zipfile.ZipFile(path, "w") as archive:
+def save_model(model: object, file: Path | io.BytesIO) -> None:
+    """Write `model`, or any other value made of tagged classes, to `file`."""
+    with zipfile.ZipFile(file, "w") as archive:
 
         def store(name: str, content: bytes | str) -> None:
             undated = zipfile.ZipInfo(name)  # so that equal models give equal files

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -23,6 +23,7 @@ from wrf.paths import files_folder, masked
 from wrf.sqlite import file_of, is_new, reporting_corrupt_database, sqlite_url
 from wrf.tracking import mlflow_internals
 from wrf.tracking.mlflow_internals import UnavailableError
+from wrf.tracking.session import mlflow_session
 
 FORMAT_TAG = "wrf.format"
 """The MLflow tag that holds our format's version, and so marks what this package logged."""
@@ -33,9 +34,8 @@ _PAGE_BYTES = 1024
 """SQLite's page size. It is small, since each of some 250 mostly empty tables and indexes takes
 a page."""
 
-Item = TypeVar("Item")
 
-
+@mlflow_session()
 def check_uri(uri: str) -> None:
     """Refuse a server or a database that we cannot use as it is. Nothing is created or changed."""
     if uri.startswith(("http://", "https://")):
@@ -49,6 +49,7 @@ def check_uri(uri: str) -> None:
         )
 
 
+@mlflow_session()
 def prepare(uri: str) -> Path | None:
     """Create or repair a database file. Returns its folder for artifacts, or None for a server."""
     if (database := file_of(uri)) is None:
@@ -75,17 +76,14 @@ def uri_line(tracking_uri: str) -> str:
     return f"{URI_LINE_START}{json.dumps(tracking_uri, ensure_ascii=False)})"
 
 
-def all_pages(
-    search: Callable[..., list[Item]], *arguments: object, **options: object
-) -> list[Item]:
+def all_pages(search: Callable[..., Any], *arguments: object, **options: object) -> list[Any]:
     """Call one of the client's `search_` methods, and join all the pages of its results."""
-    items: list[Item] = []
-    token = None
-    while True:
-        page = search(*arguments, **options, page_token=token)
+    page = search(*arguments, **options)
+    items = list(page)
+    while page.token:
+        page = search(*arguments, **options, page_token=page.token)
         items += page
-        if not (token := page.token):  # type: ignore[attr-defined]
-            return items
+    return items
 
 
 def _check_server(uri: str) -> None:
@@ -166,25 +164,21 @@ def _create(database: Path, artifacts: Path) -> None:
 
 def _repair_paths_after_move(uri: str, database: Path, artifacts: Path) -> None:
     """Point the stored paths at `artifacts`, or a moved or copied home would use the old files."""
-    client, new_prefix = mlflow.MlflowClient(uri, registry_uri=uri), f"{artifacts.as_uri()}/"
-    our_experiments = client.search_experiments(
-        ViewType.ALL, filter_string=f"tags.`{FORMAT_TAG}` LIKE '%'"
-    )
-    for old_prefix in {
-        f"{each.artifact_location.rpartition('/')[0]}/" for each in our_experiments
-    } - {new_prefix}:
-        if (folder := local_folder(old_prefix)) is None:
+    client = mlflow.MlflowClient(uri, registry_uri=uri)
+    ours = client.search_experiments(ViewType.ALL, filter_string=f"tags.`{FORMAT_TAG}` LIKE '%'")
+    prefixes = {f"{each.artifact_location.rpartition('/')[0]}/" for each in ours}
+    new_prefix = f"{artifacts.as_uri()}/"
+    for old_prefix in prefixes - {new_prefix}:
+        folder = local_folder(old_prefix)
+        if folder is None:
             continue
-        uri_lines = (
-            uri_line(sqlite_url(path)) for path in (folder.parent / database.name, database)
-        )
+        old_line = uri_line(sqlite_url(folder.parent / database.name))
+        new_line = uri_line(sqlite_url(database))
+        connection = sqlite3.connect(database, _LOCK_TIMEOUT_SECONDS)
         try:
-            with (
-                closing(sqlite3.connect(database, _LOCK_TIMEOUT_SECONDS)) as connection,
-                connection,
-            ):
+            with closing(connection), connection:  # one transaction
                 mlflow_internals.move_paths(connection, old_prefix, new_prefix)
-                mlflow_internals.reword_descriptions(connection, *uri_lines)
+                mlflow_internals.reword_descriptions(connection, old_line, new_line)
         except UnavailableError as reason:
             raise InputError(
                 f"{database} has moved from {folder.parent}, and its paths cannot be repaired: "

@@ -58,7 +58,7 @@ def expected_schema() -> str:
 
 @_raising_unavailable()
 def delete_artifact(artifact_uri: str, tracking_uri: str, path: str) -> None:
-    """Delete a run's file from a server. The public client can only add files."""
+    """Delete a run's file. The public client can only add files."""
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
     get_artifact_repository(artifact_uri, tracking_uri).delete_artifacts(path)

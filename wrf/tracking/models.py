@@ -15,7 +15,6 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from importlib.metadata import distribution, version
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,10 +29,7 @@ from mlflow.types.schema import AnyType
 from wrf.errors import InputError
 from wrf.tracking.database import all_pages
 
-ALIAS = "current"
-"""The alias of a site's registered model, which follows the site's current study."""
 _SITE_TAG = "wrf.site"
-_VERSIONS_TAG = "mlflow.modelVersions"
 
 _DISTRIBUTION = "wrf-studies"
 _PACKAGES = ("wrf", "studies")
@@ -42,21 +38,11 @@ _WEB_APP_FOLDER = "studies/app/"  # left out of the wheel, since no model needs 
 _WHEEL_METADATA = (
     f"Wheel-Version: 1.0\nGenerator: {_DISTRIBUTION}\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 )
-
-
 # Other versions of these packages could change a number, or the way that it is served.
 _PINNED_PACKAGES = ("mlflow", "scikit-learn", "numpy", "pandas", "scipy")
 # We set this path ourselves. On Windows, MLflow would write a backslash, which Linux cannot follow.
 _MODEL_FILE = "data/model.zip"
 _MLFLOW_TYPES = {float: "double", int: "long", str: "string", bool: "boolean"}
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """A setting that goes with a request."""
-
-    kind: type
-    default: object = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +56,8 @@ class Interface:
     any_columns: bool = False
     """Whether the model reads a table's headings itself. MLflow drops the columns that a signature
     does not list, so such a model lists none."""
-    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    parameters: Mapping[str, tuple[type, object]] = field(default_factory=dict)
+    """The type and the default of each setting that a request may carry."""
     settings: Mapping[str, str] = field(default_factory=dict)
     """The configuration that MLflow passes to the loader."""
     with_wheel: bool = False
@@ -115,23 +102,25 @@ def register_site(client: MlflowClient, site: str, name: str, description: str) 
             raise
 
 
-def point_alias(client: MlflowClient, name: str, model_uri: str, description: str) -> None:
-    """Point the alias at the version of a logged model, registering the model if need be."""
+def set_alias(client: MlflowClient, name: str, alias: str, model_uri: str, about: str) -> None:
+    """Point an alias of the registered model `name` at a logged model.
+
+    The logged model becomes a version, with the description `about`, unless it is one already.
+    """
     model = client.get_logged_model(model_uri.removeprefix("models:/"))
-    versions = all_pages(client.search_model_versions, f"run_id = '{model.source_run_id}'")
-    version = next((each for each in versions if each.name == name), None)
-    if version is None:
+    run_id, model_id = model.source_run_id, model.model_id
+    versions = all_pages(client.search_model_versions, f"run_id = '{run_id}'")
+    number = next((each.version for each in versions if each.name == name), None)
+    if number is None:
         # The source is a path, since MLflow would look `models:/ID` up in its default store.
-        version = client.create_model_version(
-            name,
-            model.artifact_location,
-            model.source_run_id,
-            tags={"study": model.tags["study"]},
-            description=description,
-            model_id=model.model_id,
-        )
-        _tag_as_registered(client, model.model_id, name, version.version)
-    client.set_registered_model_alias(name, ALIAS, version.version)
+        source, tags = model.artifact_location, {"study": model.tags["study"]}
+        number = client.create_model_version(
+            name, source, run_id, tags, description=about, model_id=model_id
+        ).version
+        # A model's page shows its registration by this tag, which only a server sets by itself.
+        registration = json.dumps([{"name": name, "version": number}])
+        client.set_logged_model_tags(model_id, {"mlflow.modelVersions": registration})
+    client.set_registered_model_alias(name, alias, number)
 
 
 class RequestError(MlflowException, InputError):
@@ -147,13 +136,6 @@ def explaining_mistakes() -> Iterator[None]:
         raise RequestError.invalid_parameter_value(str(mistake)) from None
 
 
-def _tag_as_registered(client: MlflowClient, model_id: str, name: str, version: str) -> None:
-    """Set the tag by which a model's page shows its registration. Only a server sets it for us."""
-    if _VERSIONS_TAG not in client.get_logged_model(model_id).tags:
-        versions = json.dumps([{"name": name, "version": version}])
-        client.set_logged_model_tags(model_id, {_VERSIONS_TAG: versions})
-
-
 @lru_cache(maxsize=1)
 def _shared_files(interface: Interface) -> tuple[Model, dict[str, bytes]]:
     """The metadata and files of an interface's models. They are cached, as MLflow is slow here."""
@@ -161,35 +143,31 @@ def _shared_files(interface: Interface) -> tuple[Model, dict[str, bytes]]:
     if interface.with_wheel:
         name, wheel = _own_wheel()
         wheels[f"wheels/{name}"] = wheel
+    pins = [f"{package}=={version(package)}" for package in _PINNED_PACKAGES]
+    metadata = Model()
     with TemporaryDirectory() as folder:
         mlflow.pyfunc.save_model(
             folder,
             loader_module=interface.loader,
-            mlflow_model=(metadata := Model()),
+            mlflow_model=metadata,
             signature=_signature(interface),
             input_example=interface.example,
             model_config=dict(interface.settings) or None,
-            pip_requirements=[*wheels, *_pins()],
+            pip_requirements=[*wheels, *pins],
         )
         files = {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
     return metadata, files | wheels
 
 
-@cache
-def _pins() -> list[str]:
-    return [f"{package}=={version(package)}" for package in _PINNED_PACKAGES]
-
-
 def _signature(interface: Interface) -> ModelSignature:
     # Inputs have no type, since MLflow refuses integers for a double, and doubles for an integer.
     inputs = Schema([ColSpec(AnyType(), name) for name in interface.example])
-    outputs = Schema(
-        [ColSpec(_MLFLOW_TYPES[kind], name) for name, kind in interface.outputs.items()]
-    )
+    outputs = [ColSpec(_MLFLOW_TYPES[kind], name) for name, kind in interface.outputs.items()]
+    signature = ModelSignature(None if interface.any_columns else inputs, Schema(outputs))
     parameters = [
-        ParamSpec(k, _MLFLOW_TYPES[p.kind], p.default) for k, p in interface.parameters.items()
+        ParamSpec(name, _MLFLOW_TYPES[kind], default)
+        for name, (kind, default) in interface.parameters.items()
     ]
-    signature = ModelSignature(None if interface.any_columns else inputs, outputs)
     if parameters:
         signature.params = ParamSchema(parameters)
     return signature
@@ -200,7 +178,13 @@ def _own_wheel() -> tuple[str, bytes]:
     """The file name and the content of a wheel of the code that is running."""
     installed = distribution(_DISTRIBUTION)
     stem = f"{_DISTRIBUTION.replace('-', '_')}-{installed.version}"
-    files = {name: content for package in _PACKAGES for name, content in _sources(package).items()}
+    root = Path(__file__).parents[2]
+    files = {
+        path.relative_to(root).as_posix(): path.read_bytes()
+        for package in _PACKAGES
+        for path in sorted((root / package).rglob("*"))
+        if path.suffix in _SOURCE_SUFFIXES and not path.is_relative_to(root / _WEB_APP_FOLDER)
+    }
     files[f"{stem}.dist-info/METADATA"] = (installed.read_text("METADATA") or "").encode()
     files[f"{stem}.dist-info/WHEEL"] = _WHEEL_METADATA.encode()
     record = f"{stem}.dist-info/RECORD"
@@ -213,19 +197,6 @@ def _own_wheel() -> tuple[str, bytes]:
     # MLflow reuses an environment with the same requirements, so edited code gets a new name.
     build = f"0{hashlib.sha256(files[record]).hexdigest()[:8]}"
     return f"{stem}-{build}-py3-none-any.whl", wheel.getvalue()
-
-
-def _sources(package: str) -> dict[str, bytes]:
-    spec = find_spec(package)
-    assert spec and spec.origin
-    folder = Path(spec.origin).parent
-    paths = sorted(path for path in folder.rglob("*") if path.suffix in _SOURCE_SUFFIXES)
-    paths_by_name = {path.relative_to(folder.parent).as_posix(): path for path in paths}
-    return {
-        name: path.read_bytes()
-        for name, path in paths_by_name.items()
-        if not name.startswith(_WEB_APP_FOLDER)
-    }
 
 
 def _digest(content: bytes) -> str:

@@ -18,7 +18,6 @@ from mlflow.exceptions import MlflowException
 from mlflow.types import ColSpec, Schema
 
 from wrf.identity import FORMAT, check_format, fingerprint
-from wrf.text import plain_name
 from wrf.tracking import mlflow_internals
 from wrf.tracking.database import FORMAT_TAG, URI_LINE_START, all_pages, local_folder, prepare
 from wrf.tracking.models import Pyfunc, write_pyfunc
@@ -27,21 +26,15 @@ Dataset: TypeAlias = entities.DatasetInput
 LoggedRun: TypeAlias = entities.Run
 
 # The keys of MLflow tags.
-_STUDY = "wrf.study_id"
+STUDY_ID = "wrf.study_id"
 _SLOT = "wrf.slot"
 _REVISION = "wrf.revision"
 _LIVE = "wrf.live"  # holds the study's id until the run is superseded
 _PARENT = "mlflow.parentRunId"
 _DESCRIPTION = "mlflow.note.content"
 _DESCRIPTION_HASH = "wrf.wording"  # holds a hash of the description that we wrote
-_SUPERSEDED = "superseded"
 _MODEL_URI = "model_uri"
-_LOGGED_FROM = "mlflow.source.name"  # the only text on MLflow's Models tab that can be changed
 
-_LABELS = (_SUPERSEDED, "current", "earlier", "best")
-"""The prefixes that `StudyRuns.relabel` may put before a run's name."""
-_MODEL_NAME = "model"
-"""Every logged model has this name, so that `runs:/RUN_ID/model` finds it."""
 _CONTENTS = "contents.txt"
 """This artifact lists the files that we logged, so that no file of the user's is deleted."""
 _LONGEST_VALUE = 6000
@@ -63,26 +56,16 @@ class Run:
     write_artifacts: Callable[[Path], None] | None = None
     dataset: Dataset | None = None
     model: Pyfunc | None = None
-    """The model to log with the run."""
 
 
 @dataclass(frozen=True)
 class RunDestination:
-    """Where a study's runs go, and the tags that they all get."""
+    """Where a study's runs go, and the tags that they all get. It can be sent to a process."""
 
     uri: str
     experiment: str
     study_id: str
     tags: Mapping[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class _SlotRun:
-    """The run that fills a slot."""
-
-    run_id: str
-    revision: str
-    parent: str | None
 
 
 class StudyRuns:
@@ -96,19 +79,15 @@ class StudyRuns:
 
     def __init__(self, destination: RunDestination) -> None:
         artifacts = prepare(destination.uri)
-        self.destination, self.uri, self.study_id = (
-            destination,
-            destination.uri,
-            destination.study_id,
-        )
-        self.client = MlflowClient(self.uri, registry_uri=self.uri)
+        self.destination = destination
+        self.client = MlflowClient(destination.uri, registry_uri=destination.uri)
         self.experiment_id = _open_experiment(self.client, destination.experiment, artifacts)
-        self._tags = {**destination.tags, _STUDY: self.study_id, FORMAT_TAG: str(FORMAT)}
-        self._run_by_slot: dict[str, _SlotRun] = {}
-        study_filter = f"tags.`{_STUDY}` = '{self.study_id}'"
-        models = all_pages(self.client.search_logged_models, [self.experiment_id], study_filter)
+        self._tags = {**destination.tags, STUDY_ID: destination.study_id, FORMAT_TAG: str(FORMAT)}
+        self._run_by_slot: dict[str, LoggedRun] = {}
+        of_study = f"tags.`{STUDY_ID}` = '{destination.study_id}'"
+        models = all_pages(self.client.search_logged_models, [self.experiment_id], of_study)
         self._model_ids = {model.source_run_id: model.model_id for model in models}
-        for run in self.search(study_filter):
+        for run in self.search(of_study):
             check_format(run.data.tags[FORMAT_TAG], "This study's record in MLflow")
             self._index_existing_run(run)
 
@@ -118,7 +97,7 @@ class StudyRuns:
         return all_pages(self.client.search_runs, experiments, condition, max_results=_RUNS_A_PAGE)
 
     def run_ids(self) -> set[str]:
-        return {slot_run.run_id for slot_run in self._run_by_slot.values()}
+        return {run.info.run_id for run in self._run_by_slot.values()}
 
     def model_uri(self, run_id: str) -> str:
         """The address of the model that a run logged."""
@@ -127,20 +106,38 @@ class StudyRuns:
     def ensure(self, slot: str, revision: str, parent: str | None, run: Run) -> str:
         """The id of the slot's run at this revision, which is logged now if it is not there."""
         earlier = self._run_by_slot.get(slot)
-        if earlier is None or (earlier.revision, earlier.parent) != (revision, parent):
-            tags = self._tags_of(slot, revision, parent, run) | _as_text(run.tags)
+        earlier_tags = earlier.data.tags if earlier else {}
+        if earlier_tags.get(_REVISION) != revision or earlier_tags.get(_PARENT) != parent:
+            tags = {**self._tags, **run.tags, _SLOT: slot, _REVISION: revision}
+            tags[_LIVE] = self.destination.study_id
+            if parent:
+                tags[_PARENT] = parent
+            if run.description:
+                tags[_DESCRIPTION] = run.description
             created = self.client.create_run(self.experiment_id, tags=tags, run_name=run.name)
             self._log_contents(created.info.run_id, run, tags={})
             if earlier:
                 self._supersede_slot(slot)
             self.client.set_terminated(created.info.run_id)
-            self._run_by_slot[slot] = _SlotRun(created.info.run_id, revision, parent)
-        return self._run_by_slot[slot].run_id
+            self._run_by_slot[slot] = created
+        return self._run_by_slot[slot].info.run_id
+
+    def add(self, slot: str, run: Run) -> None:
+        """Log the values and files of `run` into the run that already fills the slot."""
+        info = self._run_by_slot[slot].info
+        new_points = {}
+        for key, curve in run.curves.items():
+            logged = {(m.step, m.value) for m in self.client.get_metric_history(info.run_id, key)}
+            new_points[key] = dict(point for point in curve.items() if point not in logged)
+        without_files = replace(run, curves=new_points, write_artifacts=None)
+        self._log_contents(info.run_id, without_files, dict(run.tags))
+        if run.write_artifacts:
+            self._replace_files(info, run.write_artifacts)
 
     def supersede(self, slot_prefix: str, revision: str | None = None) -> None:
         """Supersede each run whose slot starts with `slot_prefix`, unless it has `revision`."""
-        for slot, slot_run in list(self._run_by_slot.items()):
-            if slot.startswith(slot_prefix) and slot_run.revision != revision:
+        for slot, run in list(self._run_by_slot.items()):
+            if slot.startswith(slot_prefix) and run.data.tags[_REVISION] != revision:
                 self._supersede_slot(slot)
 
     def relabel(self, run: LoggedRun, label: str | None, tags: Mapping[str, str]) -> None:
@@ -148,20 +145,20 @@ class StudyRuns:
 
         The label goes in the name because MLflow's default pages show no tags.
         """
-        name = run.info.run_name
-        head, _, rest = name.partition(": ")
-        if rest and head in _LABELS:
-            name = rest
+        name = re.sub(r"^(superseded|current|earlier|best): ", "", run.info.run_name)
         wanted = {**tags, "mlflow.runName": f"{label}: {name}" if label else name}
-        if changed := {
-            key: value for key, value in wanted.items() if run.data.tags.get(key) != value
-        }:
-            self._set_tags(run.info.run_id, changed)
+        self.set_tags(run, wanted)
+
+    def set_tags(self, run: LoggedRun, tags: Mapping[str, str]) -> None:
+        changed = [entities.RunTag(k, v) for k, v in tags.items() if run.data.tags.get(k) != v]
+        if changed:
+            self.client.log_batch(run.info.run_id, tags=changed, synchronous=True)
 
     def label_model(self, run: LoggedRun, label: str, tags: Mapping[str, str]) -> None:
         """Show `label` beside a run's logged model, if it has one, and set the model's `tags`."""
-        if not (model_id := run.data.tags.get(_MODEL_URI, "").removeprefix("models:/")):
+        if _MODEL_URI not in run.data.tags:
             return
+        model_id = run.data.tags[_MODEL_URI].removeprefix("models:/")
         try:
             self.client.get_logged_model(model_id)
         except MlflowException as failure:
@@ -170,35 +167,16 @@ class StudyRuns:
             raise
         self.client.set_logged_model_tags(model_id, {**tags, **_label_tags(label)})
 
-    def add(self, slot: str, run: Run) -> None:
-        """Log the values and files of `run` into the run that already fills the slot."""
-        info = self.client.get_run(self._run_by_slot[slot].run_id).info
-        new_points = {}
-        for key, curve in run.curves.items():
-            logged = {(m.step, m.value) for m in self.client.get_metric_history(info.run_id, key)}
-            new_points[key] = dict(point for point in curve.items() if point not in logged)
-        self._log_contents(
-            info.run_id, replace(run, curves=new_points, write_artifacts=None), dict(run.tags)
-        )
-        if run.write_artifacts:
-            _replace_files(self.client, info, run.write_artifacts)
-
-    def describe(self, run_id: str, description: str, replaces: str = "") -> None:
+    def describe(self, run_id: str, description: str, replaces: str) -> None:
         """Set a run's description, unless the user has written their own.
 
-        An existing description is replaced only if this class wrote it, or if it equals `replaces`.
+        An existing description is replaced only if this method wrote it, or it equals `replaces`.
         """
-        tags = self.client.get_run(run_id).data.tags
-        existing = tags.get(_DESCRIPTION, "")
-        is_generated = existing in ("", replaces) or _hash_of_description(existing) == tags.get(
-            _DESCRIPTION_HASH
-        )
-        if is_generated and existing != description:
-            written = {
-                _DESCRIPTION: description,
-                _DESCRIPTION_HASH: _hash_of_description(description),
-            }
-            self._set_tags(run_id, written)
+        run = self.client.get_run(run_id)
+        existing = run.data.tags.get(_DESCRIPTION, "")
+        if existing in ("", replaces) or _hash_of(existing) == run.data.tags.get(_DESCRIPTION_HASH):
+            tags = {_DESCRIPTION: description, _DESCRIPTION_HASH: _hash_of(description)}
+            self.set_tags(run, tags)
 
     def _index_existing_run(self, run: LoggedRun) -> None:
         """Note the slot that an existing run fills, or delete the run if it is incomplete."""
@@ -208,34 +186,19 @@ class StudyRuns:
             if run_id in self._model_ids:
                 self.client.delete_logged_model(self._model_ids.pop(run_id))
             self.client.delete_run(run_id)
-        elif _SUPERSEDED not in tags:
-            self._run_by_slot[tags[_SLOT]] = _SlotRun(run_id, tags[_REVISION], tags.get(_PARENT))
+        elif "superseded" not in tags:
+            self._run_by_slot[tags[_SLOT]] = run
             if _MODEL_URI in tags and run_id not in self._model_ids:  # the user deleted its model
                 self._supersede_slot(tags[_SLOT])
 
-    def _tags_of(self, slot: str, revision: str, parent: str | None, run: Run) -> dict[str, str]:
-        slot_tags = {_REVISION: revision, _PARENT: parent, _SLOT: slot, _LIVE: self.study_id}
-        tags = {**self._tags, **slot_tags}
-        if run.description:
-            tags |= {
-                _DESCRIPTION: run.description,
-                _DESCRIPTION_HASH: _hash_of_description(run.description),
-            }
-        return {key: value for key, value in tags.items() if value}
-
     def _supersede_slot(self, slot: str) -> None:
         """Mark the slot's run and its model as superseded, and leave the slot empty."""
-        run = self.client.get_run(self._run_by_slot.pop(slot).run_id)
-        tags = {_SUPERSEDED: "true", _LIVE: "false"}
-        tags |= {key: "false" for key in ("chosen", "answering") if key in run.data.tags}
-        self.label_model(run, f"{_SUPERSEDED}: {run.info.run_name}", tags | {"current": "false"})
-        if "mark" in run.data.tags:
-            tags["mark"] = _SUPERSEDED
-        self.relabel(run, _SUPERSEDED, tags)
-
-    def _set_tags(self, run_id: str, tags: Mapping[str, str]) -> None:
-        batch = [entities.RunTag(key, value) for key, value in tags.items()]
-        self.client.log_batch(run_id, tags=batch, synchronous=True)
+        run = self.client.get_run(self._run_by_slot.pop(slot).info.run_id)
+        tags = {"superseded": "true", _LIVE: "false"}
+        if "chosen" in run.data.tags:
+            tags |= {"chosen": "false", "answering": "false", "mark": "superseded"}
+        self.label_model(run, f"superseded: {run.info.run_name}", tags | {"current": "false"})
+        self.relabel(run, "superseded", tags)
 
     def _log_contents(self, run_id: str, run: Run, tags: dict[str, str]) -> None:
         model_id = None
@@ -249,41 +212,62 @@ class StudyRuns:
                 run.write_artifacts(Path(folder))
                 self.client.log_artifacts(run_id, folder)
         now = int(time.time() * 1000)
-        scores = [
+        metrics = [
             entities.Metric(key, float(value), now, 0, model_id=model_id)
             for key, value in run.metrics.items()
         ]
-        points = [
-            entities.Metric(key, float(value), now, int(step))
-            for key, curve in run.curves.items()
-            for step, value in curve.items()
-        ]
-        self.client.log_batch(
-            run_id,
-            metrics=scores + points,
-            params=[entities.Param(key, value) for key, value in _as_text(run.params).items()],
-            tags=[entities.RunTag(key, value) for key, value in _as_text(tags).items()],
-            synchronous=True,
-        )
+        for key, curve in run.curves.items():
+            metrics += [entities.Metric(key, float(curve[step]), now, int(step)) for step in curve]
+        params = [entities.Param(key, value) for key, value in _as_text(run.params).items()]
+        run_tags = [entities.RunTag(key, value) for key, value in tags.items()]
+        self.client.log_batch(run_id, metrics, params, run_tags, synchronous=True)
 
     def _log_model(self, run_id: str, run: Run, model: Pyfunc) -> str:
-        tags = {key: value for key, value in run.tags.items() if not key.startswith("mlflow.")}
-        if run.description:
-            tags[_DESCRIPTION] = run.description
-        logged = self.client.create_logged_model(
-            self.experiment_id,
-            _MODEL_NAME,
-            run_id,
-            self._tags | tags | _label_tags(f"{run.name} of {self._tags.get('study', '')}"),
-            _as_text(run.params),
-        )
-        self._model_ids[run_id] = logged.model_id
+        label = f"{run.name} of {self._tags.get('study', '')}"
+        tags = {**self._tags, **run.tags, **_label_tags(label), _DESCRIPTION: run.description}
+        # Every logged model is named "model", so that `runs:/RUN_ID/model` finds it.
+        model_id = self.client.create_logged_model(
+            self.experiment_id, "model", run_id, tags, _as_text(run.params)
+        ).model_id
+        self._model_ids[run_id] = model_id
         with TemporaryDirectory() as folder:
-            write_pyfunc(Path(folder), model, run_id, logged.model_id)
-            self.client.log_model_artifacts(logged.model_id, folder)
-        self.client.finalize_logged_model(logged.model_id, "READY")
-        self.client.log_outputs(run_id, [entities.LoggedModelOutput(logged.model_id, step=0)])
-        return logged.model_id
+            write_pyfunc(Path(folder), model, run_id, model_id)
+            self.client.log_model_artifacts(model_id, folder)
+        self.client.finalize_logged_model(model_id, "READY")
+        self.client.log_outputs(run_id, [entities.LoggedModelOutput(model_id, step=0)])
+        return model_id
+
+    def _replace_files(self, run: entities.RunInfo, write: Callable[[Path], None]) -> None:
+        """Log what `write` puts in a folder, and delete what it put there last time and not now."""
+        with TemporaryDirectory() as scratch:
+            folder, earlier_paths = Path(scratch), set()
+            if any(file.path == _CONTENTS for file in self.client.list_artifacts(run.run_id)):
+                self.client.download_artifacts(run.run_id, _CONTENTS, scratch)
+                listed = (folder / _CONTENTS).read_text("utf-8").splitlines()
+                # Whatever the list says, nothing outside the run's folder is deleted.
+                earlier_paths = {path for path in listed if re.fullmatch(r"(\w+/)?\w+\.\w+", path)}
+                (folder / _CONTENTS).unlink()
+            write(folder)
+            paths = {file.relative_to(folder).as_posix() for file in folder.rglob("*.*")}
+            (folder / _CONTENTS).write_text("\n".join(sorted(paths)), encoding="utf-8")
+            self._delete_files(run, sorted(earlier_paths - paths))
+            # Local files are copied directly. The client caches a run's folder, so after a home was
+            # copied it would write to the original.
+            if target := local_folder(run.artifact_uri):
+                shutil.copytree(folder, target, copy_function=shutil.copyfile, dirs_exist_ok=True)
+            else:
+                self.client.log_artifacts(run.run_id, scratch)
+
+    def _delete_files(self, run: entities.RunInfo, paths: list[str]) -> None:
+        try:
+            for path in paths:
+                mlflow_internals.delete_artifact(run.artifact_uri, self.destination.uri, path)
+        except mlflow_internals.UnavailableError as reason:
+            warnings.warn(
+                f"{reason}, so these files of the study's earlier report stay in its run: "
+                f"{', '.join(paths)}. {_CONTENTS} there lists the current ones.",
+                stacklevel=2,
+            )
 
 
 def live_runs(study_id: str) -> str:
@@ -298,42 +282,40 @@ def describe_dataset(name: str, digest: str, table: pd.DataFrame, file: Path | N
     dataset = entities.Dataset(
         name,
         digest,
-        "local" if file else "code",
-        json.dumps({"uri": str(file)} if file else {"tags": {}}),
-        json.dumps({"mlflow_colspec": schema.to_dict()}),
-        json.dumps({"num_rows": len(table), "num_elements": table.size}),
+        source_type="local" if file else "code",
+        source=json.dumps({"uri": str(file)} if file else {"tags": {}}),
+        schema=json.dumps({"mlflow_colspec": schema.to_dict()}),
+        profile=json.dumps({"num_rows": len(table), "num_elements": table.size}),
     )
     return Dataset(dataset, [entities.InputTag("mlflow.data.context", "training")])
 
 
-def study_id_of(run: LoggedRun) -> str:
-    return run.data.tags[_STUDY]
-
-
 def _label_tags(label: str) -> dict[str, str]:
-    # MLflow's page takes the label for a path, and would show only what follows a slash.
-    return {_LOGGED_FROM: label.replace("/", "∕"), "mlflow.source.type": "LOCAL"}
+    # A model's source is the only text on MLflow's Models tab that can be changed. The tab takes
+    # it for a path, and would show only what follows a slash.
+    return {"mlflow.source.name": label.replace("/", "∕"), "mlflow.source.type": "LOCAL"}
 
 
 def _as_text(values: Mapping[str, object]) -> dict[str, str]:
     return {key: str(value)[:_LONGEST_VALUE] for key, value in values.items()}
 
 
-def _hash_of_description(description: str) -> str:
+def _hash_of(description: str) -> str:
     """A hash of a description, without the line that names the store, which a move rewrites."""
     lines = [line for line in description.splitlines() if not line.startswith(URI_LINE_START)]
     return fingerprint(lines)[:8]
 
 
-def _open_experiment(client: MlflowClient, base: str, artifacts: Path | None) -> str:
-    """The id of the experiment named `base`, whose files go under `artifacts` if it is new."""
-    # A deleted experiment keeps its name, so we add a number to the name.
-    name, numbers = base, itertools.count(2)
+def _open_experiment(client: MlflowClient, base_name: str, artifacts: Path | None) -> str:
+    """The id of the experiment of this name, whose files go under `artifacts` if it is new."""
+    # A deleted experiment keeps its name, so its successor's name gets a number.
+    name, numbers = base_name, itertools.count(2)
     while True:
         found = client.get_experiment_by_name(name)
         if found is None:
             tags = {FORMAT_TAG: str(FORMAT), "mlflow.experimentKind": "custom_model_development"}
-            location = None if artifacts is None else (artifacts / _folder_name(name)).as_uri()
+            folder_name = re.sub(r"[^A-Za-z0-9-]", "_", name)[:100]
+            location = (artifacts / folder_name).as_uri() if artifacts else None
             try:
                 return client.create_experiment(name, location, tags)
             except MlflowException:
@@ -342,56 +324,4 @@ def _open_experiment(client: MlflowClient, base: str, artifacts: Path | None) ->
                     raise
         if found.lifecycle_stage == "active":
             return found.experiment_id
-        name = f"{base}-{next(numbers)}"
-
-
-def _folder_name(name: str) -> str:
-    if re.fullmatch(r"[a-z0-9_-]{1,100}", name):
-        return name
-    return f"{plain_name(name)}-{fingerprint(name)[:8]}"
-
-
-def _replace_files(
-    client: MlflowClient, run: entities.RunInfo, write: Callable[[Path], None]
-) -> None:
-    """Log what `write` puts in a folder, and delete what it put there last time and not now."""
-    with TemporaryDirectory() as scratch:
-        write(new_folder := Path(scratch))
-        written = {
-            p.relative_to(new_folder).as_posix() for p in new_folder.rglob("*") if p.is_file()
-        }
-        (new_folder / _CONTENTS).write_text("\n".join(sorted(written)), encoding="utf-8")
-        # Local files are copied directly. The client caches a run's folder, so after a home was
-        # copied it would write to the original.
-        if folder := local_folder(run.artifact_uri):
-            for stale in _listed_in(folder / _CONTENTS) - written:
-                (folder / stale).unlink(missing_ok=True)
-            shutil.copytree(new_folder, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
-        else:
-            _delete_from_server(client, run, _listed_on_server(client, run) - written)
-            client.log_artifacts(run.run_id, scratch)
-
-
-def _listed_in(contents: Path) -> set[str]:
-    """The paths in a list of logged files, except any that lead out of the run's folder."""
-    lines = contents.read_text("utf-8").splitlines() if contents.exists() else []
-    return {line for line in lines if line and not Path(line).anchor and ".." not in line}
-
-
-def _listed_on_server(client: MlflowClient, run: entities.RunInfo) -> set[str]:
-    if all(file.path != _CONTENTS for file in client.list_artifacts(run.run_id)):
-        return set()
-    with TemporaryDirectory() as scratch:
-        return _listed_in(Path(client.download_artifacts(run.run_id, _CONTENTS, scratch)))
-
-
-def _delete_from_server(client: MlflowClient, run: entities.RunInfo, stale: set[str]) -> None:
-    try:
-        for path in stale:
-            mlflow_internals.delete_artifact(run.artifact_uri, client.tracking_uri, path)
-    except mlflow_internals.UnavailableError as reason:
-        warnings.warn(
-            f"{reason}, so these files of the study's earlier report stay in its run: "
-            f"{', '.join(sorted(stale))}. {_CONTENTS} there lists the current ones.",
-            stacklevel=2,
-        )
+        name = f"{base_name}-{next(numbers)}"

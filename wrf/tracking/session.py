@@ -54,9 +54,8 @@ def mlflow_session(may_be_autologging: bool = False) -> Iterator[None]:
 
 def our_variables() -> Mapping[str, str]:
     """What to add to the environment of a process that uses MLflow for us."""
-    return {
-        name: os.environ.get(name, value) for name, value in _DEFAULT_VARIABLES.items()
-    } | _FORCED_VARIABLES
+    defaults = {name: os.environ.get(name, value) for name, value in _DEFAULT_VARIABLES.items()}
+    return defaults | _FORCED_VARIABLES
 
 
 @contextmanager

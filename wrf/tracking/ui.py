@@ -17,12 +17,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from mlflow import MlflowClient
 
 from wrf.errors import InputError
 from wrf.paths import files_folder
 from wrf.sqlite import sqlite_url
 from wrf.tracking.database import prepare
+from wrf.tracking.runs import StudyRuns
 from wrf.tracking.session import our_variables
 
 _HOST = "127.0.0.1"
@@ -75,8 +75,8 @@ def start_server(database: Path, port: int) -> subprocess.Popen[bytes]:
     quiet_variables = {
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_LOGGING_LEVEL": "WARNING",
+        "PYTHONWARNINGS": "ignore",  # MLflow warns about its own dependencies
     }
-    quiet_variables["PYTHONWARNINGS"] = "ignore"  # MLflow warns about its own dependencies
     return subprocess.Popen(
         [sys.executable, "-m", "mlflow", "ui", *options, *stores],
         env={**os.environ, **our_variables(), **quiet_variables},
@@ -136,20 +136,16 @@ def line_chart(metric: str) -> Chart:
 
 def scatter_chart(parameter: str, metric: str) -> Chart:
     """A point for each run."""
-    axes = {
-        "xaxis": {"key": parameter, "type": "PARAM"},
-        "yaxis": {"key": metric, "type": "METRIC"},
-    }
-    return {"type": "SCATTER", **axes}
+    x, y = {"key": parameter, "type": "PARAM"}, {"key": metric, "type": "METRIC"}
+    return {"type": "SCATTER", "xaxis": x, "yaxis": y}
 
 
-def save_view(client: MlflowClient, experiment: str, key: str, view: View) -> str:
-    """Store `view` in the experiment, and return the path that opens it."""
-    client.set_experiment_tag(
-        experiment, f"mlflow.sharedViewState.{key}", json.dumps(_view_state(view))
-    )
+def save_view(runs: StudyRuns, key: str, view: View) -> str:
+    """Store `view` in the experiment of `runs`, and return the path that opens it."""
+    state = json.dumps(_view_state(view))
+    runs.client.set_experiment_tag(runs.experiment_id, f"mlflow.sharedViewState.{key}", state)
     mode = "&compareRunsMode=CHART" if view.charts else ""
-    return f"{experiment_path(experiment)}&viewStateShareKey={key}{mode}"
+    return f"{experiment_path(runs.experiment_id)}&viewStateShareKey={key}{mode}"
 
 
 def server_of(tracking_uri: str) -> str:
@@ -185,15 +181,12 @@ def _view_state(view: View) -> dict[str, object]:
         section = {"uuid": "ours", "name": view.heading, "display": True, "isReordered": True}
         section |= {"columns": len(view.charts), "cardHeight": _CHART_HEIGHT}
         chart_placement = {"metricSectionId": "ours", "deleted": False, "isGenerated": False}
-        state |= {
-            "compareRunSections": [section],
-            "compareRunCharts": [
-                {**chart, **chart_placement, "uuid": f"chart-{n}"}
-                for n, chart in enumerate(view.charts)
-            ],
-            "isAccordionReordered": True,
-            "runListHidden": True,
-        }
+        state["compareRunSections"] = [section]
+        state["compareRunCharts"] = [
+            {**chart, **chart_placement, "uuid": f"chart-{number}"}
+            for number, chart in enumerate(view.charts)
+        ]
+        state |= {"isAccordionReordered": True, "runListHidden": True}
     return state
 
 

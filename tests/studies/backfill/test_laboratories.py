@@ -23,7 +23,7 @@ from studies.backfill import STUDY
 from studies.backfill.policy import _at_least, _at_least_any
 from studies.records.reading import read_records
 from studies.runs.plan import Plan
-from studies.runs.scoring import Scored, _answering
+from studies.runs.scoring import _answering
 from studies.spec.options import Options
 from wrf import InputError
 
@@ -238,8 +238,7 @@ def test_in_a_large_programme_the_stack_answers_unless_it_is_clearly_worse(
         table["Curing temperature (°C)"] = np.repeat(np.resize([10, 20, 30, 20, 10], 96), 3)
     plan = Plan(STUDY, Options(), read_records(table, STUDY.layout))
     errors = {"stacked": [2, 2, 2], "strength_model": own_errors}
-    models = {name: Scored("", None, np.array(each), None, {}, {}) for name, each in errors.items()}
-    assert _answering(plan, models) == answers
+    assert _answering(plan, {name: np.array(each) for name, each in errors.items()}) == answers
 
 
 def test_thousands_of_recipes_get_the_mix_that_the_law_asks_for():

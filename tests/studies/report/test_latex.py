@@ -22,7 +22,12 @@ def test_signs_are_escaped_and_numbers_are_set_as_numbers():
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_it_compiles_whatever_the_names_and_fits_the_page(tmp_path):
-    names = [*NAMES, string.punctuation, "two\n\nparagraphs\x07", "".join(latex._SPELLINGS)]
+    names = [
+        *NAMES,
+        string.punctuation,
+        "two\n\nparagraphs\x07",
+        "".join(latex._LATEX_BY_CHARACTER),
+    ]
     tables = {
         "wide": pd.DataFrame([range(len(names))], columns=names),
         "long": pd.DataFrame({"name": NAMES * 50, "value": np.linspace(-1, 1e13, 300)}),

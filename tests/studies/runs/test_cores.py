@@ -39,9 +39,9 @@ def test_a_comparison_is_the_same_on_one_core_and_on_two(tmp_path, kind, data):
 def test_mlflow_is_imported_only_when_there_is_a_store_to_check(tmp_path):
     program = (
         "import sys, pathlib; from studies.runs import steps\n"
-        "with steps.Tracker(f'sqlite:///{sys.argv[1]}', print) as tracker:\n"
-        "    tracker.check(); print('mlflow' in sys.modules, flush=True)\n"
-        "    pathlib.Path(sys.argv[1]).mkdir(); tracker.check()"
+        "uri = f'sqlite:///{sys.argv[1]}'\n"
+        "steps.check_tracking(uri); print('mlflow' in sys.modules, flush=True)\n"
+        "pathlib.Path(sys.argv[1]).mkdir(); steps.check_tracking(uri)"
     )
     command = [sys.executable, "-c", program, tmp_path / "mlflow.db"]
     ended = subprocess.run(command, capture_output=True, text=True)

@@ -37,9 +37,9 @@ CALLS = [
     (inputs.importance_by_learner, TABLE.iloc[:, :12].assign(idle=0.0)),
     (inputs.partial_dependence_curves, CURVES, LABEL),
     (inputs.correlation_matrix, TABLE.iloc[:, :5].assign(fixed=1, text="a")),
-    (tuning.tree_weight_layers, {"one": [1.0]}, {"one": "black"}),
+    (tuning.tree_weight_layers, {"one": [1.0]}),
     (tuning.weights_by_method, FEW),
-    (tuning.member_weight_layers, {"stack": VALUES[:5]}),
+    (tuning.member_weight_layers, "stack", VALUES[:5]),
 ]
 
 
@@ -115,6 +115,6 @@ def test_models_that_coincide_share_one_mark_and_are_all_named():
 
 
 def test_a_trace_of_weight_does_not_count_as_a_tree_in_use():
-    layers = tuning.tree_weight_layers({"gwo": [0.5, 0.495, *[0.001] * 5]}, {"gwo": "black"})
+    layers = tuning.tree_weight_layers({"gwo": [0.5, 0.495, *[0.001] * 5]})
     (title,) = layers.frame.axes[0].texts
     assert title.get_text() == "99% of the weight is on 2 of 7 trees"
