@@ -48,7 +48,8 @@ class Report:
         }
         # The advice and the field's sections are not stored, since the model can remake them.
         self.sections_to_store = [*evidence, *for_engineer, *for_researcher]
-        self._tables, self._drawings = {}, {}
+        self._tables: dict[str, pd.DataFrame] = {}
+        self._drawings = {}
         for section in (pages.as_section(self._advice), *of_field, *self.sections_to_store):
             self._tables |= section.tables
             for caption, draw in section.figures.items():

@@ -162,8 +162,8 @@ def _shared_files(interface: Interface) -> tuple[Model, dict[str, bytes]]:
 def _signature(interface: Interface) -> ModelSignature:
     # Inputs have no type, since MLflow refuses integers for a double, and doubles for an integer.
     inputs = Schema([ColSpec(AnyType(), name) for name in interface.example])
-    outputs = [ColSpec(_MLFLOW_TYPES[kind], name) for name, kind in interface.outputs.items()]
-    signature = ModelSignature(None if interface.any_columns else inputs, Schema(outputs))
+    outputs = Schema([ColSpec(_MLFLOW_TYPES[kind], k) for k, kind in interface.outputs.items()])
+    signature = ModelSignature(None if interface.any_columns else inputs, outputs)
     parameters = [
         ParamSpec(name, _MLFLOW_TYPES[kind], default)
         for name, (kind, default) in interface.parameters.items()
