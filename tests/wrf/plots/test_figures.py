@@ -67,6 +67,13 @@ def test_in_a_column_the_legend_is_below_and_the_type_is_legible(draw):
     assert all(6 <= text.get_fontsize() <= 8 for text in texts)
 
 
+@pytest.mark.parametrize("count", [5, 30])
+def test_in_a_column_long_names_leave_half_the_width_for_the_bars(count):
+    figure = set_in_column(inputs.importance_bars(VALUES[:count], "Rise in RMSE"), 89)
+    png(figure)
+    assert figure.axes[0].get_position().width > 0.5
+
+
 def lines(figure):
     return {line.get_label(): line.get_xydata().tolist() for line in figure.axes[0].lines}
 
