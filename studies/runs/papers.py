@@ -105,12 +105,14 @@ def _study_a(plan: Plan, comparison: Comparison) -> Section:
     conclusion = "No swarm's forest is detectably better than a plain forest on these records."
     if better:
         conclusion = f"Detectably better than a plain forest on these records: {', '.join(better)}."
-    by_weighting = _errors_in_words(models, "uniform", *SWARMS, "exact")
-    by_forest = _errors_in_words(models, the_other(FORESTS, forest), UNTUNED)
+    rmse = {name: plain(each.cv["rmse"]) for name, each in models.items()}
+    by_weighting = ", ".join(f"{rmse[name]} for {name}" for name in ("uniform", *SWARMS, "exact"))
+    other = the_other(FORESTS, forest)
     paragraphs = [
         f"{conclusion} The CV RMSE of the tuned forest is {by_weighting}.",
-        f"This study weights the {forest} forest. The other kind, tuned in the same way, and the "
-        f"untuned forest have a CV RMSE of {by_forest}.",
+        f"This study weights the {forest} forest, whose CV RMSE is {rmse[plan.options.weighting]}. "
+        f"Tuned in the same way, the {other} forest has {rmse[other]}. The untuned forest has "
+        f"{rmse[UNTUNED]}.",
         "This part and the next follow the paper “Estimation of Blast-Induced Peak Particle "
         "Velocity through the Improved Weighted Random Forest Technique”.",
         "The sweeps use equal weights: first the trees, at full depth, and then the depth.",
@@ -163,7 +165,7 @@ def _best_weighted_forest(plan: Plan, models: Models) -> Section:
     others = {other: models[other] for other in _OTHER_METHODS}
     paragraphs = [
         f"The best swarm's forest is that of {name}, with a CV RMSE of {plain(best.cv['rmse'])}. "
-        f"Of the other methods, the least is {_errors_in_words(models, least_error(others))}.",
+        f"Of the other methods, the least is {_least_error_in_words(others)}.",
         "Each swarm is at its best size by cross-validation on the training rows. The last three "
         "figures are of the best one's forest.",
         _formula_sentence(plan, models),
@@ -204,9 +206,8 @@ def _study_b(plan: Plan, models: Models, chosen: str) -> Section:
         n_improved = (screened < unscreened).sum()
         effect = f"Screening lowered the error of {n_improved} of {len(LEARNERS)} learners."
     five = {name: models[name] for name in _FIVE_LEARNERS}
-    least = _errors_in_words(models, least_error(five))
     paragraphs = [
-        f"Of the five learners, the least CV RMSE is {least}. {effect}",
+        f"Of the five learners, the least CV RMSE is {_least_error_in_words(five)}. {effect}",
         "This part follows the paper “A Combination of Feature Selection and Random Forest "
         "Techniques to Solve a Problem Related to Blast-Induced Ground Vibration”. Screening is "
         "repeated inside each fold.",
@@ -297,5 +298,6 @@ def _formula_sentence(plan: Plan, models: Models) -> str:
     return f"On the training rows, gene expression programming found: {equation}"
 
 
-def _errors_in_words(models: Models, *names: str) -> str:
-    return ", ".join(f"{plain(models[name].cv['rmse'])} for {name}" for name in names)
+def _least_error_in_words(models: Models) -> str:
+    name = least_error(models)
+    return f"{plain(models[name].cv['rmse'])} for {name}"

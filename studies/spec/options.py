@@ -99,7 +99,7 @@ class Options:
     tracking_uri: str | None = None
 
     def __post_init__(self) -> None:
-        whole_numbers = ["jobs", *(option for option in _RANGES if option != "test_size")]
+        whole_numbers = ("jobs", *(option for option in _RANGES if option != "test_size"))
         store_plain_numbers(self, whole_numbers)
         for option, (low, high) in _RANGES.items():
             value = getattr(self, option)
