@@ -27,8 +27,9 @@ def companion_option(home: str | None, is_airblast: bool, key: str) -> Any:
     """An option that site.toml gives under the companion's heading, such as [airblast]; or None."""
     if home is None:
         return None
-    site_file = read_site_file(Home(home), companion_name(is_airblast))
-    return site_file.options[key] if site_file.has_own(companion_name(is_airblast), key) else None
+    name = companion_name(is_airblast)
+    site_file = read_site_file(Home(home), name)
+    return site_file.options[key] if site_file.has_own(name, key) else None
 
 
 def unapplied_limit_findings(fitted: FittedSite) -> list[Finding]:
@@ -49,7 +50,7 @@ def find_companion(fitted: FittedSite) -> FittedSite | None:
     return study.predictor if study else None
 
 
-def companion_study(fitted: FittedSite) -> Current[Any] | None:
+def companion_study(fitted: FittedSite) -> Current | None:
     """The companion, refitted if its sheet has changed, or fitted now if it was never run."""
     provenance = fitted.provenance
     if provenance.home is None:
@@ -97,6 +98,5 @@ def _shot_counts(fitted: FittedSite) -> Counter[tuple[float, ...]]:
     """Counts each (log distance, log charge), in metric units and rounded to hide conversions."""
     scale = fitted.scale
     to_metric = np.log([scale.metres_per_distance, scale.kilograms_per_charge])
-    return Counter(
-        map(tuple, (scale.shots(fitted.inputs_in_firing_order) + to_metric).round(2).tolist())
-    )
+    shots = scale.shots(fitted.inputs_in_firing_order) + to_metric
+    return Counter(map(tuple, shots.round(2).tolist()))

@@ -31,10 +31,8 @@ METHOD = 3
 """The version of the method. Increase it when a release reads sheets or fits models differently.
 Older studies are then refitted by their next question or run."""
 
-OLDER_METHOD = "This model was fitted by an earlier release, whose method has since been mended."
 STUDY_PREFIX = "Study: "
 """The start of the finding that names the study. The web page shows that finding separately."""
-_MLFLOW_IS_BEHIND = "MLflow's @current is behind until the next run."
 
 Model = TypeVar("Model")
 
@@ -87,7 +85,9 @@ class Provenance:
         """A caution, if the sheet has changed since the fit or the method is an older one."""
         reasons = [f"{self.source} has changed since this study read it."] if self.stale else []
         if self.method < METHOD:
-            reasons.append(OLDER_METHOD)
+            reasons.append(
+                "This model was fitted by an earlier release, whose method has since been mended."
+            )
         return caution(" ".join([*reasons, self.refit])) if reasons else None
 
     @property
@@ -98,11 +98,10 @@ class Provenance:
             findings.append(self.outdated)
         if self.refitted:
             reason = f"{self.refitted}, so the model was refitted."
-            findings.append(caution(f"{reason} {_MLFLOW_IS_BEHIND}"))
+            findings.append(caution(f"{reason} MLflow's @current is behind until the next run."))
         if self.stale is None and not self.sheet:
-            findings.append(
-                caution(f"{self.source} was not found, so no change to it can be seen.")
-            )
+            missing = f"{self.source} was not found, so no change to it can be seen."
+            findings.append(caution(missing))
         if self.simulated:
             findings.append(caution("The records are simulated. Do not plan real work from this."))
         return [*findings, *self.on_records, *map(caution, self.weak_spots)]

@@ -32,7 +32,6 @@ ROWS_AT_ONCE = 4000
 
 _MIN_CALIBRATION = 0.7  # small past errors narrow the margins to no less than this factor
 _SMALL_SAMPLE_WIDENING = 1.5  # margins widen by about this, divided by the number of blasts
-_MAX_JUMPING_LOCATIONS = 30
 _MIN_READINGS_FOR_LOCAL_JUMP = 4
 
 # The search for the locations that could have the highest bound
@@ -115,9 +114,9 @@ class SiteModel:
     """The labels of the locations that could have the highest bound for some shot."""
     retransformation: Retransformation
     kinds: Kinds = field(default_factory=Kinds)
-    changes: int = 0
+    change_count: int = 0
     """How many lasting changes the user has declared."""
-    local_rise_chances: Floats = field(default_factory=lambda: np.empty(0))
+    local_jump_chances: Floats = field(default_factory=lambda: np.empty(0))
     """The chance of a recent jump at each of the locations with the most readings, by label."""
 
     @property
@@ -135,7 +134,7 @@ class SiteModel:
     @property
     def has_jumped(self) -> bool:
         """Whether the readings have probably jumped lately, at one location or site-wide."""
-        return bool(self.jump_chances.sum() + self.local_rise_chances.max(initial=0) > 0.5)
+        return bool(self.jump_chances.sum() + self.local_jump_chances.max(initial=0) > 0.5)
 
     def columns(self, rows: pd.DataFrame) -> Columns:
         """The terms' columns for planned rows, apart from those of distance and charge."""
@@ -143,7 +142,7 @@ class SiteModel:
         time_columns = {
             "since": np.ones((len(rows), len(self.jump_chances))),
             "since here": np.ones((len(rows), len(terms.LOCAL_JUMP_AGES))),
-            "before": np.zeros((len(rows), self.changes)),
+            "before": np.zeros((len(rows), self.change_count)),
         }
         input_columns = (
             self.places.columns(rows) | self.design.columns(rows) | self.kinds.columns(rows)
@@ -218,20 +217,13 @@ def fit_site_model(
     columns |= shots.columns(log_shots, columns["usual charges"])
     columns |= _time_columns(times, columns["location"], records.beside[CHANGES_SINCE])
     observations = Observations(columns, times, residuals, records.censoring)
-    location_count = len(places.names)
+    location_count, labels = len(places.names), columns["location"]
 
     with one_blas_thread():
         model_terms = terms.timeless_terms(shots, design, kinds, observations, location_count)
         if is_in_time_order:
-            has_enough_readings = (
-                places.readings_at(np.arange(location_count)) >= _MIN_READINGS_FOR_LOCAL_JUMP
-            )
-            jumping_count = (
-                min(int(has_enough_readings.sum()), _MAX_JUMPING_LOCATIONS)
-                if location_count > 1
-                else 0
-            )
-            model_terms += terms.terms_in_time(location_count, jumping_count)
+            is_well_monitored = np.bincount(labels[labels >= 0]) >= _MIN_READINGS_FOR_LOCAL_JUMP
+            model_terms += terms.terms_in_time(location_count, int(is_well_monitored.sum()))
         # `scores[0]` are the standardised errors with all inputs, and `scores[-1]` are the errors
         # without the design and the shot's coordinates.
         gaussian, scores = GaussianModel.fit(
@@ -257,8 +249,8 @@ def fit_site_model(
         worst_candidates=np.arange(-1, location_count),
         retransformation=Retransformation(np.zeros(1), np.zeros(1)),
         kinds=kinds,
-        changes=columns["before"].shape[1],
-        local_rise_chances=local_jump_chances,
+        change_count=columns["before"].shape[1],
+        local_jump_chances=local_jump_chances,
     )
     if not scale.in_decibels:
         model = replace(model, retransformation=_retransformation(model, replace(records, X=X)))

@@ -103,6 +103,9 @@ def test_extending_keeps_one_study_and_repeating_adds_nothing(home):
     assert sorted(superseded) == sorted(f"superseded: {n}" for n in [*MODELS, "model for use"])
     chosen = [run for run in runs.values() if run.data.tags.get("chosen") == "true"]
     assert [run.info.run_id for run in chosen] == [extended["models"][extended["chosen"]]["run_id"]]
+    trials = [run for run in runs.values() if run.data.tags["kind"] == "trial"]
+    (best,) = (run for run in trials if run.data.tags["best"] == "true")
+    assert best.data.metrics["cv_rmse"] == min(run.data.metrics["cv_rmse"] for run in trials)
     assert answer(*command) == extended
     assert {run.info.run_id for run in runs_of(extended)} == set(runs)
 
@@ -144,7 +147,7 @@ def test_a_simulated_site_says_so_and_is_never_picked_over_a_real_one(finished, 
     assert "simulated" in shown.stderr and "The model that answers" in shown.stdout
     simulated = answer(*QUICK, "--home", home)
     assert {run.data.tags["simulated"] for run in runs_of(simulated)} == {"true"}
-    assert "These records are simulated" in Path(simulated["report"]).read_text("utf-8")
+    assert "records are simulated" in Path(simulated["report"]).read_text("utf-8")
     listed = [row["study"] for row in answer("list", "--home", home)["studies"]]
     assert listed == [simulated["study"], finished[1]["study"]]
     assert finished[1]["study"] in call("report", "--home", home).stderr
@@ -167,6 +170,7 @@ LINES = CLEAN.read_text().splitlines()
         (LINES[:6], ["--folds", "5"], "Too few rows"),
         (LINES, ["--folds", "30"], "Too few independent rows"),
         (LINES, ["--trials", "0"], "--trials"),
+        (LINES, ["--jobs", "0"], "--jobs"),
         (LINES, ["--min-gamma", "20"], "gamma"),
         (LINES, ["--storage", "optuna.db"], "sqlite:///"),
         (LINES, ["--tracking-uri", "./mlruns"], "--tracking-uri"),
