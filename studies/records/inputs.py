@@ -119,8 +119,9 @@ def select_inputs(
     fine = groups_without([])
     coarse = groups_without(possible_leaks) if possible_leaks else fine
     is_measured = results.censoring == 0
-    training_rows = [held_out.training_rows(each.groups, is_measured) for each in (fine, coarse)]
-    rows = np.intersect1d(*training_rows)[:_MAX_ROWS_EXAMINED]
+    rows = held_out.training_rows(fine.groups, is_measured)
+    rows = rows[np.isin(rows, held_out.training_rows(coarse.groups, is_measured))]
+    rows = rows[:_MAX_ROWS_EXAMINED]
     leak_reasons = _find_leaks(sheet, layout, without_role, results.y, coarse.groups, rows)
     groups, group_notes, bookkeeping = coarse if set(possible_leaks) <= set(leak_reasons) else fine
     ruled_out_by_values = bookkeeping | leak_reasons

@@ -166,7 +166,7 @@ def named_columns(
     # Rows may be grouped by a label that is also an input.
     label_columns = [columns_by_role.get(role.name) for role in layout.roles if role.text]
     columns = list(columns_by_role.values())
-    if columns_by_role.get("group") in filter(None, label_columns):
+    if "group" in columns_by_role and columns_by_role["group"] in label_columns:
         columns.remove(columns_by_role["group"])
     if len(set(columns)) < len(columns):
         raise InputError(f"One column cannot have two roles: {quoted(columns_by_role.values())}.")

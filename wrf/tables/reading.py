@@ -339,7 +339,7 @@ def _summary_rows(
     # In a column of text, `Average` may be a hardness and `Max` a name. Such a word marks a summary
     # only in the table's last rows, which start at `footer_start`.
     footer_start = len(is_filled)
-    has_number = (is_filled & ~is_text).any(axis=1)
+    has_number = np.any(is_filled & ~is_text, axis=1)
     while footer_start and (footer_start - 1 in match_by_row or not has_number[footer_start - 1]):
         footer_start -= 1
     labels_above = {label for row, label in labels.items() if row < footer_start}
