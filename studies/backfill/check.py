@@ -113,7 +113,6 @@ class Checked(HasFindings):
     changes: list[str]
     findings: list[Finding]
     schema: Schema = field(repr=False)
-    provenance: Provenance = field(repr=False)
 
     @property
     def failures(self) -> pd.DataFrame:
@@ -260,7 +259,6 @@ def check_results(
         texts(change_findings(fit.model.change, fit.model.change_of_gain)),
         findings,
         schema,
-        provenance,
     )
 
 
@@ -276,10 +274,12 @@ class _Log:
         self.names = np.array(planned.sheet.names_of(range(len(stated))), dtype=object)
         self.ages = self.rows[age].to_numpy(dtype=float) if age else np.zeros(len(stated))
         self.days_per_unit = in_days(np.ones(1), recipes.schema).item() if age else 1.0
+        # A usable row has a result and a readable recipe, so the model can learn from it.
         self.is_usable = np.isfinite(self.strengths) & ~self.rows.index.isin(list(planned.problems))
         self.is_blank = (stated[RESULT].isna() & (censoring == 0)).to_numpy()
         # False if the day and the month of its dates could be exchanged.
         self.is_surely_dated = planned.sheet.dates is None or planned.sheet.dates.other_days is None
+        # Days are counted from 1970, as those of `stated` are.
         self.today = (date.today() - date(1970, 1, 1)).days
         self.test_days = stated[DAY].to_numpy() + self.ages * self.days_per_unit
         # The latest day on which anything was cast or crushed, or NaN without dates.

@@ -35,14 +35,12 @@ _SEGMENTS_PER_DOSE = 5
 """How many segments of a family are walked, for each dose after the first."""
 _SEGMENTS_TO_STIFF_MIXES = 20
 """How many segments of a family are walked from mixes that pump towards mixes that do not."""
-_MAX_FAMILIES = 12
-"""Only this many of the most promising families are searched between their corners."""
 _NEARLY_AS_LEAN = 1.005
 """Costs within this ratio of the least count as equal."""
 _MIN_RANGE_IN_METERINGS = 5
 """In measuring how near two mixes are, a dose's range is at least this many times its metering."""
 _MIN_STRENGTH_RATIO = 1e-3
-"""The ratio of assured to required strength that stands for a mix which cannot be offered."""
+"""A smaller ratio of assured to required strength is raised to this, so that it has a log."""
 
 
 @dataclass(frozen=True)
@@ -107,8 +105,8 @@ class _Strengths(NamedTuple):
 
     expected: Floats
     lower: Floats
-    margins: Floats
-    """The log of the strength that a point can be offered for, over the required strength."""
+    ratios: Floats
+    """The strength that a point can be offered for, over the required one. 0 if it is barred."""
 
 
 class Search:
@@ -161,20 +159,21 @@ class Search:
         varied_inputs = self._varied_inputs(corners)
         if self.flow_models:
             corners = self._corners_that_pump(corners)
-        strengths = self._strengths(corners)
-        margins = strengths.margins.min(axis=1)
+        ratios = self._strengths(corners).ratios
+        least_ratios = ratios.min(axis=1)
         for number, rows in corners.by_question():
-            nearest, varied = rows[margins[rows].argmax()], varied_inputs[number]
-            if margins[nearest] < 0:
-                self.refusals[number] = self._why_too_weak(corners, strengths, nearest, varied)
+            best, varied = rows[[least_ratios[rows].argmax()]], varied_inputs[number]
+            if least_ratios[best] < 1:
+                self.refusals[number] = self._why_too_weak(corners[best], ratios[best][0], varied)
             elif free := [name for name in varied if name not in self.schema.roles.values()]:
                 text = f"This assumes that you are free to choose {' and '.join(free)}."
                 advice = "If you are not, give yours with --set."
                 self._cautions[number].append(caution(f"{text} {advice}"))
-        enough = corners[margins >= 0]
+        enough = corners[least_ratios >= 1]
         if not len(enough):
             return enough
         if self.interpolates:
+            margins = np.log(np.fmax(least_ratios, _MIN_STRENGTH_RATIO))
             enough += self._leanest_between(corners, margins)
         # Of two mixes that cost the same, the stronger comes first.
         spare = (self._strengths(enough).lower / self.required[enough.question]).min(axis=1)
@@ -207,12 +206,12 @@ class Search:
 
     def tabulate(self, points: Points) -> pd.DataFrame:
         """The points in the columns of `Mixes.table`. Each question's best mix must come first."""
-        expected, lower, margins = self._strengths(points)
+        expected, lower, ratios = self._strengths(points)
         measured = self._on_record("measured", points, self.ages[points.question])
         flows, rows = self._flows(points), []
         for index, number in enumerate(points.question):
             requirements = self.questions[number].requirements
-            governing = margins[np.argmax(points.question == number)].argmin()
+            governing = ratios[np.argmax(points.question == number)].argmin()
             row: dict[str, object] = {
                 "prediction": expected[index, governing],
                 "lower": lower[index, governing],
@@ -223,7 +222,7 @@ class Search:
                 row[self.recipes.age] = requirements[governing].age
             if len(requirements) > 1:
                 row |= zip((each.bound_column for each in requirements), lower[index], strict=False)
-                row["governs"] = requirements[margins[index].argmin()].in_words(self.schema)
+                row["governs"] = requirements[ratios[index].argmin()].in_words(self.schema)
             for limit in self.questions[number].flow_limits:
                 row |= zip(limit.flow.test.columns, flows[limit.flow][index], strict=True)
             rows.append(row)
@@ -284,9 +283,9 @@ class Search:
 
         A recipe has failed if it measured too weak, although its bound is enough.
         """
-        _, lower, margins = self._strengths(batched)
+        _, lower, ratios = self._strengths(batched)
         batched = replace(batched, log_bounds=np.log(lower.clip(1e-12)))
-        self._enough_batched = batched[(margins >= 0).all(axis=1) & self._pumps(batched)]
+        self._enough_batched = batched[(ratios >= 1).all(axis=1) & self._pumps(batched)]
         measured = self._on_record("next", batched, self.ages[batched.question])
         required = self.required[batched.question]
         has_failed = (measured < required) & (lower >= required)
@@ -353,19 +352,15 @@ class Search:
         names = [list(counts.columns[row > 1]) for row in counts.to_numpy()]
         return dict(zip(counts.index, names, strict=True))
 
-    def _why_too_weak(
-        self, corners: Points, strengths: _Strengths, nearest: int, varied_inputs: list[str]
-    ) -> str:
-        """`nearest` is the position of the corner that comes nearest to meeting its question."""
-        question, margins = self.questions[corners.question[nearest]], strengths.margins[nearest]
-        missed = question.requirements[margins.argmin()]
-        when, lower = missed.when(self.schema), strengths.lower[nearest, margins.argmin()]
-        is_barred = margins.min() <= np.log(_MIN_STRENGTH_RATIO)
-        if is_barred and lower > _MIN_STRENGTH_RATIO * missed.strength:
-            return f"Nothing like these mixes was tested{when}."
-        assured = lower if is_barred else missed.strength * np.exp(margins.min())
-        strength = strength_in_words(float(f"{assured:.3g}"), self.schema)
-        mix = corners[nearest : nearest + 1].table(self.recipes)
+    def _why_too_weak(self, nearest: Points, ratios: Floats, varied_inputs: list[str]) -> str:
+        """`nearest` is the one corner that comes nearest to its question, with these `ratios`."""
+        question = self.questions[nearest.question[0]]
+        missed = question.requirements[ratios.argmin()]
+        when = missed.when(self.schema)
+        if ratios.min() == 0:
+            return f"Nothing like these mixes was tested{when}, and found to have set."
+        strength = strength_in_words(float(f"{missed.strength * ratios.min():.3g}"), self.schema)
+        mix = nearest.table(self.recipes)
         parts = [f"{name} = {list_values(mix[name])}" for name in varied_inputs]
         return (
             f"No tested {'mix that pumps' if question.flow_limits else 'mix'} reaches "
@@ -376,10 +371,13 @@ class Search:
     # Between the corners
 
     def _leanest_between(self, corners: Points, margins: Floats) -> Points:
-        """Of each family's leanest points, the one that keeps the most doses at tested values."""
+        """Of each family's leanest points, the one that keeps the most doses at tested values.
+
+        A corner's margin is the log of its least ratio of assured to required strength.
+        """
 
         def is_enough(points: Points) -> Bools:
-            return (self._strengths(points).margins >= 0).all(axis=1) & self._pumps(points)
+            return (self._strengths(points).ratios >= 1).all(axis=1) & self._pumps(points)
 
         is_binder = np.isin(self.recipes.continuous, [self.binder.column, *self.binder.parts])
         segments = self._promising_segments(corners, margins)
@@ -398,8 +396,7 @@ class Search:
     def _promising_segments(self, corners: Points, margins: Floats) -> Segments:
         """The segments on which, by linear interpolation, the requirements are cheapest to meet."""
         count = _SEGMENTS_PER_DOSE * max(len(self.recipes.continuous) - 1, 1)
-        costs = self._costs(corners)
-        families: list[list[tuple[float, Ints]]] = [[] for _ in self.questions]
+        costs, chosen = self._costs(corners), []
         for rows in corners.by_family():
             enough = _pareto_fronts(rows[margins[rows] >= 0], costs, margins, count)
             too_weak = _pareto_fronts(rows[margins[rows] < 0], costs, margins, count)
@@ -408,13 +405,7 @@ class Search:
             rich, lean = pairs.T
             shares = margins[rich] / (margins[rich] - margins[lean])
             costs_if_linear = costs[rich] - shares * (costs[rich] - costs[lean])
-            if len(pairs):
-                cheapest = pairs[np.argsort(costs_if_linear, kind="stable")[:count]]
-                families[corners.question[rows[0]]].append((costs_if_linear.min(), cheapest))
-        chosen = []
-        for of_question in families:
-            of_question.sort(key=lambda family: family[0])
-            chosen += [pairs for _, pairs in of_question[:_MAX_FAMILIES]]
+            chosen.append(pairs[np.argsort(costs_if_linear, kind="stable")[:count]])
         return corners.segments(chosen)
 
     # What the models and the records say about points
@@ -433,7 +424,7 @@ class Search:
                 is_barred[rows, index] |= is_near
         assured = policy.assured(lower, self._on_record("next", points, ages))
         ratios = np.where(is_barred, 0, assured / self.required[points.question])
-        return _Strengths(expected, lower, np.log(np.fmax(ratios, _MIN_STRENGTH_RATIO)))
+        return _Strengths(expected, lower, ratios)
 
     def _weakening(self, points: Points, expected_when_due: Floats) -> pd.DataFrame:
         """Whether each mix loses strength after a required age, and where it is then weakest."""

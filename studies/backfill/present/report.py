@@ -30,7 +30,7 @@ from studies.backfill.reading.ages import in_days, read_age
 from studies.backfill.recipes import Programme, Settings
 from studies.backfill.search import Mixes
 from studies.findings import OpenPointError, at_level, texts
-from studies.records.records import Records, Schema
+from studies.records.records import Records
 from studies.report.check_page import CheckPage
 from studies.report.evidence import history_figure, rows_table
 from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section
@@ -44,11 +44,8 @@ _CURVES_TITLE = "Strength, age and binder"
 _USUAL_DAYS = 28
 """If no age is asked for, the examples use the tested age nearest to this."""
 _MAX_CURVES = 5
-_LONGEST_ABBREVIATION = 5
-"""A heading of up to this many characters is taken for an abbreviation, and is explained."""
 _EXAMPLE_QUANTILES = (0.25, 0.5, 0.75)
 """The quantiles of the tested mixes' lower bounds that serve as example strengths."""
-_ROLE_WORDS = {"binder": "the dose of binder", "solids": "the solids content", "age": "the age"}
 _PUMPING_LIMIT_WORDS = {
     "max_solids": "solids of at most",
     "max_yield_stress": "a yield stress of at most",
@@ -205,7 +202,7 @@ class _MixAdvice:
             recipe += ", once a trial batch has confirmed it"
         answer = f"For a strength of {mixes.question.with_limits(schema)}, use {recipe}."
         table, notes = mix_table(mixes.table, schema, [mixes.question])
-        notes += nearest_batched_note(mixes, schema) + _abbreviations_note(schema)
+        notes += nearest_batched_note(mixes, schema)
         return Advice(
             _ADVICE_TITLE,
             [answer, *governing_note(mixes, schema)],
@@ -277,7 +274,7 @@ class _MixAdvice:
         best = pd.concat([each.table.head(1) for each in answers], ignore_index=True)
         best = best.drop(columns=[*hidden_columns, "prediction", "measured"])
         table, notes = mix_table(best, self.schema, [each.question for each in answers])
-        return table, notes + trial_batch_note(best) + _abbreviations_note(self.schema)
+        return table, notes + trial_batch_note(best)
 
     def _next_steps(self, strength: Amounts, settings: dict[Any, Any]) -> dict[str, list[str]]:
         """The commands that ask the example's question again."""
@@ -305,16 +302,6 @@ class _MixAdvice:
         rounded = {float(down_to_one_digit(each)) for each in bounds if each > 0}
         examples = sorted(rounded) or [float(plain(programme.strengths.max(), 1))]
         return [with_unit(each, self.schema.target, self.schema) for each in examples]
-
-
-def _abbreviations_note(schema: Schema) -> list[str]:
-    """A sentence that explains the sheet's short headings, such as CTR."""
-    meanings = [
-        f"{schema.roles[role]} is {words}"
-        for role, words in _ROLE_WORDS.items()
-        if role in schema.roles and len(schema.roles[role]) <= _LONGEST_ABBREVIATION
-    ]
-    return [f"{', '.join(meanings)}."] if meanings else []
 
 
 def _settings_by_tailings(programme: Programme, settings: Settings) -> list[Settings]:

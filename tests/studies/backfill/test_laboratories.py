@@ -258,3 +258,11 @@ def test_the_quick_comparison_of_doses_agrees_with_trying_every_pair():
     assert 0 < sum(expected) < len(doses)
     assert _at_least_any(doses, others[others[:, 0].argsort()]).tolist() == expected
     assert not _at_least_any(doses, others[:0]).any()
+
+
+def test_a_day_comes_with_a_caution_if_the_mix_may_set_late_or_weakens():
+    curing = lab("never_set.csv").days(100, {TYPE: "Slag", BINDER: 4, SOLIDS: 74})
+    assert curing.days == 14 and "not known to have set" in curing.notes[-1]
+    design = grid(["GU"], (3, 4, 5, 6), (72, 74, 76))
+    model = model_of(Laboratory(LAWS["sulphate"]).sheet(design, np.random.default_rng(0)))
+    assert "It weakens after" in model.days(150, {BINDER: 3, SOLIDS: 74}).notes[-1]

@@ -223,3 +223,35 @@ def test_no_strength_is_promised_beyond_the_tested_ranges():
     edge, beyond = model.predict(pd.concat([richest, richer])).itertuples()
     assert beyond.outside and beyond.prediction > edge.prediction
     assert beyond.lower == pytest.approx(edge.lower)
+
+
+def test_a_strength_in_the_wrong_unit_is_told_of_the_strongest_mix(predictor):
+    messages = []
+    for strength in (9, 9000):
+        with pytest.raises(InputError) as refusal:
+            predictor.mixes(strength, 28)
+        messages.append(str(refusal.value).partition("The nearest")[2])
+    assert messages[0] and messages[0] == messages[1]
+
+
+def test_a_forest_checks_a_log_that_repeats_its_records_and_goes_on():
+    checked = on_a_forest(TABLE.head(200)).check(TABLE, 0.8, 28)
+    assert len(checked.failures) == ((TABLE[AGE] >= 28) & (TABLE[UCS] < 0.8)).sum()
+
+
+def test_records_of_one_age_check_a_log_and_propose_mixes_but_give_no_day():
+    table = TABLE[TABLE[AGE] == 28].drop(columns=AGE).rename(columns={UCS: "UCS 28d (MPa)"})
+    one_age = fitted(table)
+    assert set(one_age.check(table, 0.8).failures["days"]) == {28}
+    assert len(one_age.next_mixes(1, count=2).mixes) == 2
+    with pytest.raises(InputError, match="one age"):
+        one_age.days(1)
+
+
+def test_a_dose_by_volume_is_priced_by_volume():
+    table = TABLE.assign(**{RATIO: 1300 / (1 + TABLE[RATIO])})
+    model = fitted(table.rename(columns={RATIO: "Binder (kg/m³)"}))
+    best = model.mixes(1, 28, costs=150).table.iloc[0]
+    assert best["cost_per_m3"] == pytest.approx(0.15 * best["Binder (kg/m³)"])
+    with pytest.raises(InputError, match="above zero"):
+        model.mixes(1, 28, costs=0)

@@ -223,3 +223,11 @@ def test_a_footnote_that_may_ask_more_is_quoted(schedule):
     with pytest.raises(OpenPointError, match="before the factor of safety"):
         schedule(f"{STOPES}\nNote: all strengths are before the factor of safety of 1.5\n")
     assert len(schedule(f"Fill plan for March 2026\n{STOPES}").table) == 3
+
+
+def test_each_stope_is_told_its_own_reason_when_none_has_a_mix(schedule):
+    text = (
+        "Stope,Strength (kPa),Age (days),Max yield stress (Pa)\nA,9000,28,\nB,500,90,\nC,500,28,60"
+    )
+    weak, old, stiff = schedule(text).table["problem"]
+    assert "reaches 9000" in weak and "age of 90" in old and "pumping" in stiff
