@@ -38,7 +38,7 @@ _SEGMENTS_TO_STIFF_MIXES = 20
 _NEARLY_AS_LEAN = 1.005
 """Costs within this ratio of the least count as equal."""
 _MIN_RANGE_IN_METERINGS = 5
-"""In measuring how near two mixes are, a dose's range is at least this many times its metering."""
+"""In measuring how near two mixes are, a dose's range is at least this many times a meter's error."""
 _MIN_STRENGTH_RATIO = 1e-3
 """A smaller ratio of assured to required strength is raised to this, so that it has a log."""
 
@@ -106,7 +106,7 @@ class _Strengths(NamedTuple):
     expected: Floats
     lower: Floats
     ratios: Floats
-    """The strength that a point can be offered for, over the required one. 0 if it is barred."""
+    """The assured strength over the required one, or 0 for a mix that must not be offered."""
 
 
 class Search:
@@ -124,24 +124,25 @@ class Search:
             raise InputError(str(self.binder))
         self.confidence, self.costs = questions[0].confidence, questions[0].costs
         # Questions × requirements. A question that has fewer than another repeats its own.
-        width = max(1, *(len(each.requirements) for each in questions))
-        pairs = [[(strength, age or 0) for strength, age in q.requirements] for q in questions]
-        padded = np.array([np.resize(each, (width, 2)) for each in pairs], dtype=float)
-        self.required, self.ages = padded[..., 0], padded[..., 1]
-        self.flow_models = list(dict.fromkeys(e.flow for q in questions for e in q.flow_limits))
-        self.is_solids = np.array(recipes.continuous) == recipes.solids
-        # Without knowing which specimens never set, no mix between the batched ones is safe.
+        requirements = [np.array(each.requirements, dtype=float) for each in questions]
+        count = max(1, *map(len, requirements))
+        padded = np.array([np.resize(each, (count, 2)) for each in requirements])
+        self.required, self.ages = padded[..., 0], np.nan_to_num(padded[..., 1])
+        limits = [limit for question in questions for limit in question.flow_limits]
+        self.flow_models = list(dict.fromkeys(limit.flow for limit in limits))
+        self.is_solids = np.array(recipes.continuous) == recipes.solids  # For each dose.
+        # Stored format 1 dropped the specimens that never set, so it offers only batched mixes.
         self.interpolates = recipes.programme.has_counts
 
-        # What the records say is worked out once, however many questions need it.
+        # What the records say is worked out only once, however many questions need it.
         self._track_record = cache(self._track_record_at)
         self._matching = cache(lambda settings: recipes.matching(dict(settings)))
         self._tolerance = cache(recipes.tolerance)
         by_family = recipes.results["age"].groupby(recipes.families[recipes.results["recipe"]])
         self._tested_ages = {family: np.unique(ages) for family, ages in by_family}
         doses = recipes.table[recipes.continuous]
-        min_ranges = doses.max() * [metering_of(name, self.schema) for name in doses]
-        ranges = np.maximum(doses.max() - doses.min(), _MIN_RANGE_IN_METERINGS * min_ranges)
+        meterings = doses.max() * [metering_of(name, self.schema) for name in doses]
+        ranges = np.maximum(doses.max() - doses.min(), _MIN_RANGE_IN_METERINGS * meterings)
         self._dose_ranges = np.maximum(np.array(ranges), 1e-12)
 
         self.refusals: dict[int, str] = {}
@@ -176,8 +177,9 @@ class Search:
             margins = np.log(np.fmax(least_ratios, _MIN_STRENGTH_RATIO))
             enough += self._leanest_between(corners, margins)
         # Of two mixes that cost the same, the stronger comes first.
-        spare = (self._strengths(enough).lower / self.required[enough.question]).min(axis=1)
-        ranked = enough[np.lexsort([-spare, self._costs(enough).round(9), enough.question])]
+        costs, lower = self._costs(enough).round(9), self._strengths(enough).lower
+        lower_ratios = (lower / self.required[enough.question]).min(axis=1)
+        ranked = enough[np.lexsort([-lower_ratios, costs, enough.question])]
         # A mix that was not batched is shown only if it is its family's best.
         is_shown = ranked.recipe >= 0
         is_shown[[rows[0] for rows in ranked.by_family()]] = True
@@ -188,7 +190,8 @@ class Search:
         findings = [detail(str(self.binder))]
         findings += [finding for flow in self.flow_models for finding in flow.findings]
         for number, cautions in enumerate(self._cautions):
-            findings += [] if number in self.refusals else cautions
+            if number not in self.refusals:
+                findings += cautions
         return findings
 
     def nearest_batched(self, ranked: Points) -> Points:
@@ -337,8 +340,6 @@ class Search:
                 limits = self.questions[number].flow_limits
                 reasons = [each.why_not_met(flows[each.flow][rows, 1]) for each in limits]
                 self.refusals[number] = f"No tested mix is assured of pumping. {' '.join(reasons)}"
-        if not self.interpolates:
-            return corners[pumps]
         segments = corners.shortest_across(np.where(pumps, -1.0, 1.0), _SEGMENTS_TO_STIFF_MIXES)
         # A segment steps along the solids if they change, or else along the dose that changes most.
         changes = segments.changes / self._dose_ranges
@@ -480,7 +481,7 @@ class Search:
         return rows[self.schema.inputs], positions
 
     def _on_record(self, column: str, points: Points, ages: Floats) -> Floats:
-        """A column of the track record, in the shape of `ages`. NaN for a point not batched."""
+        """A column of `policy.track_record`, in the shape of `ages`. NaN for a blend."""
         values = np.full(ages.shape, np.nan)
         for age in np.unique(ages):
             by_recipe = self._track_record(age)[column].to_numpy()
