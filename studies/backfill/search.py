@@ -37,8 +37,8 @@ _SEGMENTS_TO_STIFF_MIXES = 20
 """How many segments of a family are walked from mixes that pump towards mixes that do not."""
 _NEARLY_AS_LEAN = 1.005
 """Costs within this ratio of the least count as equal."""
-_MIN_RANGE_IN_METERINGS = 5
-"""In measuring how near two mixes are, a dose's range is at least this many times a meter's error."""
+_MIN_RANGE_IN_METER_ERRORS = 5
+"""In measuring how near two mixes are, a dose's range is at least this many meter errors."""
 _MIN_STRENGTH_RATIO = 1e-3
 """A smaller ratio of assured to required strength is raised to this, so that it has a log."""
 
@@ -141,8 +141,8 @@ class Search:
         by_family = recipes.results["age"].groupby(recipes.families[recipes.results["recipe"]])
         self._tested_ages = {family: np.unique(ages) for family, ages in by_family}
         doses = recipes.table[recipes.continuous]
-        meterings = doses.max() * [metering_of(name, self.schema) for name in doses]
-        ranges = np.maximum(doses.max() - doses.min(), _MIN_RANGE_IN_METERINGS * meterings)
+        meter_errors = doses.max() * [metering_of(name, self.schema) for name in doses]
+        ranges = np.maximum(doses.max() - doses.min(), _MIN_RANGE_IN_METER_ERRORS * meter_errors)
         self._dose_ranges = np.maximum(np.array(ranges), 1e-12)
 
         self.refusals: dict[int, str] = {}
@@ -359,7 +359,7 @@ class Search:
         missed = question.requirements[ratios.argmin()]
         when = missed.when(self.schema)
         if ratios.min() == 0:
-            return f"Nothing like these mixes was tested{when}, and found to have set."
+            return f"Nothing like these mixes is known to be sound{when}. Test one first."
         strength = strength_in_words(float(f"{missed.strength * ratios.min():.3g}"), self.schema)
         mix = nearest.table(self.recipes)
         parts = [f"{name} = {list_values(mix[name])}" for name in varied_inputs]
