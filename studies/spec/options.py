@@ -99,11 +99,12 @@ class Options:
     tracking_uri: str | None = None
 
     def __post_init__(self) -> None:
-        store_plain_numbers(self, (*(name for name in _RANGES if name != "test_size"), "jobs"))
-        for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
+        whole_numbers = ("jobs", *(option for option in _RANGES if option != "test_size"))
+        store_plain_numbers(self, whole_numbers)
+        for option, (low, high) in _RANGES.items():
+            value = getattr(self, option)
             if value is not None and not low <= value <= high:
-                flag = "--" + name.replace("_", "-")
+                flag = "--" + option.replace("_", "-")
                 raise InputError(f"{flag} must be from {low:,} to {high:,}, not {value}.")
         self._check_additions()
         check_choice("forest", self.forest, FORESTS)
@@ -114,10 +115,8 @@ class Options:
             raise InputError("--split-column and --test-size both pick the test rows. Give one.")
         if self.jobs == 0:
             raise InputError("--jobs must be a number of cores, or -1 for all of them.")
-        study_name = self.name
-        if study_name is not None and not (
-            study_name.strip() and len(study_name) <= 200 and study_name.isprintable()
-        ):
+        name = self.name
+        if name is not None and not (name.strip() and len(name) <= 200 and name.isprintable()):
             raise InputError("--study must be a name of 1 to 200 printable characters.")
 
     @property
