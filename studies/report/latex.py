@@ -77,9 +77,7 @@ def document(
     for caption, file in figures.items():
         body += [f"\\subsection*{{{escape(caption)}}}", f"\\includegraphics{{{file}}}"]
     # pdfLaTeX stops at a character that it has no font for, so we make it print the code point.
-    non_ascii = sorted(
-        {ord(char) for char in "".join([tables_source, *body]) if not char.isascii()}
-    )
+    non_ascii = sorted(ord(char) for char in set(tables_source).union(*body) if not char.isascii())
     codes = [f"  \\DeclareUnicodeCharacter{{{code:04X}}}{{[U+{code:04X}]}}" for code in non_ascii]
     declarations = [r"\ifdefined\pdftexversion", *codes, r"\fi"] if codes else []
     return "\n".join([_PREAMBLE, *declarations, r"\begin{document}", *body, "\\end{document}\n"])
@@ -116,9 +114,8 @@ def _cell(value: object) -> str:
 def _alignments(table: pd.DataFrame) -> str:
     """Numbers to the right and text to the left. Long text wraps."""
     lengths = [max(map(len, map(as_text, column)), default=0) for _, column in table.items()]
-    wrapped_length = max(
-        sum(n for n in lengths if n > _LONGEST_UNWRAPPED), _CHARACTERS_IN_WRAPPED_WIDTH
-    )
+    long_lengths = [length for length in lengths if length > _LONGEST_UNWRAPPED]
+    wrapped_length = max(sum(long_lengths), _CHARACTERS_IN_WRAPPED_WIDTH)
     alignments = ""
     for dtype, length in zip(table.dtypes, lengths, strict=True):
         if length > _LONGEST_UNWRAPPED:

@@ -22,7 +22,7 @@ from benchmarks.strength_model.laboratory import (
 from studies.backfill import STUDY
 from studies.records.reading import read_records
 from studies.runs.plan import Plan
-from studies.runs.scoring import Scored, _answering
+from studies.runs.scoring import _answering
 from studies.spec.options import Options
 from wrf import InputError
 
@@ -237,8 +237,7 @@ def test_in_a_large_programme_the_stack_answers_unless_it_is_clearly_worse(
         table["Curing temperature (°C)"] = np.repeat(np.resize([10, 20, 30, 20, 10], 96), 3)
     plan = Plan(STUDY, Options(), read_records(table, STUDY.layout))
     errors = {"stacked": [2, 2, 2], "strength_model": own_errors}
-    models = {name: Scored("", None, np.array(each), None, {}, {}) for name, each in errors.items()}
-    assert _answering(plan, models) == answers
+    assert _answering(plan, {name: np.array(each) for name, each in errors.items()}) == answers
 
 
 def test_thousands_of_recipes_get_the_mix_that_the_law_asks_for():
@@ -248,3 +247,11 @@ def test_thousands_of_recipes_get_the_mix_that_the_law_asks_for():
     best = model_of(mixes.round(2)).mixes(500, max_solids=74).table.iloc[0]
     assert best[SOLIDS] <= 74
     assert best[BINDER] == pytest.approx(5 * np.exp(1.645 * 0.1), rel=0.04)
+
+
+def test_a_day_comes_with_a_caution_if_the_mix_may_set_late_or_weakens():
+    curing = lab("never_set.csv").days(100, {TYPE: "Slag", BINDER: 4, SOLIDS: 74})
+    assert curing.days == 14 and "not known to have set" in curing.notes[-1]
+    design = grid(["GU"], (3, 4, 5, 6), (72, 74, 76))
+    model = model_of(Laboratory(LAWS["sulphate"]).sheet(design, np.random.default_rng(0)))
+    assert "It weakens after" in model.days(150, {BINDER: 3, SOLIDS: 74}).notes[-1]

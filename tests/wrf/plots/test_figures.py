@@ -37,9 +37,9 @@ CALLS = [
     (inputs.importance_by_learner, TABLE.iloc[:, :12].assign(idle=0.0)),
     (inputs.partial_dependence_curves, CURVES, LABEL),
     (inputs.correlation_matrix, TABLE.iloc[:, :5].assign(fixed=1, text="a")),
-    (tuning.tree_weight_layers, {"one": [1.0]}, {"one": "black"}),
+    (tuning.tree_weight_layers, {"one": [1.0]}),
     (tuning.weights_by_method, FEW),
-    (tuning.member_weight_layers, {"stack": VALUES[:5]}),
+    (tuning.member_weight_layers, "stack", VALUES[:5]),
 ]
 
 
@@ -65,6 +65,13 @@ def test_in_a_column_the_legend_is_below_and_the_type_is_legible(draw):
     assert 0 <= legend.get_window_extent().x0 < legend.get_window_extent().x1 <= figure.bbox.x1
     texts = [*axes.texts, *axes.get_xticklabels(), *legend.get_texts()]
     assert all(6 <= text.get_fontsize() <= 8 for text in texts)
+
+
+@pytest.mark.parametrize("count", [5, 30])
+def test_in_a_column_long_names_leave_half_the_width_for_the_bars(count):
+    figure = set_in_column(inputs.importance_bars(VALUES[:count], "Rise in RMSE"), 89)
+    png(figure)
+    assert figure.axes[0].get_position().width > 0.5
 
 
 def lines(figure):
@@ -115,6 +122,6 @@ def test_models_that_coincide_share_one_mark_and_are_all_named():
 
 
 def test_a_trace_of_weight_does_not_count_as_a_tree_in_use():
-    layers = tuning.tree_weight_layers({"gwo": [0.5, 0.495, *[0.001] * 5]}, {"gwo": "black"})
+    layers = tuning.tree_weight_layers({"gwo": [0.5, 0.495, *[0.001] * 5]})
     (title,) = layers.frame.axes[0].texts
     assert title.get_text() == "99% of the weight is on 2 of 7 trees"
