@@ -16,6 +16,8 @@ import numpy as np
 from wrf.errors import InputError
 from wrf.typing import Bools, Floats
 
+__all__ = ["GWO", "TSA", "WOA", "Firefly", "Swarm"]
+
 Fitness = Callable[[Floats], Floats]
 """A function from a whole generation, agents × dimensions, to a value for each agent."""
 

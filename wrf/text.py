@@ -1,12 +1,8 @@
-"""Numbers as text for people to read, and any text as a name for a file or a metric."""
+"""Numbers as text for people to read, and any text as a plain name."""
 
 import math
 import re
-from collections import Counter
-from collections.abc import Iterable
 from decimal import Decimal
-
-from wrf.identity import fingerprint
 
 _SMALLEST_WITHOUT_EXPONENT = 1e-9
 _LARGEST_WITHOUT_EXPONENT = 1e15
@@ -45,17 +41,3 @@ def plain_name(text: str) -> str:
     """
     words = re.sub(r"[\W_]+", "_", text.lower())
     return words.encode()[:_MAX_NAME_BYTES].decode(errors="ignore").strip("_")
-
-
-def distinct_names(texts: Iterable[str]) -> dict[str, str]:
-    """Each text's `plain_name`, with a short hash added where that name is empty or not unique.
-
-    >>> list(distinct_names(["Pit A", "pit-a", "School"]).values())  # doctest: +ELLIPSIS
-    ['pit_a-...', 'pit_a-...', 'school']
-    """
-    names = {text: plain_name(text) for text in texts}
-    uses = Counter(names.values())
-    for text, name in names.items():
-        if not name or uses[name] > 1:
-            names[text] = f"{name}-{fingerprint(text)[:8]}".lstrip("-")
-    return names

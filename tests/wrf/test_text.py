@@ -1,38 +1,11 @@
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from mlflow.utils.validation import _validate_metric_name
 
-from wrf.text import distinct_names, plain
-
-AWKWARD = [
-    "北坑",
-    "南坑",
-    "किला",
-    "कील",
-    "Pit A",
-    "pit a",
-    "pit/a",
-    "",
-    "?",
-    "..",
-    "é" * 300,
-    "é" * 301,
-]
+from wrf.text import plain, plain_name
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
-@given(st.sets(st.text(st.characters(codec="utf-8")) | st.sampled_from(AWKWARD), max_size=12))
-def test_any_texts_become_different_names_that_a_file_and_a_metric_can_have(texts):
-    names = distinct_names(texts).values()
-    assert len({name.lower() for name in names}) == len(texts)
-    for name in names:
-        _validate_metric_name(f"coverage/{name}")
-        assert 0 < len(name.encode()) < 200 and "/" not in name
-
-
-def test_a_name_in_any_script_stays_readable():
-    assert distinct_names(["北坑", "Карьер 2"]) == {"北坑": "北坑", "Карьер 2": "карьер_2"}
+def test_a_name_in_any_script_stays_readable_and_short():
+    assert [plain_name(text) for text in ("北坑", "Карьер/2")] == ["北坑", "карьер_2"]
+    assert plain_name("é" * 300) == "é" * 60
 
 
 @pytest.mark.parametrize(

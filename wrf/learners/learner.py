@@ -18,7 +18,7 @@ from wrf.data.splits import TrainingRows, hold_out
 from wrf.parallel import one_blas_thread
 from wrf.typing import Bools, Floats, Ints
 
-MEMBERS = 10
+_MEMBERS = 10
 """The size of a bagged or boosted ensemble."""
 
 _HELD_OUT_SHARE = 0.3  # The share of rows held out for pruning or early stopping.
@@ -132,7 +132,7 @@ def bin_edges(numbers: Floats, bins: int) -> Floats:
     return (values[last] + values[last + 1]) / 2
 
 
-def bag(method: Method, rows: Rows, rng: np.random.Generator, members: int = MEMBERS) -> Predict:
+def bag(method: Method, rows: Rows, rng: np.random.Generator, members: int = _MEMBERS) -> Predict:
     """The mean of members fitted to bootstrap samples. Unlike scikit-learn, it draws groups."""
     equal_chances = np.ones(rows.group_count)
     fitted = [method(_bootstrap(rows, equal_chances, rng), rng) for _ in range(members)]
@@ -145,7 +145,7 @@ def boost(method: Method, rows: Rows, rng: np.random.Generator) -> Predict:
     chances = np.ones(len(sizes))
     members: list[Predict] = []
     votes = []
-    for _ in range(MEMBERS):
+    for _ in range(_MEMBERS):
         member = method(_bootstrap(rows, chances, rng), rng)
         errors = np.bincount(rows.groups, np.abs(member(rows.X) - rows.y)) / sizes
         if errors.max() == 0:

@@ -10,7 +10,7 @@ from wrf.learners.learner import Predict, Rows
 from wrf.sklearn_internals import fit_unlogged
 from wrf.typing import Floats
 
-MOST_SVM_ROWS = 3000
+_MAX_SVM_ROWS = 3000
 """An SVM's cost grows faster than the square of the rows, so a larger table is sampled."""
 
 _EXPONENT_RIDGE = 0.01  # This makes the exponents unique where inputs are collinear.
@@ -62,8 +62,8 @@ def _predict_power_law(
 
 def fit_svm(rows: Rows, rng: np.random.Generator) -> Predict:
     """Support vector regression with a radial kernel, which needs no centred inputs."""
-    if len(rows.y) > MOST_SVM_ROWS:
-        rows = rows.take(rng.choice(len(rows.y), MOST_SVM_ROWS, replace=False))
+    if len(rows.y) > _MAX_SVM_ROWS:
+        rows = rows.take(rng.choice(len(rows.y), _MAX_SVM_ROWS, replace=False))
     machine = SVR(C=10, tol=1e-3, gamma=1 / len(rows.is_text))
     return fit_unlogged(machine, rows.X, rows.y).predict
 

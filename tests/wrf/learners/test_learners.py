@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from wrf.learners import DESCRIPTIONS, LEARNERS, Learner, regressions
+from wrf.learners import LEARNERS, Learner, regressions
 from wrf.learners.learner import bag, boost
 from wrf.metrics import rmse, score
 
@@ -26,7 +26,6 @@ def table(rows, seed=0):
 def test_it_learns_from_numbers_text_and_empty_cells(name):
     X, y = table(200, seed=1)
     assert score(y, LEARNERS[name](0).fit(*table(200)).predict(X))["r2"] > 0.75
-    assert DESCRIPTIONS[name].endswith(".")
 
 
 @each_learner
@@ -97,5 +96,5 @@ def test_the_power_law_is_recovered_and_extrapolates():
 
 
 def test_the_svm_samples_a_large_table(monkeypatch):
-    monkeypatch.setattr(regressions, "MOST_SVM_ROWS", 50)
+    monkeypatch.setattr(regressions, "_MAX_SVM_ROWS", 50)
     assert LEARNERS["svm"](0).fit(*table(200)).predictor_.__self__.shape_fit_[0] == 50
