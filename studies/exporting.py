@@ -16,8 +16,7 @@ from studies.home.user_files import require_replaceable, unedited_files, write_f
 from studies.report import latex, pages
 from studies.report.evidence import (
     by_file_name,
-    check_sections,
-    glossary_section,
+    evidence_sections,
     load_sections,
     notes_on_sheet,
 )
@@ -117,8 +116,7 @@ def report_for_question(
     evidence: str | None
     if refit := current.refit:
         sections = study.field().sections(refit.predictor, refit.records)
-        sections = [*sections, *check_sections(coverage, refit.records)]
-        sections.append(glossary_section(sections, advice.terms))
+        sections = sections + evidence_sections(coverage, refit.records, sections, advice.terms)
         parts = {pages.EVIDENCE: sections, pages.FOR_THE_ENGINEER: notes_on_sheet(refit.records)}
         evidence = pages.render_evidence(parts, pages.draw_figures(sections))
     else:

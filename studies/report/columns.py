@@ -34,13 +34,13 @@ class Column:
     def style(self) -> str:
         """The column's CSS class, which says where a cell may be broken.
 
-        "prose" breaks between words, "unbroken" text has no spaces and so breaks anywhere, and
-        "number" and "short" never break.
+        "prose" breaks between words, "long-word" breaks anywhere, and "number" and "short" never
+        break.
         """
         if self.is_numeric:
             return "number"
         if _longest_word(self.cells) > _LONGEST_WORD:
-            return "unbroken"
+            return "long-word"
         return "prose" if self.longest_cell > _LONGEST_UNWRAPPED_CELL else "short"
 
     @property
@@ -49,12 +49,12 @@ class Column:
 
     def least_width(self, heading_scale: float = 1) -> float:
         """The narrowest that the column can be without breaking a word or a number."""
-        by_style = {
-            "unbroken": _LONGEST_UNWRAPPED_CELL,
-            "prose": max(_LONGEST_UNWRAPPED_CELL, _longest_word(self.cells)),
-        }
-        cells = by_style.get(self.style, self.longest_cell)
-        return max(cells, heading_scale * _longest_word([self.heading]))
+        width = self.longest_cell
+        if self.style == "long-word":
+            width = _LONGEST_UNWRAPPED_CELL
+        elif self.style == "prose":
+            width = max(_LONGEST_UNWRAPPED_CELL, _longest_word(self.cells))
+        return max(width, heading_scale * _longest_word([self.heading]))
 
 
 def blocks_of(table: pd.DataFrame) -> list[list[Column]]:

@@ -73,15 +73,21 @@ _PLOT_FUNCTIONS = {
 }
 
 
-def check_sections(coverage: pd.DataFrame, records: Records) -> list[Section]:
-    """How often the bound held, and what was read from the sheet and left out."""
+def evidence_sections(
+    coverage: pd.DataFrame, records: Records, others: list[Section], field_terms: Mapping[str, str]
+) -> list[Section]:
+    """How often the bound held, what was read from the sheet, and the glossary.
+
+    `others` are the report's other sections, whose terms the glossary also explains.
+    """
     paragraphs = [
         " ".join(describe_coverage(coverage)),
         "The first row of the table is the whole check, and any others look for weak spots. A "
         "coverage of 0.95 is the aim.",
     ]
     tables = {"Coverage of the 95% bound": coverage}
-    return [Section("How often the bound held", paragraphs, tables), _data_section(records)]
+    sections = [Section("How often the bound held", paragraphs, tables), _data_section(records)]
+    return [*sections, glossary_section([*others, *sections], field_terms)]
 
 
 def notes_on_sheet(records: Records) -> list[Section]:

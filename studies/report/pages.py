@@ -85,7 +85,7 @@ def advice_of(
 ) -> Advice:
     """The field's advice on `question`, or general advice if the field gives none.
 
-    While the records have an open point, a doubt that stops every answer, the advice says instead
+    While the records have an open point, a finding that stops every answer, the advice says instead
     how to settle that point.
     """
     provenance = provenance or getattr(predictor, "provenance", None) or Provenance()

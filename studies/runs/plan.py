@@ -32,7 +32,7 @@ class Plan:
     options: Options
     records: Records
     original_swarm_rules: str = "published"
-    """The value of `swarm_rules` when the study was first run."""
+    """What `swarm_rules` was when the study was first run, so that a resumed study keeps them."""
     additions: Mapping[str, str] = field(default_factory=dict)
     """A fingerprint of each rival, weighting and metric that the user added."""
     data_digest: str | None = None
@@ -42,6 +42,7 @@ class Plan:
         if self.data_path and self.data_digest is None:
             object.__setattr__(self, "data_digest", digest_of(self.data_path))
         records = self.records
+        # Python gives the undecodable bytes of a file's name as surrogates.
         if any("\ud800" <= character <= "\udfff" for character in records.source):
             raise InputError(f"The name of {records.source} is not valid UTF-8. Rename the file.")
         is_all_left_censored = (records.censoring < 0).all()
@@ -175,6 +176,7 @@ class Plan:
         options = self.options
         defaults = {**vars(Options(folds=self.study.folds)), **asdict(SearchSpace())}
         values = {**vars(options), **asdict(options.space), "folds": self.folds, "trials": trials}
+        # The options that change the results are those in the identity.
         settings = [key for key in (*self.identity, "trials") if key in values and key != "data"]
         # A command line cannot give a sampler or a swarm that the user wrote in Python.
         if not isinstance(options.sampler, str):

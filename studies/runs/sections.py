@@ -11,7 +11,11 @@ import pandas as pd
 from studies.answers.coverage import describe_coverage
 from studies.records.held_out import FEWEST_ROWS
 from studies.report import pages
-from studies.report.evidence import by_file_name, check_sections, glossary_section, notes_on_sheet
+from studies.report.evidence import (
+    by_file_name,
+    evidence_sections,
+    notes_on_sheet,
+)
 from studies.runs import figures
 from studies.runs.comparison import Comparison
 from studies.runs.papers import paper_sections, verdict_section
@@ -38,9 +42,8 @@ class Report:
         of_field = study.field().sections(outcome.predictor, records)
         for_engineer = [*notes_on_sheet(records), _reproduction_section(outcome)]
         for_researcher = _model_sections(outcome, comparison)
-        evidence = check_sections(outcome.coverage, records)
-        using_terms = [*of_field, *evidence, *for_researcher]
-        evidence.append(glossary_section(using_terms, self._advice.terms))
+        others = [*of_field, *for_researcher]
+        evidence = evidence_sections(outcome.coverage, records, others, self._advice.terms)
         self._parts = {
             pages.EVIDENCE: [*of_field, *evidence],
             pages.FOR_THE_ENGINEER: for_engineer,

@@ -95,7 +95,7 @@ class ServedEstimator:
         with explaining_mistakes():
             rows = _as_frame(table).rename(columns=lambda name: str(name).strip())
             inputs = list(getattr(self.estimator, "feature_names_in_", rows))
-            if list(rows) == [str(index) for index in range(len(inputs))]:
+            if list(rows) == [str(index) for index in range(len(inputs))]:  # a bare array
                 rows.columns = pd.Index(inputs)
             if absent := [name for name in inputs if name not in rows]:
                 raise InputError(f"The table needs the column {absent[0]!r}.")

@@ -150,7 +150,7 @@ def run_plan(
 
 
 def check_tracking(uri: str) -> None:
-    """Refuse a server or an existing database that cannot be used. Only these import MLflow."""
+    """Refuse a store that cannot be used. A new database needs no check, and so no slow import."""
     file = file_of(uri)
     if file is None or not is_new(file):
         from wrf.tracking.database import check_uri
@@ -272,19 +272,20 @@ class _Steps:
                     added = {k: v for k, v in models.items() if k not in outcome.models}
                     images += start_images(plan, added, least_fitness(models), cores)
             report = Report(outcome, comparison, cores)
-            runs, trial_runs = self._experiments.main, self._experiments.trials  # as workers draw
+            experiments = self._experiments  # MLflow is imported while the workers draw
 
             from studies.runs.mlflow_runs import log_study, log_trials
 
             show_step("Writing the report")
             report.finish()
             # A hundred trials take as long to log as all the other runs, so a worker logs them.
-            trial_ids = cores.start(partial(log_trials, trial_runs.destination, trials), first=True)
+            log = partial(log_trials, experiments.trials.destination, trials)
+            trial_run_ids = cores.start(log, first=True)
             finished = self._store(outcome, comparison, report, revision)
             show_step("Logging to MLflow")
-            model_path = self.home.folder_of(plan.name) / MODEL
+            runs, model_path = experiments.main, self.home.folder_of(plan.name) / MODEL
             finished = log_study(runs, finished, outcome, models, report, images, model_path)
-            return replace(finished, run_ids=sorted(runs.run_ids() | trial_ids.result()))
+            return replace(finished, run_ids=sorted(runs.run_ids() | trial_run_ids.result()))
 
     def _store(
         self, outcome: Outcome, comparison: Comparison | None, report: Report, revision: str

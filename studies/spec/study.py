@@ -26,6 +26,7 @@ SHIPPED = ("ppv", "airblast", "backfill", "general")
 """The studies that come with the package. They may share a home, and its site.toml."""
 
 ANSWER_IN_DETAIL = "The answer in detail"
+"""The title of the section after the report's first page."""
 
 PredictorT = TypeVar("PredictorT", bound="Predictor")
 

@@ -266,7 +266,7 @@ class _SelfFittingFigure(Figure):
             axes.set_aspect(aspect)
             _fit_cell_numbers(axes, self.dpi)
 
-    def _repr_png_(self) -> bytes:
+    def _repr_png_(self) -> bytes:  # A notebook calls this to show the figure.
         return png(self)
 
 

@@ -117,7 +117,7 @@ def state_of(instance: Any) -> State:
 
 def restored(tag: str, state: State) -> Any:
     """The object that was stored under `tag`, in this format or an earlier one."""
-    if ":" in MIGRATIONS.get(tag, ""):
+    if ":" in MIGRATIONS.get(tag, ""):  # it names a function that converts the state
         return pkgutil.resolve_name(MIGRATIONS[tag])(state)
     tag = MIGRATIONS.get(tag, tag)
     cls, renamed = class_of(tag), RENAMED.get(tag, {})

@@ -52,7 +52,8 @@ def check_uri(uri: str) -> None:
 @mlflow_session()
 def prepare(uri: str) -> Path | None:
     """Create or repair a database file. Returns its folder for artifacts, or None for a server."""
-    if (database := file_of(uri)) is None:
+    database = file_of(uri)
+    if database is None:
         return None
     _check_database(database)
     artifacts = files_folder(database.parent)

@@ -135,6 +135,15 @@ def test_the_mark_and_the_alias_follow_the_study_run_last(finished, home, tmp_pa
     assert len(client.search_model_versions()) == 2
 
 
+def test_a_study_of_the_site_from_another_machine_becomes_earlier(finished, home):
+    client = MlflowClient(f"sqlite:///{home}/mlflow.db")
+    site = client.get_run(finished[1]["run_id"]).data.tags["site"]
+    tags = {"kind": "study", "site": site, "study": "theirs", "wrf.study_id": "theirs"}
+    theirs = client.create_run(finished[1]["experiment_id"], tags=tags, run_name="current: theirs")
+    answer("--data", CLEAN, *QUICK, "--home", home)
+    assert client.get_run(theirs.info.run_id).info.run_name == "earlier: theirs"
+
+
 def test_each_pages_instructions_load_a_model_after_the_home_has_moved(home, tmp_path):
     answer("--data", CLEAN, *QUICK, "--home", home)
     moved = shutil.move(home, tmp_path / 'Año "nuevo" 100%')

@@ -11,7 +11,7 @@ from driving import CLEAN, answer, artifact
 from studies.ppv import STUDY
 from studies.runs.candidates import Procedure
 from studies.runs.plan import Plan, gather_records
-from studies.spec.options import Options
+from studies.spec.options import Options, options_from, options_in
 from wrf import InputError, SearchSpace, WeightedForestRegressor, weights
 from wrf.samplers import WOASampler
 
@@ -64,6 +64,13 @@ def test_each_setting_makes_a_study_of_its_own_which_its_command_repeats(options
     assert plan_of(**options).command(100) == [flag]
 
 
+def test_an_input_with_a_comma_survives_the_command():
+    table = MARKED.assign(**{"Burden, front": np.arange(len(MARKED)) % 7})
+    inputs = [*plan_of().records.schema.inputs, "Burden, front"]
+    command = plan_of(table, inputs=inputs).command(100)
+    assert options_from(STUDY.layout, options_in(command)).inputs == inputs
+
+
 def test_other_marks_make_another_study():
     other = MARKED.assign(Use=np.where(SITE["Blast No"] % 3 == 1, "test", "train"))
     assert plan_of(other, split_column="Use").name != plan_of(split_column="Use").name
@@ -101,6 +108,7 @@ def test_a_bound_that_is_marked_for_testing_is_not_trained_on():
         (MARKED.assign(Use="train"), {}, "60 measured rows for training and 0 for testing"),
         (MARKED, {"test_size": 0.3}, "Give one"),
         (MARKED[:12], {}, "Too few rows"),
+        (MARKED.assign(**{"PPV (mm/s)": 5.0}), {}, "never varies"),
         (MARKED, {"swarm_size": 2}, "--swarm-size must be from 3"),
     ],
 )
