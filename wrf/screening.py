@@ -76,15 +76,12 @@ class Screened(RegressorMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> Floats:
         """Predict the rows of `X`. An array needs every column, and a DataFrame the kept ones."""
         check_is_fitted(self)
+        table = pd.DataFrame(X)
         if not isinstance(X, pd.DataFrame):
-            X = pd.DataFrame(X)
-            if X.shape[1] != len(self._columns):
-                raise InputError(
-                    f"X has {X.shape[1]} columns. Give the {len(self._columns)} that the model "
-                    "was fitted on."
-                )
-            X = X.set_axis(self._columns, axis=1)
-        return self.estimator_.predict(self._kept_inputs(X))
+            if table.shape[1] != len(self._columns):
+                raise InputError(f"X has {table.shape[1]} columns, but needs {len(self._columns)}.")
+            table.columns = self._columns
+        return self.estimator_.predict(self._kept_inputs(table))
 
     def _kept_inputs(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.drop(columns=list(self.dropped_), errors="ignore")

@@ -201,7 +201,7 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
             columns = [column_of[name] for name in term]
             in_trend[columns] = True
             if len(columns) == 1:
-                return columns[0]
+                return int(columns[0])
             powers = np.zeros(width)
             powers[columns] = list(term.values())
             compounds.append(powers)

@@ -118,8 +118,8 @@ def _loss_and_gradient(weights: Floats, inputs: Floats, y: Floats) -> tuple[floa
     hidden, predicted = _forward(weights, inputs)
     errors = predicted - y
     hidden_gradient = errors[:, None] * weights[-_HIDDEN_UNITS - 1 : -1] * (1 - hidden**2)
-    by_layer = [(inputs.T @ hidden_gradient).ravel(), errors @ hidden, [errors.sum()]]
-    gradient = np.concatenate(by_layer)
+    first_layer = (inputs.T @ hidden_gradient).ravel()
+    gradient = np.concatenate([first_layer, errors @ hidden, [errors.sum()]])
     loss = errors @ errors + _WEIGHT_DECAY * weights @ weights
     return float(loss) / (2 * len(y)), (gradient + _WEIGHT_DECAY * weights) / len(y)
 
