@@ -100,7 +100,7 @@ class ChargeQuestion:
             raise InputError("Give a limit.")
         fitted.require_charges(confidence)
         row = fitted.read_design(design)
-        for receptor_limit, _ in limits_of_named_receptors(fitted, row):
+        for receptor_limit in limits_of_named_receptors(fitted, row).values():
             combined_limit = combined_limit.joined(receptor_limit)
         require_use_of_frequency([combined_limit], frequency)
         return cls(fitted, combined_limit, confidence, design, row)

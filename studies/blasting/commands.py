@@ -265,8 +265,8 @@ def _answering_model(
     """The stored study's model or, with --new-site, a model from published laws.
 
     `typed_unit` is the unit of the distance or charge that the user gave. It decides whether a new
-    site answers in metric or US units. The keyword parameters are the command's options, of which
-    `name` is the value of --study.
+    site answers in metric or US units, with readings in `reading_unit` if that is given. The
+    keyword parameters are the command's options, of which `name` is the value of --study.
     """
     from studies.blasting import predictor
     from wrf.tables.reading import read_table
@@ -388,7 +388,7 @@ _at_option = click.option(
     callback=_parse_at,
     help="Where the shot is, on the receptors' grid.",
 )
-# It is read before the other options, since any of them may be refused.
+# An option that names a file to write. It is read first, since any other option may be refused.
 _printout_option = partial(
     click.option, type=FILE_PATH, is_eager=True, callback=_warn_unless_replaced
 )

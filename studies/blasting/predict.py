@@ -1,4 +1,10 @@
-"""What each planned blast will read, and whether it passes its limit."""
+"""What each planned blast will read, and whether it passes its limit.
+
+A row is "outside" if it is unlike the blasts on record. What a row "states" is its own limit,
+frequency or measured reading, which are not inputs of the model.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -20,7 +26,7 @@ from studies.blasting.limits.columns import (
     UNDECIDED,
     WRITTEN,
     compliance_status,
-    group_by_row_limit,
+    group_by_limit,
     larger_charge_findings,
     read_stated,
 )
@@ -32,7 +38,7 @@ from studies.records.records import Schema
 from studies.records.sheet import Sheet
 from wrf.tables.reading import FIRST_LINE, read_matching_sheet
 from wrf.tables.table import Column
-from wrf.typing import Bools, Floats, Ints
+from wrf.typing import Bools, Floats
 
 _TEXT_COLUMNS = [LIMIT, OTHER_LIMIT, WRITTEN]
 _SCORE_COUNT = 15
@@ -53,13 +59,13 @@ def predict_rows(
     common_limit = fitted.read_limit(limit, frequency)
     stated = _stated_in(X, schema).reindex(columns=list(STATED))
     stated[_TEXT_COLUMNS] = stated[_TEXT_COLUMNS].astype(object).fillna("")
-    limit_groups = group_by_row_limit(common_limit, stated[LIMIT], schema)
-    require_use_of_frequency([each for each, _ in limit_groups], frequency)
     converted = convert_inputs(X, schema, LAYOUT)
     rows_as_given = fitted.read_rows(converted.X)
     rows = fitted.with_usable_designs(rows_as_given)
 
-    is_limited = any(each.clauses for each, _ in limit_groups)
+    is_limited = bool(common_limit.clauses) or (stated[LIMIT] != "").any()
+    if not is_limited:
+        require_use_of_frequency([], frequency)
     scores = np.array([ndtri(confidence)])
     if is_limited:
         highest_score = ndtri(fitted.highest_confidence)
@@ -76,7 +82,7 @@ def predict_rows(
 
     findings: list[Finding] = []
     if is_limited:
-        limits, findings = _limit_values(fitted, rows, outside, limit_groups, stated[FREQUENCY])
+        limits, findings = _limit_values(fitted, rows, outside, common_limit, stated)
         measured_statuses = _measured_statuses(stated, limits)
         passes = (upper <= limits) & ~np.isin(measured_statuses, [EXCEEDS, UNDECIDED])
         verdicts = np.select([np.isnan(limits), passes], ["", "pass"], "fail")
@@ -117,32 +123,25 @@ def _stated_in(X: pd.DataFrame, schema: Schema) -> pd.DataFrame:
 
 
 def _limit_values(
-    fitted: FittedSite,
-    rows: pd.DataFrame,
-    outside: Bools,
-    groups: list[tuple[Limit, Ints]],
-    frequencies: pd.Series,
+    fitted: FittedSite, rows: pd.DataFrame, outside: Bools, common: Limit, stated: pd.DataFrame
 ) -> tuple[Floats, list[Finding]]:
-    """Each row's limit, or NaN. A row that names a receptor gets that receptor's limit too."""
-    scale, hertz = fitted.scale, frequencies.to_numpy(dtype=float)
-    for receptor_limit, is_its_row in limits_of_named_receptors(fitted, rows):
-        split_groups = []
-        for limit, indices in groups:
-            split_groups.append((limit.joined(receptor_limit), indices[is_its_row[indices]]))
-            split_groups.append((limit, indices[~is_its_row[indices]]))
-        groups = [(limit, indices) for limit, indices in split_groups if len(indices)]
-
+    """Each row's limit, or NaN: the strictest of the `common` one, its own and its receptor's."""
+    scale, hertz = fitted.scale, stated[FREQUENCY].to_numpy(dtype=float)
+    named, locations = limits_of_named_receptors(fitted, rows), scale.locations(rows)
+    by_name = {name: replace(each, frequency=common.frequency) for name, each in named.items()}
+    groups = list(group_by_limit(common, stated[LIMIT], locations, by_name, scale.schema))
+    require_use_of_frequency([limit for limit, _ in groups], common.frequency)
     distances, values, findings = rows[scale.distance].to_numpy(), np.empty(len(rows)), []
-    bands = fitted.frequency_bands(scale.locations(rows))
+    bands = fitted.frequency_bands(locations)
     for limit, indices in groups:
-        stated, unstated = indices[np.isfinite(hertz[indices])], indices[np.isnan(hertz[indices])]
+        given, missing = indices[np.isfinite(hertz[indices])], indices[np.isnan(hertz[indices])]
         values[indices] = limit.planned(distances[indices], bands[indices]).where(outside[indices])
         # A row's own frequency replaces the recorded or assumed one, but not the question's.
-        highest = values[stated] if limit.frequency else np.inf
-        values[stated] = np.minimum(limit.at(distances[stated], hertz[stated]), highest)
-        if limit.depends_on_frequency and len(stated):
+        highest = values[given] if limit.frequency else np.inf
+        values[given] = np.minimum(limit.at(distances[given], hertz[given]), highest)
+        if limit.depends_on_frequency and len(given):
             findings.append(detail("A row that gives a frequency is judged at that frequency."))
-        findings += limit.frequency_findings(bands[unstated], outside[unstated])
+        findings += limit.frequency_findings(bands[missing], outside[missing])
         findings += limit.findings(scale.schema.meaning) + limit.conditions
     return np.where(np.isfinite(values), values, np.nan), findings
 

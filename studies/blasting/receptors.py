@@ -119,25 +119,28 @@ class Receptors:
 
 
 def read_receptors(source: Source, scale: LogScale, is_primary_quantity: bool = True) -> Receptors:
-    """If `is_primary_quantity`, a column headed just `Limit` is for the quantity of `scale`."""
+    """`scale` is of vibration or of airblast, and the limits on that quantity are read.
+
+    If `is_primary_quantity`, a column headed just `Limit` is for that quantity.
+    """
     folder = None if isinstance(source, pd.DataFrame) else Path(source).parent
     return read_matching_sheet(
         source, None, lambda table: _read(table, scale, is_primary_quantity, folder)
     )
 
 
-def limits_of_named_receptors(fitted: FittedSite, rows: pd.DataFrame) -> list[tuple[Limit, Bools]]:
-    """For each of site.toml's receptors that is a location in `rows`: its limit, and a row mask."""
+def limits_of_named_receptors(fitted: FittedSite, rows: pd.DataFrame) -> dict[str, Limit]:
+    """By name, the limit of each of site.toml's receptors that is a location in `rows`."""
     home, scale = fitted.provenance.home, fitted.scale
-    names, study = scale.locations(rows), "airblast" if scale.is_airblast else "ppv"
-    if not home or names.isna().all():
-        return []
+    names, study = set(scale.locations(rows).dropna()), "airblast" if scale.is_airblast else "ppv"
+    if not (home and names):
+        return {}
     path = read_site_file(Home(home), study).options.get("receptors")
     if not path or not Path(path).exists():
-        return []
+        return {}
     receptors = read_receptors(path, scale, is_primary_quantity=not scale.is_airblast)
     pairs = zip(receptors.names, receptors.limits, strict=True)
-    return [(limit, (names == name).to_numpy()) for name, limit in pairs if name in set(names)]
+    return {name: limit for name, limit in pairs if name in names}
 
 
 def blank_limit(quantity: str, receptor: str) -> Ambiguity:

@@ -48,8 +48,9 @@ from wrf.text import plain
 from wrf.uncertainty.outliers import UNUSUAL
 
 _READINGS_COLUMNS = [
-    *("line", "date", "blast", "receptor", "distance", "charge", "reading", "written", "side"),
-    *("frequency", "group", "deviations", "limit", "limit_name", "status", "strict_status", "why"),
+    *("line", "date", "blast", "receptor", "distance", "charge", "reading", "written"),
+    *("censoring", "frequency", "group", "deviations"),
+    *("limit", "limit_name", "status", "strict_status", "why"),
 ]
 _MAX_LISTED_IN_SUMMARY = 5
 
@@ -59,11 +60,10 @@ class Compliance(HasFindings):
     """The result of a check, in the units of the records."""
 
     readings: pd.DataFrame
-    """A row for each reading of the period: `line`, `date`, `blast`, `receptor`, `distance`,
-    `charge`, `reading`, `written` (the cell's text), `side` (the censoring: −1 below the trigger,
-    +1 over the range), `frequency`, `group` (the blast's index), `deviations` (standard deviations
-    from the prediction), `limit`, `status`, and `why` (the reason if it is not judged).
-    `strict_status` is the status under only the limits that every blast must meet."""
+    """A row for each reading of the period. Among its columns are `written` (the cell's text),
+    `censoring` (−1 below the trigger, +1 over the range), `group` (the blast's index), `deviations`
+    (standard deviations from the prediction), `status`, `why` (the reason if it is not judged), and
+    `strict_status` (the status under only the limits that every blast must meet)."""
     shares: pd.DataFrame
     """Each limit that only a share of the blasts must meet, by receptor and year."""
     limits: dict[str, Limit]
@@ -117,7 +117,7 @@ class Compliance(HasFindings):
     def by_month(self) -> pd.DataFrame:
         """For each month and receptor: the counts of readings by status, and the highest one."""
         with_reading = self.readings[self.readings["status"] != NO_READING]
-        with_reading = with_reading.sort_values(["reading", "side"], na_position="first")
+        with_reading = with_reading.sort_values(["reading", "censoring"], na_position="first")
         table = with_reading.assign(
             month=with_reading["date"].astype(object).fillna("undated").map(lambda day: day[:7]),
             over=with_reading["status"] == EXCEEDS,
@@ -129,7 +129,7 @@ class Compliance(HasFindings):
             over=("over", "sum"),
             undecided=("undecided", "sum"),
             highest=("reading", "last"),
-            side=("side", "last"),
+            censoring=("censoring", "last"),
         )
 
     @property
@@ -224,7 +224,7 @@ class Compliance(HasFindings):
             count = f"{share.over} of {share.blasts} blasts"
             limit, allowed = reading_text(share.limit, self.scale), f"{1 - share.required:.0%}"
             yield f"{where}: {count} are over {limit}, and at most {allowed} may be."
-        readings = with_signs(exceedances["reading"], exceedances["side"])
+        readings = with_signs(exceedances["reading"], exceedances["censoring"])
         for row, number in zip(exceedances.itertuples(), readings, strict=True):
             when = [row.date] if pd.notna(row.date) else []
             when += [f"blast {row.blast}"] if pd.notna(row.blast) else []
@@ -261,8 +261,8 @@ def with_signs(readings: pd.Series, censoring: pd.Series) -> pd.Series:
     """Each reading as text, after `<` or `>` if it is censored."""
     signs = {-1: "<", 0: "", 1: ">"}
     texts = [
-        f"{signs[side]}{plain(value, 5)}" if np.isfinite(value) else "–"
-        for value, side in zip(readings, censoring, strict=True)
+        f"{signs[direction]}{plain(value, 5)}" if np.isfinite(value) else "–"
+        for value, direction in zip(readings, censoring, strict=True)
     ]
     return pd.Series(texts, readings.index, dtype=object)
 

@@ -1,8 +1,9 @@
 """Judges each reading against its limit, and against what the earlier blasts led us to expect.
 
-`rows` here are `Measured.rows`, with a `receptor` each. A reading that seems to meet its limit is
-still marked undecided if there is a reason to distrust it, and its `why` gives the reason. An open
-point is a question that the user must settle before the limits can count as met.
+`rows` here are `Measured.rows`, with a `receptor` each. A row's `group` is the index of its blast,
+and `written` is its cell's text. A reading that seems to meet its limit is still marked undecided
+if there is a reason to distrust it, and its `why` gives the reason. An open point is a question
+that the user must settle before the limits can count as met.
 """
 
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from studies.blasting.limits.columns import (
     EXCEEDS,
     UNDECIDED,
     compliance_status,
-    group_by_row_limit,
+    group_by_limit,
 )
 from studies.blasting.limits.limit import TOLERANCE, Limit, is_weighted
 from studies.blasting.model.scale import LogScale
@@ -57,7 +58,7 @@ _SHARE_COLUMNS = ["receptor", "year", "limit", "required", "blasts", "over", "un
 
 def judge(
     rows: pd.DataFrame,
-    common_limit: Limit,
+    common: Limit,
     by_receptor: dict[str, Limit],
     heading: str,
     schema: Schema,
@@ -65,32 +66,28 @@ def judge(
 ) -> tuple[pd.DataFrame, dict[str, Limit]]:
     """The rows with `limit`, `limit_name`, `status`, `strict_status` and `why`; and the limits.
 
-    A row must meet the `common_limit`, the limit in its own cell, and its receptor's. If the
-    `heading` does not say whether the readings are weighted by frequency, they must comply either
-    way. The limits are returned by their names.
+    `strict_status` ignores the limits that only a share of the blasts must meet. If the readings'
+    `heading` does not say whether they are weighted by frequency, they must comply either way.
     """
-    receptors, groups = rows["receptor"].where(rows["receptor"].isin(list(by_receptor)), ""), []
-    for limit, indices in group_by_row_limit(common_limit, rows["row_limit"], schema):
-        for name, group in rows.iloc[indices].groupby(receptors):
-            groups.append((group, by_receptor[name].joined(limit) if name else limit))
+    groups = list(group_by_limit(common, rows["row_limit"], rows["receptor"], by_receptor, schema))
 
     def judged_as(weighted: bool) -> pd.DataFrame:
-        parts = (_judged(group, replace(limit, weighted=weighted)) for group, limit in groups)
+        parts = (_judged(rows.iloc[at], replace(limit, weighted=weighted)) for limit, at in groups)
         return pd.concat(parts).sort_index()
 
     decision = _weighting_question(heading).meaning(decisions)
     weighted = is_weighted(heading) if decision is None else decision == "already weighted"
-    rows = judged_as(bool(weighted))
-    limits = [replace(limit, weighted=bool(weighted)) for _, limit in groups]
+    judged = judged_as(bool(weighted))
+    limits = [replace(limit, weighted=bool(weighted)) for limit, _ in groups]
     if weighted is None and any(each.when_weighted for limit in limits for each in limit.clauses):
-        may_break = (rows["status"] == COMPLIES) & (judged_as(True)["status"] != COMPLIES)
-        mark_undecided(rows, may_break, _MAY_BE_WEIGHTED)
-    return rows, {_full_name(limit): limit for limit in limits}
+        may_break = (judged["status"] == COMPLIES) & (judged_as(True)["status"] != COMPLIES)
+        mark_undecided(judged, may_break, _MAY_BE_WEIGHTED)
+    return judged, {_full_name(limit): limit for limit in limits}
 
 
 def statuses(rows: pd.DataFrame, limit: Limit) -> np.ndarray:
     """Each row's status under one limit. A limit on the vector sum also tests the row's sum."""
-    readings, censoring = rows["reading"].to_numpy(), rows["side"].to_numpy()
+    readings, censoring = rows["reading"].to_numpy(), rows["censoring"].to_numpy()
     values = _limit_values(rows, limit)
     status = compliance_status(readings, censoring, values)
     if (sum_limit := limit.only(lambda clause: clause.measure == "vector sum")).clauses:
@@ -185,7 +182,7 @@ def limit_findings(
     findings += [finding for each in limits.values() for finding in each.conditions]
     frequency_dependent = [name for name, each in limits.items() if each.depends_on_frequency]
     is_assumed = rows["limit_name"].isin(frequency_dependent) & rows["frequency"].isna()
-    if len(lines := rows["line"][is_assumed & (rows["side"] >= 0)]):
+    if len(lines := rows["line"][is_assumed & (rows["censoring"] >= 0)]):
         text = f"Readings with no frequency, judged at {ASSUMED_FREQUENCY:g} Hz: {len(lines):,}."
         findings.append(caution(text, lines))
     return findings
@@ -242,7 +239,7 @@ def deviations(fitted: FittedSite | None, measured: Measured) -> tuple[Floats, l
         usable_rows,
         usable_rows,
         measured.source,
-        censoring=rows["side"].to_numpy(dtype=int)[usable_rows],
+        censoring=rows["censoring"].to_numpy(dtype=int)[usable_rows],
         days=measured.times[usable_rows],
     )
     history = merge_in_time(records, sheet_records, _shots_and_readings)
@@ -266,7 +263,7 @@ def _judged(rows: pd.DataFrame, limit: Limit) -> pd.DataFrame:
     reasons = {
         NO_READING: (row_statuses == NO_READING) & np.isfinite(values),
         "": row_statuses != UNDECIDED,
-        "the reading is only a bound": rows["side"] != 0,
+        "the reading is only a bound": rows["censoring"] != 0,
         "the reading is no number": rows["reading"].isna(),
     }
     default_reason = "the limit is for the vector sum, which may be over it"

@@ -133,7 +133,7 @@ def read_measured(
         "charge": X[scale.charge],
         "reading": readings,
         "written": stated[WRITTEN],
-        "side": stated[CENSORING],
+        "censoring": stated[CENSORING],
         "frequency": stated[FREQUENCY],
         "group": groups,
         "day": days,

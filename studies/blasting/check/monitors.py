@@ -104,6 +104,7 @@ def mark_possible_receptors(
         is_another_place = (is_fixed & has_reading) | (rows["row_limit"] != "")
         may_break = (statuses(rows, limit) != COMPLIES) & (is_likely | ~is_another_place)
         for row in np.flatnonzero(may_be_near & ((is_likely & ~has_reading) | may_break)):
+            # The likeliest receptors come first.
             possible[row].insert(0 if is_likely[row] else len(possible[row]), name)
     rows["possible_receptors"] = pd.Series(possible, dtype=object)
     mark_undecided(rows, rows["possible_receptors"].map(bool), "the monitor may be a receptor's")
@@ -114,12 +115,12 @@ def possible_receptor_findings(rows: pd.DataFrame) -> Iterator[Finding]:
     marked_rows = rows[rows["possible_receptors"].astype(bool)]
     for name, its_rows in marked_rows.groupby(marked_rows["monitor"].fillna(""), sort=False):
         places, lines = list(its_rows["possible_receptors"].explode().unique()), its_rows["line"]
-        doubt = f"may be that of a receptor: {listed(places)}."
+        predicate = f"may be that of a receptor: {listed(places)}."
         if name:
-            text = f"The monitor '{name}', on {name_lines(lines)}, {doubt}"
+            text = f"The monitor '{name}', on {name_lines(lines)}, {predicate}"
             yield name_ambiguity(str(name), places).ask(text, lines)
         else:
-            text = f"No monitor is named on {name_lines(lines)}. It {doubt}"
+            text = f"No monitor is named on {name_lines(lines)}. It {predicate}"
             yield open_point(f"{text} Write its name in the sheet.", lines)
 
 

@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -103,17 +103,25 @@ def read_stated(
     return stated, findings
 
 
-def group_by_row_limit(
-    common_limit: Limit, texts: pd.Series, schema: Schema
-) -> list[tuple[Limit, Ints]]:
-    """Each distinct text of the `LIMIT` column, joined to `common_limit`, with its row indices."""
-    groups = []
-    for text, rows in texts.groupby(texts.to_numpy(), sort=False).indices.items():
+def group_by_limit(
+    common_limit: Limit,
+    row_limits: pd.Series,
+    receptors: pd.Series,
+    receptor_limits: dict[str, Limit],
+    schema: Schema,
+) -> Iterator[tuple[Limit, Ints]]:
+    """Each distinct limit, with the indices of the rows that must meet it.
+
+    A row must meet the `common_limit`, the one in its own cell of `row_limits`, and its receptor's.
+    """
+    names = receptors.where(receptors.isin(list(receptor_limits)), "").to_numpy()
+    groups = row_limits.groupby([row_limits.to_numpy(), names], sort=False).indices
+    for (text, name), rows in groups.items():
         try:
-            groups.append((common_limit.joined(read_limit(text or None, schema)), rows))
+            limit = common_limit.joined(read_limit(text or None, schema))
         except InputError as mistake:
             raise InputError(f"The limit of row {rows[0] + 1} is wrong. {mistake}") from None
-    return groups
+        yield receptor_limits[name].joined(limit) if name else limit, rows
 
 
 def compliance_status(readings: Floats, censoring: Floats, limits: Floats) -> np.ndarray:

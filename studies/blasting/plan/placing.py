@@ -19,7 +19,7 @@ from studies.blasting import policy
 from studies.blasting.charge import distance_text
 from studies.blasting.fitted import FittedSite
 from studies.blasting.plan.question import MatchedReceptors, PlanQuestion
-from studies.blasting.reading.places import ALONG_THE_GROUND, could_matter, is_horizontal
+from studies.blasting.reading.places import ALONG_THE_GROUND, could_matter
 from studies.blasting.receptors import nearest_to
 from studies.blasting.site_findings import listed
 from studies.findings import Ambiguity, Finding, caution, detail, require_settled
@@ -114,13 +114,13 @@ def _odd_shot_findings(
     if np.isfinite(gap):
         nearest = f"shot on record is {_length_text(gap, fitted)}"
     if policy.is_nowhere_near(gap, to_receptor, fitted.reach):
-        doubt = "is nowhere near the site"
+        oddity = "is nowhere near the site"
     elif policy.may_be_swapped(gap, swapped_gap, fitted.reach):
-        doubt = "would lie among the recorded shots with its two numbers swapped"
+        oddity = "would lie among the recorded shots with its two numbers swapped"
     else:
         return []
     text = (
-        f"The shot at {coordinates} {doubt}: the nearest {nearest} away. Check --at, and that the "
+        f"The shot at {coordinates} {oddity}: the nearest {nearest} away. Check --at, and that the "
         "easting comes first."
     )
     return _ask_unless_confirmed(fitted, coordinates, text)
@@ -212,19 +212,12 @@ def _recorded_rises(fitted: FittedSite) -> Floats:
     scale, X = fitted.scale, fitted.inputs_in_firing_order
     rises = scale.heights(X, "monitor_level") - scale.heights(X, "shot_level")
     rises = np.where(np.isnan(rises), scale.heights(X, "shot_depth"), rises)
-    if np.isnan(rises).all():
-        written, horizontal = _recorded_distances(fitted)
-        if len(written) and np.median(written / horizontal) > _SLANT_RATIO:
+    horizontal = np.linalg.norm(scale.points(X, "shot") - scale.points(X, "monitor"), axis=1)
+    if np.isnan(rises).all() and (is_placed := horizontal > 0).any():
+        written = X[scale.distance].to_numpy() * scale.metres_per_distance
+        if np.median(written[is_placed] / horizontal[is_placed]) > _SLANT_RATIO:
             rises = np.sqrt(np.maximum(written**2 - horizontal**2, 0))
     return rises[np.isfinite(rises)]
-
-
-def _recorded_distances(fitted: FittedSite) -> tuple[Floats, Floats]:
-    """For the rows that have coordinates: the distance as written, and the horizontal distance."""
-    scale, X = fitted.scale, fitted.inputs_in_firing_order
-    horizontal = np.linalg.norm(scale.points(X, "shot") - scale.points(X, "monitor"), axis=1)
-    written = X[scale.distance].to_numpy() * scale.metres_per_distance
-    return written[horizontal > 0], horizontal[horizontal > 0]
 
 
 def _missing_level_finding(
@@ -251,9 +244,6 @@ def _use_of_levels(fitted: FittedSite) -> tuple[bool, list[Finding]]:
         return False, [caution(text)]
     if meaning:
         return True, []
-    if not (len(_recorded_distances(fitted)[0]) or is_horizontal(fitted.scale.distance)):
-        text = "The records have no levels, so their distances are taken to be straight lines."
-        return True, [caution(text)]
     text = (
         "The plan has levels, but the records have none, so their distances may be along the "
         "ground. A law of those would allow too much at the longer, straight distance."

@@ -231,7 +231,7 @@ def _readings_chart(readings: pd.DataFrame, limit: Limit, scale: LogScale) -> Fi
         axes.plot(x_values, curve, color="black", label=None if number else "limit")
 
     drawn_readings = readings[readings[column] > 0]
-    for (status, censoring), group in drawn_readings.groupby(["status", "side"]):
+    for (status, censoring), group in drawn_readings.groupby(["status", "censoring"]):
         marker, colour = _MARKERS[status]
         marker, words = _CENSORED_MARKERS.get(censoring, (marker, ""))
         size = 3.5 if status == COMPLIES else 6

@@ -214,7 +214,7 @@ def check_tables(compliance: Compliance) -> dict[str, pd.DataFrame]:
         suffix = f": {part.scale.quantity}" if compliance.companion else ""
         tables |= {title + suffix: table for title, table in _attention_tables(part).items()}
         months, schema = part.by_month, part.scale.schema
-        highest = with_signs(months.pop("highest"), months.pop("side"))
+        highest = with_signs(months.pop("highest"), months.pop("censoring"))
         months[heading("highest", schema.target, schema)] = highest
         monthly_tables["By month and receptor" + suffix] = months.drop(columns="judged")
     return {title: table for title, table in (tables | monthly_tables).items() if len(table)}
@@ -276,7 +276,7 @@ def _attention_tables(compliance: Compliance) -> dict[str, pd.DataFrame]:
 def _listing(readings: pd.DataFrame, scale: LogScale, columns: list[str]) -> pd.DataFrame:
     """Which reading each row is, and then these `columns`. Empty columns are left out."""
     schema, table = scale.schema, readings[["line", "date", "blast", "receptor", *columns]].copy()
-    table["reading"] = with_signs(readings["reading"], readings["side"]).where(
+    table["reading"] = with_signs(readings["reading"], readings["censoring"]).where(
         readings["reading"].notna(), readings["written"].replace("", "–")
     )
     headings = {

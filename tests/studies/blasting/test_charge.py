@@ -145,3 +145,9 @@ def test_a_charge_table_is_smooth(name):
 def test_a_question_past_a_limit_is_refused(distances, refusal):
     with pytest.raises(InputError, match=refusal):
         site("clean")[0].max_charges(distances, 5)
+
+
+def test_a_limit_that_no_shot_meets_is_refused():
+    for question in (site("clean")[0].max_charge, site("clean")[0].safe_distance):
+        with pytest.raises(InputError, match="too far from the records"):
+            question(100, 1e-11)

@@ -51,6 +51,10 @@ def test_only_a_certain_reading_is_called_compliant(season):
     assert season.check(readings(["<1", "<1"]), 20).status == "complies"
 
 
+def test_a_sheet_of_only_readings_is_checked(season):
+    assert season.check(pd.DataFrame({"PPV (mm/s)": [3, 12]}), 10).status == "exceeds"
+
+
 def test_a_reading_with_no_charge_is_still_checked(season):
     found = season.check(readings([3, 12], **{"MIC (kg)": [60, None], "Limit": [2, None]}), 10)
     assert found.exceedances["limit"].tolist() == [2, 10]
@@ -66,6 +70,7 @@ def test_one_blast_in_twenty_may_be_over_but_none_over_the_ceiling(season, high,
         found = season.check(table, limit)
         assert found.status == status
         assert found.shares["blasts"].item() == 20
+        assert ("2 of 20 blasts are over 5 mm/s" in found.summary[1]) == (high == [7, 7])
 
 
 @pytest.mark.parametrize(

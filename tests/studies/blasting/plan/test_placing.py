@@ -90,6 +90,11 @@ def test_a_plan_may_give_the_shots_depth_if_the_records_do(tmp_path):
         (TUNNEL, AT[:2], "no level for the shot"),
         (TUNNEL, (*AT[:2], 35), "far more than is usual"),
         (PLAIN, AT, "the records have none"),
+        (
+            PLAIN.filter(regex="^(?!.*ing)").assign(**{"Distance (m)": ALONG}),
+            AT,
+            "records have none",
+        ),
     ],
 )
 def test_levels_on_one_side_or_another_datum_are_open(table, at, message, tmp_path):
@@ -103,6 +108,11 @@ def test_levels_on_one_side_or_another_datum_are_open(table, at, message, tmp_pa
             assert "far beyond the records" in point.text
             plan = model_of(table, tmp_path, way, *point.ways).plan(RECEPTORS, at)
         assert plan.max_charge > 0
+
+
+def test_distances_longer_than_their_coordinates_show_that_the_records_have_heights(tmp_path):
+    model = model_of(PLAIN.assign(**{"Distance (m)": SLANT}), tmp_path)
+    assert 2 < model.plan(RECEPTORS, AT).max_charge < 3.7
 
 
 def test_the_command_takes_a_level(tunnel, tmp_path, monkeypatch):

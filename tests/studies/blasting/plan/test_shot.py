@@ -145,6 +145,10 @@ def test_the_map_is_the_plan_at_each_of_its_points(season):
         ("Name,Distance,Limit\nA,300,5\nB,-4,5", None, "on line 3"),
         ("Name,Distance,Limit\nA,300,din", None, "no limit named"),
         ("Name,Limit\nA,5", None, "A needs a distance"),
+        ("Distance,Limit\n300,5", None, "needs a column 'Name'"),
+        ("Name,Distance,Airblast limit (dB)\nA,300,120", None, "no limit on vibration for 'A'"),
+        ("Name,E,N,Limit\nA,451000,5620000,5", AT, "at A itself"),
+        ("Name,E,N,Limit\nA,451380,5620260,5", (1e308, 0), "an easting, a northing"),
     ],
 )
 def test_receptors_are_never_guessed(season, text, at, message):
@@ -163,6 +167,11 @@ def test_the_command_prints_the_plan_and_draws_the_map(finished, tmp_path):
     printed = call(*words, "--map", drawn, "--site", "North Pit").stdout
     assert printed.startswith(f"Load at most {as_loaded(found['max_charge']):g} kg per delay.")
     assert all(text in drawn.read_text() for text in ("North Pit", "outside the records"))
+
+
+def test_a_map_needs_every_receptors_coordinates(season):
+    with pytest.raises(InputError, match="Missing: A"):
+        season.charge_map(table("Name,Distance,Limit\nA,300,5"))
 
 
 def test_a_name_is_refused_far_from_where_it_was_monitored(season):
