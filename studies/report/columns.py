@@ -63,30 +63,22 @@ def blocks_of(table: pd.DataFrame) -> list[list[Column]]:
         Column(str(name), list(map(as_text, cells)), cells.dtype.kind in "iuf")
         for name, cells in table.items()
     ]
-    return in_blocks(
-        columns, _A4_WIDTH, lambda each: each.least_width(_BOLD_WIDTH_RATIO) + _PADDING
-    )
+    return in_blocks(columns, _A4_WIDTH, lambda c: c.least_width(_BOLD_WIDTH_RATIO) + _PADDING)
 
 
 def lines_of(block: list[Column]) -> list[int]:
     """The number of lines that the heading and each row take on A4, as a browser wraps them."""
-    min_widths = [each.least_width(_BOLD_WIDTH_RATIO) for each in block]
-    full_widths = [max(each.longest_cell, len(each.heading) * _BOLD_WIDTH_RATIO) for each in block]
-    shortfalls = [
-        max(full - minimum, 0) for full, minimum in zip(full_widths, min_widths, strict=True)
-    ]
-    # A browser shares the spare width among the columns in proportion to their shortfalls.
-    spare = max(_A4_WIDTH - sum(min_widths) - _PADDING * len(block), 0)
-    share_made_up = min(spare / (sum(shortfalls) or 1), 1)
-    widths = [
-        math.ceil(min_width + share_made_up * shortfall) or 1
-        for min_width, shortfall in zip(min_widths, shortfalls, strict=True)
-    ]
-    wrapped = (
-        [len(textwrap.wrap(text, width)) or 1 for text in (each.heading, *each.cells)]
-        for each, width in zip(block, widths, strict=True)
-    )
-    return [max(row) for row in zip(*wrapped, strict=True)]
+    least = [each.least_width(_BOLD_WIDTH_RATIO) for each in block]
+    unwrapped = [max(each.longest_cell, len(each.heading) * _BOLD_WIDTH_RATIO) for each in block]
+    # A browser gives each column the same share of the extra width that it would need not to wrap.
+    spare = max(_A4_WIDTH - sum(least) - _PADDING * len(block), 0)
+    share = min(spare / (sum(unwrapped) - sum(least) or 1), 1)
+    lines = []
+    for column, low, high in zip(block, least, unwrapped, strict=True):
+        width = math.ceil(low + share * (high - low)) or 1
+        texts = [column.heading, *column.cells]
+        lines.append([len(textwrap.wrap(text, width)) or 1 for text in texts])
+    return [max(row) for row in zip(*lines, strict=True)]
 
 
 def in_blocks(

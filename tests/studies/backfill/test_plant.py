@@ -11,6 +11,7 @@ from driving import answer, call, keep_in
 
 from benchmarks.strength_model.laboratory import AGE, BINDER, SOLIDS, UCS, model_of
 from benchmarks.strength_model.plants import plant_log
+from studies.backfill import STUDY
 from studies.backfill.field import is_large_programme
 from studies.backfill.recipes import number_recipes
 from studies.findings import Decisions, OpenPointError
@@ -203,3 +204,11 @@ def test_the_commands_give_what_the_methods_give(plant, tmp_path, monkeypatch):
     ].tolist()
     page = Path("check.html").read_text()
     assert "Strength against date" in page and "&lt;b&gt;B0288" in page and "<b>" not in page
+
+
+def test_a_plants_bound_is_checked_on_later_batches():
+    records, field = model_of(LOG.head(120)).records, STUDY.field()
+    model = field.models(records.schema, 0, 1)["strength_model"]
+    overall, *_, latest = field.assess(records, records.take([]), model, seed=0, n_jobs=1).values
+    assert "earlier batches" in overall[0] and overall[1] == 96 and overall[2] > 0.88
+    assert latest[1] == 24
