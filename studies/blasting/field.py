@@ -1,4 +1,4 @@
-"""What a run needs from blasting: the models to compare, the deployed model, and its coverage."""
+"""What a run needs from blasting: the models to compare, the model for use, and its coverage."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -39,7 +39,9 @@ class BlastField:
     def fit(
         self, records: Records, model: Regressor, *, seed: int, n_jobs: int | None
     ) -> BlastPredictor:
-        assert isinstance(model, SiteModelRegressor)  # the site model is always the deployed one
+        assert isinstance(
+            model, SiteModelRegressor
+        )  # the site model is always the one that answers
         screened = Screened.of(records, self.prior)
         other_models, quiet_spell_findings = screened.other_models()
         scale, site = screened.scale, Site.fit(screened, screened.findings + quiet_spell_findings)
@@ -67,15 +69,11 @@ class BlastField:
         records = train.whole or train.joined(test)
         scale = LogScale(records.schema)
         kinds = Screened.of(records, self.prior).scale.kinds
-        withheld_inputs = [
-            *(name for name in scale.design if name not in kinds),
-            *scale.coordinates("shot"),
-        ]
-        is_covered, latest_rows = coverage.replay_coverage(records, self.predictor, withheld_inputs)
+        withheld = [name for name in scale.design if name not in kinds] + scale.coordinates("shot")
+        is_covered, latest_rows = coverage.replay_coverage(records, self.predictor, withheld)
         subsets = {"later readings, as predicted from earlier blasts": is_covered}
-        subsets |= coverage.by_band(
-            records.X[scale.distance], scale.schema.label(scale.distance), is_covered
-        )
+        label = scale.schema.label(scale.distance)
+        subsets |= coverage.by_band(records.X[scale.distance], label, is_covered)
         if scale.location:
             subsets |= coverage.by_level(records.X[scale.location], scale.location, is_covered)
         return coverage.coverage_table(subsets | {"the latest blasts": is_covered[latest_rows]})

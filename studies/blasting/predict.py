@@ -64,12 +64,12 @@ def predict_rows(
     rows = fitted.with_usable_designs(rows_as_given)
 
     is_limited = bool(common_limit.clauses) or (stated[LIMIT] != "").any()
-    if not is_limited:
-        require_use_of_frequency([], frequency)
     scores = np.array([ndtri(confidence)])
     if is_limited:
         highest_score = ndtri(fitted.highest_confidence)
         scores = np.union1d(np.linspace(-highest_score, highest_score, _SCORE_COUNT), scores)
+    else:
+        require_use_of_frequency([], frequency)
     expected, bounds = fitted.bound.levels(rows, ndtr(scores))
     outside = fitted.is_outside(rows)
     if fitted.site and fitted.site.contradiction:
@@ -134,7 +134,8 @@ def _limit_values(
     distances, values, findings = rows[scale.distance].to_numpy(), np.empty(len(rows)), []
     bands = fitted.frequency_bands(locations)
     for limit, indices in groups:
-        given, missing = indices[np.isfinite(hertz[indices])], indices[np.isnan(hertz[indices])]
+        has_hertz = np.isfinite(hertz[indices])
+        given, missing = indices[has_hertz], indices[~has_hertz]
         values[indices] = limit.planned(distances[indices], bands[indices]).where(outside[indices])
         # A row's own frequency replaces the recorded or assumed one, but not the question's.
         highest = values[given] if limit.frequency else np.inf
@@ -170,7 +171,8 @@ def _with_companions_verdicts(
             f"{other_quantity}."
         )
         return np.where(is_limited & (verdicts == "pass"), UNDECIDED, verdicts), [caution(text)]
-    companion_answer = predict_rows(companion, X.assign(**{LIMIT: limits}), confidence)
+    shots = X.drop(columns=list(STATED), errors="ignore")  # those concern this study's quantity
+    companion_answer = predict_rows(companion, shots.assign(**{LIMIT: limits}), confidence)
     fails = (companion_answer.table["verdict"] == "fail").to_numpy()
     text = (
         f"The rows' limits on {other_quantity} apply too. Rows that fail on {other_quantity}: "

@@ -1,4 +1,8 @@
-"""Reads a sheet of measured readings to check. Unlike in a study's records, no row is dropped."""
+"""Reads a sheet of measured readings to check. Unlike in a study's records, no row is dropped.
+
+A quantity is vibration or airblast. A schema says what each column means, and its `target` is the
+column of readings. A role is such a meaning, as `distance` is.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -166,17 +170,17 @@ def as_dates(days: Floats) -> pd.Series:
 
 
 def _schema(table: Table, is_airblast: bool, known_schema: Schema | None) -> Schema:
-    role, rules = OVERPRESSURE if is_airblast else PPV, LAYOUT.rules()
+    """The known schema, with this quantity as its target, and with the sheet's further roles."""
+    target_role, rules = OVERPRESSURE if is_airblast else PPV, LAYOUT.rules()
     schema = known_schema or Schema("", [], [], None, {}, {})
-    roles = {each: name for each, name in schema.roles.items() if name in table.columns}
+    roles = {role: name for role, name in schema.roles.items() if name in table.columns}
     table = with_unit_columns(rules.unfold(table, None, dict(roles)).table)
-    is_studied = known_schema is not None and LogScale(known_schema).is_airblast == is_airblast
-    if not is_studied:
+    if not known_schema or LogScale(known_schema).is_airblast != is_airblast:
         schema = replace(schema, target="", meaning=None)
-    if (column := measured_column(table, schema, role)) is None:
+    if (column := measured_column(table, schema, target_role)) is None:
         name = schema.target or ("Airblast (dB)" if is_airblast else "PPV (mm/s)")
         raise NoReadingsError(
-            f"{table.name} has no column of {role.label}. Call it '{name}'; it has "
+            f"{table.name} has no column of {target_role.label}. Call it '{name}'; it has "
             f"{quoted(table.columns)}."
         )
     for each in LAYOUT.roles:
@@ -184,20 +188,22 @@ def _schema(table: Table, is_airblast: bool, known_schema: Schema | None) -> Sch
         if each.name not in roles and (headings := candidates(table, each, used_headings)):
             roles[each.name] = headings[0]
     sheet = rules.complete(Sheet(table, with_partners(roles, LAYOUT)), {})
-    added_roles = {each: name for each, name in sheet.roles.items() if each not in schema.roles}
-    units = {name: unit_of(sheet.column(each)) for each, name in added_roles.items()}
-    if not is_studied:
-        schema, units[column.name] = replace(schema, target=column.name), unit_of(column)
-    roles = {"distance": "Distance", "charge": "Charge"} | schema.roles | added_roles
+    added_roles = {role: name for role, name in sheet.roles.items() if role not in schema.roles}
+    units = {name: unit_of(sheet.column(role)) for role, name in added_roles.items()}
+    if not schema.target:
+        units[column.name] = unit_of(column)
     if "distance" not in schema.roles | added_roles:  # the receptors' coordinates may yet give it
         grid_unit = units.get(added_roles.get("shot_easting", ""))
         units["Distance"] = "ft" if grid_unit == "ft" or unit_of(column) == "in/s" else "m"
+    # Every schema has a distance and a charge, even if the sheet has no such columns.
+    roles = {"distance": "Distance", "charge": "Charge"} | schema.roles | added_roles
     text_inputs = [added_roles["location"]] if "location" in added_roles else []
     if not sheet.roles:  # `read_planned` needs an input, even in a sheet of only dates and readings
         text_inputs = [*table.columns][:1]
     text_inputs = [name for name in text_inputs if name not in schema.inputs]
     return replace(
         schema,
+        target=schema.target or column.name,
         inputs=list(dict.fromkeys([*schema.inputs, *roles.values(), *text_inputs])),
         text_inputs=[*schema.text_inputs, *text_inputs],
         roles=roles,
@@ -234,6 +240,7 @@ def _vector_sums(table: Table, scale: LogScale) -> Floats:
 
 
 def _is_untriggered(sheet: Sheet, schema: Schema) -> Bools:
+    """Whether each row's vibration was below the trigger."""
     if not (names := candidates(sheet.table, PPV, schema.inputs)):
         return np.zeros(len(sheet.table), dtype=bool)
     return read_target(sheet.table.columns[names[0]], sheet, LAYOUT).results.censoring < 0

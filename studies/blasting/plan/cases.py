@@ -242,7 +242,8 @@ def _loudest_grounds(
         has_point = np.isfinite(shot[0])
         rows = scale.placed(probes, "shot", np.where(is_new_ground[:, None], np.nan, shot))
         bounds = fitted.bound.levels(rows, np.array([confidence]))[1].reshape(-1, len(grounds))
-        # New ground loses a tie. It has no known path, so it competes only if the shot is unplaced.
+        # New ground has no known path, so it competes only if the shot is unplaced. It loses a tie,
+        # since its bound is the slowest to compute.
         bounds[:, -1] -= np.inf if has_point else _TIE
         loudest |= {(ground, has_point) for ground in bounds.argmax(axis=1).tolist()}
     indices, uses_shot_point = map(np.array, zip(*sorted(loudest), strict=True))

@@ -1,4 +1,9 @@
-"""The charge that every receptor allows: for one shot, or for a grid of shots over the pit."""
+"""The charge that every receptor allows: for one shot, or for a grid of shots over the pit.
+
+A quantity is vibration or airblast, and the primary one is that of the study that was asked. A case
+is one receptor on one assumed ground, for one shot. An open point stops the plan until the user has
+settled it.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -148,9 +153,7 @@ def plan_shot(
     governing = min(results, key=lambda each: (each.charge, each.receptor))
     strictest = allowances[governing.receptor]
     if not governing.is_found:
-        raise InputError(
-            f"At {strictest.name}, the limit is too far from the records for a charge."
-        )
+        raise InputError(f"At {strictest.name}, the limit is too far from the records.")
     unmonitored_charges = [each.unmonitored_charge for each in allowances]
     least_unmonitored = min(filter(None, unmonitored_charges), default=None)
     findings = question.findings + _governing_findings(governing)
@@ -167,11 +170,11 @@ def plan_shot(
         allowances,
         list(dict.fromkeys(findings)),
         question,
-        _kind_of_blast(governing),
-        least_unmonitored,
-        asked,
-        strictest.verdict,
-        1 - chance_all_under if asked else None,
+        kind=_kind_of_blast(governing),
+        unmonitored_charge=least_unmonitored,
+        charge=asked,
+        verdict=strictest.verdict,
+        chance_of_exceeding=1 - chance_all_under if asked else None,
     )
 
 
@@ -249,18 +252,18 @@ def _allowance(
         frequency = frequency or limit.frequency_text(band, result.outside)
         joined_limit = joined_limit.joined(limit)
     return Allowance(
-        primary.receptors.names[receptor],
-        distance,
-        results[0].limit if results[0].matched is primary else None,
-        strictest.charge,
-        strictest.matched.fitted.scale.quantity,
-        limit_texts,
-        frequency,
-        str(primary.monitored[receptor]),
-        strictest.outside,
-        unmonitored_charge(joined_limit, distance, primary.fitted.scale),
-        ("pass" if asked <= strictest.charge else "fail") if asked else None,
-        chance if asked else None,
+        name=primary.receptors.names[receptor],
+        distance=distance,
+        limit=results[0].limit if results[0].matched is primary else None,
+        max_charge=strictest.charge,
+        limited_by=strictest.matched.fitted.scale.quantity,
+        limits=limit_texts,
+        frequency=frequency,
+        monitored=str(primary.monitored[receptor]),
+        outside=strictest.outside,
+        unmonitored_charge=unmonitored_charge(joined_limit, distance, primary.fitted.scale),
+        verdict=("pass" if asked <= strictest.charge else "fail") if asked else None,
+        chance_of_exceeding=chance if asked else None,
     )
 
 

@@ -46,6 +46,7 @@ _MAX_CHARTS_PER_QUANTITY = 4
 _MARKERS = {COMPLIES: ("o", PALETTE[0]), UNDECIDED: ("D", PALETTE[1]), EXCEEDS: ("X", PALETTE[3])}
 _CENSORED_MARKERS = {-1: ("v", ", below the trigger"), 1: ("^", ", over the range")}
 
+# How both maps mark places. Matplotlib's `ls` is the line's style, and `ms` the marker's size.
 _PAST_SHOTS = {"label": "past shots", "ls": "", "marker": ".", "color": INK, "ms": 4}
 _RECEPTORS = {"label": "receptors", "ls": "", "marker": "^", "color": PALETTE[3], "ms": 8}
 _THIS_SHOT = {"label": "this shot", "ls": "", "marker": "*", "mfc": "white", "mec": INK, "ms": 16}

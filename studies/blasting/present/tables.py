@@ -31,13 +31,8 @@ _MAX_OTHERS_NAMED = 3
 
 def _units(scale: LogScale, fields: Iterable[str]) -> dict[str, str | None]:
     """The unit of each field whose name ends in `distance`, `charge`, `limit` or `reading`."""
-    target = scale.schema.target
-    columns = {
-        "distance": scale.distance,
-        "charge": scale.charge,
-        "limit": target,
-        "reading": target,
-    }
+    columns = {"distance": scale.distance, "charge": scale.charge}
+    columns["limit"] = columns["reading"] = scale.schema.target
     return {
         name: scale.schema.units.get(column)
         for name in fields

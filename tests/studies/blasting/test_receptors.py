@@ -1,11 +1,12 @@
 """No limit that a file gives is passed over."""
 
+import io
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from driving import SITE, fitted, keep_run
+from driving import SITE, call, fitted, keep_run
 from openpyxl.comments import Comment
 
 import studies
@@ -61,6 +62,10 @@ def test_a_planned_row_passes_only_if_it_meets_its_limit_on_airblast_too(
     keep_run(ppv.STUDY, Path(SITE / "season.xlsx"))
     verdicts = studies.load(ppv.STUDY).predict(rows, limit=20)["verdict"]
     assert verdicts.tolist() == ["fail", "pass", "pass"]
+    rows.to_csv("planned.csv", index=False)
+    by_command = call("predict", "--data", "planned.csv", "--limit", 20)
+    assert by_command.exit_code == 0, by_command.stderr
+    assert pd.read_csv(io.StringIO(by_command.stdout))["verdict"].tolist() == verdicts.tolist()
 
 
 def test_a_distance_beside_coordinates_may_be_an_earlier_shots(season):

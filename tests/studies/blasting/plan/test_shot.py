@@ -72,7 +72,7 @@ def test_the_chance_of_any_is_that_of_correlated_errors():
 
 def test_airblast_can_govern_whichever_study_is_asked(season, air, tmp_path):
     keep_in(tmp_path, "ppv", season, "the-ground")
-    keep_in(tmp_path, "airblast", air, "the-air")
+    keep_in(tmp_path, "airblast", air, "the-air", source="log.csv")
     strict = pd.read_csv(RECEPTORS).assign(**{"Airblast limit (dB)": [115, 133, 133, 133]})
     plan, by_airblast = (
         replace(model, provenance=replace(model.provenance, home=str(tmp_path))).plan(strict, AT)
