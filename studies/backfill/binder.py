@@ -32,6 +32,7 @@ _TAILINGS_FIRST = re.compile(r"(?i)(tail|sand|aggreg).*(cem|bind)|\bt\W?[cb]r?\b
 """Matches the heading of a ratio of tailings to binder, such as `T/C`."""
 _BINDER_FIRST = re.compile(r"(?i)(cem|bind).*(tail|sand|aggreg)|\b[cb]\W?[ts]r?\b")
 _WATER = re.compile(r"(?i)water|\bw\W?[cb]r?\b")
+# Words in the heading of a part of the binder.
 _NOT_AN_AMOUNT = rf"{KINDS}|water|w|price|cost|density|tailings?"
 _SHARE_OF_BINDER = r"binder|replace\w*|substitut\w*|blend|share|fraction"
 _ALL_THE_BINDER = r"binder|liant|aglomerante|total|ratio|tailings?|ctr|tcr|c t|t c"
@@ -171,8 +172,6 @@ def _find_kind(records: Records, column: str, values: pd.Series) -> str | None:
     # An input such as water to cement restates the binder, and would hide the binder's effect.
     ingredients = [each for each in _other_numeric_inputs(schema) if is_ingredient(each, schema)]
     effect = _effect_on_strength(records, X.drop(columns=ingredients), column)
-    if abs(effect) <= 1:
-        effect = _effect_on_strength(records, X, column)
     # A unit already says that more is richer, so then the strengths need only not contradict it.
     is_contradicted = effect < 0 and values.max() >= _NEARLY_ONE_DOSE * values.min()
     if abs(effect) <= 1 and (is_contradicted or not unit):

@@ -1,4 +1,7 @@
-"""Fitting the strength model: screen the records, fit the law, and then follow it over time."""
+"""Fitting the strength model: screen the records, fit the law, and then follow it over time.
+
+The model is of *weakness*, the negative of the log of strength.
+"""
 
 from dataclasses import dataclass, field, replace
 
@@ -9,16 +12,12 @@ from studies.backfill.binder import Binder
 from studies.backfill.changes import Change
 from studies.backfill.model import (
     DRIFT,
-    FALL,
     JUMP,
     LAW,
-    NEW_GAIN,
-    STEP,
     FittedBaseline,
     Scales,
     StrengthModel,
     clip_baseline,
-    fall_prior,
     terms_of,
 )
 from studies.backfill.recipes import Programme
@@ -27,8 +26,9 @@ from studies.findings import Finding
 from studies.records.records import Records
 from wrf.parallel import one_blas_thread
 from wrf.typing import Bools, Floats, Ints
-from wrf.uncertainty.gaussian import GaussianModel, calibration_factor
+from wrf.uncertainty.gaussian import GaussianModel, MixturePrior, calibration_factor
 from wrf.uncertainty.gaussian_fitting import Observations
+from wrf.uncertainty.gaussian_terms import Linear, Product, Term
 
 BASELINE_PREDICTIONS = "expected by the base"
 """The key in `Records.beside` of a baseline's out-of-group prediction for each row."""
@@ -36,6 +36,21 @@ _MOST_ROWS_FOR_CHANGES = 5000
 """Changes over time are sought only among this many of the latest rows."""
 _SMALL_SAMPLE_ALLOWANCE = 0.25
 """How much `calibration_factor` widens the margins for having few batches."""
+
+_STEP = Term(DRIFT, Linear("fallen"), 0.3**2, log_variance_sd=0)
+"""The shift of the batches since each change that the records show clearly, or the user states."""
+_NEW_GAIN = Term(DRIFT, Product(Linear("new gain"), Linear("uncured")), 0.5, log_variance_sd=0)
+"""The shift of young specimens since a clear change in how batches gain strength with age."""
+_FALL = Term(JUMP, Linear("since"), 1e-5, log_variance_sd=0)
+"""A recent fall that is not yet clear. The term stays near zero until it has `_fall_prior`."""
+_STEP_STARTS = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 35, 45, 60, 80])
+"""How many batches ago a sudden fall in strength may have begun."""
+_RAMP_STARTS = np.array([12, 25, 50, 100, 200])
+"""How many batches ago a gradual fall, or ramp, may have begun."""
+_CHANCE_OF_A_FALL = 0.004
+"""The prior probability that a fall began at any one of these starts."""
+_CHANCE_OF_A_FURTHER_RAMP = 0.1
+"""The prior probability of each ramp, once a clear fall has been detected."""
 
 
 @dataclass(frozen=True)
@@ -63,17 +78,17 @@ def fit_strength_model(records: Records, baseline: FittedBaseline | None = None)
     binder = Binder.of(records)
     may_drift = changes.is_plant_log(records, binder)
     with one_blas_thread():
-        screened = screen(records, may_drift)
-        used = records.take(np.flatnonzero(~screened.left_out))
+        signs, is_left_out, findings = screen(records, may_drift)
+        used = records.take(np.flatnonzero(~is_left_out))
         programme = Programme.fit(used)
-        if screened.left_out.any():
+        if is_left_out.any():
             binder = Binder.of(used)
         scales = Scales.fit(used.X, programme, binder)
-        model, scores, findings = fit_over_time(used, scales, baseline, may_drift)
+        model, scores, time_findings = fit_over_time(used, scales, baseline, may_drift)
     deviations = np.full(len(records), np.nan)
-    deviations[~screened.left_out] = -scores
-    too_strong, too_weak = np.flatnonzero(screened.too_strong), np.flatnonzero(screened.too_weak)
-    findings = screened.findings + findings
+    deviations[~is_left_out] = -scores
+    too_strong, too_weak = np.flatnonzero(signs > 0), np.flatnonzero(signs < 0)
+    findings += time_findings
     return Fit(model, programme, binder, records, deviations, too_strong, too_weak, findings)
 
 
@@ -136,14 +151,14 @@ class _Fitter:
         }
         terms = terms_of(self.scales, columns, has_baseline=self.baseline is not None)
         if step_times:
-            terms.append(STEP)
+            terms.append(_STEP)
         if in_order:
             has_fallen = change is not None and change.ratio < 1
-            columns["since"], prior = fall_prior(times, has_fallen)
-            terms.append(FALL)
+            columns["since"], prior = _fall_prior(times, has_fallen)
+            terms.append(_FALL)
         if gain:
             columns["new gain"] = (times.max() - times < gain.since).astype(float)
-            terms.append(NEW_GAIN)
+            terms.append(_NEW_GAIN)
         observed = Observations(columns, ranks, self.weakness[order], -records.censoring)
         gaussian, (scores,) = GaussianModel.fit(terms, observed, [columns])
         drift = gaussian.forecast(columns, ahead=1).effects[DRIFT].mean() if step_times else 0.0
@@ -182,6 +197,21 @@ class _Fitter:
         by_value = np.lexsort(values.groupby(self.times).mean().round(9).to_numpy().T)
         shuffled = np.random.default_rng(0).permutation(len(by_value))
         return shuffled[np.argsort(by_value)][self.times]
+
+
+def _fall_prior(times: Ints, has_fallen: bool) -> tuple[Floats, MixturePrior]:
+    """The column and the prior of `_FALL`, which has a weight for each possible recent fall.
+
+    The column gives the fraction of each fall that had happened when each row was cast.
+    """
+    batch_count = times.max() + 1
+    batches_ago = batch_count - times[:, None]
+    # A sudden fall is sought only in the later half of the log.
+    steps = batches_ago <= _STEP_STARTS[batch_count > 2 * _STEP_STARTS + 1]
+    ramps = np.maximum(1 - batches_ago / np.unique(np.minimum(_RAMP_STARTS, batch_count)), 0)
+    ramp_chance = _CHANCE_OF_A_FURTHER_RAMP if has_fallen else _CHANCE_OF_A_FALL
+    chances = np.repeat([_CHANCE_OF_A_FALL, ramp_chance], [steps.shape[1], ramps.shape[1]])
+    return np.hstack([steps, ramps]), MixturePrior(chances, mean=0.3, sd=0.2, exclusive=True)
 
 
 def _with_zeros_censored(records: Records) -> Records:

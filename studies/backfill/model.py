@@ -25,19 +25,10 @@ from studies.backfill.recipes import Programme
 from studies.records.records import Schema
 from wrf.parallel import one_blas_thread
 from wrf.typing import Floats, Ints, Regressor
-from wrf.uncertainty.gaussian import GaussianModel, MixturePrior, margins
+from wrf.uncertainty import gaussian_terms
+from wrf.uncertainty.gaussian import GaussianModel, margins
 from wrf.uncertainty.gaussian_fitting import Observations
-from wrf.uncertainty.gaussian_terms import (
-    Basis,
-    Columns,
-    Labels,
-    Linear,
-    Noise,
-    Product,
-    Surface,
-    Term,
-    take,
-)
+from wrf.uncertainty.gaussian_terms import Basis, Columns, Linear, Noise, Product, Surface, Term
 
 AGE, BINDER, SOLIDS = "age", "binder", "solids"
 # The names of the terms: the law, clear changes over time, a recent fall that is not yet clear,
@@ -46,20 +37,6 @@ LAW, DRIFT, JUMP, UNSET = "law", "drift", "jump", "unset"
 BATCH, CURING, SPECIMEN = "batch", "curing", "specimen"
 
 USUAL_BATCH_VARIANCE = 0.004
-STEP = Term(DRIFT, Linear("fallen"), 0.3**2, log_variance_sd=0)
-"""The shift of the batches since each change that the records show clearly, or the user states."""
-NEW_GAIN = Term(DRIFT, Product(Linear("new gain"), Linear("uncured")), 0.5, log_variance_sd=0)
-"""The shift of young specimens since a clear change in how batches gain strength with age."""
-FALL = Term(JUMP, Linear("since"), 1e-5, log_variance_sd=0)
-"""A recent fall that is not yet clear. The term stays near zero until it has `fall_prior`."""
-_STEP_STARTS = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 35, 45, 60, 80])
-"""How many batches ago a sudden fall in strength may have begun."""
-_RAMP_STARTS = np.array([12, 25, 50, 100, 200])
-"""How many batches ago a gradual fall, or ramp, may have begun."""
-_CHANCE_OF_A_FALL = 0.004
-"""The prior probability that a fall began at any one of these starts."""
-_CHANCE_OF_A_FURTHER_RAMP = 0.1
-"""The prior probability of each ramp, once a clear fall has been detected."""
 
 _MIN_SD_BY_ROLE = {AGE: 0.7, BINDER: 0.3, SOLIDS: 0.035}
 """Role → the least sd by which its log is standardised, so that metering scatter is not
@@ -103,7 +80,7 @@ class StrengthModel:
     calibration: float
     """The factor by which the margins are widened, to match the errors on unseen batches."""
     fall_count: int
-    """How many weights `FALL` has."""
+    """How many possible recent falls the `JUMP` term weighs."""
     mean_drift: float
     """The weakness that changes over time have added, on average over the records."""
     change: Change | None = None
@@ -111,7 +88,7 @@ class StrengthModel:
     change_of_gain: Change | None = None
     """The latest clear change in how much strength batches gain with age."""
     step_count: int = 1
-    """How many weights `STEP` has, if it is among the terms."""
+    """How many clear steps in time the model has."""
     pooled: StrengthModel | None = None
     """For a plant's log, the same model fitted without regard to the order of the batches."""
 
@@ -127,13 +104,14 @@ class StrengthModel:
         prior, columns = self._prior_strengths(rows), self.columns(rows)
         means, bounds = np.empty(len(rows)), np.empty((len(rows), len(confidences)))
         for chunk in _chunks(measured.batches if measured else np.arange(len(rows))):
+            its_columns = gaussian_terms.take(columns, chunk)
             with one_blas_thread():
                 if measured is None:
-                    forecast = self.gaussian.forecast(take(columns, chunk), ahead=1)
+                    forecast = self.gaussian.forecast(its_columns, ahead=1)
                 else:
                     batches, strengths, censoring = (each[chunk] for each in measured)
                     weakness = np.log(prior[chunk] / strengths)
-                    observations = Observations(take(columns, chunk), batches, weakness, -censoring)
+                    observations = Observations(its_columns, batches, weakness, -censoring)
                     forecast = self.gaussian.conditional_forecast(observations, ahead=1)
             medians = prior[chunk] * np.exp(-forecast.mean)
             log_margins = self.calibration * margins(forecast, self.gaussian.freedom, confidences)
@@ -152,7 +130,7 @@ class StrengthModel:
         columns, factors = self.columns(rows), np.empty(len(rows))
         for chunk in _chunks(np.arange(len(rows))):
             with one_blas_thread():
-                forecast = self.gaussian.forecast(take(columns, chunk), ahead=1)
+                forecast = self.gaussian.forecast(gaussian_terms.take(columns, chunk), ahead=1)
             medians = np.exp(-forecast.effects[LAW] - self.mean_drift)
             factors[chunk] = medians * np.exp(forecast.noise_variance / 2)
         return self._prior_strengths(rows) * factors
@@ -171,6 +149,7 @@ class StrengthModel:
         }
 
     def _prior_strengths(self, rows: pd.DataFrame) -> Floats:
+        """What the Gaussian model's weakness is relative to."""
         if self.base is None or rows.empty:
             return np.full(len(rows), self.typical)
         return clip_baseline(self.base.strengths(rows), self.typical)
@@ -319,21 +298,6 @@ def terms_of(scales: Scales, columns: Columns, has_baseline: bool) -> list[Term]
     return terms
 
 
-def fall_prior(times: Ints, has_fallen: bool) -> tuple[Floats, MixturePrior]:
-    """The column and the prior of `FALL`, which has a weight for each possible recent fall.
-
-    The column gives the fraction of each fall that had happened when each row was cast.
-    """
-    batch_count = times.max() + 1
-    batches_ago = batch_count - times[:, None]
-    # A sudden fall is sought only in the later half of the log.
-    steps = batches_ago <= _STEP_STARTS[batch_count > 2 * _STEP_STARTS + 1]
-    ramps = np.maximum(1 - batches_ago / np.unique(np.minimum(_RAMP_STARTS, batch_count)), 0)
-    ramp_chance = _CHANCE_OF_A_FURTHER_RAMP if has_fallen else _CHANCE_OF_A_FALL
-    chances = np.repeat([_CHANCE_OF_A_FALL, ramp_chance], [steps.shape[1], ramps.shape[1]])
-    return np.hstack([steps, ramps]), MixturePrior(chances, mean=0.3, sd=0.2, exclusive=True)
-
-
 def _law_terms(scales: Scales, columns: Columns) -> list[Term]:
     """A power law in binder, solids and age, with smooth bends that are shrunk towards zero."""
 
@@ -364,7 +328,7 @@ def _material_terms(scales: Scales, columns: Columns) -> list[Term]:
     """Each binder and each tailings has its own law, which is shrunk towards the common one."""
     bases: list[tuple[Basis, float]] = []
     for index, levels in enumerate(scales.levels):
-        labels = Labels(f"material {index}", len(levels))
+        labels = gaussian_terms.Labels(f"material {index}", len(levels))
         bases.append((labels, 0.1))
         if scales.roles:
             bases.append((Product(labels, Linear("roles")), 0.002))

@@ -6,7 +6,6 @@ otherwise 0. A result that is too strong is left out, and one that is too weak s
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -47,36 +46,29 @@ _LOG_PRIOR = -0.5 * (np.log(_BATCH_SDS / 0.06) / 0.7) ** 2
 _LEFT_OUT, _AS_WRITTEN = "left out", "as written"
 
 
-@dataclass(frozen=True)
-class Screened:
-    """Each array has a value for every record."""
+def screen(records: Records, may_drift: bool) -> tuple[Ints, Bools, list[Finding]]:
+    """Each row's sign, whether it is left out, and findings.
 
-    too_strong: Bools
-    too_weak: Bools
-    left_out: Bools
-    findings: list[Finding]
-
-
-def screen(records: Records, may_drift: bool) -> Screened:
-    """Run every test. Where strength may drift over time, whole batches are not tested."""
+    Where strength may drift over time, whole batches are not tested.
+    """
     usual_by_role = {role: _nearest_usual_values(records, role) for role in policy.FAR_VALUES}
     has_far_input = np.isfinite(list(usual_by_role.values())).any(axis=0)
     rows = np.flatnonzero((records.censoring == 0) & ~has_far_input)
     signs = np.zeros(len(records), dtype=int)
     if not len(rows):
-        return Screened(signs > 0, signs < 0, signs > 0, [])
+        return signs, signs > 0, []
     ordinary = records.take(rows)
     scales = Scales.fit(ordinary.X, Programme.fit(ordinary), Binder.of(ordinary))
     signs[rows], findings = _far_results(ordinary, scales, may_drift)
-    sound, left_out = records.take(rows[signs[rows] == 0]), signs > 0
+    sound, is_left_out = records.take(rows[signs[rows] == 0]), signs > 0
     for role, usual in usual_by_role.items():
-        rows = np.flatnonzero(np.isfinite(usual) & (records.censoring == 0) & ~left_out)
+        rows = np.flatnonzero(np.isfinite(usual) & (records.censoring == 0) & ~is_left_out)
         if len(rows) and len(sound):
             far = records.take(rows)
             signs[rows] = _contradicted_by_strength(far, role, usual[rows], sound, scales)
-            left_out[rows], input_findings = _leave_out_far_inputs(far, role, signs[rows])
+            is_left_out[rows], input_findings = _leave_out_far_inputs(far, role, signs[rows])
             findings += input_findings
-    return Screened(signs > 0, signs < 0, left_out, findings)
+    return signs, is_left_out, findings
 
 
 def _far_results(records: Records, scales: Scales, may_drift: bool) -> tuple[Ints, list[Finding]]:

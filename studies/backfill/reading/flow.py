@@ -7,7 +7,7 @@ import numpy as np
 
 from studies.records.columns import SIGNS, heading_of, quantities, read_heading, unit_of
 from studies.records.units import convert, find_unit, kind_of
-from studies.records.vocabulary import LIMITS, PREDICTED, mentions
+from studies.records.vocabulary import LIMITS, PREDICTED
 from wrf.tables.table import Column, Table
 from wrf.typing import Floats
 
@@ -28,9 +28,9 @@ class FlowTest:
     """The names that an answer gives to the expected reading and to its bound."""
 
     def is_named_by(self, column: Column) -> bool:
-        words, unit = heading_of(column).words, unit_of(column)
+        heading, unit = heading_of(column), unit_of(column)
         unit_fits = unit is None or kind_of(unit) == kind_of(self.usual_unit)
-        return unit_fits and mentions(words, self.words) and not mentions(words, self.unless)
+        return unit_fits and heading.mentions(self.words) and not heading.mentions(self.unless)
 
 
 YIELD_STRESS = FlowTest(
@@ -62,8 +62,9 @@ def read_flows(table: Table) -> dict[str, Floats]:
     for test in FLOW_TESTS:
         columns = [each for each in table.columns.values() if _holds_readings(each, test)]
         # A mini-cone's slump is on another scale, so it is used only if there is no other slump.
-        full_size = [each for each in columns if not mentions(heading_of(each).words, "mini")]
-        if columns := full_size or columns:
+        full_size = [each for each in columns if not heading_of(each).mentions("mini")]
+        columns = full_size or columns
+        if columns:
             unit = next(filter(None, map(unit_of, columns)), None)
             stiffest = np.fmax.reduce([test.sign * _readings(each, test, unit) for each in columns])
             readings_by_key[f"{test.name} ({unit})" if unit else test.name] = test.sign * stiffest
@@ -82,7 +83,7 @@ def flow_units(beside: Iterable[str]) -> dict[str, str]:
 
 
 def _holds_readings(column: Column, test: FlowTest) -> bool:
-    is_measured = not mentions(heading_of(column).words, f"{PREDICTED}|{LIMITS}|target|design")
+    is_measured = not heading_of(column).mentions(PREDICTED, LIMITS, "target|design")
     return test.is_named_by(column) and is_measured and bool(np.isfinite(column.amounts).any())
 
 
@@ -93,6 +94,7 @@ def _readings(column: Column, test: FlowTest, unit: str | None) -> Floats:
         is_runnier = affix[0] in ("<≤" if test.sign > 0 else ">≥")
         if is_runnier and find_unit(affix.lstrip(SIGNS)) in (None, column_unit):
             values[column.affixes == affix] = column.amounts[column.affixes == affix]
-    values[~(values >= 0) | bool(column.ambiguity)] = test.sign * np.inf
+    is_read = (values >= 0) & (not column.ambiguity)
+    values[~is_read] = test.sign * np.inf
     values[~column.given] = np.nan
     return convert(values, column_unit, unit) if column_unit and unit else values

@@ -224,10 +224,9 @@ class LogRequirements:
         levels = self._by_batch(self._strengths(column)) if holds_numbers(column) else None
         if levels is None:
             return False
-        # A column that differs from batch to batch may be their mean, which some results are under.
-        are_few = levels.nunique() <= max(len(levels) / 3, 3)
+        # Some results are under any mean, so then the batch's strongest must be too.
         is_mean, last = read_result_heading(column).statistic == "mean", self._last_results()
-        reached = last.min() if are_few and not is_mean else last.max()
+        reached = last.max() if is_mean else last.min()
         return bool((reached < levels).any())
 
     def _by_batch(self, values: Floats) -> pd.Series | None:

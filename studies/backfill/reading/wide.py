@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from studies.backfill.reading import vocabulary
-from studies.backfill.reading.vocabulary import AGE, SPECIMEN_TYPE, SPECIMENS, STRENGTH
+from studies.backfill.reading.vocabulary import AGE, MEANS, SPECIMEN_TYPE, SPECIMENS, STRENGTH
 from studies.findings import Finding, caution, detail, quoted
 from studies.records.columns import heading_of, read_heading, unit_of
 from studies.records.leaks import correlation, is_near, parts_of_mean
@@ -43,9 +43,10 @@ _PROPORTIONAL_CORRELATION = 0.95
 _SAME_MOULD_RATIO = 1.25
 """Up to this many times the usual strength per unit of load, specimens are of the usual size."""
 
-_WORDS_NAMING_NO_QUANTITY = ("", "r", "rc", "f")
+_WORDS_NAMING_NO_QUANTITY = ("", "r", "rc", "f")  # as in `R28`
 _NOT_AT_FAILURE = r"rate|curing|consolidation|applied"
 """Words for a load other than the one that broke a specimen."""
+# Words that say nothing about a specimen's condition, and words that only join a heading's parts.
 _QUALIFIERS = r"unconfined|uniaxial|simple|uniaxiale|la|[a-zа-я]"
 _FILLERS = r"at|after|a|los|aux?|aos|nach|de|no|nr|of|curing|cured?|age|time|period|days?"
 _FINAL_LETTER = re.compile(r"(?<!\bf)(^| )([a-f]|i{1,3})$")
@@ -80,6 +81,11 @@ class ResultHeading:
         return self.days is not None
 
     @property
+    def may_be_a_result(self) -> bool:
+        """Whether it may stand over strengths or their means."""
+        return self.subject != "other" and self.statistic != "other"
+
+    @property
     def is_one_of_a_series(self) -> bool:
         """Whether it names an age, or one of several specimens."""
         is_numbered = bool(self.numbers) or self.is_lettered
@@ -108,9 +114,8 @@ def long_form(table: Table, target: str | None, columns_by_role: Mapping[str, st
         converted, headings, findings = _with_loads_as_strengths(table, headings)
     results = _result_columns(converted, headings, has_age_column)
     target_column = match_name(target, table.columns) if target else None
-    if target_column and (
-        target_column not in headings or headings[target_column].subject == "other"
-    ):
+    strength_columns = [name for name, each in headings.items() if each.subject != "other"]
+    if target_column and target_column not in strength_columns:
         return LongForm(table, None, dict.fromkeys(results, _AFTER_CURING_REASON))
     not_inputs = _never_inputs(converted, headings, results)
     if target_column or (has_age_column and any(each.has_age for each in results.values())):
@@ -140,12 +145,10 @@ def read_result_heading(column: Column) -> ResultHeading:
         days = convert(float(numbers[0]), unit, "days") if numbers and days is None else days
         unit = None
     words = " ".join(re.sub(r"\d+", " ", heading.words).split())
-    statistic: Literal["mean", "other"] | None = (
-        "mean" if mentions(words, vocabulary.MEANS) else None
-    )
+    statistic: Literal["mean", "other"] | None = "mean" if mentions(words, MEANS) else None
     if mentions(words, vocabulary.OTHER_STATISTICS):
         statistic = "other"
-    words = without(words, f"{vocabulary.OTHER_STATISTICS}|{vocabulary.MEANS}")
+    words = without(words, f"{vocabulary.OTHER_STATISTICS}|{MEANS}")
     # In `7 day E` the letter is a specimen's, but in `E 7 day` it is a modulus.
     is_lettered = all(_FINAL_LETTER.search(each) for each in (words, read_heading(name).words))
     words = without(_FINAL_LETTER.sub("", words) if is_lettered else words, _FILLERS)
@@ -164,10 +167,8 @@ def days_in_heading(name: str) -> float | None:
 
 def specimen_shape(text: str) -> str:
     """The shape and size that a text names, such as `cylinder 50x100`, or an empty string."""
-    words = plain_words(text)
-    shapes = [
-        shape for shape, names in vocabulary.SPECIMEN_SHAPES.items() if mentions(words, names)
-    ]
+    words, known = plain_words(text), vocabulary.SPECIMEN_SHAPES
+    shapes = [shape for shape in known if mentions(words, known[shape])]
     return " ".join([*shapes, *(re.sub(r"\D+", "x", size) for size in _DIMENSIONS.findall(text))])
 
 
@@ -231,10 +232,8 @@ def _guess_by_unit(table: Table, headings: Headings) -> Headings:
         return {}
     series = {}
     for name, each in headings.items():
-        words = heading_of(table.columns[name]).words
-        is_other = (
-            mentions(words, STRENGTH.unless) or vocabulary.OTHER_RESULTS.rank(words) is not None
-        )
+        heading = heading_of(table.columns[name])
+        is_other = heading.mentions(STRENGTH.unless, *vocabulary.OTHER_RESULTS.names)
         is_symbol = len(each.words) < 2  # such as E for a modulus
         has_unit = unit_of(table.columns[name]) in STRENGTH.units
         if (each.has_age or each.numbers) and has_unit and not (is_other or is_symbol):
@@ -259,7 +258,7 @@ def _with_loads_as_strengths(
         strengths = [
             name
             for name, each in headings.items()
-            if "other" not in (each.subject, each.statistic) and series.days in (None, each.days)
+            if each.may_be_a_result and series.days in (None, each.days)
             if each.subject == "strength" or each.is_one_of_a_series
         ]
         is_load = mentions(series.words, vocabulary.LOADS)
@@ -300,7 +299,7 @@ def _result_columns(table: Table, headings: Headings, has_age_column: bool) -> H
     """The columns that hold specimens' strengths or their means. Empty if the sheet is long."""
     if not has_age_column:
         headings = _with_numbers_as_ages(headings)
-    relevant = {n: h for n, h in headings.items() if "other" not in (h.subject, h.statistic)}
+    relevant = {name: each for name, each in headings.items() if each.may_be_a_result}
     series = {name: each for name, each in relevant.items() if each.is_one_of_a_series}
     means = {name: each for name, each in relevant.items() if each.statistic == "mean"}
     for name, each in relevant.items():
@@ -310,11 +309,15 @@ def _result_columns(table: Table, headings: Headings, has_age_column: bool) -> H
         if may_summarise and (parts := _specimens_summarised_by(name, table, headings)):
             means[name] = replace(each, statistic="mean")
             series |= dict.fromkeys(parts, replace(each, statistic=None))
-    plain = [n for n, h in relevant.items() if h.subject == "strength" and n not in series | means]
-    if len(plain) == 1 and _continues_numbering_of(relevant[plain[0]], series):
-        return {name: each for name, each in relevant.items() if name in (*plain, *series)}
-    if plain or not series:
+    bare = [n for n, h in relevant.items() if h.subject == "strength" and n not in series | means]
+    if not series:
         return {}
+    if bare:
+        # A bare `UCS` is the results of a long sheet, unless `UCS 2` goes on from it.
+        both = {name: each for name, each in relevant.items() if name in (*bare, *series)}
+        wordings = {(each.words, each.days, each.statistic) for each in both.values()}
+        is_first = len(bare) == len(wordings) == 1 and _counts_from(2, series, series)
+        return both if is_first else {}
     specimens = {name: each for name, each in series.items() if not each.statistic}
     if len(specimens) == 1 and not any(each.has_age for each in (specimens | means).values()):
         return {}  # `Specimen 1` alone may be anything.
@@ -377,9 +380,7 @@ def _counts_from(first: int, names: Collection[str], headings: Headings) -> bool
 
 def _unread_series_findings(table: Table, headings: Headings) -> list[Finding]:
     """A caution on each series that is not read, but may hold the specimens of a strength."""
-    strengths = [
-        n for n, h in headings.items() if h.subject == "strength" and h.statistic != "other"
-    ]
+    strengths = [n for n, h in headings.items() if h.subject == "strength" and h.may_be_a_result]
     findings = []
     for names in _numbered_series(table, headings):
         means = pd.DataFrame({name: table.columns[name].numbers for name in names}).mean(axis=1)
@@ -395,14 +396,6 @@ def _unread_series_findings(table: Table, headings: Headings) -> list[Finding]:
                 findings.append(caution(text))
                 break
     return findings
-
-
-def _continues_numbering_of(first: ResultHeading, series: Headings) -> bool:
-    """Whether the series goes on from a heading with no number, as `UCS 2` does from `UCS`."""
-    are_alike = all(
-        h.words == first.words and not (h.has_age or h.statistic) for h in series.values()
-    )
-    return bool(series) and are_alike and _counts_from(2, series, series)
 
 
 def _with_numbers_as_ages(headings: Headings) -> Headings:

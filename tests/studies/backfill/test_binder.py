@@ -47,3 +47,16 @@ def test_a_dose_per_volume_has_an_order_but_no_share():
 )
 def test_strengths_that_contradict_the_header_settle_nothing(name, values):
     assert fit(name, values).kind is None
+
+
+def test_a_ratio_of_water_to_cement_is_leaner_where_it_is_higher():
+    binder = fit("Water/cement", RATIO / 4)
+    assert binder.is_inverse and binder.share((RATIO / 4).to_frame(binder.column)) is None
+
+
+def test_slag_is_not_added_to_a_binder_that_includes_it():
+    total = 1400 / (1 + RATIO)
+    slag = total * (TABLE["Cement type"] != "Portland") / 2
+    table = TABLE.assign(**{"Binder (kg/m3)": total, "Slag (kg/m3)": slag})
+    binder = Binder.of(read_records(table, STUDY.layout))
+    assert binder.amounts(table) == pytest.approx(total) and binder.parts == ["Slag (kg/m3)"]

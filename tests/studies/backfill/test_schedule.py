@@ -205,6 +205,9 @@ def test_a_column_that_may_ask_more_is_open_until_it_is_settled(headings, cells,
     [
         ("Stope,UCS 28d (kPa),Exposure (days)\nA,800,10", "an age for which there is no strength"),
         ("Zone,Stope,UCS 28d (kPa),Tonnes\nEast,14,900,80\nWest,14,400,80", "name them apart"),
+        ("Stope,UCS 28d (kPa),Tonnes\n,900,80\nB,400,80", "line 2 names no stope"),
+        ("Stope,UCS (kPa),Age,Curing (days)\nA,800,28,7", "could each be the age"),
+        ("Stope,UCS (kPa),Age,Binder (%)\nA,170,7,5\nA,800,28,7", "differ in 'Binder"),
     ],
 )
 def test_an_age_or_a_tonnage_is_never_dropped(text, message, schedule):

@@ -2,10 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from studies.backfill.changes import in_casting_order
+from studies.backfill.reading.ages import check_one_age, read_age
 from studies.backfill.reading.layout import LAYOUT
 from studies.backfill.reading.results import CENSORING, DAY, LINE, NAME, RESULT, read_specimens
 from studies.findings import Decisions, at_level
 from studies.records.reading import read_records
+from wrf import InputError
 
 NEW_YEAR = 20089  # 1 January 2025
 
@@ -134,3 +137,53 @@ def test_a_remark_that_names_a_later_age_is_open(remark, lines):
     assert [each.lines for each in points] == lines
     settled = Decisions(tuple(way for each in points for way in each.ways))
     assert not at_level(read_records(sheet, LAYOUT, decisions=settled).findings, "open")
+
+
+def test_a_column_of_nothing_but_unknown_words_is_open(schema):
+    rows = pd.DataFrame({"Binder (%)": 3, "Age": [7, 28], "Strength (kPa)": ["cracked", None]})
+    assert at_level(read_specimens(rows, schema).findings, "open")
+
+
+def test_two_columns_that_could_be_the_results_are_refused(schema):
+    rows = pd.DataFrame({"Binder (%)": 3, "Age": [28], "Result (kPa)": 400, "Cube (kPa)": 300})
+    with pytest.raises(InputError, match="could each be what was measured"):
+        read_specimens(rows, schema)
+
+
+def test_results_with_a_unit_are_open_where_the_records_have_none():
+    schema = read_records(log().rename(columns={"UCS (kPa)": "UCS"}), LAYOUT).schema
+    rows = pd.DataFrame({"Binder (%)": 3, "Age": [28], "Strength (MPa)": 0.4})
+    (point,) = at_level(read_specimens(rows, schema).findings, "open")
+    assert "the records state no unit" in point.text
+
+
+def test_a_minimum_of_something_else_is_no_result(schema):
+    rows = pd.DataFrame({"Binder (%)": 3, "Age": [28], "UCS (kPa)": 400, "Min (mm)": 150})
+    assert read_specimens(rows, schema).stated[RESULT].tolist() == [400]
+
+
+def test_dates_that_give_no_age_are_named():
+    sheet = log(**{"Date": "cast", "Reported": "tested"}).drop(columns="Age (days)")
+    assert any("No age is read" in note for note in read_records(sheet, LAYOUT).notes)
+
+
+def test_dates_of_tests_under_a_bare_heading_do_not_part_a_batchs_ages():
+    assert len(set(in_casting_order(read_records(log(Date="tested"), LAYOUT)).groups)) == 12
+
+
+def test_dates_that_may_have_day_or_month_first_are_read_as_the_ages_say():
+    sheet = log().query("`Age (days)` == 28")
+    cast = pd.Timestamp("2025-01-04") + pd.to_timedelta(np.arange(12) % 8, "D")
+    sheet["Cast date"] = cast.strftime("%d/%m/%Y")
+    sheet["Test date"] = (cast + pd.Timedelta(days=28)).strftime("%d/%m/%Y")
+    assert set(read_records(sheet, LAYOUT).X["Age (days)"]) == {28}
+
+
+def test_records_with_no_age_cannot_tell_ages_apart(schema):
+    ageless = read_records(log().drop(columns="Age (days)"), LAYOUT).schema
+    table = read_specimens(log(), ageless).planned.sheet.table
+    with pytest.raises(InputError, match="cannot tell those in 'Age"):
+        check_one_age(table, ageless)
+    assert "is not used" in check_one_age(table.take(np.array([0, 2])), ageless)[0]
+    with pytest.raises(InputError, match="below zero"):
+        read_age(-7, schema)
