@@ -268,7 +268,7 @@ def _fit_power_law(values: Floats, bases: dict[str, Floats]) -> Derived | None:
 
 def _find_id_like_columns(sheet: Sheet, layout: Layout, without_role: list[str]) -> list[str]:
     """The columns of many codes, each with one charge or recipe, if no heading names the groups."""
-    if sheet.group or not sheet.roles.keys() - set(layout.stages):
+    if sheet.group or not layout.roles:
         return []
     table = sheet.table
     if layout.design:
@@ -277,6 +277,7 @@ def _find_id_like_columns(sheet: Sheet, layout: Layout, without_role: list[str])
     else:
         shared_columns = [name for role, name in sheet.roles.items() if role not in layout.stages]
         candidates = without_role
+    cells = {name: content(table.columns[name]) for name in without_role}
     id_like_columns = []
     for name in candidates:
         column = table.columns[name]
@@ -287,7 +288,12 @@ def _find_id_like_columns(sheet: Sheet, layout: Layout, without_role: list[str])
         count = count_codes(groups)
         if count < MIN_INFERRED_GROUPS or (layout.design and count == len(table)):
             continue
-        if not changes_within(factorize_by(table, shared_columns), groups):
+        if changes_within(factorize_by(table, shared_columns), groups):
+            continue
+        # Nearly every ID has its own design. Codes that share one may be a factor.
+        others = [other for other in without_role if other != name]
+        constant = [each for each in others if not changes_within(cells[each], groups)]
+        if count_codes(factorize_by(table, shared_columns + constant)) >= 0.8 * count:
             id_like_columns.append(name)
     return id_like_columns
 
@@ -325,14 +331,10 @@ def _find_bookkeeping(
     factors = [name for name, each in numeric.items() if len(np.unique(each)) <= _MAX_FACTOR_LEVELS]
     # Where no heading is understood, the recipe is in the numbers that have a few levels.
     groups = factorize_by(table, recipe_columns or factors)
-    # A group that is only inferred may hold several recipes. There a measurement must differ
-    # between the specimens of one stage.
-    specimen_sets = groups if id_columns else factorize_rows([groups, stages])
     for name, numbers in numeric.items():
-        if name in candidates and name not in factors and (recipe_columns or factors):
-            differs_in_set = pd.Series(numbers).groupby(specimen_sets).nunique() > 1
-            if differs_in_set.mean() > 2 / 3 and _divides_stages(numbers, groups, stages):
-                reasons[name] = f"differs between the rows of one {label}, as a measurement does"
+        may_be_measured = name in candidates and name not in factors and (recipe_columns or factors)
+        if may_be_measured and _is_measurement(numbers, groups, stages, bool(id_columns)):
+            reasons[name] = f"differs between the rows of one {label}, as a measurement does"
     settings = recipe_columns + [name for name in numeric if name not in reasons]
     groups = factorize_by(table, settings)
     for name in candidates:
@@ -342,6 +344,20 @@ def _find_bookkeeping(
             if names_replicates or _divides_stages(cells, groups, stages):
                 reasons[name] = f"bookkeeping: it changes within a {label}"
     return reasons
+
+
+def _is_measurement(numbers: Floats, groups: Ints, stages: Ints, groups_have_ids: bool) -> bool:
+    """Whether the numbers differ from row to row within most groups, as a specimen's mass does."""
+    if not _divides_stages(numbers, groups, stages):
+        return False
+    if groups_have_ids:
+        return bool((pd.Series(numbers).groupby(groups).nunique() > 1).mean() >= 0.8)
+    # An inferred group may hold several recipes, which differ in an ingredient. So most groups must
+    # have replicates at each of several stages, and the numbers must differ between those.
+    replicates = pd.Series(numbers).groupby([groups, stages])
+    counts = replicates.size().groupby(level=0)
+    is_replicated = (counts.size() > 1) & (counts.min() > 1)
+    return bool(is_replicated.mean() >= 0.8 and (replicates.nunique() > 1).mean() > 0.6)
 
 
 def _divides_stages(cells: np.ndarray, groups: Ints, stages: Ints) -> bool:
