@@ -6,7 +6,7 @@ the values that their rows share. Rows that are copies of each other also stay t
 A *stage* is what a group's rows differ in by design, such as the age of a mix's specimens. A
 *recipe* is a mix's proportions, and a *batch* is one making of a recipe. A *role* is a recognised
 meaning of a column, such as the charge. `layout.design` lists the roles of a blast's design, such
-as the burden, and is empty in other fields.
+as its number of holes, and is empty in other fields.
 """
 
 from collections.abc import Sequence
@@ -270,7 +270,7 @@ def _shared_columns(sheet: Sheet, layout: Layout) -> list[str]:
         name
         for name, column in sheet.table.columns.items()
         if name not in sheet.headings(layout.stages)
-        and (name in sheet.roles.values() or heading_of(column).mentions(layout.quantities))
+        and (name in sheet.roles.values() or heading_of(column).mentions(layout.setting_words))
     ]
 
 

@@ -63,8 +63,12 @@ _MAX_ROWS_EXAMINED = 2000
 """The most rows that are examined in judging a column."""
 _MAX_FACTOR_LEVELS = 8
 """A factor that a laboratory sets on purpose has no more levels than this."""
+_MAX_REPLICATES = 6
+"""More rows with one recipe and age are several mixes, and not specimens of one."""
 _POWER_DENOMINATOR = 12
 """The usual exponents of a scaled distance, such as 1/2, 1/3 and 3/4, are all twelfths."""
+_MOST_GROUPS = 0.8
+"""What holds for this share of the groups is taken to hold for all, but for slips."""
 
 
 @dataclass(frozen=True)
@@ -116,14 +120,15 @@ def select_inputs(
     # out. So the groups are found with and without the likeliest such columns, and leaks are
     # sought only in rows that are training rows either way.
     possible_leaks = [] if layout.required else _most_varied(table, without_role)
-    fine = groups_without([])
-    coarse = groups_without(possible_leaks) if possible_leaks else fine
+    with_all = groups_without([])
+    without_leaks = groups_without(possible_leaks) if possible_leaks else with_all
     is_measured = results.censoring == 0
-    rows = held_out.training_rows(fine.groups, is_measured)
-    rows = rows[np.isin(rows, held_out.training_rows(coarse.groups, is_measured))]
+    rows = held_out.training_rows(with_all.groups, is_measured)
+    rows = rows[np.isin(rows, held_out.training_rows(without_leaks.groups, is_measured))]
     rows = rows[:_MAX_ROWS_EXAMINED]
-    leak_reasons = _find_leaks(sheet, layout, without_role, results.y, coarse.groups, rows)
-    groups, group_notes, bookkeeping = coarse if set(possible_leaks) <= set(leak_reasons) else fine
+    leak_reasons = _find_leaks(sheet, layout, without_role, results.y, without_leaks.groups, rows)
+    did_all_leak = set(possible_leaks) <= set(leak_reasons)
+    groups, group_notes, bookkeeping = without_leaks if did_all_leak else with_all
     ruled_out_by_values = bookkeeping | leak_reasons
     unused |= ruled_out_by_values
     unused = {name: unused[name] for name in table.columns if name in unused}
@@ -174,7 +179,7 @@ def _rule_out_columns(
         elif required_values and holds_numbers(column):
             if law := _fit_power_law(quantities(column), required_values):
                 derived[name] = law
-            if law or read_heading(name).mentions(vocabulary.TRANSFORMS, layout.derived):
+            if law or read_heading(name).mentions(vocabulary.TRANSFORMS, layout.derived_words):
                 reason = reason or f"follows from {quoted(required_values)}"
         # A flag that is raised only on censored rows, such as `Swollen`, is itself a result.
         if not is_measured.all() and is_flag(column) and len(set(column.text[is_measured])) == 1:
@@ -186,11 +191,12 @@ def _rule_out_columns(
 
 def _why_not_input(column: Column, layout: Layout) -> str | None:
     """The first reason that applies, in any field, for a column that has no role."""
-    heading, is_numeric, is_empty = heading_of(column), holds_numbers(column), column.empty.all()
+    heading = heading_of(column)
+    is_numeric, is_empty = holds_numbers(column), column.empty.all()
     values = pd.Series(content(column)).dropna()
     label_roles = [role for role in layout.roles if role.text]
     names_required_role = any(role.required and heading.rank(role) == 0 for role in layout.roles)
-    is_quantity = heading.unit or heading.mentions(layout.quantities)
+    is_quantity = heading.unit or heading.mentions(layout.setting_words)
     cases = (
         (is_empty and column.failed.any(), "only errors, or formulas with no saved value"),
         (is_empty, "empty"),
@@ -237,7 +243,7 @@ def _counts_rows(values: np.ndarray) -> bool:
 
 
 def _fit_power_law(values: Floats, bases: dict[str, Floats]) -> Derived | None:
-    """The product of powers of the `bases` that gives the values, but for rounding and typos."""
+    """The product of powers of the `bases` that gives nine in ten values, but for rounding."""
     table = np.column_stack([values, *bases.values()])
     table = table[(table > 0).all(axis=1)][:_MAX_ROWS_EXAMINED]
     if len(table) < 5 or len(np.unique(table[:, 0])) < 4:
@@ -281,7 +287,7 @@ def _find_id_like_columns(sheet: Sheet, layout: Layout, without_role: list[str])
     id_like_columns = []
     for name in candidates:
         column = table.columns[name]
-        is_known = name in sheet.roles.values() or heading_of(column).mentions(layout.quantities)
+        is_known = name in sheet.roles.values() or heading_of(column).mentions(layout.setting_words)
         if is_known or not _may_be_ids(column) or is_time(column):
             continue
         groups = factorize_by(table, [name])
@@ -293,7 +299,7 @@ def _find_id_like_columns(sheet: Sheet, layout: Layout, without_role: list[str])
         # Nearly every ID has its own design. Codes that share one may be a factor.
         others = [other for other in without_role if other != name]
         constant = [each for each in others if not changes_within(cells[each], groups)]
-        if count_codes(factorize_by(table, shared_columns + constant)) >= 0.8 * count:
+        if count_codes(factorize_by(table, shared_columns + constant)) >= _MOST_GROUPS * count:
             id_like_columns.append(name)
     return id_like_columns
 
@@ -319,7 +325,8 @@ def _find_bookkeeping(
     candidates = [
         name
         for name in without_role
-        if name not in reasons and not heading_of(table.columns[name]).mentions(layout.quantities)
+        if name not in reasons
+        and not heading_of(table.columns[name]).mentions(layout.setting_words)
     ]
     if not stage_columns or not candidates:
         return reasons
@@ -351,17 +358,18 @@ def _is_measurement(numbers: Floats, groups: Ints, stages: Ints, groups_have_ids
     if not _divides_stages(numbers, groups, stages):
         return False
     if groups_have_ids:
-        return bool((pd.Series(numbers).groupby(groups).nunique() > 1).mean() >= 0.8)
+        return bool((pd.Series(numbers).groupby(groups).nunique() > 1).mean() >= _MOST_GROUPS)
     # An inferred group may hold several recipes, which differ in an ingredient. So most groups must
     # have replicates at each of several stages, and the numbers must differ between those.
     replicates = pd.Series(numbers).groupby([groups, stages])
     counts = replicates.size().groupby(level=0)
-    is_replicated = (counts.size() > 1) & (counts.min() > 1)
-    return bool(is_replicated.mean() >= 0.8 and (replicates.nunique() > 1).mean() > 0.6)
+    is_replicated = (counts.size() > 1) & (counts.min() > 1) & (counts.max() <= _MAX_REPLICATES)
+    usually_differ = (replicates.nunique() > 1).mean() > 0.6  # Rounding makes some of them equal.
+    return bool(is_replicated.mean() >= _MOST_GROUPS and usually_differ)
 
 
 def _divides_stages(cells: np.ndarray, groups: Ints, stages: Ints) -> bool:
-    """Whether dividing the groups by the cells would separate a group's stages from each other."""
+    """Whether dividing the groups by the cells would cost a group over 15% of its stages."""
     divided = factorize_rows([groups, cells])
     return stages_per_group(divided, stages) < 0.85 * stages_per_group(groups, stages)
 
@@ -383,7 +391,7 @@ def _numbers_in(table: Table, names: list[str]) -> dict[str, Floats]:
 
 
 def _most_varied(table: Table, names: list[str]) -> list[str]:
-    """The numeric columns with the most different values, if they have many, as results do."""
+    """The numeric columns with nearly the most different values, if those are many."""
     counts = {name: len(np.unique(values)) for name, values in _numbers_in(table, names).items()}
     threshold = max(0.7 * max(counts.values(), default=0), min(MAX_LEVELS, len(table) / 4))
     return [name for name, count in counts.items() if count > threshold]
@@ -403,13 +411,14 @@ def _find_leaks(
     ]
     columns = {name: content(table.columns[name]) for name in without_role}
     numeric = {name: values for name, values in columns.items() if values.dtype == float}
-    target, reasons = layout.target, {}
+    targets = [role for role in (layout.target, *layout.outcomes) if role.required]
+    reasons = {}
     for name, values in numeric.items():
         column = table.columns[name]
         # An input may share a target's symbol, such as FC, or its unit, so the values must rise
         # with the target too.
-        is_like_target = unit_of(column) in target.units or heading_of(column).names(target)
-        if is_like_target and leaks.rises_with(values, y):
+        has_unit = any(unit_of(column) in role.units for role in targets)
+        if (has_unit or heading_of(column).names(*targets)) and leaks.rises_with(values, y):
             reasons[name] = MEASURED
         is_setting = _is_setting(column, layout)
         if not is_setting and leaks.responds_within_groups(values, y, role_values, groups):
@@ -423,7 +432,8 @@ def _find_leaks(
     if layout.one_input_may_suffice:
         direct_leaks = {name: why for name, why in direct_leaks.items() if why != leaks.TOO_CLOSE}
     else:  # A column with a few values may be a limit under an unknown heading.
-        references |= {n: each for n, each in numeric.items() if 4 * len(np.unique(each)) <= len(y)}
+        few_valued = [name for name in numeric if 4 * len(np.unique(numeric[name])) <= len(y)]
+        references |= {name: numeric[name] for name in few_valued}
     return reasons | leaks.find_comparisons(y, numeric, references) | direct_leaks
 
 
@@ -444,7 +454,7 @@ def _assumed_input_findings(
         if not _is_setting(column, layout)
         or (not layout.design and changes_within(content(column), groups))
     ]
-    if not assumed_inputs or not layout.quantities:
+    if not assumed_inputs or not layout.setting_words:
         return []
     names = quoted(column.name for column in assumed_inputs)
     if len(assumed_inputs) == 1:
@@ -465,8 +475,8 @@ def _assumed_input_findings(
 def _is_setting(column: Column, layout: Layout) -> bool:
     """Whether the whole heading names something set on purpose: `Water`, but not `Water lost`."""
     words = heading_of(column).stem
-    rest = re.sub(rf"\b(?:{layout.quantities}|{vocabulary.QUALIFIERS})\b", "", words)
-    return mentions(words, layout.quantities) and not rest.strip()
+    rest = re.sub(rf"\b(?:{layout.setting_words}|{vocabulary.QUALIFIERS})\b", "", words)
+    return mentions(words, layout.setting_words) and not rest.strip()
 
 
 def _may_have_role(column: Column, role: Role) -> bool:

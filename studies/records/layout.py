@@ -53,10 +53,10 @@ class Role:
         A role without which this one means nothing, as an easting needs its northing.
     per_group
         Each group has one value, as a blast has one charge, so the value tells groups apart.
-    within_group
-        The role is a stage: a group's rows differ in it, as a mix's specimens do in age.
-    spread
-        The role is a place: a group's rows are spread over its values, as over monitors.
+    is_stage
+        A group's rows differ in it by design, as a mix's specimens do in age.
+    is_place
+        Its values name the places where a group's rows were measured, such as monitors.
     sure
         How many of `names` are certain; None means all. A match of a later one is called a guess.
     floor, ceiling
@@ -93,8 +93,8 @@ class Role:
     assumed_unit: str | None = None
     partner: str | None = None
     per_group: bool = False
-    within_group: bool = False
-    spread: bool = False
+    is_stage: bool = False
+    is_place: bool = False
     sure: int | None = None
     floor: RangeEnd = RangeEnd("below the range")
     ceiling: RangeEnd = RangeEnd("over the range")
@@ -146,17 +146,17 @@ class Layout:
     outcomes
         Whatever else is measured with the target, and so would give it away.
     design
-        The roles that describe a blast's design, such as its burden. Where no group is recorded,
+        Roles of a blast's design, such as its number of holes. Where no group is recorded,
         rows that agree in these and in the `per_group` roles are one group. If there are none, a
-        group is the rows that agree in every input but a `within_group` role.
+        group is the rows that agree in every input but a stage, such as the age.
     elsewhere
         Targets that belong to another study, each with the command that starts it.
-    quantities
+    setting_words
         Words for what the field sets on purpose, which is never a row number or bookkeeping.
         If any are given, a finding names the inputs that have neither such a name nor a role.
     never_inputs
         Words for the field's columns that are never inputs, each with the reason.
-    derived
+    derived_words
         Words for columns that are calculated from the required roles, such as scaled distance.
     one_input_may_suffice
         If true, a column that follows the target very closely is kept, and not taken for a leak.
@@ -178,9 +178,9 @@ class Layout:
     outcomes: tuple[Role, ...] = ()
     design: tuple[Role, ...] = ()
     elsewhere: tuple[tuple[Role, str], ...] = ()
-    quantities: str = ""
+    setting_words: str = ""
     never_inputs: tuple[tuple[str, str], ...] = ()
-    derived: str = ""
+    derived_words: str = ""
     one_input_may_suffice: bool = False
     rules: Callable[[], ReadingRules] = ReadingRules
 
@@ -196,13 +196,13 @@ class Layout:
 
     @property
     def stages(self) -> list[str]:
-        """The names of the `roles` that are `within_group`, such as the age."""
-        return [role.name for role in self.roles if role.within_group]
+        """The names of the `roles` that are stages, such as the age."""
+        return [role.name for role in self.roles if role.is_stage]
 
     @property
     def places(self) -> list[str]:
-        """The names of the `roles` that are `spread`, such as the monitor."""
-        return [role.name for role in self.roles if role.spread]
+        """The names of the `roles` that are places, such as the monitor."""
+        return [role.name for role in self.roles if role.is_place]
 
     def by_column(self, headings: Mapping[str, str]) -> dict[str, Role]:
         """Heading → role, given `headings`, which maps a role's name to its heading."""

@@ -28,6 +28,11 @@ _MAX_DIRECTION_CANDIDATES = 6
 _R2_ALONE = 0.99
 _R2_ALONE_WITH_LAW = 0.95
 _R2_OF_RESIDUALS = 0.98
+# The least correlations with the target, which are lower where there is other evidence.
+_R_OF_RESULT = 0.8
+_R_OF_DIRECTION = 0.7
+_R_WITHIN_GROUPS = 0.6
+_R_WITH_CAUSE = 0.5
 
 
 def find_leaks(
@@ -79,7 +84,7 @@ def find_comparisons(
 
 def rises_with(values: Floats, y: Floats) -> bool:
     """Whether the values rise with the target and are as varied, as another result would be."""
-    return _is_varied(values, y) and correlation(values, y) > 0.8
+    return _is_varied(values, y) and correlation(values, y) > _R_OF_RESULT
 
 
 def responds_within_groups(
@@ -102,8 +107,9 @@ def responds_within_groups(
         return (numbers - (np.bincount(codes, numbers) / counts)[codes]).round(9)
 
     deviations = centred(values)
-    follows_a_cause = any(abs(correlation(deviations, centred(each))) > 0.5 for each in causes)
-    return follows_a_cause and correlation(deviations, centred(y)) > 0.6
+    with_causes = [abs(correlation(deviations, centred(cause))) for cause in causes]
+    follows_a_cause = max(with_causes, default=0) > _R_WITH_CAUSE
+    return follows_a_cause and correlation(deviations, centred(y)) > _R_WITHIN_GROUPS
 
 
 def parts_of_mean(mean: Floats, columns: Mapping[str, Floats]) -> list[str]:
@@ -129,7 +135,8 @@ def find_directions(resultant: Floats, columns: Mapping[str, Floats]) -> list[st
     likely = [
         name
         for name, values in magnitudes.items()
-        if correlation(values, resultant) > 0.7 and _agree(np.maximum(values, resultant), resultant)
+        if correlation(values, resultant) > _R_OF_DIRECTION
+        if _agree(np.maximum(values, resultant), resultant)
     ]
     likely.sort(key=lambda name: -correlation(magnitudes[name], resultant))
     for names in combinations(likely[:_MAX_DIRECTION_CANDIDATES], 3):

@@ -316,7 +316,7 @@ def _may_be_second(pair: _Pair, layout: Layout) -> bool:
     extends_heading = role.required and heading.mentions(heading_of(pair.main).words)
     if extends_heading or heading.mentions(REPEATED):
         return is_target or has_unit or heading.names(role)
-    if heading.mentions(layout.quantities):
+    if heading.mentions(layout.setting_words):
         return False
     if has_unit:
         return pair.is_occasional and (is_target or role.required)

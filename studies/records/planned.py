@@ -21,6 +21,8 @@ from studies.findings import (
     quoted,
 )
 from studies.records.columns import (
+    changes_within,
+    factorize_by,
     faults,
     heading_of,
     impossible,
@@ -138,18 +140,24 @@ def _long_form(table: Table, schema: Schema, layout: Layout, decisions: Decision
         findings.append(caution(text, lines))
     layout.rules().check(table)
     refuse_side_by_side_tables(table, layout)
-    # A line with several results becomes several rows only if the model has a stage, such as age,
-    # or a place, such as the monitor, to tell them apart.
-    if any(role in schema.roles for role in layout.stages):
+    unchanged = Sheet(table, {}, findings, decisions)
+    if layout.stages:
         columns_by_role = _find_roles(table, schema, layout)
     elif any(role in schema.roles for role in layout.places):
         columns_by_role = {
             role: name for role, name in schema.roles.items() if name in table.columns
         }
     else:
-        return Sheet(table, {}, findings, decisions)
+        return unchanged  # The model has no monitors by which to tell a line's results apart.
     long_form = layout.rules().unfold(table, None, columns_by_role)
-    return Sheet(long_form.table, {}, findings + long_form.findings, decisions)
+    long_table = long_form.table
+    # Likewise, a model without ages cannot tell `UCS 7d` from `UCS 28d`.
+    for role in layout.roles:
+        if role.is_stage and role.name not in schema.roles:
+            stages = factorize_by(long_table, candidates(long_table, role))
+            if changes_within(stages, long_table.lines):
+                return unchanged
+    return Sheet(long_table, {}, findings + long_form.findings, decisions)
 
 
 def _identify_columns(sheet: Sheet, schema: Schema, layout: Layout) -> tuple[Sheet, dict[str, str]]:

@@ -420,14 +420,17 @@ def _holds_remarks(column: Column, is_measured: Bools, layout: Layout) -> bool:
     heading = heading_of(column)
     if heading.mentions(vocabulary.NOTES):
         return not heading.mentions(vocabulary.PEOPLE)
-    if column.is_numeric or heading.mentions(vocabulary.PEOPLE, vocabulary.TYPE, layout.quantities):
+    if column.is_numeric or heading.mentions(
+        vocabulary.PEOPLE, vocabulary.TYPE, layout.setting_words
+    ):
         return False
     texts = pd.Series(np.where(column.empty, "", column.text))
     has_codes = texts[~is_measured].str.fullmatch(r"\S*\d\S*").any()  # such as a blast's, B21
     if has_codes or not is_measured.any() or is_time(column):
         return False
     shares = texts[is_measured].value_counts(normalize=True)
-    return bool(shares.get("", 0) >= 0.5 or shares.max() >= 0.8)
+    is_mostly_empty, is_mostly_the_same = shares.get("", 0) >= 0.5, shares.max() >= 0.8
+    return bool(is_mostly_empty or is_mostly_the_same)
 
 
 def _row_meanings(

@@ -66,7 +66,7 @@ def with_roles(sheet: Sheet, layout: Layout, user_columns: Mapping[str, str]) ->
         excluded = [*taken, *sheet.not_inputs]
         if role.text and role is not layout.group:
             excluded += [name for name, column in table.columns.items() if holds_numbers(column)]
-        if role.spread and (group := columns_by_role.get("group")):
+        if role.is_place and (group := columns_by_role.get("group")):
             for name in candidates(table, role, excluded):
                 if _describes_the_group(table, name, group, role):
                     excluded.append(name)
@@ -369,13 +369,20 @@ def _guess_column(
     sheet: Sheet, role: Role, taken: Collection[str | None], layout: Layout
 ) -> str | None:
     """The one column that suits the role, among those whose headings do not say otherwise."""
-    if not (role.required or role.levels or role.spread):
+    if not (role.required or role.levels or role.is_place):
         return None
     if role.required and _wrong_unit_sentence(sheet.table, role):
         return None  # A heading does name the role, so the user must choose.
     all_roles = (*layout.roles, *layout.outcomes, *layout.design, layout.group)
     other_roles = [other for other in all_roles if other != role]
-    excluding_words = [role.unless, PREDICTED, LIMITS, REMARKS, layout.quantities, layout.derived]
+    excluding_words = [
+        role.unless,
+        PREDICTED,
+        LIMITS,
+        REMARKS,
+        layout.setting_words,
+        layout.derived_words,
+    ]
     excluding_words += [words for words, _ in layout.never_inputs]
     suitable = [
         name

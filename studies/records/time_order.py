@@ -247,8 +247,8 @@ def _far_date_findings(
     expected = _interpolate_times(days, sequence)
     is_far = np.zeros(len(days), dtype=bool)
     if expected is not None and (is_numbered or len(distinct) >= _MIN_GROUPS):
-        is_strict = is_numbered and _in_sequence(days, sequence).mean() >= 0.9
-        is_far = np.abs(days - expected) > (_MAX_POSTPONED_DAYS if is_strict else _FAR_DAYS)
+        keeps_to_numbers = is_numbered and _in_sequence(days, sequence).mean() >= 0.9
+        is_far = np.abs(days - expected) > (_MAX_POSTPONED_DAYS if keeps_to_numbers else _FAR_DAYS)
     if expected is None and len(distinct) >= _MIN_GROUPS:
         is_far = _has_wrong_year(days, sequence)
     if expected is None or not is_numbered:

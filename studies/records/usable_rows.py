@@ -131,14 +131,14 @@ def _incomplete_rows(sheet: Sheet, layout: Layout, no_result: Collection[int]) -
         if not role.text:
             column.check()
             reasons = faults(column, quantities(column, role), role)
-        elif role.spread:
+        elif role.is_place:
             reasons = dict.fromkeys(np.flatnonzero(column.empty).tolist(), f"no {name}")
         else:
             continue
         reasons = {row: why for row, why in reasons.items() if row not in no_result}
         are_few = 2 * len(reasons) < len(sheet.table) - len(no_result)
         for row, why in reasons.items():
-            if role.required or role.within_group:
+            if role.required or role.is_stage:
                 lacking_needed.setdefault(row, Fault(kind, why))
             elif are_few and layout.target.adverse and not role.signed:
                 lacking_optional[row] = Fault(kind, why, may_be_true=True)
@@ -158,7 +158,7 @@ def _in_another_unit(usable: UsableRows, layout: Layout) -> dict[int, Fault]:
     kind, includes_high = "that may be in another unit", layout.target.adverse < 0
     row_faults = _outliers(results.column, measured, kind, includes_high)
     for name, role in layout.by_column(sheet.roles).items():
-        if not (role.text or role.signed or role.within_group):
+        if not (role.text or role.signed or role.is_stage):
             column, kind = sheet.table.columns[name], f"whose {role.label} may be in another unit"
             row_faults |= _outliers(column, quantities(column, role), kind, includes_high=True)
     return row_faults

@@ -42,7 +42,7 @@ LAYOUT = Layout(
     roles=(AGE, BINDER, SOLIDS),
     group=MIX,
     outcomes=(STRENGTH, OTHER_RESULTS),
-    quantities=_INGREDIENTS,
+    setting_words=_INGREDIENTS,
     never_inputs=(
         (TARGET_STRENGTH, "a prediction or a limit"),
         (_SPECIMEN_NAMES, "an identifier"),

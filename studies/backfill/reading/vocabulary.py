@@ -126,7 +126,7 @@ AGE = Role(
     ("days", "hours", "weeks"),
     sure=2,
     assumed_unit="days",
-    within_group=True,
+    is_stage=True,
     levels=(28, 1, 2, 3, 7, 14, 21, 56, 60, 90, 91, 112, 120, 180, 360, 365),
 )
 BINDER = Role(

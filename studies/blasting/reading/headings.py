@@ -203,7 +203,7 @@ LOCATION = Role(
     rf"{_DISTANCE}|blast|shot|type|serial|operator|ppv"
     r"|^(pit|face|hole|source) (location|point)|bench|banco|bancada|gradin|sohle",
     text=True,
-    spread=True,
+    is_place=True,
     sure=3,
 )
 # Here a level is an elevation, as in surveying.

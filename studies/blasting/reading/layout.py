@@ -84,9 +84,9 @@ LAYOUT = Layout(
     group=BLAST,
     outcomes=(PPV, OVERPRESSURE, *DIRECTIONS, _SEISMOGRAPH, _SEISMOGRAPH_UNITS, _OTHER_RESULTS),
     design=(_HOLES, _TOTAL_CHARGE),
-    quantities=_DESIGN_QUANTITIES,
+    setting_words=_DESIGN_QUANTITIES,
     never_inputs=_NEVER_INPUTS,
     # Headings of a scaled distance, which is computed from the distance and the charge
-    derived=r"sd|srsd|crsd|escalada|escalonada|reducida|reduite|比例距离",
+    derived_words=r"sd|srsd|crsd|escalada|escalonada|reducida|reduite|比例距离",
     rules=_rules,
 )

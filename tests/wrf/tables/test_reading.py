@@ -381,3 +381,7 @@ def test_a_guessed_code_page_is_named_with_a_word_in_it(tmp_path, encoding, name
     table = read_table(tmp_path / "log.csv")
     assert table["Monitor"].tolist() == names * 4
     assert names[0][:3] in table.attrs["notes"][0]
+
+
+def test_plain_ascii_gets_no_note_on_its_encoding(read):
+    assert read("Shot,Distance,Charge,PPV\n" + "1,250.5,30,4.2\n" * 40).attrs["notes"] == []
