@@ -31,13 +31,8 @@ _MAX_OTHERS_NAMED = 3
 
 def _units(scale: LogScale, fields: Iterable[str]) -> dict[str, str | None]:
     """The unit of each field whose name ends in `distance`, `charge`, `limit` or `reading`."""
-    target = scale.schema.target
-    columns = {
-        "distance": scale.distance,
-        "charge": scale.charge,
-        "limit": target,
-        "reading": target,
-    }
+    columns = {"distance": scale.distance, "charge": scale.charge}
+    columns["limit"] = columns["reading"] = scale.schema.target
     return {
         name: scale.schema.units.get(column)
         for name in fields
@@ -214,7 +209,7 @@ def check_tables(compliance: Compliance) -> dict[str, pd.DataFrame]:
         suffix = f": {part.scale.quantity}" if compliance.companion else ""
         tables |= {title + suffix: table for title, table in _attention_tables(part).items()}
         months, schema = part.by_month, part.scale.schema
-        highest = with_signs(months.pop("highest"), months.pop("side"))
+        highest = with_signs(months.pop("highest"), months.pop("censoring"))
         months[heading("highest", schema.target, schema)] = highest
         monthly_tables["By month and receptor" + suffix] = months.drop(columns="judged")
     return {title: table for title, table in (tables | monthly_tables).items() if len(table)}
@@ -276,7 +271,7 @@ def _attention_tables(compliance: Compliance) -> dict[str, pd.DataFrame]:
 def _listing(readings: pd.DataFrame, scale: LogScale, columns: list[str]) -> pd.DataFrame:
     """Which reading each row is, and then these `columns`. Empty columns are left out."""
     schema, table = scale.schema, readings[["line", "date", "blast", "receptor", *columns]].copy()
-    table["reading"] = with_signs(readings["reading"], readings["side"]).where(
+    table["reading"] = with_signs(readings["reading"], readings["censoring"]).where(
         readings["reading"].notna(), readings["written"].replace("", "–")
     )
     headings = {
