@@ -239,6 +239,7 @@ def _set_up_child(pipe_from_parent: Connection, modules: tuple[str, ...]) -> Non
 
 
 def _call_in_child(pickled: bytes) -> tuple[Any, list[Warning | str]]:
+    """The result of a pickled call, with the warnings that it raised."""
     call = pickle.loads(pickled)
     with warnings.catch_warnings(record=True) as caught_warnings, one_blas_thread():
         return call(), [each.message for each in caught_warnings]

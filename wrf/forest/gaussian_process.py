@@ -42,7 +42,7 @@ _LONGEST_STEP = 1.5
 _STEP_GROWTH = 1.2  # A step is multiplied by this while the gradient keeps its sign.
 _STEP_SHRINKAGE = 0.5  # A step is multiplied by this when the gradient changes sign.
 
-_KERNEL_ROWS = 450  # A kernel is learned on a sample of this size, or more for a large table.
+_KERNEL_ROWS = 450  # A kernel is learned on a sample of this size, or more above 1,000 rows.
 _MAX_KERNEL_ROWS = 1000
 _CELL_ROWS = 1500  # About the most rows in a cell.
 _OVERSIZED_CELL = 1.2  # Only a cell of identical rows exceeds `_CELL_ROWS` by this factor.
@@ -256,7 +256,8 @@ class Cells:
     @classmethod
     def fit(cls, X: Floats, max_rows: int) -> Self:
         """Halve the rows along their principal axis, until a cell has about `max_rows` at most."""
-        cell_count = 2 ** max(0, int(np.ceil(np.log2(len(X) / max_rows))))
+        depth = max(0, int(np.ceil(np.log2(len(X) / max_rows))))
+        cell_count = 2**depth
         normals, offsets = np.zeros((cell_count - 1, X.shape[1])), np.zeros(cell_count - 1)
         unsplit_cells = [X]
         for node in range(cell_count - 1):

@@ -332,16 +332,18 @@ class Blend:
             members.append(replace(member, scale=scale))
         by_member = np.column_stack([member.predict(outputs) for member in members])
         errors = (by_member - y[:, None]) * np.sqrt(rows.weights / rows.weights.mean())[:, None]
-        power = members[-1].scale.power
+        power = members[-1].scale.power  # The likeliest Box–Cox power, which every forest uses.
         if power is not None and y.max() > 0:
             # Scatter grows with the target, so errors are divided by a power of the prediction.
             # Otherwise a few large targets would decide the weights.
-            typical_prediction = np.maximum(by_member.mean(axis=1), np.quantile(y[y > 0], 0.1))
+            floor = np.quantile(y[y > 0], 0.1)  # Else a prediction near zero would decide them.
+            typical_prediction = np.maximum(by_member.mean(axis=1), floor)
             errors /= typical_prediction[:, None] ** ((1 - power) / 2)
         gram = errors.T @ errors / len(y)
         prior = np.array([member.prior_weight for member in members])
         # For weights that sum to one, `departure @ weights` is their difference from the prior's.
         departure = np.eye(len(members)) - prior[:, None] / prior.sum()
+        # The fewer the groups, the more the weights are drawn towards the prior's.
         ridge = gram.diagonal().min() / np.sqrt(rows.group_count)
         return cls(members, exact_weights(gram + ridge * departure.T @ departure, 0.0))
 

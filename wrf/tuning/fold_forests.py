@@ -55,6 +55,8 @@ def grow_fold(
     deepest = max(int(nodes.depths.max()), 1)
 
     def grams(rows: Rows, leaves: Ints, y: Floats, unit: float) -> Floats:
+        """The Gram matrix of the members' residuals at each depth, with `y` counted in `unit`s."""
+
         def chunk_sums(chunk: Ints) -> Floats:
             sums, measured = np.empty((deepest, member_count, member_count)), y[chunk]
             for level, outputs in nodes.outputs_by_depth(leaves.take(chunk, axis=2), deepest):

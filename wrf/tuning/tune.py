@@ -178,6 +178,7 @@ class ForestTuner:
         self.splits = splits_of(folds, matrix, target, groups, seed)
         self.space = space or SearchSpace()
         self.deepest = self.space.depth_for(len(target))
+        """The greatest depth that a trial may have."""
         self.seed, self.weighting, self.n_jobs = seed, weighting, n_jobs
         self.swarm_size, self.iterations = swarm_size, iterations
         self.rules, self.sampler_rules = rules, sampler_rules
