@@ -16,9 +16,8 @@ def simulate(seed: int) -> pd.DataFrame:
         """One value for each blast, from a beta distribution with this range, mean and variance."""
         unit_mean, unit_variance = (mean - low) / (high - low), variance / (high - low) ** 2
         concentration = unit_mean * (1 - unit_mean) / unit_variance - 1
-        return low + (high - low) * rng.beta(
-            unit_mean * concentration, (1 - unit_mean) * concentration, _BLASTS
-        )
+        alpha, beta = unit_mean * concentration, (1 - unit_mean) * concentration
+        return low + (high - low) * rng.beta(alpha, beta, _BLASTS)
 
     burden_to_spacing = draw(0.70, 0.92, 0.819, 0.004).round(2)
     depth = draw(5.23, 23.17, 14.115, 15.973).round(2)
@@ -28,10 +27,9 @@ def simulate(seed: int) -> pd.DataFrame:
     distance = draw(285, 531, 379.5, 5100.3).round()
 
     powder_effect = np.interp(powder_factor, (0.46, 0.63, 0.94), (3.0, 6.3, 6.9))
-    distance_and_stemming_effect = (distance / np.sqrt(charge) / 28.5) ** -1.2 * (
-        stemming / 2.63
-    ) ** -0.3
-    ppv = 0.92 * powder_effect * distance_and_stemming_effect * rng.lognormal(0, 0.1, _BLASTS)
+    distance_effect = (distance / np.sqrt(charge) / 28.5) ** -1.2  # 1 at the mean scaled distance
+    stemming_effect = (stemming / 2.63) ** -0.3  # 1 at the mean stemming
+    ppv = 0.92 * powder_effect * distance_effect * stemming_effect * rng.lognormal(0, 0.1, _BLASTS)
     return pd.DataFrame(
         {
             "Blast": np.arange(1, _BLASTS + 1),

@@ -17,7 +17,7 @@ from studies.blasting.model.priors import Prior
 from studies.blasting.model.scale import LogScale
 from studies.records.records import Records
 from wrf.parallel import one_blas_thread
-from wrf.typing import Floats, Ints
+from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.gaussian import Forecast, GaussianModel, calibration_factor, margins
 from wrf.uncertainty.gaussian_fitting import Observations, kalman_filter
 from wrf.uncertainty.gaussian_terms import Columns, Linear
@@ -33,6 +33,8 @@ ROWS_AT_ONCE = 4000
 _MIN_CALIBRATION = 0.7  # small past errors narrow the margins to no less than this factor
 _SMALL_SAMPLE_WIDENING = 1.5  # margins widen by about this, divided by the number of blasts
 _MIN_READINGS_FOR_LOCAL_JUMP = 4
+_FIXED_DISTANCE_SD = 0.1  # in logs; monitors whose distances vary less than this are fixed
+_MIN_MEAN_READINGS = 4  # with fewer readings for each location, none can be told to be fixed
 
 # The search for the locations that could have the highest bound
 _PROBED_DISTANCES = 4
@@ -144,10 +146,8 @@ class SiteModel:
             "since here": np.ones((len(rows), len(terms.LOCAL_JUMP_AGES))),
             "before": np.zeros((len(rows), self.change_count)),
         }
-        input_columns = (
-            self.places.columns(rows) | self.design.columns(rows) | self.kinds.columns(rows)
-        )
-        return input_columns | time_columns
+        inputs = self.places.columns(rows) | self.design.columns(rows) | self.kinds.columns(rows)
+        return inputs | time_columns
 
     def forecast(self, columns: Columns, shots: Floats) -> ShotForecast:
         """Forecast the rows as readings of the next blast."""
@@ -158,8 +158,7 @@ class SiteModel:
             forecast = self.gaussian.forecast(columns, ahead=1)
         exponents = np.maximum(self.exponents, LEAST_EXPONENT) * [-1, 1]
         median = self.shots.expected(clipped) + forecast.mean + (shots - clipped) @ exponents
-        is_detailed = columns["designed"] | np.isfinite(columns["shot"]).all(axis=1)
-        calibration = np.where(is_detailed, self.detailed_calibration, self.calibration)
+        calibration = np.where(_is_detailed(columns), self.detailed_calibration, self.calibration)
         return ShotForecast(shots, forecast, median, calibration, self.gaussian.freedom)
 
     def mean(self, forecast: ShotForecast) -> Floats:
@@ -224,11 +223,7 @@ def fit_site_model(
         if is_in_time_order:
             is_well_monitored = np.bincount(labels[labels >= 0]) >= _MIN_READINGS_FOR_LOCAL_JUMP
             model_terms += terms.terms_in_time(location_count, int(is_well_monitored.sum()))
-        # `scores[0]` are the standardised errors with all inputs, and `scores[-1]` are the errors
-        # without the design and the shot's coordinates.
-        gaussian, scores = GaussianModel.fit(
-            model_terms, observations, [columns, *_without_detail(columns)]
-        )
+        gaussian, scores = GaussianModel.fit(model_terms, observations, _versions(columns))
         gaussian, jump_chances = _with_mixture(gaussian, terms.JUMP)
         gaussian, loud_chances = _with_mixture(gaussian, terms.LOCATION)
         gaussian, local_jump_chances = _with_local_jumps(gaussian)
@@ -273,11 +268,17 @@ def _time_columns(times: Ints, locations: Ints, changes_since: Floats) -> Column
     }
 
 
-def _without_detail(rows: Columns) -> list[Columns]:
-    """A list of the columns with design and shot coordinates blanked; empty if none are given."""
-    if not (rows["designed"].any() or np.isfinite(rows["shot"]).any()):
-        return []
-    return [rows | {"designed": np.zeros_like(rows["designed"]), "shot": rows["shot"] * np.nan}]
+def _versions(rows: Columns) -> list[Columns]:
+    """The rows as given and, if that differs, without their design and the shot's coordinates."""
+    if not _is_detailed(rows).any():
+        return [rows]
+    blanks = {"designed": np.zeros_like(rows["designed"]), "shot": rows["shot"] * np.nan}
+    return [rows, rows | blanks]
+
+
+def _is_detailed(rows: Columns) -> Bools:
+    """Whether each row gives its design or its shot's coordinates."""
+    return rows["designed"] | np.isfinite(rows["shot"]).all(axis=1)
 
 
 def _with_mixture(gaussian: GaussianModel, name: str) -> tuple[GaussianModel, Floats]:
@@ -308,12 +309,11 @@ def _retransformation(model: SiteModel, records: Records) -> Retransformation:
     return Retransformation.fit(medians, imputed, model.blasts)
 
 
-def _ground_hides_distance(distances: Floats, labels: Ints) -> bool:
-    """Whether the distance varies by under about 10% within locations, which have on average at
-    least four readings each. `distances` are logarithms.
-    """
-    deviations = distances - pd.Series(distances).groupby(labels).transform("mean").to_numpy()
-    return bool(deviations.std() < 0.1 and 0 < 4 * (labels.max() + 1) <= len(labels))
+def _ground_hides_distance(log_distances: Floats, labels: Ints) -> bool:
+    """Whether the distance hardly varies within locations that each have several readings."""
+    deviations = log_distances - pd.Series(log_distances).groupby(labels).transform("mean")
+    has_enough_readings = 0 < _MIN_MEAN_READINGS * (labels.max() + 1) <= len(labels)
+    return bool(has_enough_readings and deviations.std(ddof=0) < _FIXED_DISTANCE_SD)
 
 
 def _worst_candidates(model: SiteModel) -> Ints:

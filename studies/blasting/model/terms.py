@@ -85,11 +85,8 @@ def timeless_terms(
         terms.append(Term(KIND, Labels(key, len(kinds.names[name])), 0.25, log_variance_sd=0.3))
     if observations.rows["before"].size:
         terms.append(_fixed_term(CHANGE, Linear("before"), 1.0))
-    return (
-        terms
-        + _place_terms(shots, observations.rows, location_count)
-        + _design_terms(shots, design, observations)
-    )
+    terms += _place_terms(shots, observations.rows, location_count)
+    return terms + _design_terms(shots, design, observations)
 
 
 def terms_in_time(location_count: int, jumping_count: int) -> list[Term]:
