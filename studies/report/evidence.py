@@ -95,32 +95,34 @@ def notes_on_sheet(records: Records) -> list[Section]:
 
 def glossary_section(sections: list[Section], field_terms: Mapping[str, str]) -> Section:
     """A glossary of the field's own terms, and of the general terms that these sections use."""
-    text = " ".join(word for section in sections for word in _words(section))
+    texts = []
+    for section in sections:
+        texts += [section.title, *section.paragraphs, *section.tables, *section.figures]
+        texts += [str(heading) for table in section.tables.values() for heading in table]
+    text = " ".join(texts)
     used_terms = {
         term: meaning
         for term, meaning in _GLOSSARY.items()
         if re.search(rf"(?<!\w){re.escape(term)}s?(?!\w)", text, re.IGNORECASE)
     }
     ordered = sorted({**used_terms, **field_terms}.items(), key=lambda pair: pair[0].casefold())
-    return Section(
-        "Terms",
-        tables={"Words used in this report": pd.DataFrame(ordered, columns=["term", "meaning"])},
-    )
+    table = pd.DataFrame(ordered, columns=["term", "meaning"])
+    return Section("Terms", tables={"Words used in this report": table})
 
 
 def rows_table(records: Records, inputs: list[str]) -> pd.DataFrame:
     """Each row's line number, its date if the sheet has dates, the `inputs` and the target."""
     schema, table = records.schema, pd.DataFrame({"line": records.lines})
-    if (has_date := np.isfinite(records.days)).any():
+    has_date = np.isfinite(records.days)
+    if has_date.any():
         days = np.floor(records.days).astype("datetime64[D]")
         table["date"] = pd.Series(days.astype(str)).where(has_date)
     shown = records.X[inputs].assign(**{schema.target: records.y})
     if records.censoring.any():
         shown["that value is"] = [_CENSORING_WORDS[censoring] for censoring in records.censoring]
     shown = shown.rename(columns=schema.label)
-    return table.join(
-        shown.rename(columns={heading: f"{heading} (in the sheet)" for heading in table})
-    )
+    if_clashing = {heading: f"{heading} (in the sheet)" for heading in table}
+    return table.join(shown.rename(columns=if_clashing))
 
 
 def history_figure(
@@ -141,9 +143,9 @@ def by_file_name(captions: Iterable[str]) -> dict[str, str]:
     captions_by_name: dict[str, str] = {}
     for caption in captions:
         name = re.sub(r"[^a-z0-9]+", "_", caption.lower()).strip("_")[:80] or "untitled"
-        captions_by_name[
-            f"{name}__{len(captions_by_name)}" if name in captions_by_name else name
-        ] = caption
+        if name in captions_by_name:
+            name += f"__{len(captions_by_name)}"
+        captions_by_name[name] = caption
     return captions_by_name
 
 
@@ -165,13 +167,13 @@ def save_sections(sections: list[Section], path: Path) -> None:
 def load_sections(path: Path) -> list[Section]:
     """The sections that `save_sections` stored, which have no paragraphs."""
     sections = []
-    for title, tables, figures, numbers in load_model(path):
-        section = Section(title, tables=tables, numbers=numbers)
-        for caption, (name, arguments, keywords) in figures.items():
+    for title, tables, stored_figures, numbers in load_model(path):
+        figures = {}
+        for caption, (name, arguments, keywords) in stored_figures.items():
             if name not in _PLOT_FUNCTIONS:
                 raise InputError(f"{path} names a figure that this release lacks: {name!r}.")
-            section.figures[caption] = partial(_PLOT_FUNCTIONS[name], *arguments, **keywords)
-        sections.append(section)
+            figures[caption] = partial(_PLOT_FUNCTIONS[name], *arguments, **keywords)
+        sections.append(Section(title, [], tables, figures, numbers))
     return sections
 
 
@@ -183,27 +185,22 @@ def _data_section(records: Records) -> Section:
     for caption, entries in (("Rows", records.left_out), ("Cells", records.cells_left_out)):
         if entries:
             tables[f"{caption} left out"] = pd.DataFrame(map(asdict, entries))
-    if decisions := records.decisions.entries:
-        rows = [
-            (f"{e.topic}: {e.subject}", e.means, ", ".join(e.covers), e.reason) for e in decisions
-        ]
-        tables["What was settled"] = pd.DataFrame(
-            rows, columns=["on", "means", "only for", "reason"]
-        )
-    groups_clause = (
-        "which no split divides" if records.test_lines is None else "which our folds keep whole"
+    settled = [
+        (f"{each.topic}: {each.subject}", each.means, ", ".join(each.covers), each.reason)
+        for each in records.decisions.entries
+    ]
+    if settled:
+        headings = ["on", "means", "only for", "reason"]
+        tables["What was settled"] = pd.DataFrame(settled, columns=headings)
+    # The user's own split may divide a group.
+    kept_whole = "no split divides" if records.test_lines is None else "our folds keep whole"
+    counts = (
+        f"From {records.source}: {len(records):,} rows used, {len(records.left_out):,} left out. "
+        f"The rows form {len(set(records.groups)):,} groups, which {kept_whole}."
     )
     inputs_and_target = records.X.assign(**{records.schema.target: records.y})
-    return Section(
-        "Data read and left out",
-        [
-            f"From {records.source}: {len(records):,} rows used, {len(records.left_out):,} left "
-            f"out. The rows form {len(set(records.groups)):,} groups, {groups_clause}.",
-            *for_readers(records.notes),
-        ],
-        tables,
-        {"Correlations": partial(inputs.correlation_matrix, inputs_and_target)},
-    )
+    figures = {"Correlations": partial(inputs.correlation_matrix, inputs_and_target)}
+    return Section("Data read and left out", [counts, *for_readers(records.notes)], tables, figures)
 
 
 def _statistics_table(records: Records) -> pd.DataFrame:
@@ -213,8 +210,3 @@ def _statistics_table(records: Records) -> pd.DataFrame:
     table = numbers.agg(["count", "min", "max", "mean", "var", "std"]).T.astype({"count": int})
     table.columns = ["values", "min", "max", "mean", "variance", "standard deviation"]
     return table.rename(index=schema.label).reset_index(names="column")
-
-
-def _words(section: Section) -> list[str]:
-    headings = [str(name) for table in section.tables.values() for name in table]
-    return [section.title, *section.paragraphs, *section.tables, *section.figures, *headings]

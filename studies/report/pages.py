@@ -54,7 +54,9 @@ class FirstPage:
     study: Study
     site: str
     facts: dict[str, str]
+    """The lines under the title, by their labels."""
     warnings: list[str]
+    """Cautions on the study itself, such as that its records are simulated."""
     coverage_sentences: list[str]
     """Sentences on how often the bound held."""
     advice: Advice
@@ -113,7 +115,7 @@ def for_terminal(advice: Advice, coverage: pd.DataFrame) -> dict[str, object]:
         "title": advice.title,
         "answer": advice.answer,
         "table": advice.table.map(as_text).to_dict("list"),
-        "key": advice.table_notes,
+        "key": advice.table_notes,  # the key to the table's marks
         "notes": [*describe_coverage(coverage), *advice.basis, *advice.cautions],
         "next_steps": advice.next_steps,
     }
@@ -132,26 +134,25 @@ def first_page(
         "Records": f"{provenance.source}, {provenance.rows:,} rows, {dates}",
         "Written": f"{date.today().isoformat()}, from the study {provenance.study}",
     }
-    # The page words the warnings on simulated records and on low coverage in its own way.
-    other_findings = replace(provenance, simulated=False, weak_spots=()).findings
-    warnings = texts(at_level(other_findings, "caution"))
-    if provenance.simulated:
-        warnings.insert(0, "These records are simulated. Do not plan real work from them.")
-    warnings = for_readers(warnings)
+    # Weak spots are left out here, since the sentences on coverage name them.
+    cautions_on_study = at_level(replace(provenance, weak_spots=()).findings, "caution")
+    cautions = map(caution, for_readers(advice.cautions))
     advice = replace(
         advice,
         answer=for_readers(advice.answer) or advice.answer,
         table_notes=for_readers(advice.table_notes),
         basis=for_readers(advice.basis),
-        findings=[
-            *at_level(advice.findings, "open"),
-            *map(caution, for_readers(advice.cautions)),
-        ],
+        findings=[*at_level(advice.findings, "open"), *cautions],
     )
-    counts = len(advice.table), len(advice.cautions)
-    coverage_sentences = describe_coverage(coverage)
     page = FirstPage(
-        study, site or provenance.source, facts, warnings, coverage_sentences, advice, *counts
+        study,
+        site or provenance.source,
+        facts,
+        for_readers(texts(cautions_on_study)),
+        describe_coverage(coverage),
+        advice,
+        rows_shown=len(advice.table),
+        cautions_shown=len(advice.cautions),
     )
     # Rows of the table move to the next page before any caution does.
     while _height(page) > _LINES_PER_PAGE and page.rows_shown > _FEWEST_ROWS:
@@ -183,12 +184,8 @@ def render(template: str, package: str = "studies.report", /, **values: object) 
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders), autoescape=True, trim_blocks=True
     )
-    environment.filters |= {
-        "blocks": blocks_of,
-        "base64": _base64,
-        "csv": csv_bytes,
-        "cell": as_text,
-    }
+    environment.filters.update(blocks=blocks_of, csv=csv_bytes, cell=as_text)
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     return environment.get_template(template).render(values)
 
 
@@ -229,7 +226,3 @@ def _height(page: FirstPage) -> float:
         return lines
     heights = [height for block in blocks_of(page.table) for height in lines_of(block)]
     return lines + sum(heights) + _ROW_PADDING * len(heights)
-
-
-def _base64(content: bytes) -> str:
-    return base64.b64encode(content).decode()

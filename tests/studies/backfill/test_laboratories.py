@@ -20,10 +20,9 @@ from benchmarks.strength_model.laboratory import (
     model_of,
 )
 from studies.backfill import STUDY
-from studies.backfill.policy import _at_least, _at_least_any
 from studies.records.reading import read_records
 from studies.runs.plan import Plan
-from studies.runs.scoring import Scored, _answering
+from studies.runs.scoring import _answering
 from studies.spec.options import Options
 from wrf import InputError
 
@@ -238,8 +237,7 @@ def test_in_a_large_programme_the_stack_answers_unless_it_is_clearly_worse(
         table["Curing temperature (°C)"] = np.repeat(np.resize([10, 20, 30, 20, 10], 96), 3)
     plan = Plan(STUDY, Options(), read_records(table, STUDY.layout))
     errors = {"stacked": [2, 2, 2], "strength_model": own_errors}
-    models = {name: Scored("", None, np.array(each), None, {}, {}) for name, each in errors.items()}
-    assert _answering(plan, models) == answers
+    assert _answering(plan, {name: np.array(each) for name, each in errors.items()}) == answers
 
 
 def test_thousands_of_recipes_get_the_mix_that_the_law_asks_for():
@@ -249,12 +247,3 @@ def test_thousands_of_recipes_get_the_mix_that_the_law_asks_for():
     best = model_of(mixes.round(2)).mixes(500, max_solids=74).table.iloc[0]
     assert best[SOLIDS] <= 74
     assert best[BINDER] == pytest.approx(5 * np.exp(1.645 * 0.1), rel=0.04)
-
-
-def test_the_quick_comparison_of_doses_agrees_with_trying_every_pair():
-    doses, others = np.random.default_rng(0).integers(1, 30, (2, 60, 2)).astype(float)
-    doses[0, 0] = doses[1, 1] = others[0, 0] = others[1, 1] = np.nan
-    expected = [_at_least(dose, others).any() for dose in doses]
-    assert 0 < sum(expected) < len(doses)
-    assert _at_least_any(doses, others[others[:, 0].argsort()]).tolist() == expected
-    assert not _at_least_any(doses, others[:0]).any()
