@@ -239,9 +239,8 @@ def _outliers(records: Records, prior: Prior, sign: int) -> Bools:
     scaled_distances = shots.law_terms(points)[:, :1]
     # A row that may be higher than recorded cannot be shown to be low.
     may_be_higher = sign * records.censoring > 0
-    values = np.where(
-        may_be_higher, tobit_imputed(scaled_distances, levels, records.censoring), levels
-    )
+    imputed = tobit_imputed(scaled_distances, levels, records.censoring)
+    values = np.where(may_be_higher, imputed, levels)
     charges = sign * points[:, 1]
     other_charges = charges[blasts != blasts[charges.argmax()]]
     next_heaviest = other_charges.max() if len(other_charges) else np.inf
@@ -256,10 +255,9 @@ def _outliers(records: Records, prior: Prior, sign: int) -> Bools:
         gap=Gap(policy.OUTLIER_SDS, policy.OUTLIER_GAP, policy.SUSPECT_SHARE),
     )
     # If all the other readings of a blast are outliers, its censored reading has the same mistake.
-    others_are_outliers = (
-        pd.Series(is_outlier, dtype=float).mask(may_be_higher).groupby(blasts).transform("min")
-    )
-    return is_outlier | (may_be_higher & (others_are_outliers == 1).to_numpy())
+    is_whole_blast = pd.Series(is_outlier | may_be_higher).groupby(blasts).transform("all")
+    has_outlier = np.isin(blasts, blasts[is_outlier & ~may_be_higher])
+    return is_outlier | (is_whole_blast.to_numpy() & has_outlier)
 
 
 def _locations(records: Records) -> Ints:
@@ -288,28 +286,17 @@ def _quiet_spell(
 ) -> tuple[Bools, list[Finding]]:
     """The rows of the run of blasts that is most clearly too quiet, if any is, and a caution."""
     times, blast_count = records.times, int(records.times.max()) + 1
-    even_edges = np.linspace(0, blast_count, _EVEN_EDGES).round().astype(int)
-    edges = np.union1d(even_edges, np.arange(blast_count)[-_LATEST_EDGES:])
-    starts, ends = edges[np.array(np.triu_indices(len(edges), 1))]
-    sizes = ends - starts
-    is_allowed = (sizes >= policy.SHORTEST_SPELL) & (sizes <= policy.LONGEST_SPELL * blast_count)
-    is_allowed &= blast_count - sizes >= policy.FEWEST_OUTSIDE_A_SPELL
-    if location:
-        is_allowed &= (ends == blast_count) & (sizes > policy.SHORTEST_SPELL)
-    if not is_allowed.any():
+    starts, ends = _possible_spells(blast_count, at_one_location=bool(location))
+    if not len(starts):
         return np.zeros(len(records), dtype=bool), []
-    starts, ends, sizes = starts[is_allowed], ends[is_allowed], sizes[is_allowed]
-
-    shifts, standard_errors = _BlastRegression.fit(records, prior, strata).spell_shifts(
-        starts, ends
-    )
+    regression = _BlastRegression.fit(records, prior, strata)
+    shifts, standard_errors = regression.spell_shifts(starts, ends)
     charges = pd.Series(LogScale(records.schema).shots(records.X)[:, 1]).groupby(times).mean()
+    sizes, is_current = ends - starts, ends == blast_count
     # `heaviness` is the t statistic of each run's log charges against the other blasts'.
     sums = np.append(0, np.cumsum(charges - charges.mean()))
-    sds_of_sums = np.sqrt(sizes * (blast_count - sizes) / blast_count) * max(
-        charges.std(), _MIN_CHARGE_SD
-    )
-    heaviness, is_current = (sums[ends] - sums[starts]) / sds_of_sums, ends == blast_count
+    charge_sd = max(charges.std(), _MIN_CHARGE_SD)
+    heaviness = (sums[ends] - sums[starts]) / charge_sd / np.sqrt(sizes * (1 - sizes / blast_count))
     scores = policy.HEAVY_SPELL_CREDIT * heaviness.clip(0, 3)
     scores -= shifts / np.hypot(standard_errors, policy.USUAL_DRIFT)
     scores -= np.where(is_current, policy.CURRENT_SPELL_SCORE, policy.PAST_SPELL_SCORE)
@@ -321,6 +308,18 @@ def _quiet_spell(
     spell = np.where(scores > scores.max() - _NEARLY_AS_LIKELY, sizes, 0).argmax()
     rows = (times >= starts[spell]) & (times < ends[spell])
     return rows, [_spell_caution(records, rows, shifts[spell], location)]
+
+
+def _possible_spells(blast_count: int, at_one_location: bool) -> tuple[Ints, Ints]:
+    """The first blast of each run that may be a spell, and the blast after its last."""
+    even_edges = np.linspace(0, blast_count, _EVEN_EDGES).round().astype(int)
+    edges = np.union1d(even_edges, np.arange(blast_count)[-_LATEST_EDGES:])
+    starts, ends = edges[np.array(np.triu_indices(len(edges), 1))]
+    longest = min(policy.LONGEST_SPELL * blast_count, blast_count - policy.FEWEST_OUTSIDE_A_SPELL)
+    is_allowed = (ends - starts >= policy.SHORTEST_SPELL) & (ends - starts <= longest)
+    if at_one_location:
+        is_allowed &= (ends == blast_count) & (ends - starts >= policy.SHORTEST_SPELL_AT_A_LOCATION)
+    return starts[is_allowed], ends[is_allowed]
 
 
 def _spell_caution(

@@ -55,6 +55,8 @@ FEWEST_ROWS_TO_CONTRADICT = 5
 
 SHORTEST_SPELL = 2
 """The fewest blasts in a spell."""
+SHORTEST_SPELL_AT_A_LOCATION = 3
+"""Two low readings at one location are often chance. Such a spell must also include the latest."""
 FEWEST_OUTSIDE_A_SPELL = 5
 """The fewest blasts outside a spell, with which to compare it."""
 LONGEST_SPELL = 0.75

@@ -57,7 +57,7 @@ def far_below(
     # row that might be one.
     is_outlier = (y < np.quantile(y, 0.5, method="higher") - gap.least) | (suspect & ~suspect.all())
     is_outlier &= ~is_outlier.all()
-    gap_factors, group_sizes = np.where(suspect, gap.suspect_share, 1), np.bincount(groups)[groups]
+    gap_factors = np.where(suspect, gap.suspect_share, 1)
     for _ in range(_ROUNDS):
         residuals = _robust_residuals(X, slope_sds, y, labels, ~is_outlier, prior_sd)
         group_medians = _medians_by_label(residuals, groups, groups)[0]
@@ -66,10 +66,6 @@ def far_below(
         group_sd = _robust_sd(group_medians[~is_outlier][first_of_each_group], prior_sd)
         is_low_row = residuals < -max(gap.sds * row_sd, gap.least) * gap_factors
         is_in_low_group = group_medians < -max(gap.sds * group_sd, gap.least) * gap_factors
-        # A group under half the usual size is too small to be judged as a whole.
-        is_in_low_group &= (
-            group_sizes >= np.median(group_sizes[~is_outlier][first_of_each_group]) / 2
-        )
         is_outlier_now = is_low_row | (is_in_low_group & (residuals < -row_sd))
         if np.array_equal(is_outlier_now, is_outlier):
             break
@@ -102,9 +98,8 @@ def _robust_residuals(
 def _medians_by_label(values: Floats, labels: Ints, wanted_labels: Ints) -> tuple[Floats, Ints]:
     """The median and the count of the values that have each of `wanted_labels`."""
     order = np.lexsort([values, labels])
-    starts, ends = (
-        np.searchsorted(labels[order], wanted_labels, side) for side in ("left", "right")
-    )
+    starts = np.searchsorted(labels[order], wanted_labels, "left")
+    ends = np.searchsorted(labels[order], wanted_labels, "right")
     ordered = np.append(values[order], 0.0)
     return (ordered[(starts + ends - 1) // 2] + ordered[(starts + ends) // 2]) / 2, ends - starts
 

@@ -82,9 +82,8 @@ class Retransformation:
         weighted = regressors.T * np.exp(centred) / np.exp(centred).mean()
         information = weighted @ regressors + np.eye(2)
         for _ in range(_FISHER_SCORING_STEPS):
-            ratios = np.minimum(
-                np.exp(levels - medians - regressors @ coefficients), _MAX_RATIO_TO_MEAN
-            )
+            ratios = np.exp(levels - medians - regressors @ coefficients)
+            ratios = np.minimum(ratios, _MAX_RATIO_TO_MEAN)
             coefficients += np.linalg.solve(information, weighted @ (ratios - 1) - coefficients)
         ends = np.array([medians.min(), medians.max()])
         shrinkage = blasts**2 / (blasts**2 + _BLASTS_FOR_HALF_THE_CORRECTION**2)
@@ -105,7 +104,6 @@ class SiteModel:
     detailed_calibration: float
     """The same factor, for rows that give the design or the shot's coordinates. It is at least 1,
     since such rows use many terms, which overfit the records and make past errors look small."""
-    blasts: int
     jump_chances: Floats
     """The chance that the whole site began to read higher at each of `terms.JUMP_AGES`."""
     loud_chances: Floats
@@ -237,7 +235,6 @@ def fit_site_model(
         gaussian,
         calibration=calibration_factor(scores[-1], times, min_calibration, _SMALL_SAMPLE_WIDENING),
         detailed_calibration=calibration_factor(scores[0], times, 1.0, _SMALL_SAMPLE_WIDENING),
-        blasts=int(times[-1]) + 1,
         jump_chances=jump_chances,
         loud_chances=loud_chances,
         ground_hides_distance=_ground_hides_distance(log_shots[:, 0], columns["location"]),
@@ -301,12 +298,13 @@ def _with_local_jumps(gaussian: GaussianModel) -> tuple[GaussianModel, Floats]:
 
 
 def _retransformation(model: SiteModel, records: Records) -> Retransformation:
+    blast_count = int(records.times.max()) + 1
     step = 1 + len(records) // _MAX_ROWS_FOR_THE_CORRECTION
     records = records.take(np.arange(0, len(records), step))
     medians, levels = model.expected(records.X), model.scale.level(records.y)
     # A censored reading counts as its median, if the censoring allows that value.
     imputed = np.where(records.censoring * (medians - levels) > 0, medians, levels)
-    return Retransformation.fit(medians, imputed, model.blasts)
+    return Retransformation.fit(medians, imputed, blast_count)
 
 
 def _ground_hides_distance(log_distances: Floats, labels: Ints) -> bool:

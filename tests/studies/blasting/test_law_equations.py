@@ -51,8 +51,9 @@ def test_the_site_law_is_quoted_with_its_units():
 
 @pytest.mark.parametrize(("exponent", "general"), [(0.75, False), (0.3, True)])
 def test_the_general_law_is_chosen_only_when_clearly_better(exponent, general):
-    laws = fitted(KnownSite(80, 3, charge_exponent=exponent).records(0)).site.laws
-    assert (laws.chosen is laws.general) == general
+    site = fitted(KnownSite(80, 3, charge_exponent=exponent).records(0)).site
+    assert (site.laws.chosen is site.laws.general) == general
+    assert ("(D/Q^0.5)" in both_lines(site.scale, site.laws.chosen)) != general
 
 
 def test_the_site_law_predicts_the_mean_not_the_median():

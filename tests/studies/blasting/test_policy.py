@@ -261,3 +261,23 @@ def test_a_remark_that_contradicts_its_row_is_open(season):
     measured = rows.assign(**{"PPV (mm/s)": 1.5})
     for remark, status in (("in mm/s, in rain", "complies"), ("read in in/s", "undecided")):
         assert season.check(measured.assign(Remarks=remark), 5).status == status
+
+
+def test_a_change_since_the_latest_blast_earns_nothing_and_says_so():
+    sheet = "one_house_rises.csv"
+    plan = model_of(sheet, Decision("change", "2030-01-01", "lasting")).plan(hill_farm(7.7))
+    assert plan.max_charge == model_of(sheet).plan(hill_farm(7.7)).max_charge
+    assert "no blast on record since the lasting change" in cautions(plan)
+
+
+def test_a_tenfold_charge_in_the_only_blast_of_its_kind_is_named():
+    table = pd.read_csv(SHEETS / "one_house_rises.csv")[:48]
+    is_trim = table.index // 3 == 5
+    table["Blast type"] = np.where(is_trim, "Trim", "Production")
+    table.loc[is_trim, table.columns.str.contains("kg")] *= 10
+    assert of_table(table).site.too_low == [17, 18, 19]
+
+
+def test_a_new_site_takes_no_design():
+    with pytest.raises(InputError, match="With no records, 'burden' cannot be set"):
+        new_site().max_charge("300 m", "10 mm/s", design={"burden": 3})
