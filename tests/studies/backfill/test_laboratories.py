@@ -247,3 +247,11 @@ def test_thousands_of_recipes_get_the_mix_that_the_law_asks_for():
     best = model_of(mixes.round(2)).mixes(500, max_solids=74).table.iloc[0]
     assert best[SOLIDS] <= 74
     assert best[BINDER] == pytest.approx(5 * np.exp(1.645 * 0.1), rel=0.04)
+
+
+def test_a_day_comes_with_a_caution_if_the_mix_may_set_late_or_weakens():
+    curing = lab("never_set.csv").days(100, {TYPE: "Slag", BINDER: 4, SOLIDS: 74})
+    assert curing.days == 14 and "not known to have set" in curing.notes[-1]
+    design = grid(["GU"], (3, 4, 5, 6), (72, 74, 76))
+    model = model_of(Laboratory(LAWS["sulphate"]).sheet(design, np.random.default_rng(0)))
+    assert "It weakens after" in model.days(150, {BINDER: 3, SOLIDS: 74}).notes[-1]
