@@ -10,7 +10,7 @@ from wrf.learners.learner import Predict, Rows
 from wrf.sklearn_internals import fit_unlogged
 from wrf.typing import Floats
 
-MOST_SVM_ROWS = 3000
+_MAX_SVM_ROWS = 3000
 """An SVM's cost grows faster than the square of the rows, so a larger table is sampled."""
 
 _EXPONENT_RIDGE = 0.01  # This makes the exponents unique where inputs are collinear.
@@ -62,8 +62,8 @@ def _predict_power_law(
 
 def fit_svm(rows: Rows, rng: np.random.Generator) -> Predict:
     """Support vector regression with a radial kernel, which needs no centred inputs."""
-    if len(rows.y) > MOST_SVM_ROWS:
-        rows = rows.take(rng.choice(len(rows.y), MOST_SVM_ROWS, replace=False))
+    if len(rows.y) > _MAX_SVM_ROWS:
+        rows = rows.take(rng.choice(len(rows.y), _MAX_SVM_ROWS, replace=False))
     machine = SVR(C=10, tol=1e-3, gamma=1 / len(rows.is_text))
     return fit_unlogged(machine, rows.X, rows.y).predict
 
@@ -78,9 +78,8 @@ def fit_network(rows: Rows, rng: np.random.Generator) -> Predict:
     inputs, held_out_inputs = _with_bias(training.X, centre), _with_bias(held_out.X, centre)
     width = inputs.shape[1]
     # The output weights start at zero, so the first network predicts the mean.
-    best_weights = np.r_[
-        rng.normal(0, 0.5 / np.sqrt(width), width * _HIDDEN_UNITS), np.zeros(_HIDDEN_UNITS + 1)
-    ]
+    hidden_weights = rng.normal(0, 0.5 / np.sqrt(width), width * _HIDDEN_UNITS)
+    best_weights = np.append(hidden_weights, np.zeros(_HIDDEN_UNITS + 1))
     best_error, steps_without_gain = np.inf, 0
 
     def keep_best(weights: Floats) -> None:
@@ -119,9 +118,8 @@ def _loss_and_gradient(weights: Floats, inputs: Floats, y: Floats) -> tuple[floa
     hidden, predicted = _forward(weights, inputs)
     errors = predicted - y
     hidden_gradient = errors[:, None] * weights[-_HIDDEN_UNITS - 1 : -1] * (1 - hidden**2)
-    gradient = np.concatenate(
-        [(inputs.T @ hidden_gradient).ravel(), errors @ hidden, [errors.sum()]]
-    )
+    first_layer = (inputs.T @ hidden_gradient).ravel()
+    gradient = np.concatenate([first_layer, errors @ hidden, [errors.sum()]])
     loss = errors @ errors + _WEIGHT_DECAY * weights @ weights
     return float(loss) / (2 * len(y)), (gradient + _WEIGHT_DECAY * weights) / len(y)
 

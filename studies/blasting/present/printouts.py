@@ -46,6 +46,7 @@ _MAX_CHARTS_PER_QUANTITY = 4
 _MARKERS = {COMPLIES: ("o", PALETTE[0]), UNDECIDED: ("D", PALETTE[1]), EXCEEDS: ("X", PALETTE[3])}
 _CENSORED_MARKERS = {-1: ("v", ", below the trigger"), 1: ("^", ", over the range")}
 
+# How both maps mark places. Matplotlib's `ls` is the line's style, and `ms` the marker's size.
 _PAST_SHOTS = {"label": "past shots", "ls": "", "marker": ".", "color": INK, "ms": 4}
 _RECEPTORS = {"label": "receptors", "ls": "", "marker": "^", "color": PALETTE[3], "ms": 8}
 _THIS_SHOT = {"label": "this shot", "ls": "", "marker": "*", "mfc": "white", "mec": INK, "ms": 16}
@@ -231,7 +232,7 @@ def _readings_chart(readings: pd.DataFrame, limit: Limit, scale: LogScale) -> Fi
         axes.plot(x_values, curve, color="black", label=None if number else "limit")
 
     drawn_readings = readings[readings[column] > 0]
-    for (status, censoring), group in drawn_readings.groupby(["status", "side"]):
+    for (status, censoring), group in drawn_readings.groupby(["status", "censoring"]):
         marker, colour = _MARKERS[status]
         marker, words = _CENSORED_MARKERS.get(censoring, (marker, ""))
         size = 3.5 if status == COMPLIES else 6
