@@ -285,7 +285,7 @@ def _lost_rows_point(
     import numpy as np
 
     from studies.home.sites import lost_lines
-    from studies.legacy.homes import has_all_rows
+    from studies.legacy.homes import lacks_rows
 
     finished = stored.finished
     arguments = [each for each in finished.command if not each.startswith("--study=")]
@@ -303,7 +303,7 @@ def _lost_rows_point(
             )
             groups = old.group_names[np.isin(old.lines, lost)]
             return _LOST_ROWS.ask(text, lost, groups) if all(groups) else open_point(text, lost)
-    if finished.format == 1 and not has_all_rows(stored.home, finished, records):
+    if lacks_rows(stored.home, finished, records):
         return open_point(f"{sheet.name} lacks rows that {finished.name} was fitted on. {remedy}")
     return None
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from studies.findings import Decision, Decisions
 from studies.home.user_files import replace_whole
@@ -95,6 +95,8 @@ class Finished:
     format: int = FORMAT
     """The version of the layout in which its files are stored."""
 
+    model_file: ClassVar[str] = MODEL
+
     @property
     def simulated(self) -> bool:
         return bool(self.result["simulated"])
@@ -107,6 +109,13 @@ class Finished:
     @property
     def decisions(self) -> Decisions:
         return Decisions(tuple(map(Decision.from_json, self.settled)))
+
+    def damaged_files(self, folder: Path) -> list[str]:
+        return [
+            file
+            for file, digest in self.digests.items()
+            if not (folder / file).is_file() or digest_of(folder / file) != digest
+        ]
 
 
 class Survey(NamedTuple):
@@ -132,8 +141,7 @@ class Home:
         return self._studies / f"{safe_name}{suffix}"
 
     def model_of(self, finished: Finished) -> Path:
-        file = MODEL_OF_FORMAT_1 if finished.format == 1 else MODEL
-        return self.folder_of(finished.name) / file
+        return self.folder_of(finished.name) / finished.model_file
 
     def refit_of(self, name: str, kind: str) -> Path:
         """The file of the last model of this `kind` that a question fitted to a study's sheet."""
@@ -176,16 +184,7 @@ class Home:
 
     def damaged_files(self, finished: Finished) -> list[str]:
         """The study's files that are missing, or not as they were written."""
-        folder = self.folder_of(finished.name)
-        if finished.format == 1:
-            from studies.legacy.homes import truncated_files
-
-            return truncated_files(folder)
-        return [
-            file
-            for file, digest in finished.digests.items()
-            if not (folder / file).is_file() or digest_of(folder / file) != digest
-        ]
+        return finished.damaged_files(self.folder_of(finished.name))
 
     def write(self, name: str, file: str, write: Callable[[Path], object]) -> str:
         """Replace a study's file atomically. Returns the file's digest."""
@@ -210,10 +209,11 @@ def _read_summary(path: Path) -> Finished:
         stored = json.loads(path.read_text())
         check_format(stored["format"], f"The study in {path.parent}")
         if stored["format"] < FORMAT:
-            from studies.legacy.homes import completed_summary
+            from studies.legacy.homes import older_summary
 
-            stored = completed_summary(stored, path.parent)
-        finished = Finished(**stored)
+            finished = older_summary(stored, path.parent)
+        else:
+            finished = Finished(**stored)
         if not {"source", "rows", "simulated", "target"} <= finished.result.keys():
             raise KeyError("result")
         file = stored.get("data_file")

@@ -35,33 +35,32 @@ DESCRIPTION_OF_FORMAT_1 = (
 """The description that format 1 gave a study's MLflow run. No user wrote it, so we replace it."""
 
 
-def completed_summary(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """A summary of format 1 or 2, with the keys that today's summaries have."""
+class _StudyOfFormat1(Finished):
+    model_file = MODEL_OF_FORMAT_1
+
+    def damaged_files(self, folder: Path) -> list[str]:
+        """With no digests, only a file that is missing or cut short can be noticed."""
+        is_whole = {
+            self.model_file: zipfile.is_zipfile(folder / self.model_file),
+            REPORT: _report_in(folder).rstrip().endswith(b"</html>"),
+        }
+        return [file for file in is_whole if not is_whole[file]]
+
+
+def older_summary(stored: dict[str, Any], folder: Path) -> Finished:
+    """A summary of format 1 or 2, completed with what today's summaries have."""
     guesses = stored["result"].get("guesses", ())
     stored["findings"] = [caution(guess).as_json() for guess in guesses]
     if stored["format"] > 1:
-        return stored
+        return Finished(**stored)
     # Format 1 wrote the study's options only in its report, under "To repeat this".
     row = re.search(rb"<td>options</td><td>(.*?)</td>", _report_in(folder))
     arguments = shlex.split(html.unescape(row[1].decode())) if row else []
     if not stored["name"].endswith(fingerprint(stored["identity"])[:8]):
         arguments.append(f"--study={stored['name']}")
-    site = stored.pop("origin")
-    return stored | {
-        "site": site,
-        "method": 1,
-        "run_at": stored["finished_at"],
-        "command": arguments,
-    }
-
-
-def truncated_files(folder: Path) -> list[str]:
-    """The files of a study of format 1 that are missing or cut short."""
-    is_whole = {
-        MODEL_OF_FORMAT_1: zipfile.is_zipfile(folder / MODEL_OF_FORMAT_1),
-        REPORT: _report_in(folder).rstrip().endswith(b"</html>"),
-    }
-    return [file for file in is_whole if not is_whole[file]]
+    stored["site"] = stored.pop("origin")
+    stored |= {"method": 1, "run_at": stored["finished_at"], "command": arguments}
+    return _StudyOfFormat1(**stored)
 
 
 def consecutive_targets(home: Home, finished: Finished, records: Records) -> list[Floats]:
@@ -109,10 +108,12 @@ def find_sheet(study: Study, home: Home, finished: Finished) -> tuple[Path | Non
     return None, None
 
 
-def has_all_rows(home: Home, finished: Finished, records: Records) -> bool:
-    """Whether `records` are of the site of a study of format 1, and at least as many as it had."""
+def lacks_rows(home: Home, finished: Finished, records: Records) -> bool:
+    """Whether `finished` is of format 1, and `records` are of another site or fewer than it had."""
+    if finished.format > 1:
+        return False
     rows = len(records) + len(records.left_out)
-    return _is_of_site(home, finished, records) and rows >= finished.result["rows"]
+    return rows < finished.result["rows"] or not _is_of_site(home, finished, records)
 
 
 def after_upgrade(plan: Plan, home: Home) -> tuple[Plan, list[str]]:
