@@ -77,10 +77,9 @@ def in_casting_order(records: Records) -> Records:
     age_column = records.schema.roles.get("age")
     ages = pd.factorize(records.X.get(age_column, np.zeros(len(records))), use_na_sentinel=False)[0]
     # If the dates separate a mix's ages from each other, they are the dates of its tests.
-    are_test_dates = (
-        stages_per_group(batches, ages) <= _ONE_AGE < stages_per_group(records.groups, ages)
-    )
-    if not are_test_dates:
+    ages_per_day = stages_per_group(batches, ages)
+    ages_per_mix = stages_per_group(records.groups, ages)
+    if ages_per_day > _ONE_AGE or ages_per_mix <= _ONE_AGE:
         records = replace(records, groups=batches)
     return records.take(np.lexsort([records.order, records.times]))
 
@@ -107,9 +106,8 @@ def since_new_recipes(records: Records, times: Ints, binder: Binder | None) -> i
     """
     recipes = number_recipes(records.X, records.schema, binder)
     batch_count = int(times[-1]) + 1
-    if np.isnan(records.days).all() or batch_count <= _FEWEST_BATCHES_OF_A_RECIPE * len(
-        set(recipes)
-    ):
+    batches_per_recipe = batch_count / len(set(recipes))
+    if np.isnan(records.days).all() or batches_per_recipe <= _FEWEST_BATCHES_OF_A_RECIPE:
         return 0
     periods = pd.Series(times).groupby(recipes).agg(first="min", last="max", batches="nunique")
     periods = periods[periods["batches"] >= _FEWEST_BATCHES_OF_A_RECIPE].sort_values("first")

@@ -328,10 +328,8 @@ def _in_convex_hull(rows: pd.DataFrame, recipes: Recipes) -> Bools:
         for each in (recipes.table, rows)
     )
     first_ages, last_ages = recipes.age_ranges.T
-    is_inside = []
-    for point, family, age in zip(
-        points, recipes.families_of(rows), recipes.ages(rows), strict=True
-    ):
+    families, ages, is_inside = recipes.families_of(rows), recipes.ages(rows), []
+    for point, family, age in zip(points, families, ages, strict=True):
         is_comparable = (recipes.families == family) & (first_ages <= age) & (age <= last_ages)
         is_inside.append(is_comparable.any() and nnls(corners[is_comparable].T, point)[1] <= 1)
     return np.array(is_inside, dtype=bool)

@@ -72,9 +72,8 @@ class FlowModel:
                 f"the records have {is_numeric.sum()}. Use --max-solids instead."
             )
         values, is_too_runny = readings[is_numeric], np.zeros(len(rows), dtype=bool)
-        model, is_too_runny[is_numeric] = _fit_fluidity(
-            test, records.take(rows[is_numeric]), values, recipes
-        )
+        batches = records.take(rows[is_numeric])
+        model, is_too_runny[is_numeric] = _fit_fluidity(test, batches, values, recipes)
         believed = pd.Series(readings).mask(is_too_runny)
         medians = believed.groupby(recipes.numbers[programme_rows[rows]]).median()
         measured = medians.reindex(recipes.table.index).to_numpy()
@@ -112,9 +111,8 @@ class FlowModel:
             remaining_share = self._remaining_margin_share(rows, more_batches)
             fluidities[:, 1] = medians * (bounds / medians) ** remaining_share
         if self.test == SLUMP:
-            flows = (
-                np.log(fluidities).clip(0) * self.readings.max() / _LOG_FLUIDITY_OF_HIGHEST_SLUMP
-            )
+            log_fluidities = np.log(fluidities).clip(0)
+            flows = log_fluidities * self.readings.max() / _LOG_FLUIDITY_OF_HIGHEST_SLUMP
         else:
             flows = 1 / fluidities
         if not more_batches:

@@ -65,13 +65,9 @@ class LogRequirements:
         self.has_ages = schema.roles.get("age") in schema.inputs
         self.findings: list[Finding] = []
         # The model's inputs are among these, since a run may have mistaken a requirement for one.
-        understood, columns = (
-            (specimens.column, *self.sheet.roles.values()),
-            self.sheet.table.columns,
-        )
-        self.other_columns = [
-            c for n, c in columns.items() if n not in understood and c.given.any()
-        ]
+        understood = (specimens.column, *self.sheet.roles.values())
+        columns = self.sheet.table.columns.values()
+        self.other_columns = [c for c in columns if c.name not in understood and c.given.any()]
         self.columns = [each.name for each in self.other_columns if self._states_strengths(each)]
         self.table = self._read(asked)
         self.findings += ask_about_notes(specimens.planned.as_written, decisions, any_number=False)
@@ -167,10 +163,8 @@ class LogRequirements:
         """Each batch's age, lowered by any sooner period or date, such as that of its exposure."""
         if not self.has_ages:
             return due_ages
-        soonest, text = (
-            due_ages,
-            "may say when a pour needs its strength, and that is sooner for some",
-        )
+        soonest = due_ages
+        text = "may say when a pour needs its strength, and that is sooner for some"
         for column in self.other_columns:
             ages = self._ages_after_casting(column)
             if ages is None or not (ages < due_ages * (1 - ON_TIME)).any():

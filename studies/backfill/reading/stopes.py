@@ -99,9 +99,8 @@ def read_stopes(
     require_settled(ask_about_notes(table, decisions, any_number=True))
     findings = [*map(detail, table.notes), *_check_unused(table, columns, decisions)]
     if lines := [line for line, why in table.skipped.items() if "'total" not in why.lower()]:
-        findings.append(
-            caution(f"In {table.name}, no stope is read on {name_lines(lines)}.", lines)
-        )
+        text = f"In {table.name}, no stope is read on {name_lines(lines)}."
+        findings.append(caution(text, lines))
     is_used = np.any([each.given for each in table.columns.values()], axis=0)
     names = pd.Series(columns["stope"][0].labels)[is_used]
     if pd.isna(names.iloc[0]):

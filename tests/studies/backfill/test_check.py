@@ -300,3 +300,14 @@ def test_each_age_of_a_wide_log_is_held_to_its_own_test_date(plant):
 def test_a_fall_is_announced_where_the_records_are_a_laboratorys():
     log = plant_log(80, 0.35, np.random.default_rng(0))
     assert "has fallen" in " ".join(for_use(STUDY, LAB / "clean.csv").check(log, 300, 28).changes)
+
+
+@pytest.mark.parametrize("ages", [[AGE], []], ids=["with ages", "without"])
+def test_a_weak_load_fails_although_the_mean_strength_passes(ages, tmp_path):
+    log = LOG[LOG[AGE] == 28].drop_duplicates("Batch").head(20)
+    log = log[["Batch", "Binder (%)", *ages, UCS]].reset_index(drop=True)
+    log["Load 1 (kN)"] = log["Load 2 (kN)"] = log[UCS] / 100
+    log.loc[19, [UCS, "Load 1 (kN)", "Load 2 (kN)"]] = [560, 4.6, 6.6]
+    log.to_csv(tmp_path / "log.csv", index=False)
+    found = for_use(STUDY, tmp_path / "log.csv").check(log, 500, 28 if ages else None)
+    assert found.failures[["line", "strength"]].to_numpy().tolist() == [[21, 460]]
