@@ -19,7 +19,7 @@ _ENCODINGS = (
     "gb18030", "mac-roman",
 )  # fmt: skip
 """Those in which spreadsheets and instruments save text. Rarer ones would win by chance."""
-_OTHER_FORMATS = (b"%pdf", b"<?xml", b"<html", b"<!doc")
+_OTHER_FORMATS = ("%pdf", "<?xml", "<html", "<!doc")
 _SEPARATORS = "\t;|, "
 # The separator is chosen on this much of the file: less than the csv module allows in one cell.
 _SAMPLE_LINES = 200
@@ -102,13 +102,16 @@ def _decode(data: bytes, file: str) -> tuple[str, str]:
     """The text and its encoding."""
     import chardet  # Imported here, because a question that reads no file need not wait for it.
 
-    # ASCII lines say nothing of the encoding, and would outweigh the few lines that do.
-    sample = b"".join(line for line in data.splitlines(keepends=True) if not line.isascii())
-    encoding = chardet.detect(sample or data, include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None or data.lstrip().lower().startswith(_OTHER_FORMATS):
-        raise InputError(f"{file} is neither a CSV file nor a workbook. Save it as one.")
+    # ASCII lines say nothing of the encoding, and would outweigh the few lines that do. A file with
+    # zero bytes, as in UTF-16, cannot be cut into lines before it is decoded.
+    lines = [data] if b"\0" in data else data.splitlines(keepends=True)
+    sample = b"".join(line for line in lines if not line.isascii()) or data
+    encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
     # The ends of a file may hold a byte-order mark, and DOS's end-of-file mark.
-    return data.decode(encoding, errors="replace").strip("\ufeff\x1a"), encoding
+    text = data.decode(encoding or "ascii", errors="replace").strip("\ufeff\x1a")
+    if encoding is None or text.lstrip().lower().startswith(_OTHER_FORMATS):
+        raise InputError(f"{file} is neither a CSV file nor a workbook. Save it as one.")
+    return text, encoding
 
 
 def _encoding_notes(text: str, encoding: str, file: str) -> tuple[str, ...]:

@@ -85,6 +85,7 @@ def test_every_way_of_saving_gives_the_same_table(read, text):
         ("utf-8-sig", "Tamaño"),
         ("utf-16", "Tamaño"),
         ("utf-16-le", "Size"),
+        ("utf-32", "Tamaño"),
         ("cp1252", "Tamaño máximo"),
         ("cp1252", "Größe (m³)"),
         ("cp1252", "Température (°C)"),
