@@ -113,7 +113,7 @@ def load(study: Study[PredictorT], home: str | Path = ".", name: str | None = No
     'PPV (mm/s)'
     """
     current = answering(study, Home(home), name)
-    if current.provenance.refitted or current.provenance.outdated:
+    if current.provenance.refitted or current.provenance.outdated_caution:
         warnings.warn(" ".join(current.provenance.sentences), stacklevel=2)
     options = read_site_file(current.home, study.name).options
     watched_files = [] if name else [current.home.folder / SITE_FILE, current.provenance.sheet]

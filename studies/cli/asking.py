@@ -40,8 +40,10 @@ class AnswerPrinter:
     def __init__(self, provenance: Provenance) -> None:
         self.provenance = provenance
         self._findings = list(provenance.findings)
-        if provenance.outdated:  # this is the only caution that is printed before the answer
-            note(provenance.outdated.text)
+        if (
+            provenance.outdated_caution
+        ):  # this is the only caution that is printed before the answer
+            note(provenance.outdated_caution.text)
         self._transcript = current_transcript()
         click.get_current_context().call_on_close(self._print_findings)
 
@@ -83,7 +85,7 @@ class AnswerPrinter:
         # The first of the provenance's findings names the study. It is printed last.
         study_title, *others = dict.fromkeys(self._findings)
         refusal = sys.exception()
-        already_printed = [self.provenance.outdated, *getattr(refusal, "findings", ())]
+        already_printed = [self.provenance.outdated_caution, *getattr(refusal, "findings", ())]
         print_findings(each for each in others if each not in already_printed)
         note(wrapped(study_title.text))
 

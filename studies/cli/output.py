@@ -156,7 +156,7 @@ def print_rows(
 
 def _wrap_widths(block: list[Column], available_width: int) -> list[int | None]:
     """The width of each column that must wrap, or None. By itself, Rich would break numbers."""
-    full_widths = [max(len(column.heading), column.longest_cell) for column in block]
+    full_widths = [max(len(column.heading), column.longest_cell_length) for column in block]
     min_widths = [column.least_width() for column in block]
     widths = list(full_widths)
     while sum(widths) + _COLUMN_GAP * len(block) > available_width:

@@ -75,7 +75,7 @@ def provenance_of(study: Study, home: Home, finished: Finished) -> Provenance:
         home=str(home.folder),
         sheet=str(sheet) if sheet else None,
     )
-    if provenance.outdated:
+    if provenance.outdated_caution:
         return replace(provenance, refit=_refit_advice(study, home, finished, sheet))
     return provenance
 

@@ -1,4 +1,4 @@
-"""The printable page for the result of the `check` command, with room for a signature."""
+"""The printable page of the `check` command, which judges results against their limits."""
 
 from dataclasses import dataclass, field
 from datetime import date

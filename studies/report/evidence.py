@@ -1,6 +1,7 @@
-"""The sections of evidence that every field's report has, and how sections are stored.
+"""The sections of evidence that every report has, and how sections are stored.
 
-It also has the table of rows and the figure of residuals that the fields' own sections use.
+This module also has a table of rows and a figure of residuals, which each field of engineering,
+such as blasting, uses in the sections that it adds.
 """
 
 import re
@@ -24,6 +25,7 @@ from wrf.saving.archive import load_model, save_model
 from wrf.typing import Bools, Floats
 
 _CENSORING_WORDS = {-1: "an upper limit", 0: "measured", 1: "a lower limit"}
+"""What a row's target value is, by its code in `Records.censoring`."""
 
 _GLOSSARY = {
     "95% bound": "What 95 in 100 new measurements should stay within.",
@@ -74,11 +76,14 @@ _PLOT_FUNCTIONS = {
 
 
 def evidence_sections(
-    coverage: pd.DataFrame, records: Records, others: list[Section], field_terms: Mapping[str, str]
+    coverage: pd.DataFrame,
+    records: Records,
+    other_sections: list[Section],
+    field_terms: Mapping[str, str],
 ) -> list[Section]:
     """How often the bound held, what was read from the sheet, and the glossary.
 
-    `others` are the report's other sections, whose terms the glossary also explains.
+    The glossary also explains the terms in the report's `other_sections`.
     """
     paragraphs = [
         " ".join(describe_coverage(coverage)),
@@ -87,7 +92,7 @@ def evidence_sections(
     ]
     tables = {"Coverage of the 95% bound": coverage}
     sections = [Section("How often the bound held", paragraphs, tables), _data_section(records)]
-    return [*sections, glossary_section([*others, *sections], field_terms)]
+    return [*sections, glossary_section([*other_sections, *sections], field_terms)]
 
 
 def notes_on_sheet(records: Records) -> list[Section]:
@@ -100,7 +105,7 @@ def notes_on_sheet(records: Records) -> list[Section]:
 
 
 def glossary_section(sections: list[Section], field_terms: Mapping[str, str]) -> Section:
-    """A glossary of the field's own terms, and of the general terms that these sections use."""
+    """A glossary of all the `field_terms`, and of the general terms that these sections use."""
     texts = []
     for section in sections:
         texts += [section.title, *section.paragraphs, *section.tables, *section.figures]
@@ -111,8 +116,9 @@ def glossary_section(sections: list[Section], field_terms: Mapping[str, str]) ->
         for term, meaning in _GLOSSARY.items()
         if re.search(rf"(?<!\w){re.escape(term)}s?(?!\w)", text, re.IGNORECASE)
     }
-    ordered = sorted({**used_terms, **field_terms}.items(), key=lambda pair: pair[0].casefold())
-    table = pd.DataFrame(ordered, columns=["term", "meaning"])
+    meanings = {**used_terms, **field_terms}
+    entries = [(term, meanings[term]) for term in sorted(meanings, key=str.casefold)]
+    table = pd.DataFrame(entries, columns=["term", "meaning"])
     return Section("Terms", tables={"Words used in this report": table})
 
 
@@ -123,25 +129,31 @@ def rows_table(records: Records, inputs: list[str]) -> pd.DataFrame:
     if has_date.any():
         days = np.floor(records.days).astype("datetime64[D]")
         table["date"] = pd.Series(days.astype(str)).where(has_date)
-    shown = records.X[inputs].assign(**{schema.target: records.y})
+    values = records.X[inputs].assign(**{schema.target: records.y})
     if records.censoring.any():
-        shown["that value is"] = [_CENSORING_WORDS[censoring] for censoring in records.censoring]
-    shown = shown.rename(columns=schema.label)
-    if_clashing = {heading: f"{heading} (in the sheet)" for heading in table}
-    return table.join(shown.rename(columns=if_clashing))
+        values["that value is"] = [_CENSORING_WORDS[censoring] for censoring in records.censoring]
+    values = values.rename(columns=schema.label)
+    # The sheet may itself have a column "line" or "date".
+    renamed_clashes = {heading: f"{heading} (in the sheet)" for heading in table}
+    return table.join(values.rename(columns=renamed_clashes))
 
 
 def history_figure(
-    records: Records, residuals: Floats, unusual: Bools, label: str, guides: dict[str, float]
+    records: Records,
+    residuals: Floats,
+    is_unusual: Bools,
+    axis_label: str,
+    guides: dict[str, float],
 ) -> partial[Figure]:
     """The residuals against the date if every row has one, and otherwise in the rows' order.
 
-    The `unusual` rows are labelled with their line numbers. `guides` are named horizontal lines.
+    Unusual rows are labelled with their line numbers. `guides` maps the label of each horizontal
+    line to its height.
     """
     is_dated = bool(np.isfinite(records.days).all())
     times = records.days.astype("datetime64[D]") if is_dated else records.order + 1
-    names = {int(row): f"line {records.lines[row]}" for row in np.flatnonzero(unusual)}
-    return partial(fits.residuals_in_time, times, residuals, names, label, guides)
+    point_labels = {int(row): f"line {records.lines[row]}" for row in np.flatnonzero(is_unusual)}
+    return partial(fits.residuals_in_time, times, residuals, point_labels, axis_label, guides)
 
 
 def by_file_name(captions: Iterable[str]) -> dict[str, str]:
@@ -160,14 +172,14 @@ def save_sections(sections: list[Section], path: Path) -> None:
 
     A figure is stored as the name of its function in `wrf.plots` and that function's arguments.
     """
-    stored = []
+    stored_sections = []
     for section in sections:
         figures = {}
         for caption, draw in section.figures.items():
             assert isinstance(draw, partial) and draw.func in _PLOT_FUNCTIONS.values(), caption
             figures[caption] = (draw.func.__name__, draw.args, draw.keywords)
-        stored.append((section.title, section.tables, figures, section.numbers))
-    save_model(stored, path)
+        stored_sections.append((section.title, section.tables, figures, section.numbers))
+    save_model(stored_sections, path)
 
 
 def load_sections(path: Path) -> list[Section]:
@@ -191,22 +203,23 @@ def _data_section(records: Records) -> Section:
     for caption, entries in (("Rows", records.left_out), ("Cells", records.cells_left_out)):
         if entries:
             tables[f"{caption} left out"] = pd.DataFrame(map(asdict, entries))
-    settled = [
+    decision_rows = [
         (f"{each.topic}: {each.subject}", each.means, ", ".join(each.covers), each.reason)
         for each in records.decisions.entries
     ]
-    if settled:
+    if decision_rows:
         headings = ["on", "means", "only for", "reason"]
-        tables["What was settled"] = pd.DataFrame(settled, columns=headings)
-    # The user's own split may divide a group.
-    kept_whole = "no split divides" if records.test_lines is None else "our folds keep whole"
-    counts = (
+        tables["What was settled"] = pd.DataFrame(decision_rows, columns=headings)
+    # A split that the user marked in the sheet may divide a group.
+    groups_clause = "no split divides" if records.test_lines is None else "our folds keep whole"
+    counts_sentence = (
         f"From {records.source}: {len(records):,} rows used, {len(records.left_out):,} left out. "
-        f"The rows form {len(set(records.groups)):,} groups, which {kept_whole}."
+        f"The rows form {len(set(records.groups)):,} groups, which {groups_clause}."
     )
     inputs_and_target = records.X.assign(**{records.schema.target: records.y})
     figures = {"Correlations": partial(inputs.correlation_matrix, inputs_and_target)}
-    return Section("Data read and left out", [counts, *for_readers(records.notes)], tables, figures)
+    paragraphs = [counts_sentence, *for_readers(records.notes)]
+    return Section("Data read and left out", paragraphs, tables, figures)
 
 
 def _statistics_table(records: Records) -> pd.DataFrame:

@@ -10,10 +10,10 @@ import pandas as pd
 from wrf.text import as_text
 
 _ROWS_PER_PAGE = 40
-_LONGEST_UNWRAPPED = 30
+_LONGEST_UNWRAPPED_CELL = 30
 """A column wraps if it has a cell of more characters than this."""
-_WRAPPED_SHARE = 0.7
-"""The share of the line's width that all the wrapping columns take together."""
+_WRAPPED_WIDTH_FRACTION = 0.7
+"""The most of the line's width that all the wrapping columns take together."""
 _CHARACTERS_IN_WRAPPED_WIDTH = 95
 """The number of characters that fit in that width."""
 
@@ -21,16 +21,25 @@ _GREEK_NAMES = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
     "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
 )
-_GREEK = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK_NAMES.split(), strict=True))
-_MATH = {"µ": "mu", "×": "times", "÷": "div", "·": "cdot", "±": "pm", "√": "surd", "≈": "approx"}
-_MATH |= {"≤": "leq", "≥": "geq", "→": "rightarrow", "∞": "infty"}
+_GREEK_COMMANDS = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK_NAMES.split(), strict=True))
+_MATH_COMMANDS = {
+    "µ": "mu",
+    "×": "times",
+    "÷": "div",
+    "·": "cdot",
+    "±": "pm",
+    "√": "surd",
+    "≈": "approx",
+}
+_MATH_COMMANDS |= {"≤": "leq", "≥": "geq", "→": "rightarrow", "∞": "infty"}
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+"""Unicode's combining accents → LaTeX's commands for them."""
 _LATEX_BY_CHARACTER = {
     **{char: f"\\{char}" for char in "%_&#${}"},
     # After a row's end, LaTeX would read [ or * as an argument. The backtick forms ligatures.
     **{char: f"{{{char}}}" for char in "[*`"},
     **{char: f"${char}$" for char in "<>|"},
-    **{char: f"$\\{name}$" for char, name in (_GREEK | _MATH).items()},
+    **{char: f"$\\{name}$" for char, name in (_GREEK_COMMANDS | _MATH_COMMANDS).items()},
     **{char: f"$^{{{power}}}$" for char, power in zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-", strict=True)},
     **{char: f"$_{index}$" for index, char in enumerate("₀₁₂₃₄₅₆₇₈₉")},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
@@ -64,30 +73,35 @@ def tabular(table: pd.DataFrame) -> str:
 
 
 def document(
-    about: list[str], tables: Mapping[str, str], figures: Mapping[str, str], tables_source: str
+    introduction: list[str],
+    tables: Mapping[str, str],
+    figures: Mapping[str, str],
+    tables_source: str,
 ) -> str:
-    """A document with the sentences `about`, and then every table and figure under its caption.
+    """A document with the `introduction`, and then every table and figure under its caption.
 
     `tables` and `figures` map captions to files. `tables_source` is the LaTeX of all the tables,
     which is searched for characters that pdfLaTeX cannot print.
     """
-    body = [f"{escape(sentence)}\n" for sentence in about]
+    body = [f"{escape(sentence)}\n" for sentence in introduction]
     for caption, file in tables.items():
         body += [f"\\subsection*{{{escape(caption)}}}", f"{{\\scriptsize\\input{{{file}}}\\par}}"]
     for caption, file in figures.items():
         body += [f"\\subsection*{{{escape(caption)}}}", f"\\includegraphics{{{file}}}"]
     # pdfLaTeX stops at a character that it has no font for, so we make it print the code point.
     non_ascii = sorted(ord(char) for char in set(tables_source).union(*body) if not char.isascii())
-    codes = [f"  \\DeclareUnicodeCharacter{{{code:04X}}}{{[U+{code:04X}]}}" for code in non_ascii]
-    declarations = [r"\ifdefined\pdftexversion", *codes, r"\fi"] if codes else []
+    substitutes = [
+        f"  \\DeclareUnicodeCharacter{{{code:04X}}}{{[U+{code:04X}]}}" for code in non_ascii
+    ]
+    declarations = [r"\ifdefined\pdftexversion", *substitutes, r"\fi"] if substitutes else []
     return "\n".join([_PREAMBLE, *declarations, r"\begin{document}", *body, "\\end{document}\n"])
 
 
 def escape(text: str) -> str:
     """Text that LaTeX prints as it stands. Other scripts, such as Chinese, are left as they are."""
-    words = " ".join(unicodedata.normalize("NFC", text).split())
-    spelt = "".join(_latex_of(char) for char in words if char.isprintable())
-    return re.sub(r"-(?=-)", "-{}", spelt)  # two hyphens would print as a dash
+    one_line = " ".join(unicodedata.normalize("NFC", text).split())
+    escaped = "".join(_latex_of(char) for char in one_line if char.isprintable())
+    return re.sub(r"-(?=-)", "-{}", escaped)  # two hyphens would print as a dash
 
 
 def _latex_of(char: str) -> str:
@@ -114,12 +128,13 @@ def _cell(value: object) -> str:
 def _alignments(table: pd.DataFrame) -> str:
     """Numbers to the right and text to the left. Long text wraps."""
     lengths = [max(map(len, map(as_text, column)), default=0) for _, column in table.items()]
-    long_lengths = [length for length in lengths if length > _LONGEST_UNWRAPPED]
-    wrapped_length = max(sum(long_lengths), _CHARACTERS_IN_WRAPPED_WIDTH)
+    long_lengths = [length for length in lengths if length > _LONGEST_UNWRAPPED_CELL]
+    total_length = max(sum(long_lengths), _CHARACTERS_IN_WRAPPED_WIDTH)
     alignments = ""
     for dtype, length in zip(table.dtypes, lengths, strict=True):
-        if length > _LONGEST_UNWRAPPED:
-            alignments += f"p{{{_WRAPPED_SHARE * length / wrapped_length:.2f}\\linewidth}}"
+        if length > _LONGEST_UNWRAPPED_CELL:
+            width_fraction = _WRAPPED_WIDTH_FRACTION * length / total_length
+            alignments += f"p{{{width_fraction:.2f}\\linewidth}}"
         else:
             alignments += "r" if dtype.kind in "iuf" else "l"
     return alignments

@@ -2,6 +2,9 @@
 
 The first page holds the answer, which a user may ask for again with other options. The evidence
 is marked off in the HTML, so that a later report can reuse it.
+
+The advice is that answer, as the study's field of engineering words it. The provenance says which
+study and records the answer rests on. The coverage is how often the model's 95% bound held.
 """
 
 import base64
@@ -16,7 +19,7 @@ import pandas as pd
 from studies.answers.amounts import missing_unit_notes
 from studies.answers.coverage import describe_coverage
 from studies.findings import at_level, caution, no_answer, texts
-from studies.report.columns import blocks_of, lines_of
+from studies.report.columns import blocks_of, row_heights
 from studies.report.wording import for_readers
 from studies.spec.provenance import Provenance
 from studies.spec.study import Advice, Predictor, Section, Study
@@ -32,7 +35,7 @@ FOR_THE_ENGINEER = "For whoever runs the study"
 _EVIDENCE_BEGINS = "<!-- evidence -->"
 _EVIDENCE_ENDS = "<!-- /evidence -->"
 
-# What fits on A4 besides the page's headings, in the widest usual font.
+# What fits on A4 besides the page's headings, in the widest of the common system fonts.
 _LINES_PER_PAGE = 47
 _CHARACTERS_PER_LINE = 98
 _CHARACTERS_PER_TITLE_LINE = 50
@@ -97,8 +100,8 @@ def advice_of(
         advice = _general_advice(study, predictor)
     unit_notes = missing_unit_notes(advice.amounts, predictor.schema)
     # Pages and the terminal show the provenance's findings separately, so they are dropped here.
-    other_findings = [each for each in advice.findings if each not in provenance.findings]
-    return replace(advice, findings=[*map(caution, unit_notes), *other_findings])
+    advice_findings = [each for each in advice.findings if each not in provenance.findings]
+    return replace(advice, findings=[*map(caution, unit_notes), *advice_findings])
 
 
 def as_section(advice: Advice) -> Section:
@@ -115,7 +118,7 @@ def for_terminal(advice: Advice, coverage: pd.DataFrame) -> dict[str, object]:
         "title": advice.title,
         "answer": advice.answer,
         "table": advice.table.map(as_text).to_dict("list"),
-        "key": advice.table_notes,  # the key to the table's marks
+        "key": advice.table_notes,  # explains the table's symbols
         "notes": [*describe_coverage(coverage), *advice.basis, *advice.cautions],
         "next_steps": advice.next_steps,
     }
@@ -134,7 +137,7 @@ def first_page(
         "Records": f"{provenance.source}, {provenance.rows:,} rows, {dates}",
         "Written": f"{date.today().isoformat()}, from the study {provenance.study}",
     }
-    # Weak spots are left out here, since the sentences on coverage name them.
+    # The subsets where the bound held too seldom are left out: the coverage sentences name them.
     cautions_on_study = at_level(replace(provenance, weak_spots=()).findings, "caution")
     cautions = map(caution, for_readers(advice.cautions))
     advice = replace(
@@ -168,9 +171,9 @@ def render_evidence(parts: Mapping[str, list[Section]], images: Mapping[str, byt
     return render("evidence.html.jinja", parts=nonempty_parts, images=images)
 
 
-def render_report(page: FirstPage, images: Mapping[str, bytes], evidence: str | None) -> str:
-    marked = evidence and f"{_EVIDENCE_BEGINS}{evidence}{_EVIDENCE_ENDS}"
-    return render("report.html.jinja", page=page, images=images, evidence=marked)
+def render_report(page: FirstPage, images: Mapping[str, bytes], evidence_html: str | None) -> str:
+    marked_evidence = evidence_html and f"{_EVIDENCE_BEGINS}{evidence_html}{_EVIDENCE_ENDS}"
+    return render("report.html.jinja", page=page, images=images, evidence=marked_evidence)
 
 
 def evidence_in(report: str) -> str | None:
@@ -179,7 +182,7 @@ def evidence_in(report: str) -> str | None:
 
 
 def render(template: str, package: str = "studies.report", /, **values: object) -> str:
-    """Render a template from the `templates` folder of `package`. It may include the report's."""
+    """Render a template from the `templates` folder of `package`, or else of this package."""
     loaders = [jinja2.PackageLoader(each) for each in (package, "studies.report")]
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders), autoescape=True, trim_blocks=True
@@ -218,11 +221,11 @@ def _height(page: FirstPage) -> float:
         *map(" ".join, (page.warnings, advice.answer, page.coverage_sentences, advice.basis)),
         *advice.table_notes,
     ]
-    shown = [*page.facts.values(), *paragraphs, *page.cautions, *advice.not_for]
-    lines: float = sum(math.ceil(len(text) / _CHARACTERS_PER_LINE) for text in shown)
+    page_texts = [*page.facts.values(), *paragraphs, *page.cautions, *advice.not_for]
+    lines: float = sum(math.ceil(len(text) / _CHARACTERS_PER_LINE) for text in page_texts)
     lines += _PARAGRAPH_GAP * len(paragraphs)
     lines += _TITLE_LINE_HEIGHT * (len(page.study.title + page.site) // _CHARACTERS_PER_TITLE_LINE)
     if page.table.empty:
         return lines
-    heights = [height for block in blocks_of(page.table) for height in lines_of(block)]
+    heights = [height for block in blocks_of(page.table) for height in row_heights(block)]
     return lines + sum(heights) + _ROW_PADDING * len(heights)

@@ -9,6 +9,7 @@ from studies.spec.study import Study
 _MENTIONS_COMMAND = re.compile(
     r"(?<![\w-])--[a-z]|(?<!\w)`\w|python -m|site\.toml|MLflow|study's command"
 )
+# Matches the space after a full stop or a semicolon, or after a comma that comes before "so".
 _CLAUSE_ENDS = re.compile(r"(?<=[.;]) |(?<=,) (?=so )")
 _MODEL_DESCRIPTIONS = {
     "uniform": "forest, trees weighted equally",
@@ -54,14 +55,14 @@ def for_readers(texts: Iterable[str]) -> list[str]:
 
 
 def in_few_words(name: str, study: Study, added: Collection[str]) -> str:
-    """What the model of this name is. `added` names the user's own models."""
+    """A short description of the model of this name. `added` names the user's models."""
     descriptions = _MODEL_DESCRIPTIONS | dict(study.model_names)
     if name in added:
         return "your own"
     if name in descriptions:
         return descriptions[name]
     stem, _, variant = name.rpartition("_")
-    if stem and variant.isdigit():
+    if stem and variant.isdigit():  # a swarm's size, as in "gwo_50"
         return f"{in_few_words(stem, study, added)}, {variant} agents"
     if stem and variant in _SUFFIX_DESCRIPTIONS:
         return f"{in_few_words(stem, study, added)}, {_SUFFIX_DESCRIPTIONS[variant]}"

@@ -1,7 +1,7 @@
 """A run tunes, compares and logs a study's models. `steps` calls the other modules in order.
 
-A question that refits its model uses only `plan`, `candidates` and `scoring`. This module is quick
-to import, so that a run's worker processes can start before anything else.
+A command such as `predict` that must refit an outdated model uses only `plan`, `candidates` and
+`scoring`. This module is quick to import, so that a run's worker processes can start first.
 """
 
 from wrf.parallel import SpareCores

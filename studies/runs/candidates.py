@@ -1,8 +1,9 @@
 """The models that compete in a run: the tuned forest, and its rivals, which need no tuning.
 
-A user may add rivals, swarms and metrics, which are called additions. A name does not show that
-its code was edited, so each addition is run once on a probe problem, and its output is hashed.
-A new hash makes the run score the study again.
+A weighting is a way to weight the forest's trees: a formula, or an optimiser such as a swarm.
+A user may add rivals, swarms and metrics, which are called additions. An addition's name does not
+show that its code was edited, so each is probed: it is run once, and its output is hashed. A new
+hash makes the run score the study again.
 """
 
 from collections.abc import Callable, Collection
@@ -31,13 +32,13 @@ from wrf.swarms import Swarm
 from wrf.tuning.trials import best_trial
 from wrf.tuning.tune import ForestTuner, Params
 from wrf.typing import Floats
-from wrf.weights import swarm_trace
+from wrf.weights import Method, swarm_trace
 
 MAX_BOOTSTRAP_ROWS = 10_000
 """The most rows that one tree draws. This bounds a tree's time and size, whatever the table."""
 
 _PROBE_ERROR_SCALES = np.geomspace(1e-4, 1, 40)
-"""The sizes of error on which a user's metric is probed, relative to the target's variation."""
+"""The sizes of error on which a user's metric is probed, as fractions of the target's spread."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Procedure:
     """The update equations of the swarms that weight the trees: "published" or "improved"."""
     folds: int
     rivals: dict[str, BaseEstimator]
-    """The untuned forest, the field's models and the user's, unfitted."""
+    """Unfitted, by name: the untuned forest, the `field_models` and the user's rivals."""
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -71,7 +72,7 @@ class Procedure:
             **self._forest_settings(),
         )
 
-    def forest(self, params: Params, weighting: str) -> WeightedForestRegressor:
+    def forest(self, params: Params, weighting: Method) -> WeightedForestRegressor:
         """An unfitted forest with a trial's `params`."""
         settings = {**params, **self._forest_settings(), "random_state": self.options.seed}
         return WeightedForestRegressor(weighting=weighting, **settings)
@@ -88,37 +89,37 @@ class Procedure:
 
 
 class Training:
-    """A `Procedure` started on some training rows. `cores` fit the rivals during tuning."""
+    """A `Procedure` started on some training rows. Workers fit the rivals during tuning."""
 
     def __init__(self, procedure: Procedure, train: Records, cores: SpareCores) -> None:
         self.procedure, self.train = procedure, train
         self.tuner = procedure.tuner(train)
-        self.rival_fits, self._rival_folds = {}, {}
+        self.rival_fit_tasks, self._rival_fold_tasks = {}, {}
         for name, model in procedure.rivals.items():
-            self.rival_fits[name] = cores.start(partial(fitted, model, train))
+            self.rival_fit_tasks[name] = cores.start(partial(fitted, model, train))
             calls = [partial(_predict_fold, model, train, split) for split in self.tuner.splits]
-            self._rival_folds[name] = [cores.start(call) for call in calls]
+            self._rival_fold_tasks[name] = [cores.start(call) for call in calls]
 
     def fold_predictions(self, rival: str) -> list[Floats]:
         """A rival's predictions of each fold, from a fit on the other folds."""
-        return [task.result() for task in self._rival_folds[rival]]
+        return [task.result() for task in self._rival_fold_tasks[rival]]
 
     def fold_scores(self, predictions: list[Floats], metric: Metric = rmse) -> Floats:
         """Each fold's score, given each fold's predictions."""
-        measured = [self.train.y[unseen] for _, unseen in self.tuner.splits]
+        measured = [self.train.y[held_out_rows] for _, held_out_rows in self.tuner.splits]
         # A user's metric gets copies, since it might change its arguments.
         return np.array(list(map(metric, measured, map(np.copy, predictions))))
 
-    def tune_in_memory(self, trials: int, sampler: str | None = None) -> "Tuned":
-        """Tune without storing the trials, by default with the study's own sampler."""
+    def tune_in_memory(self, n_trials: int, sampler: str | None = None) -> "Tuned":
+        """Tune without storing the trials, by default with the sampler in the options."""
         options = self.procedure.options
-        finished = self.tuner.run_in_memory(trials, sampler or options.sampler, options.seed)
-        return Tuned(self, finished)
+        trials = self.tuner.run_in_memory(n_trials, sampler or options.sampler, options.seed)
+        return Tuned(self, trials)
 
 
 @dataclass(frozen=True)
 class Tuned:
-    """The forest that some finished trials chose."""
+    """The finished trials of a `Training`, and the forest with the best trial's settings."""
 
     training: Training
     trials: list[FrozenTrial]
@@ -131,6 +132,11 @@ class Tuned:
     def forest(self) -> WeightedForestRegressor:
         """The forest on all the training rows, with equal weights. Every weighting reuses it."""
         return fitted(self.training.procedure.forest(self.params, "uniform"), self.training.train)
+
+    def fit_weighted_forest(self) -> WeightedForestRegressor:
+        """The forest on all the training rows, with the weighting that it was tuned under."""
+        forest = self.training.procedure.forest(self.params, self.training.tuner.weighting)
+        return fitted(forest, self.training.train)
 
     @cached_property
     def fold_params(self) -> list[Params]:
@@ -149,20 +155,20 @@ def untuned_forest(seed: int, n_jobs: int | None = 1) -> WeightedForestRegressor
 
 
 def field_models(plan: Plan) -> dict[str, Any]:
-    """The field's own models by name, such as the site model, unfitted."""
+    """The unfitted models of the study's field of engineering, such as blasting, by name."""
     return plan.study.field().models(plan.records.schema, plan.options.seed, plan.options.jobs)
 
 
 def fingerprint_additions(plan: Plan) -> dict[str, str]:
     """Probe each of the user's additions, using no test row. Returns a digest of each output."""
     options = plan.options
-    built_in_names = [*WEIGHTINGS, *field_models(plan), UNTUNED, "study"]
-    refuse_names([*options.rivals, *options.weightings], built_in_names)
+    reserved_names = [*WEIGHTINGS, *field_models(plan), UNTUNED, "study"]
+    refuse_names([*options.rivals, *options.weightings], reserved_names)
     refuse_names(options.rivals, options.weightings)
-    refuse_names(options.metrics, HIGHER_IS_BETTER)
+    refuse_names(options.metrics, HIGHER_IS_BETTER)  # its keys are the built-in metrics
     digests = {}
     for name, rival in _user_rivals(options).items():
-        output_digest = _digest(f"rival {name}", partial(_probe_rival, rival, plan))
+        output_digest = _probe_digest(f"rival {name}", partial(_probe_rival, rival, plan))
         # Some settings, such as a depth limit, change a larger fit without changing the probe's.
         settings = {key: str(value) for key, value in scalar_settings(rival).items()}
         digests[f"rival {name}"] = fingerprint(output_digest, settings)[:8]
@@ -170,10 +176,10 @@ def fingerprint_additions(plan: Plan) -> dict[str, str]:
         if not (isinstance(swarm, type) and issubclass(swarm, Swarm)):
             raise InputError(f"The weighting {name!r} must be a subclass of wrf.swarms.Swarm.")
         probe = partial(swarm_trace, swarm, options.swarm_size, options.iterations)
-        digests[f"weighting {name}"] = _digest(f"weighting {name}", probe)
+        digests[f"weighting {name}"] = _probe_digest(f"weighting {name}", probe)
     for name, metric in options.metrics.items():
         probe = partial(_probe_metric, metric, plan.train.y)
-        digests[f"metric {name}"] = _digest(f"metric {name}", probe)
+        digests[f"metric {name}"] = _probe_digest(f"metric {name}", probe)
     return digests
 
 
@@ -190,8 +196,8 @@ def scalar_settings(estimator: BaseEstimator) -> dict[str, object]:
 
 
 def _predict_fold(model: BaseEstimator, train: Records, split: Split) -> Floats:
-    seen, unseen = split
-    return fitted(model, train.take(seen)).predict(train.take(unseen).X)
+    fitting_rows, held_out_rows = split
+    return fitted(model, train.take(fitting_rows)).predict(train.take(held_out_rows).X)
 
 
 def _user_rivals(options: Options) -> dict[str, EncodingRegressor]:
@@ -202,20 +208,19 @@ def _user_rivals(options: Options) -> dict[str, EncodingRegressor]:
             raise InputError(f"The rival {name!r} must be a scikit-learn regressor, not {rival!r}.")
         if isinstance(rival, type):
             raise InputError(f"The rival {name!r} is a class. Write {rival.__name__}() instead.")
-        settings = rival.get_params()
-        unset_seeds = [k for k, v in settings.items() if k.endswith("random_state") and v is None]
-        seeded = clone(rival).set_params(**dict.fromkeys(unset_seeds, options.seed))
-        rivals[name] = EncodingRegressor(seeded)
+        unset_params = [key for key, value in rival.get_params().items() if value is None]
+        seeds = {key: options.seed for key in unset_params if key.endswith("random_state")}
+        rivals[name] = EncodingRegressor(clone(rival).set_params(**seeds))
     return rivals
 
 
-def _digest(addition: str, probe: Callable[[], Floats]) -> str:
+def _probe_digest(addition_name: str, probe: Callable[[], Floats]) -> str:
     try:
-        result = probe()
+        output = probe()
     except Exception as failure:
-        raise InputError(f"The {addition} failed when it was tried: {failure!r}") from failure
+        raise InputError(f"The {addition_name} failed when it was tried: {failure!r}") from failure
     # Single precision hides the rounding that depends on the order in which threads add.
-    return fingerprint(result.astype(np.float32))[:8]
+    return fingerprint(output.astype(np.float32))[:8]
 
 
 def _probe_rival(rival: EncodingRegressor, plan: Plan) -> Floats:
@@ -224,8 +229,8 @@ def _probe_rival(rival: EncodingRegressor, plan: Plan) -> Floats:
     The rows left out of the fit are included, since many settings show only on unseen rows.
     """
     train = plan.train
-    seen, _ = k_folds(train.groups, plan.folds, plan.options.seed)[0]
-    predicted = fitted(rival, train.take(seen)).predict(train.X)
+    fitting_rows, _ = k_folds(train.groups, plan.folds, plan.options.seed)[0]
+    predicted = fitted(rival, train.take(fitting_rows)).predict(train.X)
     if predicted.shape != train.y.shape or not np.isfinite(predicted).all():
         raise InputError("It must predict one finite number for each row.")
     return predicted
@@ -233,5 +238,5 @@ def _probe_rival(rival: EncodingRegressor, plan: Plan) -> Floats:
 
 def _probe_metric(metric: Metric, y: Floats) -> Floats:
     """The metric on errors of many sizes, so that editing a threshold in it changes the hash."""
-    errors = np.roll(y, 1) - y
+    errors = np.roll(y, 1) - y  # from predicting each row by the row before it
     return np.array([float(metric(y.copy(), y + scale * errors)) for scale in _PROBE_ERROR_SCALES])

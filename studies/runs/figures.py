@@ -1,6 +1,7 @@
 """Tables and figures of scored models, for the report's sections and for MLflow's runs.
 
-A figure is returned as a `partial`: calling that draws the figure.
+A figure is returned as a `partial`: calling that draws the figure. A weighting is a way to weight
+the tuned forest's trees, and its fitness is the penalised training error that it reaches.
 """
 
 from collections.abc import Callable, Iterable
@@ -20,10 +21,10 @@ from wrf.plots import comparisons, fits, inputs, tuning
 from wrf.plots.style import Layers, start_drawing
 from wrf.text import as_printed
 
-METRIC_NAMES = {"r2": "R²", "rmse": "RMSE", "mae": "MAE", "vaf": "VAF", "a20": "a20", "r": "R"}
+METRIC_LABELS = {"r2": "R²", "rmse": "RMSE", "mae": "MAE", "vaf": "VAF", "a20": "a20", "r": "R"}
 
-Images = list[tuple[str, Task[dict[str, bytes]]]]
-"""Pairs of a file's name and a task, which gives that PNG file for each of some models."""
+ImageTasks = list[tuple[str, Task[dict[str, bytes]]]]
+"""Pairs of a file's name and a task. The task's result maps a model's name to that PNG file."""
 
 
 def model_table(plan: Plan, names: Iterable[str]) -> pd.DataFrame:
@@ -35,29 +36,30 @@ def score_table(models: Models) -> pd.DataFrame:
     rows = []
     for name, each in models.items():
         row = {"model": name, "CV RMSE": each.cv["rmse"], "train RMSE": each.train["rmse"]}
-        row |= {f"test {label}": each.test[key] for key, label in METRIC_NAMES.items()}
+        row |= {f"test {label}": each.test[key] for key, label in METRIC_LABELS.items()}
         for key in each.cv:
-            if key not in METRIC_NAMES:  # the user added it
+            if key not in METRIC_LABELS:  # the user added it
                 row |= {f"CV {key}": each.cv[key], f"test {key}": each.test[key]}
         rows.append(row)
     return pd.DataFrame(rows)
 
 
 def rank_table(models: Models, *extra_metrics: str) -> pd.DataFrame:
-    """A row for each model's training rows and one for its test rows, as the papers set it out.
+    """Each model's metrics and rank scores: one row for training, and one for the test.
 
-    Values are rounded as printed before they are ranked. `total` sums the rank scores of both rows.
+    The best model gets the highest rank score. Values are rounded as printed before they are
+    ranked. `sum` adds up a row's rank scores, and `total` those of the model's two rows.
     """
     metrics, tables = ["r2", "rmse", "mae", "vaf", *extra_metrics], []
     for part in ("train", "test"):
         values = pd.DataFrame({name: getattr(each, part) for name, each in models.items()}).T
         values = values[metrics].map(as_printed)
-        scores = rank_scores(values)
+        ranks = rank_scores(values)
         part_table = pd.DataFrame({"rows": part}, index=values.index)
         for metric in metrics:
-            part_table[METRIC_NAMES[metric]] = values[metric]
-            part_table[f"{METRIC_NAMES[metric]} rank"] = scores[metric]
-        tables.append(part_table.assign(sum=scores.sum(axis=1)))
+            part_table[METRIC_LABELS[metric]] = values[metric]
+            part_table[f"{METRIC_LABELS[metric]} rank"] = ranks[metric]
+        tables.append(part_table.assign(sum=ranks.sum(axis=1)))
     table = pd.concat(tables).assign(total=tables[0]["sum"] + tables[1]["sum"])
     return table.loc[list(models)].reset_index(names="model")
 
@@ -95,8 +97,8 @@ def score_bars(plan: Plan, models: Models, *extra_columns: str) -> partial[Figur
     schema = plan.records.schema
     bars = score_table(models).set_index("model")[["CV RMSE", "test RMSE", *extra_columns]]
     if unit := schema.units.get(schema.target):
-        errors = ("CV RMSE", "test RMSE", "test MAE")
-        bars = bars.rename(columns={name: f"{name} ({unit})" for name in errors})
+        columns_with_unit = ("CV RMSE", "test RMSE", "test MAE")
+        bars = bars.rename(columns={name: f"{name} ({unit})" for name in columns_with_unit})
     return partial(comparisons.metric_bars, bars)
 
 
@@ -110,21 +112,24 @@ def taylor_diagrams(caption: str, plan: Plan, models: Models) -> dict[str, parti
     return diagrams
 
 
-def start_images(plan: Plan, models: Models, least_fitness: float, cores: SpareCores) -> Images:
+def start_drawing_images(
+    plan: Plan, models: Models, least_fitness: float, cores: SpareCores
+) -> ImageTasks:
     """Start drawing the figures of each model's run in MLflow.
 
-    Models share their axes where they can, since the axes take most of the time. `least_fitness`
-    is the level to which the swarms should converge.
+    Drawing the axes takes most of the time, so they are drawn once, with a layer for each model.
+    `least_fitness` is the exact optimum, to which the swarms should converge.
     """
-    images: Images = []
+    tasks: ImageTasks = []
 
     def start(file: str, make_layers: Callable[..., Layers], *arguments: object) -> None:
-        images.append((file, start_drawing(cores, partial(make_layers, *arguments))))
+        tasks.append((file, start_drawing(cores, partial(make_layers, *arguments))))
 
-    # A model that runs away would squeeze the others' points into a corner, so it is drawn alone.
-    runaways = [name for name, each in models.items() if _runs_away(plan, each)]
-    groups = [[name for name in models if name not in runaways], *([name] for name in runaways)]
-    for names in filter(None, groups):
+    # Far-off predictions would squeeze the other models' points into a corner, so are drawn alone.
+    outliers = [name for name, each in models.items() if _predicts_far_out_of_range(plan, each)]
+    names_sharing_axes = [[name for name in models if name not in outliers]]
+    names_sharing_axes += [[name] for name in outliers]
+    for names in filter(None, names_sharing_axes):
         parts = {name: _by_split(plan, models[name]) for name in names}
         start("measured_vs_predicted.png", fits.fit_layers, parts, plan.target_label)
         start("residuals.png", fits.residual_layers, parts, plan.target_label)
@@ -134,11 +139,11 @@ def start_images(plan: Plan, models: Models, least_fitness: float, cores: SpareC
     tree_weights = {name: each.model.weights_ for name, each in weightings.items()}
     start("weights.png", tuning.tree_weight_layers, tree_weights)
     for name, each in models.items():
-        if hasattr(each.model, "member_names_"):
+        if hasattr(each.model, "member_names_"):  # a stack of models
             start("weights.png", tuning.member_weight_layers, name, each.weights)
         elif len(each.weights) and not each.is_weighting:
             start("weights.png", tuning.tree_weight_layers, {name: each.model.weights_})
-    return images
+    return tasks
 
 
 def _by_split(plan: Plan, model: Scored) -> fits.Parts:
@@ -147,7 +152,8 @@ def _by_split(plan: Plan, model: Scored) -> fits.Parts:
     return {name: (plan.measured.y[rows], model.predicted[rows]) for name, rows in rows_by_part}
 
 
-def _runs_away(plan: Plan, model: Scored) -> bool:
+def _predicts_far_out_of_range(plan: Plan, model: Scored) -> bool:
     """Whether a prediction lies over half the measured range outside that range, or is NaN."""
     y = plan.measured.y
-    return not np.abs(model.predicted - (y.min() + y.max()) / 2).max() <= np.ptp(y)
+    midrange = (y.min() + y.max()) / 2
+    return not (np.abs(model.predicted - midrange) <= np.ptp(y)).all()

@@ -3,6 +3,7 @@
 The study of a site that was run last is marked as current, and the alias of the site's registered
 model points to that study's model for use: the model that answers, refitted on all rows. In this
 module a run is an MLflow run, and a view is a saved table or chart of runs in MLflow's interface.
+A `Finished` is a study's summary, as it is stored in the home (the user's folder of studies).
 """
 
 import json
@@ -24,7 +25,7 @@ from wrf.tracking.runs import STUDY_ID, LoggedRun, RunDestination, StudyRuns, li
 from wrf.tracking.ui import View, line_chart, save_view, scatter_chart, server_of
 
 ABOUT_MODEL_FOR_USE = "The model that answers questions. Its source run says how to load it."
-"""The logged model's description. Its run has it too, until the model's address is known."""
+"""The description of the logged model, and of its run until `make_current` replaces that one."""
 
 _HYPERPARAMETERS = ("n_estimators", "max_depth", "gamma")
 
@@ -32,8 +33,8 @@ _HYPERPARAMETERS = ("n_estimators", "max_depth", "gamma")
 _CV_RMSE = "metrics.`cv_rmse`"
 _TEST_RMSE = "metrics.`test_rmse`"
 _RUN_NAME = "attributes.`Run Name`"
-_OF_STUDY = "tags.`of_study`"
-_STUDIES_COLUMNS = {
+_STATUS = "tags.`of_study`"  # "current: NAME" or "earlier: NAME", with the study's name
+_STUDIES_COLUMN_WIDTHS = {
     _RUN_NAME: 270,
     "tags.`answering`": 100,
     "metrics.`answering_test_rmse`": 150,
@@ -64,33 +65,37 @@ class Experiments:
 def make_current(experiments: Experiments, title: str, home: Home, finished: Finished) -> Finished:
     """Mark a study as its site's current one, describe it, and register its model.
 
-    The study's command always ends here, even if the study was already finished. Returns the
+    This is called whenever the study is run, even if it was already finished. Returns the
     summary with the links to its views and the registered model's address.
     """
     runs, result = experiments.main, finished.result
     uri, title = without_credentials(runs.destination.uri), escape_markdown(title)
-    # Runs of format 1 have no `site` tag, and runs from other machines have no summary here.
-    of_site = {s.result["run_id"] for s in home.finished(finished.kind) if s.site == finished.site}
+    # A site's studies are found in two ways: runs from an early release have no `site` tag, and
+    # runs from other machines have no summary in this home.
+    site_summaries = [each for each in home.finished(finished.kind) if each.site == finished.site]
+    site_run_ids = {each.result["run_id"] for each in site_summaries}
     for run in runs.search("tags.kind = 'study'"):
-        is_of_site = run.info.run_id in of_site or run.data.tags.get("site") == finished.site
+        is_of_site = run.info.run_id in site_run_ids or run.data.tags.get("site") == finished.site
         is_marked_earlier = run.data.tags.get("of_study", "").startswith("earlier")
         if is_of_site and not is_marked_earlier and run.info.run_id != result["run_id"]:
             _mark(experiments, run, is_current=False)
-    run = runs.client.get_run(result["run_id"])
+    study_run = runs.client.get_run(result["run_id"])
     tags = {"site": finished.site, "data": result["source"], "last_run": finished.run_at}
-    runs.set_tags(run, tags)
-    paths = _mark(experiments, run, is_current=True)
+    runs.set_tags(study_run, tags)
+    view_paths = _mark(experiments, study_run, is_current=True)
 
     about_data = escape_markdown(" ".join(stored_provenance(finished).sentences))
     how_to_load = _how_to_load(uri, result["model_uri"])
-    name = _registered_model(runs, title, finished, uri)
-    set_alias(runs.client, name, "current", result["model_uri"], about_data)
-    address = f"models:/{name}@current"
-    views = ", ".join(f"[{view}]({path.removeprefix('/')})" for view, path in paths.items())
+    model_name = _find_or_register_model(runs, title, finished, uri)
+    set_alias(runs.client, model_name, "current", result["model_uri"], about_data)
+    address = f"models:/{model_name}@current"
+    markdown_links = ", ".join(
+        f"[{view}]({path.removeprefix('/')})" for view, path in view_paths.items()
+    )
     about_study = [
         f"**{title}**: a study of {escape_markdown(result['target'])}. {about_data}",
         escape_markdown(_about_scores(finished)),
-        f"Its report is under Artifacts. Its views: {views}. To load its model for use:",
+        f"Its report is under Artifacts. Its views: {markdown_links}. To load its model for use:",
         how_to_load,
         f"To follow the site's current study instead, load {escape_markdown(address)}",
     ]
@@ -99,7 +104,7 @@ def make_current(experiments: Experiments, title: str, home: Home, finished: Fin
     about_model += f"\n\n{about_data}\n\n{how_to_load}"
     runs.describe(result["model_run_id"], about_model, replaces=ABOUT_MODEL_FOR_USE)
 
-    links = {view: server_of(uri) + path for view, path in paths.items()}
+    links = {view: server_of(uri) + path for view, path in view_paths.items()}
     return replace(finished, result=result | {"links": links, "registered_model": address})
 
 
@@ -113,76 +118,80 @@ def escape_markdown(text: str) -> str:
     return re.sub(special_characters, lambda match: f"&#{ord(match[0])};", text)
 
 
-def _mark(experiments: Experiments, study: LoggedRun, is_current: bool) -> dict[str, str]:
+def _mark(experiments: Experiments, study_run: LoggedRun, is_current: bool) -> dict[str, str]:
     """Mark a study's runs and views as current or earlier. Returns the path of each view."""
     runs, label = experiments.main, "current" if is_current else "earlier"
-    status = f"{label}: {study.data.tags['study']}"
+    status = f"{label}: {study_run.data.tags['study']}"
     current_tag = {"current": str(is_current).lower()}
-    for run in runs.search(f"{live_runs(study.data.tags[STUDY_ID])} and tags.kind != 'study'"):
+    for run in runs.search(f"{live_runs(study_run.data.tags[STUDY_ID])} and tags.kind != 'study'"):
         if run.data.tags["kind"] == "for use":
             runs.label_model(run, status, current_tag)
         runs.set_tags(run, {"of_study": status})
-    paths = _save_views(experiments, study, status)
-    runs.relabel(study, label, {**current_tag, "of_study": status})
+    paths = _save_views(experiments, study_run, status)
+    runs.relabel(study_run, label, {**current_tag, "of_study": status})
     return paths
 
 
-def _save_views(experiments: Experiments, study: LoggedRun, heading: str) -> dict[str, str]:
+def _save_views(experiments: Experiments, study_run: LoggedRun, heading: str) -> dict[str, str]:
     """Store the views that a study has runs for. Returns the path that opens each."""
-    main, study_id = experiments.main, study.data.tags[STUDY_ID]
-    live, paths = live_runs(study_id), {}
-    if "cv_rmse" in study.data.metrics:
-        paths["models"] = save_view(main, f"models-{study_id}", _models_view(live))
-        weightings = _weightings_view(live, heading)
+    main, study_id = experiments.main, study_run.data.tags[STUDY_ID]
+    live_filter = live_runs(study_id)  # selects the study's runs that are not superseded
+    paths = {}
+    if "cv_rmse" in study_run.data.metrics:  # the records were enough to tune and score models
+        paths["models"] = save_view(main, f"models-{study_id}", _models_view(live_filter))
+        weightings = _weightings_view(live_filter, heading)
         paths["weightings"] = save_view(main, f"weightings-{study_id}", weightings)
-        trials = _trials_view(live, heading)
+        trials = _trials_view(live_filter, heading)
         paths["trials"] = save_view(experiments.trials, f"trials-{study_id}", trials)
-    studies = View("tags.kind = 'study'", "tags.`last_run`", _STUDIES_COLUMNS, ascending=False)
+    studies = View(
+        "tags.kind = 'study'", "tags.`last_run`", _STUDIES_COLUMN_WIDTHS, ascending=False
+    )
     return paths | {"studies": save_view(main, "studies", studies)}
 
 
-def _models_view(live: str) -> View:
-    columns = {_RUN_NAME: 125, "tags.`mark`": 135, _CV_RMSE: 105, _TEST_RMSE: 105, _OF_STUDY: 260}
-    return View(f"tags.kind = 'model' and {live}", _CV_RMSE, columns)
+def _models_view(live_filter: str) -> View:
+    widths = {_RUN_NAME: 125, "tags.`mark`": 135, _CV_RMSE: 105, _TEST_RMSE: 105, _STATUS: 260}
+    return View(f"tags.kind = 'model' and {live_filter}", _CV_RMSE, widths)
 
 
-def _weightings_view(live: str, heading: str) -> View:
+def _weightings_view(live_filter: str, heading: str) -> View:
     # This table replaces MLflow's Compare page, which scrolls values away from their names.
-    columns = {_RUN_NAME: 105, _CV_RMSE: 90, _TEST_RMSE: 90, "metrics.`fitness`": 80}
-    columns |= {"params.`n_estimators`": 100, "params.`max_depth`": 90, "params.`gamma`": 80}
-    columns |= {"params.`swarm_size`": 95, "params.`iterations`": 90, _OF_STUDY: 260}
+    widths = {_RUN_NAME: 105, _CV_RMSE: 90, _TEST_RMSE: 90, "metrics.`fitness`": 80}
+    widths |= {"params.`n_estimators`": 100, "params.`max_depth`": 90, "params.`gamma`": 80}
+    widths |= {"params.`swarm_size`": 95, "params.`iterations`": 90, _STATUS: 260}
     charts = [line_chart("fitness"), line_chart("weight")]
-    # A legend has room for six names. This sort puts optimised weights first and equal ones last.
-    condition, order = f"tags.weighting LIKE '%' and {live}", "tags.`weighting`"
-    return View(condition, order, columns, ascending=False, charts=charts, heading=heading)
+    # A legend has room for six names. The tag sorts as "search", "rule", "equal", so that the
+    # optimised weights come first and equal weights last.
+    condition, sort_column = f"tags.weighting LIKE '%' and {live_filter}", "tags.`weighting`"
+    return View(condition, sort_column, widths, ascending=False, charts=charts, heading=heading)
 
 
-def _trials_view(live: str, heading: str) -> View:
-    columns = {_RUN_NAME: 150, _CV_RMSE: 105}
-    columns |= {f"params.`{name}`": 110 for name in _HYPERPARAMETERS}
+def _trials_view(live_filter: str, heading: str) -> View:
+    widths = {_RUN_NAME: 150, _CV_RMSE: 105}
+    widths |= {f"params.`{name}`": 110 for name in _HYPERPARAMETERS}
     charts = [scatter_chart(name, "cv_rmse") for name in _HYPERPARAMETERS]
-    return View(live, _CV_RMSE, columns, charts=charts, heading=heading)
+    return View(live_filter, _CV_RMSE, widths, charts=charts, heading=heading)
 
 
-def _registered_model(runs: StudyRuns, title: str, finished: Finished, uri: str) -> str:
+def _find_or_register_model(runs: StudyRuns, title: str, finished: Finished, uri: str) -> str:
     """The name of the site's registered model in MLflow, which is made now if there is none."""
-    site = fingerprint(finished.kind, finished.site)[:16]
-    if name := registered_name(runs.client, site):
+    site_digest = fingerprint(finished.kind, finished.site)[:16]
+    if name := registered_name(runs.client, site_digest):
         return name
     stem = "simulated" if finished.simulated else PurePath(finished.result["source"]).stem
-    name = "-".join(filter(None, [plain_name(finished.kind), plain_name(stem), site[:6]]))
+    name = "-".join(filter(None, [plain_name(finished.kind), plain_name(stem), site_digest[:6]]))
     description = (
         f"**{title}** at one site. Each version is a study's model for use, and the alias "
         "`current` follows the study that was run last.\n\n"
     )
     description += _how_to_load(uri, f"models:/{name}@current")
-    register_site(runs.client, site, name, description)
+    register_site(runs.client, site_digest, name, description)
     return name
 
 
 def _about_scores(finished: Finished) -> str:
     result = finished.result
-    sentences = result["summary"][:2]  # on the error, and on the bound
+    sentences = result["summary"][:2]  # the model's error, and how often its bound held
     if result["models"]:
         sentences.append(
             f"The scores under Metrics are those of the chosen model, {result['chosen']}, "
@@ -193,7 +202,7 @@ def _about_scores(finished: Finished) -> str:
 
 
 def _how_to_load(tracking_uri: str, model_uri: str) -> str:
-    """A block of code that loads a model for use and predicts its example.
+    """A Markdown block of code that loads a model for use and predicts its example rows.
 
     The code prints few columns, since pandas hides the middle of a wide table, where the bound is.
     """

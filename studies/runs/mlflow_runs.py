@@ -1,7 +1,11 @@
 """What a study logs to MLflow: a parent run, a run for each model, and a run for each trial.
 
 In this module a run is always an MLflow run. The model for use is the one that answers questions,
-refitted on all rows. The chosen model is the one with the least cross-validated error.
+refitted on all rows. The chosen model is the one with the least cross-validated error. A weighting
+is a way to weight the forest's trees, and its fitness is the penalised training error.
+
+A study's revision is a digest of all that its results are made from. A model's run of an earlier
+revision is superseded: it stays in MLflow, marked as such.
 """
 
 import json
@@ -17,7 +21,7 @@ from optuna.trial import FrozenTrial
 from studies.home.folder import Finished
 from studies.legacy.homes import supersede_nested_trials
 from studies.report.wording import in_few_words
-from studies.runs.figures import Images
+from studies.runs.figures import ImageTasks
 from studies.runs.mlflow_pages import ABOUT_MODEL_FOR_USE, escape_markdown
 from studies.runs.plan import Plan
 from studies.runs.scoring import Models, Outcome, Scored, least_fitness
@@ -33,14 +37,15 @@ from wrf.tracking.runs import Dataset, Run, RunDestination, StudyRuns, describe_
 from wrf.tracking.session import mlflow_session
 from wrf.tuning.trials import best_trial
 
-_FOR_USE = "model for use"
+_FOR_USE_RUN_NAME = "model for use"
 _LOADER_MODULE = "studies.model_file"
+"""The module that MLflow imports to load a logged model."""
 _MOST_CURVE_POINTS = 50
 _EXAMPLE_ROWS = 3
 _BEST_TRIAL_TAGS = {"best": "true", "mlflow.runColor": "#D55E00"}
 _OTHER_TRIAL_TAGS = {"best": "false", "mlflow.runColor": "#A6C8E0"}
-_WEIGHTING_TAGS = {"uniform": "equal", "r2": "rule", "rmse": "rule"}
-"""The tag by which MLflow's view of the weightings sorts them. The others get "search"."""
+_WEIGHTING_SORT_TAGS = {"uniform": "equal", "r2": "rule", "rmse": "rule"}
+"""The `weighting` tag, by which a saved view sorts the runs. Optimised weights get "search"."""
 
 
 def log_study(
@@ -49,7 +54,7 @@ def log_study(
     outcome: Outcome,
     models: Models,
     report: Report,
-    images: Images,
+    image_tasks: ImageTasks,
     model_path: Path,
 ) -> Finished:
     """Log the runs that are missing, and return the study's summary with their ids.
@@ -58,30 +63,32 @@ def log_study(
     """
     plan, revision = outcome.plan, finished.revision
     shared_params, dataset = _shared_params(plan), _dataset(plan)
-    tuning_params = {f"search_{k}": v for k, v in plan.identity.items() if k not in shared_params}
+    search_params = {f"search_{k}": v for k, v in plan.identity.items() if k not in shared_params}
     # The parent's revision is constant, so that it is never superseded.
-    parent = runs.ensure("study", "1", None, Run(plan.name, params=shared_params | tuning_params))
-    supersede_nested_trials(runs)
+    parent_id = runs.ensure(
+        "study", "1", None, Run(plan.name, params=shared_params | search_params)
+    )
+    supersede_nested_trials(runs)  # an early release logged its trials under the parent
     runs.supersede("model/", revision)
     example = _input_example(plan)
     interface = Interface(_LOADER_MODULE, example, {"prediction": float})
-    children = [_model_run(outcome, name, models[name], images, interface) for name in models]
-    ids = {}
+    children = [_model_run(outcome, name, models[name], image_tasks, interface) for name in models]
+    run_ids = {}
     for run in [*children, _for_use_run(outcome, example, model_path)]:
         complete_run = replace(run, params={**shared_params, **run.params}, dataset=dataset)
-        ids[run.name] = runs.ensure(f"model/{run.name}", revision, parent, complete_run)
+        run_ids[run.name] = runs.ensure(f"model/{run.name}", revision, parent_id, complete_run)
     runs.add("study", replace(_study_run(outcome), dataset=dataset, write_artifacts=report.write))
 
-    for scores in (finished.result["models"], finished.compared.get("models", {})):
-        for name in scores:
-            scores[name]["run_id"] = ids[name]
-    logged = {
-        "run_id": parent,
-        "model_run_id": ids[_FOR_USE],
+    for model_results in (finished.result["models"], finished.compared.get("models", {})):
+        for name, model_result in model_results.items():
+            model_result["run_id"] = run_ids[name]
+    mlflow_ids = {
+        "run_id": parent_id,
+        "model_run_id": run_ids[_FOR_USE_RUN_NAME],
         "experiment_id": runs.experiment_id,
-        "model_uri": runs.model_uri(ids[_FOR_USE]),
+        "model_uri": runs.model_uri(run_ids[_FOR_USE_RUN_NAME]),
     }
-    return replace(finished, result=finished.result | logged)
+    return replace(finished, result=finished.result | mlflow_ids)
 
 
 def log_trials(destination: RunDestination, trials: list[FrozenTrial]) -> set[str]:
@@ -95,8 +102,8 @@ def log_trials(destination: RunDestination, trials: list[FrozenTrial]) -> set[st
             run = Run(f"trial {trial.number}", "", trial.params, {"cv_rmse": error}, tags=tags)
             revision = fingerprint(trial.params, error)[:8]
             ids[trial.number] = runs.ensure(f"trial/{trial.number}", revision, None, run)
-        for earlier in runs.search(f"{live_runs(destination.study_id)} and tags.best = 'true'"):
-            runs.relabel(earlier, None, _OTHER_TRIAL_TAGS)
+        for old_best in runs.search(f"{live_runs(destination.study_id)} and tags.best = 'true'"):
+            runs.relabel(old_best, None, _OTHER_TRIAL_TAGS)
         runs.relabel(runs.client.get_run(ids[best_trial(trials).number]), "best", _BEST_TRIAL_TAGS)
         return runs.run_ids()
 
@@ -105,7 +112,7 @@ def _study_run(outcome: Outcome) -> Run:
     metrics: dict[str, float] = {"trials": len(outcome.trials)}
     tags, curves = {"kind": "study", "answering": outcome.answering}, {}
     if not outcome.coverage.empty:
-        metrics["coverage"] = outcome.coverage["coverage"].iloc[0]  # of all the rows checked
+        metrics["coverage"] = outcome.coverage["coverage"].iloc[0]  # over all the checked rows
     if outcome.models:
         tags["chosen"] = outcome.chosen
         metrics |= _scores(outcome.models[outcome.chosen])
@@ -118,7 +125,7 @@ def _study_run(outcome: Outcome) -> Run:
 
 
 def _model_run(
-    outcome: Outcome, name: str, model: Scored, images: Images, interface: Interface
+    outcome: Outcome, name: str, model: Scored, image_tasks: ImageTasks, interface: Interface
 ) -> Run:
     plan = outcome.plan
     marks = {"chosen": name == outcome.chosen, "answering": name == outcome.answering}
@@ -126,9 +133,8 @@ def _model_run(
     tags["mark"] = ", ".join(mark for mark, applies in marks.items() if applies)
     tags |= {"kind": "model", "mlflow.runColor": colour_of(name)}
     if name in plan.options.weighting_names:
-        tags["weighting"] = _WEIGHTING_TAGS.get(name, "search")
-    # Of the models that `compare` adds, only the weightings are saved.
-    is_saved = model.is_storable and (name in outcome.models or model.is_weighting)
+        tags["weighting"] = _WEIGHTING_SORT_TAGS.get(name, "search")
+    is_saved = model.is_storable and not model.is_for_comparison_only
     return Run(
         name,
         escape_markdown(f"{name}: {in_few_words(name, plan.study, plan.options.added)}."),
@@ -136,18 +142,18 @@ def _model_run(
         metrics=_scores(model),
         curves=_curves(model, least_fitness(outcome.models)) if model.is_weighting else {},
         tags=tags,
-        write_artifacts=partial(_write_files, plan, name, model, images),
+        write_artifacts=partial(_write_files, plan, name, model, image_tasks),
         model=Pyfunc(partial(save_model, model.model), interface) if is_saved else None,
     )
 
 
 def _for_use_run(outcome: Outcome, example: pd.DataFrame, model_path: Path) -> Run:
     plan, predictor = outcome.plan, outcome.predictor
-    example = example.drop(columns=list(plan.records.schema.derived))
+    example = example.drop(columns=list(plan.records.schema.derived))  # the model computes these
     interface = Interface(
         _LOADER_MODULE,
         example,
-        ServedPredictor(predictor, plan.study.layout).usual_columns(example),
+        ServedPredictor(predictor, plan.study.layout).default_columns(example),
         any_columns=True,
         parameters=parameters_of(plan.study, predictor),
         settings={"study": plan.study.name},
@@ -155,7 +161,9 @@ def _for_use_run(outcome: Outcome, example: pd.DataFrame, model_path: Path) -> R
     )
     model = Pyfunc(partial(shutil.copyfile, model_path), interface)
     params = {"refitted": outcome.answering}
-    return Run(_FOR_USE, ABOUT_MODEL_FOR_USE, params, tags={"kind": "for use"}, model=model)
+    return Run(
+        _FOR_USE_RUN_NAME, ABOUT_MODEL_FOR_USE, params, tags={"kind": "for use"}, model=model
+    )
 
 
 def _input_example(plan: Plan) -> pd.DataFrame:
@@ -167,17 +175,19 @@ def _input_example(plan: Plan) -> pd.DataFrame:
 
 def _curves(weighting: Scored, optimum: float) -> dict[str, dict[int, float]]:
     """A weighting's fitness by generation, and its weights from the largest down."""
-    curve = weighting.convergence
-    points = _MOST_CURVE_POINTS if np.ptp(curve) else 2  # a level line needs only its ends
-    steps = np.linspace(0, len(curve) - 1, points).round().astype(int)
+    fitness = weighting.convergence
+    n_points = _MOST_CURVE_POINTS if np.ptp(fitness) else 2  # a flat line needs only its ends
+    generations = np.linspace(0, len(fitness) - 1, n_points).round().astype(int)
     return {
-        "fitness": {step: curve[step] for step in steps},
-        "gap_to_exact": {step: curve[step] - optimum for step in steps},
+        "fitness": {generation: fitness[generation] for generation in generations},
+        "gap_to_exact": {generation: fitness[generation] - optimum for generation in generations},
         "weight": dict(enumerate(sorted(weighting.weights, reverse=True), start=1)),
     }
 
 
-def _write_files(plan: Plan, name: str, model: Scored, images: Images, folder: Path) -> None:
+def _write_files(
+    plan: Plan, name: str, model: Scored, image_tasks: ImageTasks, folder: Path
+) -> None:
     """Write a model's predictions, weights and figures as the artifacts of its run."""
     records, (_, test_rows) = plan.measured, plan.split
     predictions = {
@@ -191,17 +201,19 @@ def _write_files(plan: Plan, name: str, model: Scored, images: Images, folder: P
     if len(model.weights):
         table = model.weights.rename_axis("member").reset_index(name="weight")
         write_csv(table, folder / "weights.csv")
-    for file, task in images:
+    for file, task in image_tasks:
         if image := task.result().get(name):
             (folder / file).write_bytes(image)
 
 
 def _scores(model: Scored) -> dict[str, float]:
+    """The model's scores under MLflow's metric names, such as `test_rmse`."""
     scores = {"cv": model.cv, "train": model.train, "test": model.test}
     return {f"{part}_{key}": value for part in scores for key, value in scores[part].items()}
 
 
 def _shared_params(plan: Plan) -> dict[str, object]:
+    """The parameters that the parent run and all its children have."""
     schema = plan.records.schema
     return {
         "data_fingerprint": plan.identity["data"],

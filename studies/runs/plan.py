@@ -1,4 +1,8 @@
-"""What a run will do, worked out and checked before anything is written."""
+"""What a run will do, worked out and checked before anything is written.
+
+A censored result is only a limit on the true value, such as a reading below a monitor's trigger
+level. A swarm is an optimiser of the forest's tree weights, and a rival is an untuned model.
+"""
 
 import csv
 import io
@@ -28,7 +32,7 @@ class Plan:
     """A study's records and options, and the split, identity and name derived from them."""
 
     study: Study
-    """The kind of study, such as `studies.ppv.STUDY`. `name` names this instance of it."""
+    """The kind of study, such as `studies.ppv.STUDY`. `Plan.name` names it on these records."""
     options: Options
     records: Records
     original_swarm_rules: str = "published"
@@ -45,7 +49,7 @@ class Plan:
         # Python gives the undecodable bytes of a file's name as surrogates.
         if any("\ud800" <= character <= "\udfff" for character in records.source):
             raise InputError(f"The name of {records.source} is not valid UTF-8. Rename the file.")
-        is_all_left_censored = (records.censoring < 0).all()
+        is_all_left_censored = (records.censoring < 0).all()  # each true value is below its limit
         is_usable_though_censored = is_all_left_censored and self.study.fits_all_left_censored
         if not (len(self.measured) or is_usable_though_censored):
             raise InputError(f"{records.source} has no measured value, but only bounds on them.")
@@ -56,6 +60,7 @@ class Plan:
                 f"'{self.options.split_column}' marks {len(self.split[0]):,} measured rows for "
                 f"training and {len(self.split[1]):,} for testing. Mark some for each."
             )
+        # With too few records for forests, a field's model, such as the site model, may answer.
         if self.why_too_few and (self._asks_for_forests or not self.study.field_model):
             raise InputError(self.why_too_few)
 
@@ -122,8 +127,8 @@ class Plan:
     def identity(self) -> dict[str, Any]:
         """The records' fingerprint and each option that changes the results, except the trials."""
         schema, options = self.records.schema, self.options
-        rows = len(self.measured if self.why_too_few else self.train)
-        max_depth = options.space.depth_for(rows or 1)
+        n_rows = len(self.measured if self.why_too_few else self.train)
+        max_depth = options.space.depth_for(n_rows or 1)
         # Only these fields are hashed, so that adding one to `Schema` renames no stored study.
         columns = (schema.target, schema.inputs, schema.group, schema.roles, schema.units)
         identity: dict[str, Any] = {
@@ -137,7 +142,7 @@ class Plan:
             "weighting": options.weighting,
             **identity_of(replace(options.space, max_depth=max_depth), options.forest),
         }
-        # Later releases added these options. Defaults are omitted, so that old names stay valid.
+        # These options were added later. Defaults are omitted, so older studies keep their names.
         for name in ("swarm_size", "iterations", "swarm_rules"):
             if getattr(options, name) != getattr(Options, name):
                 identity[name] = getattr(options, name)
@@ -152,8 +157,10 @@ class Plan:
     def name(self) -> str:
         """The name that the user gave, or one made from the sheet's name and the identity."""
         stem = self.data_path.stem if self.data_path else "table"
-        site = "simulated" if self.records.simulated else stem[:40]
-        return self.options.name or f"{self.study.name}-{site}-{fingerprint(self.identity)[:8]}"
+        data_name = "simulated" if self.records.simulated else stem[:40]
+        return (
+            self.options.name or f"{self.study.name}-{data_name}-{fingerprint(self.identity)[:8]}"
+        )
 
     @property
     def target_label(self) -> str:
@@ -171,32 +178,37 @@ class Plan:
         days = self.records.days[np.isfinite(self.records.days)].astype("datetime64[D]")
         return [str(days.min()), str(days.max())] if len(days) else None
 
-    def command(self, trials: int) -> list[str]:
-        """The options that reproduce this study, except --data. Defaults are left out."""
+    def command(self, n_trials: int) -> list[str]:
+        """The command-line arguments that reproduce this study, except --data and defaults."""
         options = self.options
         defaults = {**vars(Options(folds=self.study.folds)), **asdict(SearchSpace())}
-        values = {**vars(options), **asdict(options.space), "folds": self.folds, "trials": trials}
+        values = {**vars(options), **asdict(options.space), "folds": self.folds, "trials": n_trials}
         # The options that change the results are those in the identity.
-        settings = [key for key in (*self.identity, "trials") if key in values and key != "data"]
+        identity_keys = [key for key in self.identity if key in values and key != "data"]
+        setting_names = [*identity_keys, "trials"]
         # A command line cannot give a sampler or a swarm that the user wrote in Python.
         if not isinstance(options.sampler, str):
-            settings.remove("sampler")
+            setting_names.remove("sampler")
         if options.weighting in options.weightings:
-            settings.remove("weighting")
-        flags = {
+            setting_names.remove("weighting")
+        values_by_option = {
             "sheet": options.sheet,
             "target": options.target,
             "inputs": _as_csv_line(options.inputs) if options.inputs else None,
             "group": options.group,
             **{f"{role}_column": column for role, column in options.roles.items()},
-            **{key: values[key] for key in settings if values[key] != defaults[key]},
+            **{key: values[key] for key in setting_names if values[key] != defaults[key]},
             "study": options.name,
         }
-        return [f"--{k.replace('_', '-')}={v}" for k, v in flags.items() if v is not None]
+        return [
+            f"--{name.replace('_', '-')}={value}"
+            for name, value in values_by_option.items()
+            if value is not None
+        ]
 
 
 def gather_records(study: Study, options: Options) -> Records:
-    """The user's records, or the simulated site's."""
+    """Read the user's records, or simulate a site's if no data were given."""
     source = options.data
     if source is None:
         if study.simulate is None:

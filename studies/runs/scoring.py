@@ -1,8 +1,9 @@
 """Scores the candidate models, chooses the one that answers, and refits that one on all rows.
 
-The refitted model, with its bound, is the model for use. A weighting is a way to weight the tuned
+The refitted model with its bound is the model for use. A weighting is a way to weight the tuned
 forest's trees, and its fitness is the penalised training error that a swarm optimiser minimises.
-A rival is a model that needs no tuning.
+A rival is a model that needs no tuning. The field's model is the rival that the study's field of
+engineering prefers, such as the site model in blasting.
 """
 
 import io
@@ -40,8 +41,8 @@ from wrf.tuning.trials import best_trial
 from wrf.tuning.weight_study import run_weight_study
 from wrf.typing import Floats, Regressor
 
-_CLEAR_STANDARD_ERRORS = 2.0
-"""One model clearly beats another if it gains this many standard errors over the folds."""
+_WINNING_STANDARD_ERRORS = 2.0
+"""One model clearly beats another if its mean RMSE is lower by over this many standard errors."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Scored:
 
     model: Any
     params: dict[str, Any]
+    """Its settings, as they are logged to MLflow."""
     cv_errors: Floats
     """Its RMSE in each fold."""
     cv: dict[str, float]
@@ -57,11 +59,13 @@ class Scored:
     train: dict[str, float]
     test: dict[str, float]
     predicted: Floats
-    """Its prediction for every measured row, in their order."""
+    """Its prediction for each uncensored row, training and test alike, in the rows' order."""
     convergence: Floats = field(default_factory=lambda: np.empty(0))
-    """For a weighting, the best fitness after each generation. It is level if no swarm searched."""
+    """For a weighting, the best fitness after each generation: constant if no swarm searched."""
     is_storable: bool = True
     """False for a user's rival that holds code, which a saved model cannot contain."""
+    is_for_comparison_only: bool = False
+    """True for what `compare` adds, except weightings. MLflow gets no model or weights of these."""
 
     @property
     def is_weighting(self) -> bool:
@@ -69,8 +73,8 @@ class Scored:
 
     @property
     def weights(self) -> pd.Series:
-        """The weights of a forest's numbered trees or a stack's named members; else empty."""
-        values = getattr(self.model, "weights_", [])
+        """The weights to show, if any: of a forest's numbered trees, or a stack's named members."""
+        values = [] if self.is_for_comparison_only else getattr(self.model, "weights_", [])
         names = getattr(self.model, "member_names_", range(1, len(values) + 1))
         return pd.Series(values, index=list(names))
 
@@ -114,8 +118,8 @@ class Outcome:
 
     @property
     def chosen(self) -> str:
-        """The model with the least cross-validated error."""
-        return least_error(self.models) if self.models else self.answering
+        """The name of the model with the least cross-validated error."""
+        return name_with_least_error(self.models) if self.models else self.answering
 
     @property
     def field_model(self) -> str | None:
@@ -131,7 +135,10 @@ def score_models(
     store: Store | None = None,
     revision: str = "",
 ) -> Models:
-    """The tuned forest under each weighting, and then its rivals. See `score_weighting`."""
+    """The tuned forest under each weighting, and then its rivals.
+
+    `store` and `revision` are as for `score_weighting`.
+    """
     training = tuned.training
     for name in weights.SWARMS:
         training.tuner.start_weighting(cores, tuned.fold_params, name)
@@ -139,17 +146,17 @@ def score_models(
         name: score_weighting(plan, tuned, name, store=store, revision=revision)
         for name in plan.options.weighting_names
     }
-    for name, fit in training.rival_fits.items():
+    for name, fit_task in training.rival_fit_tasks.items():
         show_step(f"Fitting {name}")
-        model, params = fit.result(), {}
-        is_users = name in plan.options.rivals
-        if is_users:
+        model, params = fit_task.result(), {}
+        is_from_user = name in plan.options.rivals
+        if is_from_user:
             settings = scalar_settings(model.estimator) | {"class": name_of(model.estimator)}
             params = {f"own_{key}": value for key, value in settings.items()}
         elif name == UNTUNED:
             params = {"n_estimators": model.n_estimators}
-        rival = scored(plan, training, model, params, training.fold_predictions(name))
-        models[name] = replace(rival, is_storable=not is_users or _can_be_saved(model))
+        rival = score_fitted(plan, training, model, params, training.fold_predictions(name))
+        models[name] = replace(rival, is_storable=not is_from_user or _can_be_saved(model))
     return models
 
 
@@ -171,6 +178,7 @@ def score_weighting(
     options, tuner, forest = plan.options, tuned.training.tuner, tuned.forest
     method, iterations = options.method_of(name), options.iterations
     size, rules = swarm_size or options.swarm_size, rules or plan.swarm_rules
+    # The fitness needs only the Gram matrix of the trees' residuals, and the penalty's strength.
     gram, gamma = forest.gram_, forest.gamma
     params = {**tuned.params, "weighting": name, "forest": forest.forest}
     if len(plan.train) > MAX_BOOTSTRAP_ROWS:
@@ -190,15 +198,16 @@ def score_weighting(
     else:
         tree_weights = weights.solve_gram(gram, method, gamma)
         convergence = np.full(iterations, weights.fitness(gram, tree_weights, gamma))
-    model = forest.reweighted(tree_weights, **params | {"weighting": method})
+    model = forest.reweighted(tree_weights, **{**params, "weighting": method})
     # The folds' predictions cost far more than their errors, and only a user's metric needs them.
-    in_folds = (tuned.fold_params, method, size, rules)
-    predictions = tuner.fold_predictions(*in_folds) if options.metrics else []
-    result = scored(plan, tuned.training, model, params, predictions, tuner.fold_errors(*in_folds))
-    return replace(result, convergence=convergence)
+    fold_arguments = (tuned.fold_params, method, size, rules)
+    predictions = tuner.fold_predictions(*fold_arguments) if options.metrics else []
+    cv_errors = tuner.fold_errors(*fold_arguments)
+    scored_forest = score_fitted(plan, tuned.training, model, params, predictions, cv_errors)
+    return replace(scored_forest, convergence=convergence)
 
 
-def scored(
+def score_fitted(
     plan: Plan,
     training: Training,
     model: Any,
@@ -220,7 +229,7 @@ def scored(
     return Scored(model, params, cv_errors, cv, train, test, predicted)
 
 
-def least_error(models: Models) -> str:
+def name_with_least_error(models: Models) -> str:
     return min(models, key=lambda name: models[name].cv["rmse"])
 
 
@@ -231,19 +240,20 @@ def least_fitness(models: Models) -> float:
 
 def choose(plan: Plan, trials: list[FrozenTrial], models: Models, cores: SpareCores) -> Outcome:
     """Pick the model that answers among those that can be saved, and fit it on all rows."""
-    name = _answering(plan, {k: each.cv_errors for k, each in models.items() if each.is_storable})
+    cv_errors = {name: model.cv_errors for name, model in models.items() if model.is_storable}
+    name = _answering(plan, cv_errors)
     outcome = _fit_for_use(plan, name, models[name].model, plan.train, plan.test, cores)
     return replace(outcome, trials=trials, models=models)
 
 
 def without_forests(plan: Plan, cores: SpareCores) -> Outcome:
-    """The field's model alone, with no rows held out."""
+    """The outcome when the records are too few for forests: the field's model, on all rows."""
     name, no_rows = str(plan.study.field_model), plan.measured.take(np.empty(0, dtype=int))
     return _fit_for_use(plan, name, field_models(plan)[name], plan.measured, no_rows, cores)
 
 
 def refitted(plan: Plan, result: Mapping[str, Any]) -> Outcome:
-    """The model that answered in a run's `result`, on the plan's records, with no tuning."""
+    """Refit the model that answered in a run's `result` on the plan's records, with no tuning."""
     if plan.why_too_few:
         return without_forests(plan, SpareCores())
     procedure = Procedure.of(plan)
@@ -252,9 +262,9 @@ def refitted(plan: Plan, result: Mapping[str, Any]) -> Outcome:
         models |= {name: procedure.forest(params, name) for name in WEIGHTINGS}
     # A rival or a weighting that the user added is unavailable here, so the next best replaces it.
     scores = result.get("models", {})
-    ranked = sorted(scores, key=lambda name: scores[name]["cv"]["rmse"])
-    preferred = [result.get("answering"), plan.study.field_model, *ranked]
-    name = next(name for name in preferred if name in models)
+    names_by_error = sorted(scores, key=lambda name: scores[name]["cv"]["rmse"])
+    preferred_names = [result.get("answering"), plan.study.field_model, *names_by_error]
+    name = next(name for name in preferred_names if name in models)
     model = fitted(models[name], plan.train)
     return _fit_for_use(plan, name, model, plan.train, plan.test, SpareCores())
 
@@ -262,13 +272,14 @@ def refitted(plan: Plan, result: Mapping[str, Any]) -> Outcome:
 def _fit_for_use(
     plan: Plan, name: str, model: Regressor, train: Records, test: Records, cores: SpareCores
 ) -> Outcome:
-    """Check the bound of `model`, which was fitted on `train`, and refit it on all rows."""
+    """Check the bound of `model`, as fitted on `train`, and refit the model on all rows."""
     study_field, seed, jobs = plan.study.field(), plan.options.seed, plan.options.jobs
     assess = partial(study_field.assess, train, test, model, seed=seed, n_jobs=jobs)
-    coverage = cores.start(assess, first=True)
+    coverage_task = cores.start(assess, first=True)
+    # Only a model with `fit_records` can use censored rows.
     records = plan.records if hasattr(model, "fit_records") else plan.measured
     predictor = study_field.fit(records, fitted(model, records), seed=seed, n_jobs=jobs)
-    return Outcome(plan, name, predictor, coverage.result())
+    return Outcome(plan, name, predictor, coverage_task.result())
 
 
 def _answering(plan: Plan, cv_errors: dict[str, Floats]) -> str:
@@ -277,15 +288,16 @@ def _answering(plan: Plan, cv_errors: dict[str, Floats]) -> str:
     Where `Study.field_model_must_win` says so, the field's model must clearly beat the others.
     """
     field_model, must_win = plan.study.field_model, plan.study.field_model_must_win
-    others = [name for name in cv_errors if name != field_model]
-    best_other = min(others, key=lambda name: cv_errors[name].mean())
+    other_names = [name for name in cv_errors if name != field_model]
+    best_other = min(other_names, key=lambda name: cv_errors[name].mean())
     if field_model is None:
         return best_other
     if not (must_win and must_win(plan.train)):
         return field_model
-    gains = cv_errors[best_other] - cv_errors[field_model]
-    standard_error = gains.std(ddof=1) / np.sqrt(len(gains))
-    return field_model if gains.mean() > _CLEAR_STANDARD_ERRORS * standard_error else best_other
+    error_reductions = cv_errors[best_other] - cv_errors[field_model]
+    standard_error = error_reductions.std(ddof=1) / np.sqrt(len(error_reductions))
+    wins_clearly = error_reductions.mean() > _WINNING_STANDARD_ERRORS * standard_error
+    return field_model if wins_clearly else best_other
 
 
 def _can_be_saved(model: object) -> bool:

@@ -1,4 +1,8 @@
-"""The report of a run: its sections on the models and their tuning, and the order of sections."""
+"""The report of a run: its sections on the models and their tuning, and the order of sections.
+
+The chosen model has the least cross-validated error. The answering model is the one that answers
+questions, and may be another: that of the study's field of engineering, such as the site model.
+"""
 
 from functools import partial
 from importlib.metadata import version
@@ -11,11 +15,7 @@ import pandas as pd
 from studies.answers.coverage import describe_coverage
 from studies.records.held_out import FEWEST_ROWS
 from studies.report import pages
-from studies.report.evidence import (
-    by_file_name,
-    evidence_sections,
-    notes_on_sheet,
-)
+from studies.report.evidence import by_file_name, evidence_sections, notes_on_sheet
 from studies.runs import figures
 from studies.runs.comparison import Comparison
 from studies.runs.papers import paper_sections, verdict_section
@@ -29,7 +29,15 @@ from wrf.tables import write_csv
 from wrf.text import plain
 from wrf.weights import SWARMS
 
-_PACKAGES = ("wrf-studies", "scikit-learn", "optuna", "numpy", "scipy", "pandas", "mlflow")
+_PACKAGES_TO_REPORT = (
+    "wrf-studies",
+    "scikit-learn",
+    "optuna",
+    "numpy",
+    "scipy",
+    "pandas",
+    "mlflow",
+)
 
 
 class Report:
@@ -39,32 +47,33 @@ class Report:
         study, records = outcome.plan.study, outcome.plan.records
         self._outcome = outcome
         self._advice = pages.advice_of(study, outcome.predictor, outcome.provenance)
-        of_field = study.field().sections(outcome.predictor, records)
+        field_sections = study.field().sections(outcome.predictor, records)
         for_engineer = [*notes_on_sheet(records), _reproduction_section(outcome)]
         for_researcher = _model_sections(outcome, comparison)
-        others = [*of_field, *for_researcher]
-        evidence = evidence_sections(outcome.coverage, records, others, self._advice.terms)
-        self._parts = {
-            pages.EVIDENCE: [*of_field, *evidence],
+        other_sections = [*field_sections, *for_researcher]
+        evidence = evidence_sections(outcome.coverage, records, other_sections, self._advice.terms)
+        self._sections_by_part = {
+            pages.EVIDENCE: [*field_sections, *evidence],
             pages.FOR_THE_ENGINEER: for_engineer,
             "The comparison of models, for the researcher": for_researcher,
         }
         # The advice and the field's sections are not stored, since the model can remake them.
         self.sections_to_store = [*evidence, *for_engineer, *for_researcher]
         self._tables: dict[str, pd.DataFrame] = {}
-        self._drawings = {}
-        for section in (pages.as_section(self._advice), *of_field, *self.sections_to_store):
+        self._image_tasks = {}
+        for section in (pages.as_section(self._advice), *field_sections, *self.sections_to_store):
             self._tables |= section.tables
             for caption, draw in section.figures.items():
-                self._drawings[caption] = start_drawing(cores, draw, first=True)
+                self._image_tasks[caption] = start_drawing(cores, draw, first=True)
 
     def finish(self) -> None:
         """Wait for the figures, and make the report's `html`."""
         outcome = self._outcome
-        images = {caption: task.result() for caption, task in self._drawings.items()}
+        images = {caption: task.result() for caption, task in self._image_tasks.items()}
         study, coverage = outcome.plan.study, outcome.coverage
         page = pages.first_page(study, outcome.provenance, self._advice, coverage)
-        self.html = pages.render_report(page, images, pages.render_evidence(self._parts, images))
+        evidence_html = pages.render_evidence(self._sections_by_part, images)
+        self.html = pages.render_report(page, images, evidence_html)
 
     def write(self, folder: Path) -> None:
         """Write the page, and each of its tables and figures as a file."""
@@ -73,11 +82,11 @@ class Report:
             (folder / kind).mkdir()
         for name, caption in by_file_name(self._tables).items():
             write_csv(self._tables[caption], folder / "tables" / f"{name}.csv")
-        for name, caption in by_file_name(self._drawings).items():
-            (folder / "figures" / f"{name}.png").write_bytes(self._drawings[caption].result())
+        for name, caption in by_file_name(self._image_tasks).items():
+            (folder / "figures" / f"{name}.png").write_bytes(self._image_tasks[caption].result())
 
     def as_json(self) -> dict[str, Any]:
-        """The keys of a run's result that hold its words, for the terminal and for MLflow."""
+        """The summary, advice and findings of a run's result, for the terminal and MLflow."""
         outcome = self._outcome
         findings = dict.fromkeys([*outcome.provenance.findings, *self._advice.findings])
         summary = [_error_sentence(outcome), *describe_coverage(outcome.coverage)]
@@ -118,12 +127,13 @@ def _error_sentence(outcome: Outcome) -> str:
 def _choice_sentence(outcome: Outcome) -> str:
     if outcome.chosen == outcome.answering:
         return "No other model has less error in cross-validation."
-    least = f"The least error in cross-validation is that of {outcome.chosen}."
+    on_chosen = f"The least error in cross-validation is that of {outcome.chosen}."
     if outcome.field_model:
-        return f"{least} But {outcome.answering} answers, since the bound is built on that model."
+        reason = "since the bound is built on that model"
+        return f"{on_chosen} But {outcome.answering} answers, {reason}."
     if outcome.chosen == outcome.plan.study.field_model:
-        return f"{least} It is not clearly less, so {outcome.answering} answers."
-    return least
+        return f"{on_chosen} It is not clearly less, so {outcome.answering} answers."
+    return on_chosen
 
 
 def _unsaved_model_sentences(outcome: Outcome) -> list[str]:
@@ -175,10 +185,10 @@ def _diagnostics_section(outcome: Outcome) -> Section:
 
 
 def _tuning_section(outcome: Outcome) -> Section:
-    plan, models, best = outcome.plan, outcome.models, outcome.best_params
+    plan, models, best_params = outcome.plan, outcome.models, outcome.best_params
     paragraphs = [
-        f"The best of {len(outcome.trials)} trials has {best['n_estimators']} trees, depth "
-        f"{best['max_depth']} and γ = {plain(best['gamma'], 3)}.",
+        f"The best of {len(outcome.trials)} trials has {best_params['n_estimators']} trees, depth "
+        f"{best_params['max_depth']} and γ = {plain(best_params['gamma'], 3)}.",
         f"Our swarms follow the {plan.swarm_rules} rules, with {plan.options.swarm_size:,} "
         f"agents and up to {plan.options.iterations:,} iterations, to find the least fitness.",
     ]
@@ -208,11 +218,11 @@ def _reproduction_section(outcome: Outcome) -> Section:
         "command": "compare" if options.compare else "a plain run",
         "options": oslex.join(arguments),
         "data fingerprint": plan.identity["data"],
-        "versions": ", ".join(f"{package} {version(package)}" for package in _PACKAGES),
+        "versions": ", ".join(f"{package} {version(package)}" for package in _PACKAGES_TO_REPORT),
     }
-    user_sampler = [] if isinstance(options.sampler, str) else [name_of(options.sampler)]
-    if added := [*options.added, *user_sampler]:
-        facts["added from Python"] = ", ".join(added)
+    user_sampler_names = [] if isinstance(options.sampler, str) else [name_of(options.sampler)]
+    if added_names := [*options.added, *user_sampler_names]:
+        facts["added from Python"] = ", ".join(added_names)
     table = pd.DataFrame(facts.items(), columns=["what", "value"])
     why_no_scores = [] if outcome.models else [_error_sentence(outcome)]
     return Section("To repeat this", why_no_scores, tables={"Settings": table})

@@ -21,7 +21,7 @@ from wrf.typing import Floats
 Table: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | list[object] | np.ndarray
 
 _DEFAULT_CONFIDENCE = 0.95
-_CLICK_TYPES = {"float": float, "integer": int, "boolean": bool}
+_TYPE_BY_CLICK_NAME = {"float": float, "integer": int, "boolean": bool}
 
 
 def parameters_of(study: Study, predictor: Predictor) -> dict[str, tuple[type, object]]:
@@ -32,10 +32,11 @@ def parameters_of(study: Study, predictor: Predictor) -> dict[str, tuple[type, o
     """
     parameters: dict[str, tuple[type, object]] = {"confidence": (float, _DEFAULT_CONFIDENCE)}
     accepted_names = set(inspect.signature(predictor.predict).parameters) - set(parameters)
-    options = [p for command in study.commands if command.name == "predict" for p in command.params]
+    predict_commands = [command for command in study.commands if command.name == "predict"]
+    options = [option for command in predict_commands for option in command.params]
     for option in options:
         if option.name in accepted_names:
-            parameters[option.name] = (_CLICK_TYPES.get(option.type.name, str), None)
+            parameters[option.name] = (_TYPE_BY_CLICK_NAME.get(option.type.name, str), None)
     return parameters
 
 
@@ -57,11 +58,12 @@ class ServedPredictor:
             confidence = options.pop("confidence", _DEFAULT_CONFIDENCE)
             assert isinstance(confidence, float)
             result = predict_planned(self.predictor, self.layout, rows, confidence, options)
+        # Each row was numbered as a line of a file. The answer gets the request's index back.
         answer = result.answer.set_axis(rows.index[result.planned.lines - FIRST_LINE])
         provenance = getattr(self.predictor, "provenance", None)
         based_on = provenance.sentences if provenance else []
         notes = list(result.notes)
-        # Unlike a limit, the confidence cannot differ between rows.
+        # The confidence cannot differ between rows, so it is a parameter and not a column.
         if "confidence" in rows and "confidence" not in self.predictor.schema.inputs:
             notes.insert(0, "The column 'confidence' is not used. Put it in the request's params.")
         answer["notes"] = " ".join(text for text in notes if text not in based_on)
@@ -71,14 +73,16 @@ class ServedPredictor:
             answer[name] = answer[name].astype(object).where(answer[name].notna(), None)
         return answer
 
-    def usual_columns(self, example: pd.DataFrame) -> dict[str, type]:
+    def default_columns(self, example: pd.DataFrame) -> dict[str, type]:
         """The name and type of each column that a request without parameters gets."""
         try:
             answer = self.predict(example)
         except InputError:  # too few records for a bound at the default confidence
             return {"prediction": float, "outside": bool, "notes": str}
-        kinds = {"f": float, "b": bool}
-        return {name: kinds.get(dtype.kind, str) for name, dtype in answer.dtypes.items()}
+        type_by_dtype_kind = {"f": float, "b": bool}
+        return {
+            name: type_by_dtype_kind.get(dtype.kind, str) for name, dtype in answer.dtypes.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -95,10 +99,10 @@ class ServedEstimator:
         with explaining_mistakes():
             rows = _as_frame(table).rename(columns=lambda name: str(name).strip())
             inputs = list(getattr(self.estimator, "feature_names_in_", rows))
-            if list(rows) == [str(index) for index in range(len(inputs))]:  # a bare array
+            if list(rows) == [str(index) for index in range(len(inputs))]:  # an unnamed array
                 rows.columns = pd.Index(inputs)
-            if absent := [name for name in inputs if name not in rows]:
-                raise InputError(f"The table needs the column {absent[0]!r}.")
+            if missing_inputs := [name for name in inputs if name not in rows]:
+                raise InputError(f"The table needs the column {missing_inputs[0]!r}.")
             return self.estimator.predict(rows[inputs])
 
 

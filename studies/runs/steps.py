@@ -2,6 +2,8 @@
 
 scikit-learn, Matplotlib and MLflow take seconds to import. Each is imported only at the step that
 needs it, so that the worker processes start first, and a finished study returns quickly.
+
+The home is the user's folder of studies. A `Finished` is a study's summary, as stored there.
 """
 
 from __future__ import annotations
@@ -31,7 +33,7 @@ from studies.runs.summary import (
     RunResult,
     comparison_settings,
     result_of,
-    with_run_details,
+    update_run_details,
     write_study,
 )
 from studies.spec.options import options_from
@@ -54,7 +56,7 @@ if TYPE_CHECKING:
     from studies.runs.sections import Report
 
 _MOST_ROWS_FOR_PROCESSES = 20_000
-"""On a larger table threads fill the cores, and a second process would double the memory."""
+"""On a larger table threads use all the cores, and a second process would double the memory."""
 _STORAGE_ERRORS = (OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError)
 
 
@@ -89,14 +91,15 @@ def run(
     arguments: dict[str, Any] = options  # `Options` checks them
     site_file = checked_site_file(Home(arguments.get("home", ".")), study)
     site_defaults = options_from(study.layout, site_file.options)
-    fixed = {name: arguments.pop(name) for name in FIXABLE if name in arguments}
-    arguments["space"] = replace(arguments.get("space", site_defaults.space), **fixed)
+    fixed_hyperparameters = {name: arguments.pop(name) for name in FIXABLE if name in arguments}
+    space = arguments.get("space", site_defaults.space)
+    arguments["space"] = replace(space, **fixed_hyperparameters)
     arguments["roles"] = {**site_defaults.roles, **arguments.get("roles", {})}
     arguments |= {"decisions": site_file.decisions, "site_options": site_file.without_passwords}
     if data is not None:
         arguments["data"] = data
         if isinstance(data, pd.DataFrame) or site_file.names_another_file(data):
-            arguments.setdefault("sheet", None)
+            arguments.setdefault("sheet", None)  # site.toml's sheet is in another workbook
     run_options = replace(site_defaults, **arguments)
     return cast(RunResult, run_plan(Plan(study, run_options, gather_records(study, run_options))))
 
@@ -114,16 +117,16 @@ def run_plan(
     cores = cores or SpareCores(options.jobs)
     if len(plan.records) > _MOST_ROWS_FOR_PROCESSES:
         cores.close()
-    storage = absolute_url(options.storage or sqlite_url(home.optuna_db))
-    users_tracking = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
-    tracking = absolute_url(users_tracking or sqlite_url(home.mlflow_db))
-    if storage == tracking:
+    storage_url = absolute_url(options.storage or sqlite_url(home.optuna_db))
+    requested_uri = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+    tracking_uri = absolute_url(requested_uri or sqlite_url(home.mlflow_db))
+    if storage_url == tracking_uri:
         raise InputError("Optuna and MLflow cannot share a database. Give --storage another one.")
-    with ExitStack() as sessions, _explaining_failures(storage, tracking):
+    with ExitStack() as mlflow_sessions, _explaining_failures(storage_url, tracking_uri):
         if "mlflow" in sys.modules:  # the user's autologging must not record the run's fits
             from wrf.tracking.session import mlflow_session
 
-            sessions.enter_context(mlflow_session(may_be_autologging=True))
+            mlflow_sessions.enter_context(mlflow_session(may_be_autologging=True))
         if options.added:
             from studies.runs.candidates import fingerprint_additions
 
@@ -134,23 +137,29 @@ def run_plan(
             # If Optuna's database is lost, only the summary says which swarm equations were used.
             plan = replace(plan, original_swarm_rules=earlier.result.get("swarm_rules", "improved"))
             notes += _notes_on_missing_additions(plan, earlier)
-        check_tracking(tracking)
+        if options.added and options.compare:
+            from studies.runs.candidates import refuse_names
+            from studies.runs.comparison import reserved_names
+
+            refuse_names([*options.rivals, *options.weightings], reserved_names(plan))
+        check_tracking(tracking_uri)
         with cores:
-            steps = _Steps(plan, home, Store(storage), tracking, sessions, show_step, cores)
+            store = Store(storage_url)
+            steps = _Steps(plan, home, store, tracking_uri, mlflow_sessions, show_step, cores)
             finished = steps.resume()
     return {
         **finished.result,
         **(finished.compared if options.compare else {}),
-        "links": _links(finished, home, tracking),
+        "links": _links(finished, home, tracking_uri),
         "notes": notes,
-        "storage": masked(storage),
-        "tracking_uri": masked(tracking),
+        "storage": masked(storage_url),
+        "tracking_uri": masked(tracking_uri),
         "report": str(home.folder_of(plan.name) / REPORT),
     }
 
 
 def check_tracking(uri: str) -> None:
-    """Refuse a store that cannot be used. A new database needs no check, and so no slow import."""
+    """Refuse an unusable MLflow server or database. A new database skips the slow import."""
     file = file_of(uri)
     if file is None or not is_new(file):
         from wrf.tracking.database import check_uri
@@ -166,27 +175,27 @@ class _Steps:
     home: Home
     store: Store
     tracking_uri: str
-    sessions: ExitStack
-    """It holds our settings of MLflow, from its first use until the run ends."""
+    mlflow_sessions: ExitStack
+    """Keeps this package's MLflow settings in force, from MLflow's first use to the run's end."""
     show_step: Callable[[str], None]
     cores: SpareCores
     _database_task: Task[None] | None = None
 
     def resume(self) -> Finished:
         """Do whichever steps are not finished, and mark the study as its site's current one."""
-        study = self.store.study(self.plan.name, self.plan.identity, self.plan.swarm_rules)
-        self.plan = plan = replace(self.plan, original_swarm_rules=rules_of(study))
-        self._tune(study)
+        optuna_study = self.store.study(self.plan.name, self.plan.identity, self.plan.swarm_rules)
+        self.plan = plan = replace(self.plan, original_swarm_rules=rules_of(optuna_study))
+        self._tune(optuna_study)
         with self.store.lock(f"results of {plan.name}"):
-            trials = complete_trials(study)
+            trials = complete_trials(optuna_study)
             revision = _revision(plan, trials)
             earlier = self.home.find_undamaged(plan.name)
             if earlier and earlier.revision == revision and self._is_complete(earlier):
-                finished = with_run_details(plan, self.home, earlier)
+                finished = update_run_details(plan, self.home, earlier)
             else:
                 if earlier and earlier.compared and earlier.result["trials"] == len(trials):
                     self.plan = _with_comparison(plan, earlier)
-                finished = self._score_and_log(study, trials, revision)
+                finished = self._score_and_log(optuna_study, trials, revision)
 
             from studies.runs.mlflow_pages import make_current
 
@@ -196,7 +205,7 @@ class _Steps:
 
     @cached_property
     def _training(self) -> Training:
-        """The tuner and the rivals. The first access starts the worker processes."""
+        """The tuner and the untuned models. The first access starts the worker processes."""
         warm_up(self.cores)
         from studies.runs.candidates import Procedure, Training
 
@@ -212,14 +221,14 @@ class _Steps:
         from studies.runs.mlflow_pages import Experiments
         from wrf.tracking.session import mlflow_session
 
-        self.sessions.enter_context(mlflow_session())
+        self.mlflow_sessions.enter_context(mlflow_session())
         if self._database_task:
             self._database_task.result()
         return Experiments.open(self.plan, self.tracking_uri)
 
-    def _tune(self, study: optuna.Study) -> None:
-        plan, n_finished = self.plan, len(complete_trials(study))
-        warn_of_kept_trials(study, plan.options.sampler)
+    def _tune(self, optuna_study: optuna.Study) -> None:
+        plan, n_finished = self.plan, len(complete_trials(optuna_study))
+        warn_of_kept_trials(optuna_study, plan.options.sampler)
         if plan.why_too_few or n_finished >= plan.trials:
             return
         if n_finished:
@@ -227,10 +236,10 @@ class _Steps:
         self.show_step("Growing a forest for each fold")
         self._training.tuner.run(
             self.store,
-            study,
+            optuna_study,
             plan.trials,
             plan.options.sampler,
-            progress=lambda done: self.show_step(f"Tuning: {done} of {plan.trials}"),
+            progress=lambda n_done: self.show_step(f"Tuning: {n_done} of {plan.trials}"),
         )
 
     def _is_complete(self, finished: Finished) -> bool:
@@ -241,21 +250,21 @@ class _Steps:
             return False
         if not finished.run_ids or self.home.damaged_files(finished):
             return False
-        logged = self._experiments.main.run_ids() | self._experiments.trials.run_ids()
-        return set(finished.run_ids) <= logged
+        logged_run_ids = self._experiments.main.run_ids() | self._experiments.trials.run_ids()
+        return set(finished.run_ids) <= logged_run_ids
 
     def _score_and_log(
-        self, study: optuna.Study, trials: list[FrozenTrial], revision: str
+        self, optuna_study: optuna.Study, trials: list[FrozenTrial], revision: str
     ) -> Finished:
         """Score and compare the models, write the report, store the study, and log it."""
         from studies.runs.candidates import Tuned
         from studies.runs.comparison import compare
-        from studies.runs.figures import start_images
+        from studies.runs.figures import start_drawing_images
         from studies.runs.scoring import choose, least_fitness, score_models, without_forests
         from studies.runs.sections import Report
 
         plan, show_step, cores = self.plan, self.show_step, self.cores
-        models, images, comparison = {}, [], None
+        models, image_tasks, comparison = {}, [], None
         with one_blas_thread():
             if plan.why_too_few:
                 outcome = without_forests(plan, cores)
@@ -263,14 +272,18 @@ class _Steps:
                 show_step("Weighting the trees")
                 tuned = Tuned(self._training, trials)
                 models = score_models(plan, tuned, cores, show_step, self.store, revision)
-                images = start_images(plan, models, least_fitness(models), cores)
+                image_tasks = start_drawing_images(plan, models, least_fitness(models), cores)
                 show_step("Refitting the model that answers on all rows, and checking its bound")
                 outcome = choose(plan, trials, models, cores)
                 if plan.options.compare:
-                    comparison = compare(outcome, tuned, study, revision, show_step, cores)
+                    comparison = compare(outcome, tuned, optuna_study, revision, show_step, cores)
                     models = comparison.models
-                    added = {k: v for k, v in models.items() if k not in outcome.models}
-                    images += start_images(plan, added, least_fitness(models), cores)
+                    new_models = {
+                        name: models[name] for name in models if name not in outcome.models
+                    }
+                    image_tasks += start_drawing_images(
+                        plan, new_models, least_fitness(models), cores
+                    )
             report = Report(outcome, comparison, cores)
             experiments = self._experiments  # MLflow is imported while the workers draw
 
@@ -280,19 +293,19 @@ class _Steps:
             report.finish()
             # A hundred trials take as long to log as all the other runs, so a worker logs them.
             log = partial(log_trials, experiments.trials.destination, trials)
-            trial_run_ids = cores.start(log, first=True)
+            trials_task = cores.start(log, first=True)
             finished = self._store(outcome, comparison, report, revision)
             show_step("Logging to MLflow")
             runs, model_path = experiments.main, self.home.folder_of(plan.name) / MODEL
-            finished = log_study(runs, finished, outcome, models, report, images, model_path)
-            return replace(finished, run_ids=sorted(runs.run_ids() | trial_run_ids.result()))
+            finished = log_study(runs, finished, outcome, models, report, image_tasks, model_path)
+            return replace(finished, run_ids=sorted(runs.run_ids() | trials_task.result()))
 
     def _store(
         self, outcome: Outcome, comparison: Comparison | None, report: Report, revision: str
     ) -> Finished:
         """Store the study in the home. It then answers questions, even if the logging fails."""
         from studies.report.evidence import save_sections
-        from studies.runs.papers import result_keys
+        from studies.runs.papers import comparison_result
 
         result = result_of(outcome) | report.as_json()
         files: dict[str, Callable[[Path], object]] = {
@@ -301,7 +314,7 @@ class _Steps:
         }
         finished = write_study(self.plan, self.home, outcome.predictor, files, revision, result)
         if comparison:
-            compared = result_keys(outcome, comparison, result["summary"])
+            compared = comparison_result(outcome, comparison, result["summary"])
             finished = replace(finished, compared=compared)
         self.home.record(finished)
         return finished
@@ -311,9 +324,9 @@ def _revision(plan: Plan, trials: list[FrozenTrial]) -> str:
     """A digest of all that the models and the report are made from."""
     # The model and the report hold the findings, so a new decision on a finding remakes both.
     decisions = [each.as_toml() for each in plan.options.decisions.entries]
-    other_inputs = (METHOD, plan.swarm_rules, plan.additions, *plan.records.notes, *decisions)
+    other_parts = (METHOD, plan.swarm_rules, plan.additions, *plan.records.notes, *decisions)
     trial_params = [trial.params for trial in trials]
-    return fingerprint(plan.identity, trial_params, plan.records.days, other_inputs)[:8]
+    return fingerprint(plan.identity, trial_params, plan.records.days, other_parts)[:8]
 
 
 def _prepare_database(uri: str) -> None:
@@ -341,18 +354,18 @@ def _notes_on_missing_additions(plan: Plan, earlier: Finished) -> list[str]:
     ]
 
 
-def _links(finished: Finished, home: Home, tracking: str) -> dict[str, str]:
+def _links(finished: Finished, home: Home, tracking_uri: str) -> dict[str, str]:
     """The links to MLflow, on the port where the home's `ui` is serving or would serve."""
     from wrf.tracking.ui import USUAL_PORT, on_port, port_of
 
-    if tracking != sqlite_url(home.mlflow_db):
+    if tracking_uri != sqlite_url(home.mlflow_db):
         return finished.result["links"]
     port = port_of(home.mlflow_db) or finished.site_options.get("port", USUAL_PORT)
     return on_port(finished.result["links"], port)
 
 
 @contextmanager
-def _explaining_failures(storage: str, tracking_uri: str) -> Iterator[None]:
+def _explaining_failures(storage_url: str, tracking_uri: str) -> Iterator[None]:
     """Turn a failure of a disk, a database or a server into a message that holds no password."""
     try:
         yield
@@ -369,9 +382,10 @@ def _explaining_failures(storage: str, tracking_uri: str) -> Iterator[None]:
             cause = cause.__cause__
         if isinstance(cause, DBAPIError):
             cause = cause.orig or cause
-        reason = without_passwords(str(cause).strip(), storage, tracking_uri).partition("\n")[0]
+        message = without_passwords(str(cause).strip(), storage_url, tracking_uri)
+        reason = message.partition("\n")[0]
         raise InputError(
-            f"Could not store the study: {reason.rstrip('.')}. Its trials go to {masked(storage)} "
-            f"and its runs to {masked(tracking_uri)}. Nothing finished is lost: put this right, "
-            "and the same command will resume."
+            f"Could not store the study: {reason.rstrip('.')}. Its trials go to "
+            f"{masked(storage_url)} and its runs to {masked(tracking_uri)}. Nothing finished is "
+            "lost: put this right, and the same command will resume."
         ) from None

@@ -1,4 +1,7 @@
-"""A run's summary: the result that it returns, and the folder in which it keeps the study."""
+"""The result that a run returns, and the files that it writes to the user's home folder.
+
+A `Finished` is a study's summary, as it is stored there.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -73,7 +76,7 @@ class RunResult(TypedDict):
     model_uri: str
     registered_model: str
     links: dict[str, str]
-    edition: NotRequired[int]
+    edition: NotRequired[int]  # the `COMPARISON_VERSION`
     repeats: NotRequired[int]
     sampler_seeds: NotRequired[int]
     screened_out: NotRequired[dict[str, str]]
@@ -112,7 +115,7 @@ def result_of(outcome: "Outcome") -> dict[str, Any]:
 
 
 def comparison_settings(options: Options) -> dict[str, int]:
-    """The keys of the result that must match, for a stored comparison to be reused."""
+    """The entries of the result that must match, for a stored comparison to be reused."""
     counts = {"repeats": options.repeats, "sampler_seeds": options.sampler_seeds}
     return {"edition": COMPARISON_VERSION, **counts}
 
@@ -122,7 +125,9 @@ def scores_as_json(models: dict[str, "Scored"]) -> dict[str, Any]:
     results: dict[str, Any] = {name: {} for name in models}
     for name, model in models.items():
         for part, scores in {"cv": model.cv, "train": model.train, "test": model.test}.items():
-            results[name][part] = {k: v if math.isfinite(v) else None for k, v in scores.items()}
+            results[name][part] = {
+                metric: value if math.isfinite(value) else None for metric, value in scores.items()
+            }
         results[name]["run_id"] = None
     return results
 
@@ -135,9 +140,10 @@ def write_study(
     revision: str,
     result: dict[str, Any],
 ) -> Finished:
-    """Write the study's model, records and report to the home. The caller records the summary.
+    """Write the study's model, records and report to the home. The caller stores the summary.
 
-    `report_files` maps a file's name to the function that writes it.
+    `report_files` maps a file's name to the function that writes it. `revision` is a digest of all
+    that the files are made from.
     """
     finished = Finished(
         kind=plan.study.name,
@@ -157,17 +163,17 @@ def write_study(
         **report_files,
     }
     digests = {file: home.write(plan.name, file, write) for file, write in writers.items()}
-    return with_run_details(plan, home, replace(finished, digests=digests))
+    return update_run_details(plan, home, replace(finished, digests=digests))
 
 
-def with_run_details(plan: Plan, home: Home, finished: Finished) -> Finished:
+def update_run_details(plan: Plan, home: Home, finished: Finished) -> Finished:
     """Put this run's time, file and options in the summary.
 
-    A model that an earlier question refitted is deleted, since this run replaces it.
+    This also deletes any model that a command such as `predict` refitted since the last run.
     """
-    file = None
+    data_file = None
     if plan.data_path and plan.data_digest:
-        file = DataFile.at(plan.data_path, home.folder, plan.data_digest)
+        data_file = DataFile.at(plan.data_path, home.folder, plan.data_digest)
     home.refit_of(plan.name, plan.study.name).unlink(missing_ok=True)
     return replace(
         finished,
@@ -175,7 +181,7 @@ def with_run_details(plan: Plan, home: Home, finished: Finished) -> Finished:
         settled=list(map(asdict, plan.options.decisions.entries)),
         run_at=_now(),
         command=plan.command(finished.result["trials"] or plan.options.trials),
-        data_file=file,
+        data_file=data_file,
         result=finished.result | {"source": plan.records.source},
     )
 

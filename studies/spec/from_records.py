@@ -13,15 +13,22 @@ from wrf.typing import Regressor
 
 
 class FromRecords(RegressorMixin, BaseEstimator):
-    """The base class of a field's estimators. `fit_records` also sees dates and censored rows."""
+    """The base class of estimators whose `fit_records` also sees dates and censored rows."""
 
     schema: Schema
 
     def fit(self, X: pd.DataFrame, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """Fit as scikit-learn does. The rows are taken to be uncensored, and in order of time."""
-        rows, targets = np.arange(len(X)), np.asarray(y, dtype=float)
-        labels, table = number_groups(groups, len(X)), X.reset_index(drop=True)
-        return self.fit_records(Records(self.schema, table, targets, labels, rows + 1, rows, ""))
+        records = Records(
+            self.schema,
+            X.reset_index(drop=True),
+            np.asarray(y, dtype=float),
+            number_groups(groups, len(X)),
+            lines=np.arange(1, len(X) + 1),
+            order=np.arange(len(X)),
+            source="",
+        )
+        return self.fit_records(records)
 
     def fit_records(self, records: Records) -> Self:
         raise NotImplementedError

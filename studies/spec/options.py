@@ -36,7 +36,7 @@ Metric: TypeAlias = Callable[["Floats", "Floats"], float]
 """A score of measured values and their predictions, in that order."""
 
 COLUMN_WIDTH = 89.0
-"""The default width of an exported figure, in millimetres."""
+"""The default width of an exported figure, in millimetres: one column of a journal's page."""
 
 _RANGES = {
     "trials": (1, 10_000),
@@ -48,6 +48,7 @@ _RANGES = {
     "repeats": (1, 100),
     "sampler_seeds": (1, 100),
 }
+"""The lowest and the highest value that each numeric option may have."""
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,11 @@ class Options:
     inputs: Sequence[str] | None = None
     group: str | None = None
     roles: Mapping[str, str] = field(default_factory=dict)
+    """A role, such as "distance" → the heading of the column that holds it."""
     split_column: str | None = None
+    """The heading of a column that marks each row for training or for testing."""
 
-    # `decisions` and `site_options` come from site.toml, and are stored with the study.
+    # From the user's site.toml: the decisions on doubts about the records, and the file's options.
     decisions: Decisions = NONE_SETTLED
     site_options: Mapping[str, object] = field(default_factory=dict)
 
@@ -72,7 +75,9 @@ class Options:
     test_size: float = TEST_SIZE
     sampler: str | BaseSampler = "tpe"
     forest: str = "published"
+    """The kind of forest: a random forest as "published", or a "mixed" one of varied members."""
     weighting: str = "exact"
+    """How the trees are weighted while the forest is tuned."""
     space: SearchSpace = field(default_factory=SearchSpace)
     swarm_size: int = SWARM_SIZE
     iterations: int = ITERATIONS
@@ -90,17 +95,21 @@ class Options:
 
     compare: bool = False
     repeats: int = 3
+    """How often `compare` repeats its cross-validation."""
     sampler_seeds: int = 3
+    """The number of seeds with which `compare` tries each sampler."""
 
     name: str | None = None
     jobs: int = -1
     home: str | Path = "."
+    """The folder that holds site.toml, and the studies and their databases."""
     storage: str | None = None
+    """The URL of Optuna's database."""
     tracking_uri: str | None = None
 
     def __post_init__(self) -> None:
-        whole_numbers = ("jobs", *(option for option in _RANGES if option != "test_size"))
-        store_plain_numbers(self, whole_numbers)
+        integer_options = ("jobs", *(option for option in _RANGES if option != "test_size"))
+        store_plain_numbers(self, integer_options)
         for option, (low, high) in _RANGES.items():
             value = getattr(self, option)
             if value is not None and not low <= value <= high:
@@ -121,12 +130,12 @@ class Options:
 
     @property
     def weighting_names(self) -> tuple[str, ...]:
-        """The built-in weightings, and then the user's own."""
+        """The built-in weightings, and then those that the user added."""
         return (*WEIGHTINGS, *self.weightings)
 
     @property
     def added(self) -> list[str]:
-        """The names of the user's own rivals, weightings and metrics."""
+        """The names of the rivals, weightings and metrics that the user added."""
         return [*self.rivals, *self.weightings, *self.metrics]
 
     def method_of(self, weighting: str) -> str | type[Swarm]:
@@ -134,7 +143,8 @@ class Options:
         return self.weightings.get(weighting, weighting)
 
     def _check_additions(self) -> None:
-        if not hasattr(self.sampler, "sample_independent") or isinstance(self.sampler, type):
+        is_optuna_sampler = hasattr(self.sampler, "sample_independent")
+        if not is_optuna_sampler or isinstance(self.sampler, type):
             check_choice("sampler", self.sampler, SAMPLER_NAMES)
         for kind in ("rivals", "weightings", "metrics"):
             if not isinstance(getattr(self, kind), Mapping):
@@ -148,27 +158,28 @@ class Options:
 
 
 def reading_keys(layout: Layout) -> list[str]:
-    """The options that say how a sheet is read, without their dashes."""
-    columns = (role.option.removeprefix("--") for role in layout.roles)
-    return ["sheet", "target", "inputs", "group", *columns]
+    """The names of the options that say how a sheet is read, without the leading dashes."""
+    column_options = (role.option.removeprefix("--") for role in layout.roles)
+    return ["sheet", "target", "inputs", "group", *column_options]
 
 
 def options_from(layout: Layout, values: Mapping[str, Any]) -> Options:
     """A run's options from values under their command-line names. Other names are ignored."""
-    given = {key.replace("-", "_"): value for key, value in values.items() if value is not None}
-    for key in given.keys() & {*_RANGES, *(each.name for each in fields(SearchSpace))}:
-        given[key] = _as_number(key, given[key])
-    if isinstance(given.get("inputs"), str):
-        given["inputs"] = next(csv.reader([given["inputs"]], skipinitialspace=True))
+    by_name = {key.replace("-", "_"): value for key, value in values.items() if value is not None}
+    numeric_names = {*_RANGES, *(each.name for each in fields(SearchSpace))}
+    for name in by_name.keys() & numeric_names:
+        by_name[name] = _as_number(name, by_name[name])
+    if isinstance(by_name.get("inputs"), str):
+        by_name["inputs"] = next(csv.reader([by_name["inputs"]], skipinitialspace=True))
     option_by_role = {role.name: f"{role.name}_column" for role in layout.roles}
 
-    def fields_of(cls: type) -> dict[str, Any]:
-        return {each.name: given[each.name] for each in fields(cls) if each.name in given}
+    def arguments_for(cls: type) -> dict[str, Any]:
+        return {each.name: by_name[each.name] for each in fields(cls) if each.name in by_name}
 
     return Options(
-        roles={role: given[flag] for role, flag in option_by_role.items() if flag in given},
-        space=SearchSpace(**fields_of(SearchSpace)),
-        **fields_of(Options),
+        roles={role: by_name[name] for role, name in option_by_role.items() if name in by_name},
+        space=SearchSpace(**arguments_for(SearchSpace)),
+        **arguments_for(Options),
     )
 
 

@@ -1,6 +1,8 @@
 """What an answer rests on: its study, its records and the version of the method.
 
-An open point is a finding that stops every answer until the user records a decision on it.
+A question is a command that uses the model, such as `predict`. A finding is a message that goes
+with its answer. An open point is a finding that stops every answer until the user records a
+decision on it; a caution is one to heed; a detail only informs.
 """
 
 from __future__ import annotations
@@ -48,7 +50,7 @@ class Provenance:
     """The first and the last day in the records, as 2026-01-31."""
     simulated: bool = False
     stale: bool | None = False
-    """Whether the data file has changed since the fit. None if it cannot be found."""
+    """Whether the data file has changed since the fit. None if the file cannot be found."""
     method: int = METHOD
     refit: str = "Run the study's command again to refit it."
     """A sentence on how to refit the model on the current file, by the current method."""
@@ -69,7 +71,7 @@ class Provenance:
     loaded_from: Mapping[str, str] = field(default_factory=dict)
     """The digests of the sheet and site.toml at `studies.load`, by path; "" if one was absent."""
     refitted: str = ""
-    """Why a question fitted the model again, if one did."""
+    """The reason for which a question refitted the model. It is empty if none did."""
 
     @property
     def title(self) -> str:
@@ -81,7 +83,7 @@ class Provenance:
         return f"{self.study} ({', '.join(facts)})"
 
     @property
-    def outdated(self) -> Finding | None:
+    def outdated_caution(self) -> Finding | None:
         """A caution, if the sheet has changed since the fit or the method is an older one."""
         reasons = [f"{self.source} has changed since this study read it."] if self.stale else []
         if self.method < METHOD:
@@ -94,14 +96,14 @@ class Provenance:
     def findings(self) -> list[Finding]:
         """The findings that every answer of this model starts with."""
         findings = [detail(f"{STUDY_PREFIX}{self.title}.")]
-        if self.outdated:
-            findings.append(self.outdated)
+        if self.outdated_caution:
+            findings.append(self.outdated_caution)
         if self.refitted:
             reason = f"{self.refitted}, so the model was refitted."
             findings.append(caution(f"{reason} MLflow's @current is behind until the next run."))
         if self.stale is None and not self.sheet:
-            missing = f"{self.source} was not found, so no change to it can be seen."
-            findings.append(caution(missing))
+            not_found = f"{self.source} was not found, so no change to it can be seen."
+            findings.append(caution(not_found))
         if self.simulated:
             findings.append(caution("The records are simulated. Do not plan real work from this."))
         return [*findings, *self.on_records, *map(caution, self.weak_spots)]
@@ -117,7 +119,7 @@ class Provenance:
         return [f"{STUDY_PREFIX}{self.title}.", *self.warnings]
 
     def require_settled(self) -> None:
-        """Refuse a question while the records have an open point, or have since changed."""
+        """Refuse a question if the records have an open point, or a `loaded_from` file changed."""
         require_settled(self.on_records)
         require_settled(
             open_point(f"{path} has changed since this model was loaded. Call studies.load again.")
@@ -126,7 +128,7 @@ class Provenance:
         )
 
     def stamp(self, answer: pd.DataFrame, findings: Iterable[Finding] = ()) -> pd.DataFrame:
-        """The table, with these facts and the answer's findings in its `attrs`."""
+        """Put these facts and all findings in the `attrs` of `answer`, and return `answer`."""
         all_findings = dict.fromkeys([*self.findings, *findings])
         answer.attrs.update(self.as_json(), findings=[each.as_json() for each in all_findings])
         return answer

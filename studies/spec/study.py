@@ -1,7 +1,9 @@
 """What a study declares, and what the shared workflow asks of its field.
 
-A field is a branch of engineering, such as blasting. Nothing slow is imported here,
-so that --help stays quick.
+A field is a branch of engineering, such as blasting. The home is the user's folder of studies. A
+bound is a one-sided limit that a new measurement stays within, at a stated confidence.
+
+Nothing slow is imported here, so that --help stays quick.
 """
 
 from __future__ import annotations
@@ -54,10 +56,10 @@ class Study(Generic[PredictorT]):
     disclaimer
         Printed in the report.
     field_model
-        The name of the one among the field's `models` that answers, even if the records are too
-        few for forests. Without one, the model with the least cross-validated error answers.
+        The name of the model in `Field.models` that answers, even if the records are too few for
+        forests. If it is None, the model with the least cross-validated error answers.
     model_names
-        Each of its field's `models` by name, and what it is in a few words.
+        For each model in `Field.models`, a pair: its name, and a description in a few words.
     field_model_must_win
         Says whether, on the given training records, `field_model` must clearly beat the best
         other model in order to answer.
@@ -89,11 +91,11 @@ class Study(Generic[PredictorT]):
 
 
 class Field(Protocol[PredictorT]):
-    """What one field of engineering knows. `examples/piles.py` has a whole one.
+    """A field's models, bound and report sections. `examples/piles.py` has a full example.
 
     In each method, `schema` describes the records' columns, `seed` is the study's seed, and
     `n_jobs` is the number of threads that a model may use.
-    None of them may fail for having too few records.
+    No method may fail for having too few records.
 
     A field may also have a method `advice(predictor, **options)`. It returns the `Advice` for the
     report's first page. The options are the `report` command's; without any it gives an example.
@@ -129,7 +131,7 @@ class Field(Protocol[PredictorT]):
         """How often the 95% bound of `model`, which was fitted on `train`, holds on `test`.
 
         The table has a row for each subset that was checked: `where` describes the subset, `rows`
-        is its size, and `coverage` is the share of it that stayed within the bound.
+        is its size, and `coverage` is the fraction of its rows that stayed within the bound.
         """
 
     def sections(self, predictor: PredictorT, records: Records) -> list[Section]:
@@ -160,7 +162,7 @@ class Predictor(Protocol):
         """The columns `prediction`, `upper` or `lower`, and `outside`, for the planned rows `X`.
 
         `outside` marks a row that lies outside the range of the records.
-        `confidence` is the share of new measurements for which the bound should hold.
+        `confidence` is the fraction of new measurements for which the bound should hold.
         """
 
     def cautions(self, X: pd.DataFrame, confidence: float = 0.95) -> list[str]:
@@ -207,11 +209,11 @@ class Advice:
     basis: list[str] = field(default_factory=list)
     """Sentences on the data and the assumptions behind the answer."""
     findings: list[Finding] = field(default_factory=list)
-    """Findings on these records and this question, the most serious first."""
+    """Cautions and other messages on these records and this question, the most serious first."""
     not_for: list[str] = field(default_factory=list)
     """What the answer may not be used for, each to follow the words "Not for"."""
     amounts: list[str] = field(default_factory=list)
-    """The columns, beside the target, whose units a reader needs."""
+    """The headings of the inputs whose units the reader needs, besides the target's unit."""
     terms: dict[str, str] = field(default_factory=dict)
     """The field's technical terms, and what each means."""
     detail: Section = field(default_factory=lambda: Section(ANSWER_IN_DETAIL))
@@ -230,5 +232,5 @@ def shipped(name: str) -> Study:
 
 
 def findings_of_fit(records: Records, predictor: Predictor) -> tuple[Finding, ...]:
-    """The findings from reading the records, and the predictor's own `findings` if it has any."""
+    """The findings from reading the records, and the predictor's `findings` if it has any."""
     return tuple(dict.fromkeys([*records.findings, *getattr(predictor, "findings", ())]))

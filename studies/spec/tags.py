@@ -9,7 +9,7 @@ from typing import TypeVar
 from wrf.errors import InputError
 from wrf.saving.tags import MIGRATIONS, TAGS
 
-Stored = TypeVar("Stored", bound=type)
+ClassT = TypeVar("Stored", bound=type)
 
 SHARED_TAGS = {
     "schema": "studies.records.records:Schema",
@@ -21,12 +21,13 @@ SHARED_TAGS = {
     "decision": "studies.findings:Decision",
     "decisions": "studies.findings:Decisions",
 }
+"""Tag → "module:class". A number in a tag is the version of the class's stored attributes."""
 
 SHARED_RENAMED: dict[str, dict[str, str]] = {}
 """For each tag, an attribute's name in older files → its name today."""
 
 
-def stored(tag: str) -> Callable[[Stored], Stored]:
+def stored(tag: str) -> Callable[[ClassT], ClassT]:
     """A decorator that lets a class of your own be saved with a study, and loaded again.
 
     Its attributes may be plain values, arrays, DataFrames, scikit-learn estimators, and other
@@ -47,10 +48,11 @@ def stored(tag: str) -> Callable[[Stored], Stored]:
     ... class Pile:
     ...     depth = 12.0
     """
+    # This package registers its classes as import paths. `MIGRATIONS` has its retired tags.
     if isinstance(TAGS.get(tag), str) or tag in MIGRATIONS:
         raise InputError(f"The tag {tag!r} is one of wrf-studies' own. Choose another.")
 
-    def decorate(cls: Stored) -> Stored:
+    def decorate(cls: ClassT) -> ClassT:
         TAGS[tag] = cls
         return cls
 

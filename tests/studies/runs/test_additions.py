@@ -147,6 +147,8 @@ def test_an_edited_addition_is_told_from_the_same_one_made_again(kind, make):
         ({"rivals": {"a/b": Ridge()}}, "cannot name"),
         ({"rivals": {"stacked": Ridge()}}, "is taken"),
         ({"rivals": {"rf": Ridge()}}, "is taken"),
+        ({"rivals": {"cart": Ridge()}, "compare": True}, "is taken"),
+        ({"weightings": {"woa_improved": jitter(1)}, "compare": True}, "is taken"),
         ({"rivals": {"mine": len}}, "must be a scikit-learn regressor"),
         ({"rivals": {"mine": Ridge}}, r"Write Ridge\(\)"),
         ({"rivals": {"mine": Ridge(alpha=-1)}}, "rival mine failed.*alpha"),

@@ -19,6 +19,7 @@ from driving import (
     call,
     runs_of,
 )
+from mlflow import MlflowClient
 
 from studies.backfill import STUDY
 from studies.report.evidence import by_file_name, load_sections
@@ -54,6 +55,12 @@ def test_compare_adds_a_run_for_each_model_and_resumes(finished, home, monkeypat
     assert {"gwo_improved", "woa_improved", "tsa_improved"} < set(result["verdicts"])
     assert result["models"]["mixed"]["cv"]["rmse"] < result["models"]["exact"]["cv"]["rmse"]
     assert "mixed" in result["verdicts"]
+    reserved = comparison.reserved_names(Plan(STUDY, Options(), gather_records(STUDY, Options())))
+    assert {*result["models"], *result["verdicts"]} <= {*MODELS, *reserved}
+    client = MlflowClient(result["tracking_uri"])
+    for name in ("rf_screened", "firefly"):
+        files = [each.path for each in client.list_artifacts(result["models"][name]["run_id"])]
+        assert "predictions.csv" in files and not {"weights.csv", "weights.png"} & set(files)
     assert result["models"]["rf"] == finished[1]["models"]["rf"]
     gep = pd.read_csv(artifact(result, result["models"]["gep"]["run_id"], "predictions.csv"))
     printed = pd.read_csv(CLEAN).eval(result["formula"])
@@ -95,7 +102,7 @@ def test_the_verdict_finds_a_planted_gain_and_none_in_noise(planted):
     options = Options(table, folds=4, repeats=2, space=SearchSpace(12))
     plan = Plan(STUDY, options, gather_records(STUDY, options))
     errors = pd.DataFrame(
-        comparison.whole_procedure(Procedure.of(plan), *map(plan.records.take, split), trials=5)
+        comparison.whole_procedure(Procedure.of(plan), *map(plan.records.take, split), n_trials=5)
         for split in comparison.outer_splits(plan)
     )
     verdict = verdicts(errors, "rf", 4)["verdict"]
@@ -122,7 +129,7 @@ def test_users_text_stays_text(tmp_path):
 
 def test_the_sentence_is_about_the_model_that_answers():
     errors = pd.DataFrame({"rf": [2, 2.1, 2, 2.1], "chosen": 1, "stacked": 1, "own": 3, "mean": 4})
-    found = SimpleNamespace(errors=errors, verdicts=verdicts(errors, "rf", 4))
+    found = SimpleNamespace(outer_errors=errors, verdicts=verdicts(errors, "rf", 4))
     of_chosen, of_own = verdict_sentence(found, None), verdict_sentence(found, "own")
     assert "in 4 of 4 folds" in of_chosen and "is: better" in of_chosen
     assert "own had less error than a plain forest in 0 of 4" in of_own and "is: worse" in of_own
