@@ -19,6 +19,8 @@ _ENCODINGS = (
     "gb18030", "mac-roman",
 )  # fmt: skip
 """Those in which spreadsheets and instruments save text. Rarer ones would win by chance."""
+_UNIT_SIGNS = re.compile(rb"(?:(?<=m)[\xb2\xb3]|(?<=\b[Nn])[\xba\xb0]|\xb0C)(?![A-Za-z\x80-\xff])")
+"""The signs in m², m³, Nº, n° and °C, as the bytes that Windows writes for them."""
 _OTHER_FORMATS = ("%pdf", "<?xml", "<html", "<!doc")
 _SEPARATORS = "\t;|, "
 # The separator is chosen on this much of the file: less than the csv module allows in one cell.
@@ -106,12 +108,21 @@ def _decode(data: bytes, file: str) -> tuple[str, str]:
     # zero bytes, as in UTF-16, cannot be cut into lines before it is decoded.
     lines = [data] if b"\0" in data else data.splitlines(keepends=True)
     sample = b"".join(line for line in lines if not line.isascii()) or data
-    encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    encoding = chardet.detect(sample, include_encodings=_encodings_keeping_units(sample))[
+        "encoding"
+    ]
     # The ends of a file may hold a byte-order mark, and DOS's end-of-file mark.
     text = data.decode(encoding or "ascii", errors="replace").strip("\ufeff\x1a")
     if encoding is None or text.lstrip().lower().startswith(_OTHER_FORMATS):
         raise InputError(f"{file} is neither a CSV file nor a workbook. Save it as one.")
     return text, encoding
+
+
+def _encodings_keeping_units(sample: bytes) -> list[str]:
+    """The encodings in which the sample's unit signs are still ², ³ and °, and not letters."""
+    sign_bytes = b"" if b"\0" in sample else b"".join(_UNIT_SIGNS.findall(sample))
+    signs = sign_bytes.decode("cp1252")
+    return [name for name in _ENCODINGS if sign_bytes.decode(name, errors="replace") == signs]
 
 
 def _encoding_notes(text: str, encoding: str, file: str) -> tuple[str, ...]:

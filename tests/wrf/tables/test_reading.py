@@ -312,7 +312,9 @@ def test_names_may_start_with_a_number_sign(read):
     assert read("#,load\n#1,2\n#2,3\n")["#"].tolist() == ["#1", "#2"]
 
 
-@pytest.mark.parametrize("names", ["a,f (kgf/cm²)", "Nº,b", "N° tir,kg/m³", "Nº,días", "T °C,m²"])
+@pytest.mark.parametrize(
+    "names", ["a,f (kgf/cm²)", "Nº,b", "N° tir,kg/m³", "Nº,días", "T °C,m²", "Nº,V (m³)", "a,m³"]
+)
 def test_signs_survive_a_windows_encoding(read, names):
     assert list(read(f"{names}\n1,2\n".encode("cp1252"))) == names.split(",")
 
