@@ -285,6 +285,8 @@ def _strengths_from_loads(loads: list[Column], mean: Column) -> list[Column]:
     # A mean that leaves out the weakest specimen would raise all of its line's strengths.
     usual = per_load.median()
     per_load = per_load.mask(per_load.between(usual, _SAME_MOULD_RATIO * usual), usual)
+    # A line with no mean yet gets the sheet's lowest strength per unit of load.
+    per_load = per_load.where(mean.given, per_load[per_load > 0].min())
     suffix, columns = f" ({unit_of(mean)})" if unit_of(mean) else "", []
     for load in loads:
         load.check()

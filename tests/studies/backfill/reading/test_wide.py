@@ -262,14 +262,13 @@ def test_loads_at_each_age_are_read_in_the_unit_of_their_mean(long):
     np.testing.assert_allclose(records.y, long["UCS (kPa)"], rtol=0.01)
 
 
-def test_a_weak_load_counts_even_if_the_mean_leaves_it_out(long):
+def test_a_weak_load_counts_even_if_the_mean_leaves_it_out_or_is_missing(long):
     loads = [[4, 4, 4], [3, 4, 4], ["crumbled", 4, 4], [1, 1, 1], [5, 5, 5], [None] * 3]
+    loads, means = [*loads, [2, 3, 3]], [400, 400, 400, 400, 500, 350, None]
     sheet = pd.DataFrame(loads, columns=["Load 1 (kN)", "Load 2 (kN)", "Load 3 (kN)"])
-    sheet = sheet.assign(
-        **{"Binder (%)": 5, "Age": 28, "UCS (kPa)": [400, 400, 400, 400, 500, 350]}
-    )
+    sheet = sheet.assign(**{"Binder (%)": 5, "Age": 28, "UCS (kPa)": means})
     stated = read_specimens(sheet, read_records(long, LAYOUT).schema).stated
-    assert stated.groupby(LINE)[RESULT].min().tolist() == [400, 300, 400, 400, 500, 350]
+    assert stated.groupby(LINE)[RESULT].min().tolist() == [400, 300, 400, 400, 500, 350, 200]
     assert stated[LINE][stated[CENSORING] < 0].tolist() == [4]
 
 
