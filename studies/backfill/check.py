@@ -49,7 +49,7 @@ from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.domain import Domain
-from wrf.uncertainty.outliers import UNUSUAL
+from wrf.uncertainty.outliers import UNUSUAL_SCORE
 
 PASSES, FAILS, EARLY, UNDECIDED, NO_RESULT = "passes", "fails", "early", "undecided", "no result"
 """A row's status. An empty row is `NO_RESULT` if it needs no result yet, and else `UNDECIDED`."""
@@ -353,7 +353,7 @@ def _outlier_scores(fit: Fit, count: int) -> pd.DataFrame:
             highest_level = max(highest_level, level)
     too_strong |= fit.deviations > policy.IMPLAUSIBLE_SDS
     too_strong[fit.too_strong] = True
-    unusual = too_strong | (np.abs(fit.deviations) > UNUSUAL)
+    unusual = too_strong | (np.abs(fit.deviations) > UNUSUAL_SCORE)
     unusual[fit.too_weak] = True
     scores = pd.DataFrame({"deviations": fit.deviations}, positions).loc[np.isfinite(positions)]
     scores = scores.reindex(np.arange(count))

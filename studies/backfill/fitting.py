@@ -170,7 +170,7 @@ class _Fitter:
             gaussian,
             self.typical,
             self.baseline,
-            calibration_factor(errors, ranks, least=1.0, small_sample=_SMALL_SAMPLE_ALLOWANCE),
+            calibration_factor(errors, ranks, floor=1.0, widening=_SMALL_SAMPLE_ALLOWANCE),
             fall_count=columns["since"].shape[1],
             mean_drift=float(drift),
             step_count=columns["fallen"].shape[1],
@@ -211,7 +211,7 @@ def _fall_prior(times: Ints, has_fallen: bool) -> tuple[Floats, MixturePrior]:
     ramps = np.maximum(1 - batches_ago / np.unique(np.minimum(_RAMP_STARTS, batch_count)), 0)
     ramp_chance = _CHANCE_OF_A_FURTHER_RAMP if has_fallen else _CHANCE_OF_A_FALL
     chances = np.repeat([_CHANCE_OF_A_FALL, ramp_chance], [steps.shape[1], ramps.shape[1]])
-    return np.hstack([steps, ramps]), MixturePrior(chances, mean=0.3, sd=0.2, exclusive=True)
+    return np.hstack([steps, ramps]), MixturePrior(chances, mean=0.3, sd=0.2, is_exclusive=True)
 
 
 def _with_zeros_censored(records: Records) -> Records:

@@ -350,7 +350,7 @@ def _scatter_terms(scales: Scales, columns: Columns) -> list[Term]:
             (SPECIMEN, Noise(type_column), 0.005, 0.7),
         ]
         if AGE in scales.numbers:
-            by_age = Surface.over(columns, {f"number {AGE}": 1.5}, most=14)
+            by_age = Surface.over(columns, {f"number {AGE}": 1.5}, max_anchors=14)
             parts += [
                 (CURING, Product(Linear(type_column), by_age), 0.0005, 0.7),
                 (f"early {CURING}", Linear(uncured_column), 0.0005, 0.7),
@@ -366,7 +366,7 @@ def _scatter_terms(scales: Scales, columns: Columns) -> list[Term]:
 
 def _curve(columns: Columns, name: str) -> Basis:
     """The basis of a smooth curve in one numeric input."""
-    return Surface.over(columns, {f"number {name}": 1.5}, most=10, smooth=True)
+    return Surface.over(columns, {f"number {name}": 1.5}, max_anchors=10, smooth=True)
 
 
 def _raw_numbers(

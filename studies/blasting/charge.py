@@ -131,7 +131,7 @@ class ChargeQuestion:
             lambda cases, tried: fitted.is_outside(self._rows_at(log_distances[cases], tried)),
             planned_limits,
         )
-        allowed, total_explosive = np.exp(log_allowed), fitted.largest_possible(self.row)
+        allowed, total_explosive = np.exp(log_allowed), fitted.total_explosive(self.row)
         charges = [rounded(each) for each in np.minimum(allowed, total_explosive)]
         rows = self._rows_at(log_distances, np.log(np.nan_to_num(charges, nan=1)))
         outside, factors = fitted.is_outside(rows), self._factors(rows)
@@ -172,7 +172,7 @@ class ChargeQuestion:
         fitted, scale, line = self.fitted, self.fitted.scale, self.fitted.line
         charge = fitted.read_amount(amount, scale.charge)
         asked, log_charge = with_unit(charge, scale.charge, scale.schema), np.log(charge)
-        if charge > fitted.largest_possible(self.row):
+        if charge > fitted.total_explosive(self.row):
             totals = " or ".join(fitted.require_site().totals)
             raise InputError(f"{asked} per delay is more than this design's {totals}.")
         # Every farther point must pass, and some are outside the records. So the stricter limits,

@@ -19,7 +19,7 @@ from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site_model import SiteModel
 from studies.blasting.place_names import with_settled_names
 from studies.blasting.site import Site
-from studies.blasting.upper_bound import Bounded, SiteBound
+from studies.blasting.upper_bound import SiteBound, UpperBound
 from studies.findings import Decisions, Finding, require_settled
 from studies.records.records import Records, Schema
 from studies.spec.provenance import Provenance
@@ -41,7 +41,7 @@ class FittedSite:
     """The stored state of the model that answers a blasting study's questions."""
 
     scale: LogScale
-    model: SiteModel | Bounded
+    model: SiteModel | UpperBound
     """A bound stands in for the site model if no records were kept, as at a new site."""
     line: QuotedLine
     """The quoted 95% line. An answer explains its bound as this line times some factors."""
@@ -57,7 +57,7 @@ class FittedSite:
         return self.scale.schema
 
     @property
-    def bound(self) -> Bounded:
+    def bound(self) -> UpperBound:
         """The upper bound that answers use: the models' bounds, with `policy` applied."""
         if not isinstance(self.model, SiteModel):
             return self.model
@@ -170,9 +170,9 @@ class FittedSite:
         """Whether each row is unlike the rows on record."""
         return self.site.outside(rows) if self.site else np.ones(len(rows), dtype=bool)
 
-    def largest_possible(self, row: pd.DataFrame) -> float:
+    def total_explosive(self, row: pd.DataFrame) -> float:
         """The total explosive in a row's design, which no charge per delay can exceed; or ∞."""
-        return self.site.largest_possible(row).item() if self.site else np.inf
+        return self.site.total_explosive(row).item() if self.site else np.inf
 
     def frequency_bands(self, locations: pd.Series) -> Floats:
         """Each location's lowest and highest usual frequency; NaN if it has too few readings."""

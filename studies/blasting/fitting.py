@@ -250,7 +250,7 @@ def _outliers(records: Records, prior: Prior, sign: int) -> Bools:
         sign * (values - shots.expected(points)),
         blasts,
         labels=_locations(records),
-        suspect=charges > next_heaviest + policy.SUSPECT_CHARGE,
+        is_suspect=charges > next_heaviest + policy.SUSPECT_CHARGE,
         prior_sd=_OUTLIER_PRIOR_SD_RATIO * prior.scatter,
         gap=Gap(policy.OUTLIER_SDS, policy.OUTLIER_GAP, policy.SUSPECT_SHARE),
     )

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from studies.blasting.model.laws import Law, scaled_distance
+from studies.blasting.model.laws import Law, scaled_distance_terms
 from studies.blasting.model.scale import LogScale
 from studies.blasting.site import Site
 from studies.records.records import Records
@@ -59,10 +59,10 @@ class Form:
 
 
 _PUBLISHED_FORMS = (
-    Form("USBM (square root)", "K·(D/Q^½)^−b", scaled_distance(1 / 2)),
-    Form("Ambraseys–Hendron (cube root)", "K·(D/Q^⅓)^−b", scaled_distance(1 / 3)),
-    Form("Langefors–Kihlström", "K·(Q/D^1.5)^(b/2)", 0.75 * scaled_distance(2 / 3)),
-    Form("Indian standard", "K·(Q^⅔/D)^b", scaled_distance(2 / 3)),
+    Form("USBM (square root)", "K·(D/Q^½)^−b", scaled_distance_terms(1 / 2)),
+    Form("Ambraseys–Hendron (cube root)", "K·(D/Q^⅓)^−b", scaled_distance_terms(1 / 3)),
+    Form("Langefors–Kihlström", "K·(Q/D^1.5)^(b/2)", 0.75 * scaled_distance_terms(2 / 3)),
+    Form("Indian standard", "K·(Q^⅔/D)^b", scaled_distance_terms(2 / 3)),
 )
 _GENERAL_FORM = Form("General", "K·D^−b·Q^a", np.eye(2))
 
@@ -70,7 +70,7 @@ _GENERAL_FORM = Form("General", "K·D^−b·Q^a", np.eye(2))
 def fit_forms(site: Site, records: Records) -> list[tuple[Form, Law]]:
     """Fit the study's scaled-distance form and, if distance and charge varied, all other forms."""
     scaling = site.laws.scaling
-    terms = scaled_distance(scaling)
+    terms = scaled_distance_terms(scaling)
     matching_forms = (form for form in _PUBLISHED_FORMS if np.allclose(form.terms, terms))
     study_form = next(matching_forms, Form("Scaled distance", f"K·(D/Q^{scaling:.3g})^−b", terms))
     other_forms = [form for form in (*_PUBLISHED_FORMS, _GENERAL_FORM) if form is not study_form]

@@ -162,7 +162,7 @@ def exceeds_coordinates(written: Floats, by_coordinates: Floats) -> Bools:
     return written > 1.1 * by_coordinates + 30
 
 
-def is_odd_level(rise: float, largest_recorded_rise: float) -> bool:
+def is_odd_elevation(rise: float, largest_recorded_rise: float) -> bool:
     """Whether a shot's elevation may be mistyped or on another datum, which lengthens distances.
 
     `rise` is its least difference in level to any receptor. `largest_recorded_rise` is ∞
@@ -171,12 +171,12 @@ def is_odd_level(rise: float, largest_recorded_rise: float) -> bool:
     return rise > (1.5 * largest_recorded_rise + 5 if isfinite(largest_recorded_rise) else 100)
 
 
-def has_stray_level(rise: float, least_rise: float, largest_recorded_rise: float) -> bool:
+def has_stray_elevation(rise: float, least_rise: float, largest_recorded_rise: float) -> bool:
     """Whether one receptor's elevation may be mistyped.
 
     `rise` is its difference in level from the shot. `least_rise` is the least of any receptor.
     """
-    return is_odd_level(rise, largest_recorded_rise) and rise > 2 * least_rise + 30
+    return is_odd_elevation(rise, largest_recorded_rise) and rise > 2 * least_rise + 30
 
 
 # When an answer carries a caution

@@ -22,7 +22,7 @@ from studies.blasting.plan.question import PlanQuestion
 from studies.blasting.plan.shot import ShotPlan, plan_shot
 from studies.blasting.predict import predict_rows
 from studies.blasting.receptors import Source
-from studies.blasting.upper_bound import Published
+from studies.blasting.upper_bound import NewSiteBound
 from studies.findings import Finding, texts
 from studies.records.records import Schema
 from studies.records.sheet import Sheet
@@ -359,7 +359,7 @@ def new_site(
     roles = {"distance": "distance", "charge": "charge"}
     unit_by_column = dict(zip([*roles, "reading"], units, strict=True))
     scale = LogScale(Schema("reading", list(roles), [], None, roles, unit_by_column))
-    model = Published(scale, prior, law)
+    model = NewSiteBound(scale, prior, law)
     provenance = Provenance("a new site", f"no records, but {source}", rows=0)
     return BlastPredictor(scale, model, model.line, None, provenance)
 

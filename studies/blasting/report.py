@@ -34,7 +34,7 @@ from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section
 from wrf.errors import InputError
 from wrf.plots.style import PALETTE, new_figure
 from wrf.text import as_printed, as_text, plain
-from wrf.uncertainty.outliers import UNUSUAL
+from wrf.uncertainty.outliers import UNUSUAL_SCORE
 
 _TITLE = "How much may be loaded"
 _MAX_TABLE_DISTANCES = 9
@@ -403,7 +403,7 @@ def _residuals_section(predictor: BlastPredictor, records: Records) -> Section:
     deviations = sequential_errors(predictor, records.take(as_fired))[np.argsort(as_fired)]
     residuals = scale.level(records.y) - law.median(scale.shots(records.X))
     is_far_from_law = np.isin(records.lines, site.too_low + site.too_high)
-    is_unusual = is_far_from_law | (np.abs(deviations) > UNUSUAL)
+    is_unusual = is_far_from_law | (np.abs(deviations) > UNUSUAL_SCORE)
     table = _rows_table(records)
     if scale.in_decibels:
         label, plotted_residuals = "dB over the median", scale.reading(residuals)
@@ -418,8 +418,9 @@ def _residuals_section(predictor: BlastPredictor, records: Records) -> Section:
         lines = listed(records.lines[is_unusual].tolist())
         opening = f"Unusual readings: {is_unusual.sum():,} of {len(records):,}, on lines {lines}."
     paragraphs = [
-        f"{opening} A reading is unusual if it lies far from the site law, or over {UNUSUAL:g} σ "
-        "from what the blasts before it predict. Check such a reading against the seismograph.",
+        f"{opening} A reading is unusual if it lies far from the site law, or over "
+        f"{UNUSUAL_SCORE:g} σ from what the blasts before it predict. Check such a reading against "
+        "the seismograph.",
         "The chart shows each reading's residual from the site law's median. A run of high "
         "readings would mean that the site has changed.",
     ]

@@ -104,7 +104,7 @@ class Site:
         """The rows, with any design blanked that is incomplete or impossible."""
         is_usable = rows[self.design].notna().all(axis=1)
         is_usable &= ~self.unknown_values(rows).drop(columns=list(self.scale.kinds)).any(axis=1)
-        is_usable &= rows[self.scale.charge] <= self.largest_possible(rows)
+        is_usable &= rows[self.scale.charge] <= self.total_explosive(rows)
         return rows.assign(**{name: rows[name].where(is_usable) for name in self.scale.design})
 
     def unknown_values(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -116,7 +116,7 @@ class Site:
         }
         return pd.DataFrame(not_positive | never_recorded, rows.index)
 
-    def largest_possible(self, rows: pd.DataFrame) -> Floats:
+    def total_explosive(self, rows: pd.DataFrame) -> Floats:
         """Each row's largest charge per delay: all the explosive that its design holds."""
         totals = [rows[name].to_numpy(float) * factor for name, factor in self.totals.items()]
         return np.fmin.reduce([np.full(len(rows), np.inf), *totals])

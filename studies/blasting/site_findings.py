@@ -258,7 +258,7 @@ def unused_design_findings(site: Site, rows: pd.DataFrame) -> list[Finding]:
             "was not given in full."
         )
         findings.append(make_finding(text))
-    if impossible_count := int((rows[site.scale.charge] > site.largest_possible(rows)).sum()):
+    if impossible_count := int((rows[site.scale.charge] > site.total_explosive(rows)).sum()):
         text = (
             f"Rows with more charge per delay than {' or '.join(site.totals)}: {impossible_count}. "
             "Such a design is impossible, so they are answered without it."

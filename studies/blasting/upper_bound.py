@@ -39,17 +39,17 @@ _TERMS_OF_PARTS = {
     "design": (terms.DESIGN,),
 }
 
-Bound = Callable[[Floats], Floats]
+BoundFunction = Callable[[Floats], Floats]
 """Takes shots, and returns the upper bound of each."""
 
 
-class Bounded(Protocol):
+class UpperBound(Protocol):
     """An upper bound on readings: from a site's models, from the prior, or from a stored study."""
 
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
         """Each row's expected level, and its upper bounds: rows × confidences."""
 
-    def bound_for(self, row: pd.DataFrame, confidence: float) -> Bound:
+    def bound_for(self, row: pd.DataFrame, confidence: float) -> BoundFunction:
         """The bound for one row, moved to any distance and charge."""
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
@@ -85,7 +85,7 @@ class SiteBound:
         step_up = self._step_up_floor(self.site.scale.shots(rows), confidences)
         return prediction, np.maximum(bounds.max(axis=0), step_up)
 
-    def bound_for(self, row: pd.DataFrame, confidence: float) -> Bound:
+    def bound_for(self, row: pd.DataFrame, confidence: float) -> BoundFunction:
         bounds = [each.bound_for(row, confidence) for each in self._worst_cases]
         bounds.append(lambda shots: self._step_up_floor(shots, np.array([confidence]))[:, 0])
         return lambda shots: np.max([bound(shots) for bound in bounds], axis=0)
@@ -145,7 +145,9 @@ class SiteBound:
             return np.full((len(shots), len(confidences)), -np.inf)
         smaller_shots, law = shots - [0, policy.STEP_UP], self.models[0].shots
         if self.site.scale.to_metric(law.prior.unit):
-            bounds = Published(self.site.scale, law.prior, None).bounds(smaller_shots, confidences)
+            bounds = NewSiteBound(self.site.scale, law.prior, None).bounds(
+                smaller_shots, confidences
+            )
         else:  # without units, nothing is known of a new site's level
             bounds = law.expected(smaller_shots)[:, None] + law.level_sd * ndtri(confidences)
         return np.where(is_too_large, bounds, -np.inf)
@@ -158,7 +160,7 @@ class SiteBound:
 
 
 @dataclass(frozen=True)
-class Published:
+class NewSiteBound:
     """The bound of a site without records: from the prior, or from the user's own law."""
 
     scale: LogScale
@@ -176,7 +178,7 @@ class Published:
         shots = self.scale.shots(rows)
         return self._median(shots), self.bounds(shots, confidences)
 
-    def bound_for(self, row: pd.DataFrame, confidence: float) -> Bound:
+    def bound_for(self, row: pd.DataFrame, confidence: float) -> BoundFunction:
         return lambda shots: self.bounds(shots, np.array([confidence]))[:, 0]
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
@@ -253,7 +255,7 @@ class _WorstCase:
             bounds.append(np.maximum.reduceat(self._bounds(forecast, confidences), starts))
         return np.concatenate(expected), np.concatenate(bounds)
 
-    def bound_for(self, row: pd.DataFrame, confidence: float) -> Bound:
+    def bound_for(self, row: pd.DataFrame, confidence: float) -> BoundFunction:
         cases = self._cases(row)
         count = len(cases["row"])
 

@@ -19,7 +19,7 @@ from studies.blasting.law_equations import QuotedLine
 from studies.blasting.model.laws import Law, SiteLaws
 from studies.blasting.predictor import BlastPredictor
 from studies.blasting.site import Site
-from studies.blasting.upper_bound import Bound
+from studies.blasting.upper_bound import BoundFunction
 from studies.findings import Finding, caution
 from studies.records.planned import with_derived
 from studies.spec.provenance import UNRECORDED
@@ -114,7 +114,7 @@ class _Converted:
                 bounds += weights * self._at_worst_location(corner, confidences)[:, 1:]
         return self._at_worst_location(rows, np.empty(0))[:, 0], bounds
 
-    def bound_for(self, row: pd.DataFrame, confidence: float) -> Bound:
+    def bound_for(self, row: pd.DataFrame, confidence: float) -> BoundFunction:
         """At each node, the highest bound of any shot that is as far or farther, and no larger."""
         axes = self.breaks(row)
         nodes = np.dstack(np.meshgrid(*axes, indexing="ij")).reshape(-1, 2)

@@ -1,1 +1,1 @@
-"""How far a prediction may be from the truth, and whether a row is like the known ones."""
+"""How far a prediction may be from the truth, and whether a row is like the training rows."""

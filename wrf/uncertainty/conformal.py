@@ -12,9 +12,9 @@ from wrf.errors import InputError
 from wrf.typing import Floats, Ints, Regressor
 from wrf.uncertainty.least_squares import Line
 
-_FOLDS = 5
+_MAX_FOLDS = 5
 _SCORING_STEPS = 6  # The steps of Fisher scoring in the regression of the scatter.
-_MAX_RELATIVE_ERROR = 5.0  # Errors are capped, so that one mistyped row cannot set the trend.
+_MAX_RELATIVE_ERROR = 5.0  # Caps error ÷ fitted scale, so one mistyped row cannot set the trend.
 _MIN_TREND_T_VALUE = 2.0  # In standard errors. A weaker trend in the scatter is ignored.
 
 
@@ -42,15 +42,15 @@ class ConformalBound:
         """`errors` are measured minus predicted, each predicted without its group."""
         groups = number_groups(groups, len(errors))
         low, high = np.quantile(covariate, [0.02, 0.98]).tolist()
-        position = np.clip(covariate, low, high) - low
-        slope = _scatter_slope(errors, position, groups)
-        scores = errors / np.exp(slope * position)
-        effective_size = independent_rows(scores, groups)
+        covariate_offsets = np.clip(covariate, low, high) - low
+        slope = _scatter_slope(errors, covariate_offsets, groups)
+        scores = errors / np.exp(slope * covariate_offsets)
+        effective_size = effective_sample_size(scores, groups)
         return cls(np.sort(scores), slope, (low, high), int(groups.max()) + 1, effective_size)
 
     @property
     def highest_confidence(self) -> float:
-        """The most that the data support: a new group is the worst with chance 1/(groups + 1)."""
+        """A new group has the largest error with chance 1/(groups + 1)."""
         return self.groups / (self.groups + 1)
 
     def margins(self, covariate: Floats, confidences: Floats) -> Floats:
@@ -58,10 +58,10 @@ class ConformalBound:
 
         A confidence above `highest_confidence` is treated as equal to it.
         """
-        supported = np.minimum(confidences, self.highest_confidence)
+        confidences = np.minimum(confidences, self.highest_confidence)
         # For independent rows this is rank `confidence·(n + 1)`, as in split conformal prediction.
-        levels = np.clip(supported + (supported - 0.5) / self.independent_rows, 0, 1)
-        quantiles = np.quantile(self.scores, levels, method="hazen")
+        probabilities = np.clip(confidences + (confidences - 0.5) / self.independent_rows, 0, 1)
+        quantiles = np.quantile(self.scores, probabilities, method="hazen")
         scale = np.exp(self.slope * (np.clip(covariate, *self.span) - self.span[0]))
         return np.outer(scale, quantiles)
 
@@ -76,37 +76,41 @@ def check_confidence(confidence: float) -> None:
 def out_of_group_predictions(
     model: Regressor, X: pd.DataFrame, y: Floats, groups: Ints, seed: int
 ) -> Floats:
-    """Each row as predicted without its group, by a model that has been fitted on these rows."""
+    """Each row's prediction by a fit that left out the row's group.
+
+    `model` is already fitted on these rows. Its out-of-bag predictions are used if it has them.
+    """
     from sklearn.base import clone  # It is slow to import, and only a fit needs it.
 
     if hasattr(model, "oob_prediction_"):
         return np.asarray(model.oob_prediction_)
-    folds = min(_FOLDS, len(np.unique(groups)))
-    if folds < 2:
+    fold_count = min(_MAX_FOLDS, len(np.unique(groups)))
+    if fold_count < 2:
         return model.predict(X)  # One group cannot be held out, and supports no bound anyway.
     predictions = np.empty(len(y))
-    for training, held_out in k_folds(groups, folds, seed):
-        fitted = clone(model).fit(X.iloc[training], y[training], groups=groups[training])
-        predictions[held_out] = fitted.predict(X.iloc[held_out])
+    for training_rows, held_out_rows in k_folds(groups, fold_count, seed):
+        fold_model = clone(model)
+        fold_model.fit(X.iloc[training_rows], y[training_rows], groups=groups[training_rows])
+        predictions[held_out_rows] = fold_model.predict(X.iloc[held_out_rows])
     return predictions
 
 
-def independent_rows(values: Floats, groups: Ints) -> float:
+def effective_sample_size(values: Floats, groups: Ints) -> float:
     """The effective sample size (Kish 1965), from the correlation within the groups."""
     groups = number_groups(groups, len(values))
     sizes, centred = np.bincount(groups), values - values.mean()
-    pairs, variance = float(sizes @ (sizes - 1)), float(centred.var())
-    if pairs == 0 or variance == 0:
+    pair_count, variance = float(sizes @ (sizes - 1)), float(centred.var())
+    if pair_count == 0 or variance == 0:
         return float(len(sizes))
-    products = np.sum(np.bincount(groups, centred) ** 2) - centred @ centred
-    correlation = float(np.clip(products / pairs / variance, 0, 1))
-    return len(values) / (1 + correlation * pairs / len(values))
+    pair_product_sum = np.sum(np.bincount(groups, centred) ** 2) - centred @ centred
+    correlation = float(np.clip(pair_product_sum / pair_count / variance, 0, 1))
+    return len(values) / (1 + correlation * pair_count / len(values))
 
 
-def _scatter_slope(errors: Floats, position: Floats, groups: Ints) -> float:
-    """The slope of a gamma regression of the absolute errors, shrunk unless it is significant."""
-    absolute_errors, X = np.abs(errors - np.median(errors)), position[:, None]
-    if absolute_errors.mean() == 0 or np.ptp(position) == 0:
+def _scatter_slope(errors: Floats, covariate: Floats, groups: Ints) -> float:
+    """The slope of a gamma regression of the absolute errors, shrunk; 0 if not significant."""
+    absolute_errors, X = np.abs(errors - np.median(errors)), covariate[:, None]
+    if absolute_errors.mean() == 0 or np.ptp(covariate) == 0:
         return 0.0
     log_scale = np.full(len(absolute_errors), np.log(absolute_errors.mean()))
     for _ in range(_SCORING_STEPS):
@@ -131,7 +135,7 @@ class OutOfBag:
 
     @property
     def highest_confidence(self) -> float:
-        """The most that the data support: a new group is an extreme with chance 2/(groups + 1)."""
+        """A new group's error is the highest or the lowest with chance 2/(groups + 1)."""
         return (self.group_count - 1) / (self.group_count + 1)
 
     def interval(self, predictions: Floats, confidence: float) -> Floats:
@@ -139,7 +143,8 @@ class OutOfBag:
         check_confidence(confidence)
         errors = self.measured - self.predicted
         one_sided_confidence = np.array([(1 + confidence) / 2])
-        covariate, ends = self._covariate(self.predicted), []
+        covariate = self._covariate(self.predicted)
+        ends = []
         for sign in (-1, 1):
             bound = ConformalBound.calibrate(sign * errors, covariate, self.groups)
             margins = bound.margins(self._covariate(predictions), one_sided_confidence)[:, 0]
@@ -151,8 +156,8 @@ class OutOfBag:
                 "the widest that they support.",
                 stacklevel=3,
             )
-        lowest = 0 if self.measured.min() >= 0 else -np.inf
-        return np.maximum(np.column_stack(ends), lowest)
+        floor = 0 if self.measured.min() >= 0 else -np.inf
+        return np.maximum(np.column_stack(ends), floor)
 
     def _covariate(self, predictions: Floats) -> Floats:
         """The covariate of the scatter: the prediction, in logs if the target is positive."""

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from wrf.data.encoder import Encoder
 from wrf.typing import Bools, Floats, Ints
 
-_MAX_NOVELTY = 3.0
+_MAX_NOVELTY = 3.0  # In units of `Domain.reach`. The search for a neighbour goes no farther.
 _MAX_POINTS = 4000  # A larger table is sampled.
 _REACH_QUANTILE = 0.99  # The quantile of nearest-neighbour distances that sets `Domain.reach`.
 _MIN_REACH = 0.5  # In standard deviations, however densely the rows lie.
@@ -20,7 +20,7 @@ _MIN_VARIANCE = 0.05  # Along any direction, so that collinear columns leave som
 
 @dataclass(frozen=True)
 class Domain:
-    """Distances to the nearest known row, after taking logs of positive columns and whitening."""
+    """Distances to the nearest training row, after logging the positive columns and whitening."""
 
     encoder: Encoder
     logged: Bools
@@ -36,28 +36,30 @@ class Domain:
     def fit(cls, X: pd.DataFrame, groups: Ints) -> Self:
         encoder = Encoder.fit(X)
         matrix = encoder.encode(X)
-        is_numeric = np.array([levels is None for levels in encoder.levels])[encoder.sources]
+        is_numeric_input = np.array([categories is None for categories in encoder.levels])
+        is_numeric = is_numeric_input[encoder.sources]  # One flag for each encoded column.
         is_logged = is_numeric & (matrix.min(axis=0) > 0)
         matrix = in_logs(matrix, is_logged)
         transform = np.eye(matrix.shape[1])
         transform[np.ix_(is_numeric, is_numeric)] = _whitening(matrix[:, is_numeric])
         points, first_rows = np.unique(matrix, axis=0, return_index=True)
-        sample = np.random.default_rng(0).permutation(len(points))[:_MAX_POINTS]
-        points = points[sample] @ transform
-        reach = _reach(points, groups[first_rows][sample])
+        sampled_rows = np.random.default_rng(0).permutation(len(points))[:_MAX_POINTS]
+        points = points[sampled_rows] @ transform
+        reach = _reach(points, groups[first_rows][sampled_rows])
         return cls(encoder, is_logged, transform, points, reach)
 
     def novelty(self, X: pd.DataFrame) -> Floats:
         """Each row's distance to the nearest training row, in units of `reach`.
 
-        It is 0 on a training row, 1 at the edge of the data, and at most 3. An unseen text gives 3.
+        It is 0 on a training row, 1 at the edge of the data, and at most 3. A row with a category
+        that no training row has gets 3.
         """
         points = in_logs(self.encoder.encode(X), self.logged) @ self.transform
-        farthest = _MAX_NOVELTY * self.reach
-        distances, _ = KDTree(self.points).query(points, distance_upper_bound=farthest)
-        for (_, column), levels in zip(X.items(), self.encoder.levels, strict=True):
-            if levels is not None:
-                distances[(column.notna() & ~column.isin(levels)).to_numpy()] = np.inf
+        max_distance = _MAX_NOVELTY * self.reach
+        distances, _ = KDTree(self.points).query(points, distance_upper_bound=max_distance)
+        for (_, column), categories in zip(X.items(), self.encoder.levels, strict=True):
+            if categories is not None:
+                distances[(column.notna() & ~column.isin(categories)).to_numpy()] = np.inf
         return np.minimum(distances / self.reach, _MAX_NOVELTY)
 
 
@@ -68,15 +70,17 @@ def in_logs(matrix: Floats, is_logged: Bools) -> Floats:
 
 def _whitening(matrix: Floats) -> Floats:
     sd = np.maximum(matrix.std(axis=0), _MIN_SD)
-    standard = (matrix - matrix.mean(axis=0)) / sd
-    variances, directions = np.linalg.eigh(standard.T @ standard / len(matrix))
+    standardised = (matrix - matrix.mean(axis=0)) / sd
+    variances, directions = np.linalg.eigh(standardised.T @ standardised / len(matrix))
     return directions / np.sqrt(np.maximum(variances, _MIN_VARIANCE)) / sd[:, None]
 
 
 def _reach(points: Floats, groups: Ints) -> float:
-    neighbours = min(np.unique(groups, return_counts=True)[1].max() + 1, len(points))
-    distances, nearest = KDTree(points).query(points, k=range(1, neighbours + 1))
-    distances = np.where(groups[nearest] == groups[:, None], np.inf, distances).min(axis=1)
+    largest_group_size = np.unique(groups, return_counts=True)[1].max()
+    neighbour_count = min(largest_group_size + 1, len(points))
+    distances, neighbour_rows = KDTree(points).query(points, k=range(1, neighbour_count + 1))
+    is_same_group = groups[neighbour_rows] == groups[:, None]
+    distances = np.where(is_same_group, np.inf, distances).min(axis=1)
     distances = distances[np.isfinite(distances)]
     if not len(distances):
         return _MIN_REACH

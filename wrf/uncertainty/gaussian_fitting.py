@@ -1,8 +1,10 @@
 """Fitting a Gaussian model: the terms' variances first, and then the posterior of their weights.
 
 A time is a step in the order of the rows, such as one blast. A weight is a coefficient of a term.
+A term with a `memory` of 0 is noise, which is new at each time. A standard score is a row's
+forecast error, divided by the forecast's sd.
 
-Censored rows enter both steps by expectation propagation. A row far below its prediction is treated
+Censored rows enter both stages by expectation propagation. A row far below its forecast is treated
 as left-censored too, so it does not matter how far below it is. That biases nothing if the errors
 are normal, and stops a long lower tail from pulling the model down. A high row counts in full.
 """
@@ -37,13 +39,13 @@ _SD_SHARED_BY_ALL = 0.4  # The prior sd of a shift common to all log variances.
 _SD_SHARED_BY_FAMILY = 1.2  # The prior sd of a shift common to the log variances of a family.
 
 # The Kalman filter
-_BATCH_ROWS = 200
+_BATCH_ROWS = 200  # About this many rows enter in each update.
 _MAX_ROWS_SCORED = 6000  # Only the latest rows get a standard score.
 
 # Expectation propagation
 _SWEEPS_IF_CENSORED = 6
-_SWEEPS_IF_MEASURED = 2
-_DAMPING = 0.8  # The weight of a site's new value against its old one.
+_SWEEPS_IF_MEASURED = 2  # For a batch in which no row is censored.
+_DAMPING = 0.8  # The share of a sweep's new value in each of the `_EPSites`; the rest is the old.
 _TINY = 1e-6  # This keeps divisors above zero.
 _LOW_SCORE = -1.1  # A row with a lower standard score is treated as left-censored at this score.
 _LOW_SCORE_BLEND = 0.6  # The width, in sds, of the gradual change from measured to left-censored.
@@ -71,24 +73,27 @@ class Observations:
 
 @dataclass(frozen=True)
 class Loadings:
-    """The `Loading` of some rows on every term, scaled to the terms' variances."""
+    """How some rows depend on every term, scaled to the terms' variances."""
 
     terms: list[Term]
     features: list[Floats]
-    own_variances: Floats
+    """For each term, rows × weights."""
+    unshared_variances: Floats
     """Terms × rows: the variance that the features leave out, and that no other row shares."""
 
     @classmethod
     def of(cls, terms: list[Term], rows: Columns) -> Self:
-        pairs = [(term.basis.load(rows), term.variance) for term in terms]
-        features = [loading.features * np.sqrt(variance) for loading, variance in pairs]
-        own_variances = [loading.own_variance * variance for loading, variance in pairs]
-        return cls(terms, features, np.array(own_variances))
+        features, unshared_variances = [], []
+        for term in terms:
+            loading = term.basis.load(rows)
+            features.append(loading.features * np.sqrt(term.variance))
+            unshared_variances.append(loading.unshared_variance * term.variance)
+        return cls(terms, features, np.array(unshared_variances))
 
     @property
     def prior_variances(self) -> Floats:
         """Terms × rows."""
-        return self.own_variances + [np.vecdot(each, each) for each in self.features]
+        return self.unshared_variances + [np.vecdot(each, each) for each in self.features]
 
     def at_lag(self, lags: np.ndarray) -> Floats:
         """Rows × weights: how each row depends on the weights of a time that is `lags` away."""
@@ -96,12 +101,12 @@ class Loadings:
         return np.hstack([each * term.correlation(lags)[..., None] for term, each in pairs])
 
     def covariance(self, other: Self, times: Ints) -> Floats:
-        """The prior covariance with other rows of the same `times`, without `own_variances`."""
+        """The features' prior covariance with those of other rows, which have the same `times`."""
         lags = np.subtract.outer(times, times)
         covariance = np.zeros(lags.shape)
-        for term, mine, theirs in zip(self.terms, self.features, other.features, strict=True):
-            if mine.size:
-                covariance += term.covariance(mine, theirs, lags)
+        for term, left, right in zip(self.terms, self.features, other.features, strict=True):
+            if left.size:
+                covariance += term.covariance(left, right, lags)
         return covariance
 
 
@@ -130,35 +135,38 @@ def fit_variances(terms: list[Term], observations: Observations) -> tuple[list[T
     observations = _sample(observations, len(terms))
     unit_covariances = _unit_covariances(terms, observations)
     variances = np.array([term.variance for term in terms])
-    learned = np.flatnonzero([term.log_variance_sd for term in terms])
-    prior_mean = np.log(variances[learned])
-    prior_precision = np.linalg.inv(_log_variance_covariance([terms[each] for each in learned]))
+    # A term's variance is free to be learned unless the prior sd of its logarithm is 0.
+    free_indices = np.flatnonzero([term.log_variance_sd for term in terms])
+    prior_mean = np.log(variances[free_indices])
+    free_terms = [terms[index] for index in free_indices]
+    prior_precision = np.linalg.inv(_log_variance_covariance(free_terms))
     is_noise = np.array([term.memory == 0 for term in terms])
     noise_traces = np.where(is_noise, unit_covariances.trace(axis1=1, axis2=2), 0)
     noise_variance = noise_traces @ variances / len(observations)
     sites = _EPSites.first_guess(observations.values, observations.censoring, noise_variance)
-    previous_step, step_sizes = np.zeros(len(learned)), np.ones(len(learned))
+    previous_step, step_factors = np.zeros(len(free_indices)), np.ones(len(free_indices))
     for _ in range(_MAX_STEPS):
         covariance = np.tensordot(variances, unit_covariances, 1)
         covariance.flat[:: len(observations) + 1] += sites.variances + JITTER
         inverse = invert(covariance)
-        alpha = inverse @ sites.means
-        effects = variances[learned, None] * (unit_covariances @ alpha)[learned]
+        alpha = inverse @ sites.means  # K⁻¹y
+        # The working variates: each free term's posterior mean effect on each row.
+        variates = variances[free_indices, None] * (unit_covariances @ alpha)[free_indices]
         traces = variances * (unit_covariances.reshape(len(terms), -1) @ inverse.ravel())
-        gradient = (effects @ alpha - traces[learned]) / 2
-        gradient -= prior_precision @ (np.log(variances[learned]) - prior_mean)
-        information = effects @ inverse @ effects.T / 2 + prior_precision
+        gradient = (variates @ alpha - traces[free_indices]) / 2
+        gradient -= prior_precision @ (np.log(variances[free_indices]) - prior_mean)
+        information = variates @ inverse @ variates.T / 2 + prior_precision
         step = np.linalg.solve(information, gradient).clip(-_LONGEST_STEP, _LONGEST_STEP)
-        step_sizes[step * previous_step < 0] *= _STEP_SHRINKAGE
-        variances[learned] *= np.exp(step_sizes * step)
+        step_factors[step * previous_step < 0] *= _STEP_SHRINKAGE
+        variances[free_indices] *= np.exp(step_factors * step)
         sites, previous_step = sites.refined(inverse), step
-        if np.abs(step_sizes * step).max() < _CONVERGED_STEP:
+        if np.abs(step_factors * step).max() < _CONVERGED_STEP:
             break
-    noise_shares = (noise_traces * variances)[learned] / (noise_traces @ variances)
+    noise_shares = (noise_traces * variances)[free_indices] / (noise_traces @ variances)
     # Satterthwaite's approximation.
     freedom = 2 / (noise_shares @ np.linalg.solve(information, noise_shares))
-    fitted = [replace(t, variance=float(v)) for t, v in zip(terms, variances, strict=True)]
-    return fitted, float(freedom)
+    fitted_terms = [replace(t, variance=float(v)) for t, v in zip(terms, variances, strict=True)]
+    return fitted_terms, float(freedom)
 
 
 def kalman_filter(
@@ -186,9 +194,9 @@ def kalman_filter(
 
 def _sample(observations: Observations, term_count: int) -> Observations:
     """As many of the rows as the variances can be learned from in reasonable time and memory."""
-    wanted_rows = _USUAL_SAMPLE_ROWS * (len(observations) / 1000) ** _SAMPLE_GROWTH
-    affordable_rows = min(_MAX_SAMPLE_ROWS, np.sqrt(_MAX_MATRIX_ENTRIES / term_count))
-    size = int(max(_USUAL_SAMPLE_ROWS, min(wanted_rows, affordable_rows)))
+    preferred_size = _USUAL_SAMPLE_ROWS * (len(observations) / 1000) ** _SAMPLE_GROWTH
+    max_size = min(_MAX_SAMPLE_ROWS, np.sqrt(_MAX_MATRIX_ENTRIES / term_count))
+    size = int(max(_USUAL_SAMPLE_ROWS, min(preferred_size, max_size)))
     if len(observations) <= size:
         return observations
     return observations.take(np.sort(sample_rows(observations.times, size, seed=0)))
@@ -196,20 +204,21 @@ def _sample(observations: Observations, term_count: int) -> Observations:
 
 def _log_variance_covariance(terms: list[Term]) -> Floats:
     """The prior covariance of the logarithms of the terms' variances."""
-    common_families = np.array([[len({*a.families} & {*b.families}) for b in terms] for a in terms])
+    # How many families each pair of terms has in common.
+    shared_counts = np.array([[len({*a.families} & {*b.families}) for b in terms] for a in terms])
     independent_variances = np.diag([term.log_variance_sd**2 for term in terms])
-    return independent_variances + _SD_SHARED_BY_FAMILY**2 * common_families + _SD_SHARED_BY_ALL**2
+    return independent_variances + _SD_SHARED_BY_FAMILY**2 * shared_counts + _SD_SHARED_BY_ALL**2
 
 
 def _unit_covariances(terms: list[Term], observations: Observations) -> Floats:
     """Terms × rows × rows, with each term at unit variance."""
     lags = np.subtract.outer(observations.times, observations.times)
-    parts = np.empty((len(terms), *lags.shape))
-    for part, term in zip(parts, terms, strict=True):
-        features, own_variance = term.basis.load(observations.rows)
-        part[:] = term.covariance(features, features, lags)
-        part.flat[:: len(part) + 1] += own_variance
-    return parts
+    covariances = np.empty((len(terms), *lags.shape))
+    for covariance, term in zip(covariances, terms, strict=True):
+        features, unshared_variance = term.basis.load(observations.rows)
+        covariance[:] = term.covariance(features, features, lags)
+        covariance.flat[:: len(covariance) + 1] += unshared_variance
+    return covariances
 
 
 def _batches(times: Ints) -> Iterator[slice]:
@@ -227,16 +236,17 @@ class _KalmanUpdate:
         self._previous, self._batch = previous, batch
         self._loadings = loadings = Loadings.of(terms, batch.rows)
         features = loadings.at_lag(batch.times - previous.time)
+        # What the earlier rows explain of the covariance between this batch and the weights.
         self._explained = features @ previous.explained
         self._mean = features @ previous.mean
         self._covariance = loadings.covariance(loadings, batch.times) - self._explained @ features.T
-        own_variances = loadings.own_variances.sum(axis=0) + JITTER
-        covariance = self._covariance + np.diag(own_variances)
+        unshared_variances = loadings.unshared_variances.sum(axis=0) + JITTER
+        covariance = self._covariance + np.diag(unshared_variances)
         errors = batch.values - self._mean
-        sites = _EPSites.first_guess(errors, batch.censoring, own_variances.mean())
+        sites = _EPSites.first_guess(errors, batch.censoring, unshared_variances.mean())
         for _ in range(_SWEEPS_IF_CENSORED if batch.censoring.any() else _SWEEPS_IF_MEASURED):
             sites = sites.refined(invert(covariance + np.diag(sites.variances)))
-        self._factor = np.linalg.cholesky(covariance + np.diag(sites.variances))
+        self._cholesky = np.linalg.cholesky(covariance + np.diag(sites.variances))
         self._innovations = self._whitened(sites.means)
 
     def scores(self, version: Columns | None) -> Floats:
@@ -247,7 +257,7 @@ class _KalmanUpdate:
         times, previous = self._batch.times, self._previous
         if version is None:
             covariance, mean = self._covariance, self._mean
-            variance = covariance.diagonal() + self._loadings.own_variances.sum(axis=0)
+            variance = covariance.diagonal() + self._loadings.unshared_variances.sum(axis=0)
         else:
             loadings = Loadings.of(self._loadings.terms, version)
             features = loadings.at_lag(times - previous.time)
@@ -255,21 +265,25 @@ class _KalmanUpdate:
             mean = features @ previous.mean
             variance = loadings.prior_variances.sum(axis=0)
             variance -= np.vecdot(features @ previous.explained, features)
-        gains = np.where(times[:, None] < times, self._whitened(covariance), 0)
-        errors = self._batch.values - mean - self._innovations @ gains
-        return errors / np.sqrt(variance - np.square(gains).sum(axis=0) + JITTER)
+        # Each row is regressed on the whitened innovations of the batch's earlier times only.
+        innovation_slopes = np.where(times[:, None] < times, self._whitened(covariance), 0)
+        errors = self._batch.values - mean - self._innovations @ innovation_slopes
+        return errors / np.sqrt(variance - np.square(innovation_slopes).sum(axis=0) + JITTER)
 
     def posterior(self) -> Posterior:
-        loadings, previous, now = self._loadings, self._previous, int(self._batch.times[-1])
-        elapsed = np.array(now - previous.time)
+        """The posterior after this batch, at the batch's last time."""
+        loadings, previous, last_time = self._loadings, self._previous, int(self._batch.times[-1])
+        elapsed = np.array(last_time - previous.time)
         decay = np.repeat([term.correlation(elapsed) for term in loadings.terms], previous.widths)
-        gains = self._whitened(loadings.at_lag(now - self._batch.times) - self._explained * decay)
-        mean = previous.mean * decay + self._innovations @ gains
-        explained = previous.explained * np.outer(decay, decay) + gains.T @ gains
-        return Posterior(previous.widths, now, mean, explained)
+        cross_covariance = loadings.at_lag(last_time - self._batch.times) - self._explained * decay
+        innovation_slopes = self._whitened(cross_covariance)
+        mean = previous.mean * decay + self._innovations @ innovation_slopes
+        explained = previous.explained * np.outer(decay, decay)
+        explained += innovation_slopes.T @ innovation_slopes
+        return Posterior(previous.widths, last_time, mean, explained)
 
     def _whitened(self, values: Floats) -> Floats:
-        return solve_triangular(self._factor, values, lower=True, check_finite=False)
+        return solve_triangular(self._cholesky, values, lower=True, check_finite=False)
 
 
 @dataclass(frozen=True)
@@ -280,15 +294,16 @@ class _EPSites:
     row's censored likelihood.
     """
 
-    recorded: Floats
+    values: Floats
+    """Each row's recorded value, which for a censored row is its limit."""
     censoring: Ints
     means: Floats
     variances: Floats
 
     @classmethod
-    def first_guess(cls, recorded: Floats, censoring: Ints, variance: float) -> Self:
-        means = recorded + censoring * np.sqrt(variance)
-        return cls(recorded, censoring, means, np.abs(censoring) * variance)
+    def first_guess(cls, values: Floats, censoring: Ints, variance: float) -> Self:
+        means = values + censoring * np.sqrt(variance)
+        return cls(values, censoring, means, np.abs(censoring) * variance)
 
     def refined(self, inverse: Floats) -> Self:
         """One damped sweep. `inverse` is (the rows' covariance + the sites' variances)⁻¹."""
@@ -296,9 +311,9 @@ class _EPSites:
         mean = self.means - inverse @ self.means / inverse.diagonal()
         variance = np.maximum(1 / inverse.diagonal() - self.variances, _TINY)
         tilted_mean, tilted_variance = self._tilted_moments(mean, variance)
-        ratio = np.minimum(tilted_variance / variance, 1 - _TINY)
-        site_variances = variance * ratio / (1 - ratio)
-        site_means = mean + (tilted_mean - mean) / (1 - ratio)
+        variance_ratio = np.minimum(tilted_variance / variance, 1 - _TINY)
+        site_variances = variance * variance_ratio / (1 - variance_ratio)
+        site_means = mean + (tilted_mean - mean) / (1 - variance_ratio)
         # A site of huge variance says nothing, so old and new sites are averaged by precision.
         old_precision = (1 - _DAMPING) / (variance + self.variances)
         new_precision = _DAMPING / (variance + site_variances)
@@ -311,11 +326,11 @@ class _EPSites:
         sd = np.sqrt(variance)
         low_limit = mean + _LOW_SCORE * sd
         is_measured, is_above = self.censoring == 0, self.censoring > 0
-        limits = np.where(is_above, self.recorded, np.maximum(self.recorded, low_limit))
+        limits = np.where(is_above, self.values, np.maximum(self.values, low_limit))
         limits[is_measured] = low_limit[is_measured]
         sides = np.where(is_above, 1, -1)
         tail_mean, tail_variance = truncated_moments(mean, variance, limits, sides)
         # A measured row counts as censored to the degree that it lies under the low limit.
-        lowness = np.clip((low_limit - self.recorded) / sd / _LOW_SCORE_BLEND + 0.5, 0, 1)
-        weight = np.where(is_measured, lowness, 1)
-        return weight * tail_mean + (1 - weight) * self.recorded, weight * tail_variance
+        censored_degree = np.clip((low_limit - self.values) / sd / _LOW_SCORE_BLEND + 0.5, 0, 1)
+        tail_share = np.where(is_measured, censored_degree, 1)
+        return tail_share * tail_mean + (1 - tail_share) * self.values, tail_share * tail_variance

@@ -33,11 +33,13 @@ class Loading(NamedTuple):
 
     features: Floats
     """Rows × weights. The weights have a standard normal prior."""
-    own_variance: Floats
+    unshared_variance: Floats
     """For each row, the variance that the features leave out and no other row shares."""
 
 
 class Basis(Protocol):
+    """Its method `load` gives the rows' `Loading`: their features and unshared variance."""
+
     def load(self, rows: Columns) -> Loading: ...
 
 
@@ -58,12 +60,12 @@ class Term:
         """The correlation between a weight at one time and the same weight `lags` later."""
         return np.exp(-np.abs(lags) / self.memory) if self.memory else (lags == 0).astype(float)
 
-    def covariance(self, one: Floats, other: Floats, lags: np.ndarray) -> Floats:
+    def covariance(self, features: Floats, other_features: Floats, lags: np.ndarray) -> Floats:
         """The covariance of two sets of rows, given their features and the lags between them.
 
-        The features already carry the term's sd. Each row's `own_variance` is left out.
+        The features already carry the term's sd. Each row's `unshared_variance` is left out.
         """
-        products = one @ other.T
+        products = features @ other_features.T
         if self.memory < math.inf:
             products *= self.correlation(lags)
         return products
@@ -95,7 +97,10 @@ class Linear:
 
 @dataclass(frozen=True)
 class Labels:
-    """A random effect for each of `count` labels, numbered from 0. Any other label is a new one."""
+    """A random effect for each of `count` labels, numbered from 0.
+
+    A row with any other label gets an effect that no other row shares.
+    """
 
     key: str
     count: int
@@ -113,11 +118,11 @@ class Product:
     other: Basis
 
     def load(self, rows: Columns) -> Loading:
-        one, other = self.one.load(rows), self.other.load(rows)
-        other_variance = np.vecdot(other.features, other.features) + other.own_variance
-        own_variance = one.own_variance * other_variance
-        own_variance += other.own_variance * np.vecdot(one.features, one.features)
-        return Loading(_row_products(one.features, other.features), own_variance)
+        first, second = self.one.load(rows), self.other.load(rows)
+        second_variance = np.vecdot(second.features, second.features) + second.unshared_variance
+        unshared_variance = first.unshared_variance * second_variance
+        unshared_variance += second.unshared_variance * np.vecdot(first.features, first.features)
+        return Loading(_row_products(first.features, second.features), unshared_variance)
 
 
 @dataclass(frozen=True)
@@ -135,21 +140,21 @@ class Gridded:
 
     @classmethod
     def over(cls, key: str, axes: list[Floats], direction: list[float]) -> Self:
-        """The process varies along `direction`, which has an inverse length for each axis."""
+        """The process varies only along `direction`: an inverse length scale for each axis."""
         nodes = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
         points = (nodes - nodes.mean(axis=0)) @ np.array(direction)[:, None]
-        variances, shapes = np.linalg.eigh(_kernel(points, points, smooth=True))
-        is_kept = variances > _NEGLIGIBLE_SHARE * variances.sum()
-        return cls(key, axes, shapes[:, is_kept] * np.sqrt(variances[is_kept]))
+        eigenvalues, eigenvectors = np.linalg.eigh(_kernel(points, points, smooth=True))
+        is_kept = eigenvalues > _NEGLIGIBLE_SHARE * eigenvalues.sum()
+        return cls(key, axes, eigenvectors[:, is_kept] * np.sqrt(eigenvalues[is_kept]))
 
     def load(self, rows: Columns) -> Loading:
-        node_weights: Floats = np.ones((len(rows[self.key]), 1))
+        node_shares: Floats = np.ones((len(rows[self.key]), 1))
         for values, axis in zip(rows[self.key].T, self.axes, strict=True):
-            steps = np.arange(len(axis))
-            positions = np.interp(values, axis, steps)
-            axis_weights = np.maximum(1 - np.abs(positions[:, None] - steps), 0)
-            node_weights = _row_products(node_weights, axis_weights)
-        return Loading(node_weights @ self.shapes, np.zeros(len(node_weights)))
+            node_indices = np.arange(len(axis))
+            fractional_indices = np.interp(values, axis, node_indices)
+            axis_shares = np.maximum(1 - np.abs(fractional_indices[:, None] - node_indices), 0)
+            node_shares = _row_products(node_shares, axis_shares)
+        return Loading(node_shares @ self.shapes, np.zeros(len(node_shares)))
 
 
 @dataclass(frozen=True)
@@ -170,24 +175,24 @@ class Surface:
 
     @classmethod
     def over(
-        cls, rows: Columns, lengths: dict[str, float], most: int, smooth: bool = False
+        cls, rows: Columns, lengths: dict[str, float], max_anchors: int, smooth: bool = False
     ) -> Self:
-        """Spread up to `most` inducing points over the rows that have a value for every key."""
+        """Spread the anchors (inducing points) over the rows that have a value for every key."""
         points = {key: rows[key] / length for key, length in lengths.items()}
         complete_rows = np.flatnonzero(np.isfinite(np.hstack(list(points.values()))).all(axis=1))
         points = take(points, _thinned(complete_rows))
-        anchors = take(points, _farthest_points(np.hstack(list(points.values())), most))
+        anchors = take(points, _farthest_points(np.hstack(list(points.values())), max_anchors))
         typical = {key: _kernel(points[key], anchors[key], smooth).mean(axis=0) for key in points}
         return cls(lengths, smooth, anchors, typical)
 
     @cached_property
     def whitening(self) -> Floats:
-        """The inverse Cholesky factor of the kernel among the anchors. It is too big to save."""
-        factors = [_kernel(each, each, self.smooth) for each in self.anchors.values()]
-        anchor_kernel = np.prod(factors, axis=0)
+        """The inverse Cholesky factor of the kernel among the anchors; too big to be stored."""
+        kernel_factors = [_kernel(points, points, self.smooth) for points in self.anchors.values()]
+        anchor_kernel = np.prod(kernel_factors, axis=0)
         identity = np.eye(len(anchor_kernel))
-        factor = np.linalg.cholesky(anchor_kernel + _JITTER * identity)
-        return solve_triangular(factor, identity, lower=True)
+        cholesky = np.linalg.cholesky(anchor_kernel + _JITTER * identity)
+        return solve_triangular(cholesky, identity, lower=True)
 
     def load(self, rows: Columns) -> Loading:
         kernel: Floats = np.ones(1)
@@ -213,26 +218,28 @@ class Residualised:
     slopes: Floats
     """The coefficients of that regression."""
     mean_variance: float
+    """The residualised basis's variance, averaged over the training rows."""
 
     @classmethod
     def over(cls, rows: Columns, basis: Basis, key: str, given: str) -> Self:
+        """Fit the regression on the rows that have the basis's inputs."""
         rows = take(rows, _thinned(np.flatnonzero(rows[given])))
-        features, own_variance = basis.load(rows)
+        features, unshared_variance = basis.load(rows)
         slopes = np.linalg.lstsq(rows[key], features, rcond=1e-4)[0]
         residuals = features - rows[key] @ slopes
-        variances = np.vecdot(residuals, residuals) + own_variance
+        variances = np.vecdot(residuals, residuals) + unshared_variance
         return cls(basis, key, given, slopes, float(variances.mean()))
 
     def load(self, rows: Columns) -> Loading:
-        features, own_variance = self.basis.load(rows)
+        features, unshared_variance = self.basis.load(rows)
         has_inputs = rows[self.given]
         residuals = (features - rows[self.key] @ self.slopes) * has_inputs[:, None]
-        return Loading(residuals, np.where(has_inputs, own_variance, self.mean_variance))
+        return Loading(residuals, np.where(has_inputs, unshared_variance, self.mean_variance))
 
 
-def _row_products(one: Floats, other: Floats) -> Floats:
-    """The Kronecker product of each row of `one` with the same row of `other`."""
-    return (one[:, :, None] * other[:, None, :]).reshape(len(one), one.shape[1] * other.shape[1])
+def _row_products(left: Floats, right: Floats) -> Floats:
+    """The Kronecker product of each row of `left` with the same row of `right`."""
+    return (left[:, :, None] * right[:, None, :]).reshape(len(left), left.shape[1] * right.shape[1])
 
 
 def _kernel(points: Floats, anchors: Floats, smooth: bool) -> Floats:
@@ -250,12 +257,12 @@ def _thinned(positions: np.ndarray) -> np.ndarray:
 def _farthest_points(points: Floats, max_count: int) -> np.ndarray:
     """Farthest-point sampling: each position chosen is the farthest from those before it."""
     chosen_positions, squared_distances = [len(points) - 1], np.full(len(points), np.inf)
-    squares = np.vecdot(points, points)
+    squared_norms = np.vecdot(points, points)
     while len(chosen_positions) < max_count:
-        last = chosen_positions[-1]
-        to_last = squares - 2 * points @ points[last] + squares[last]
-        squared_distances = np.minimum(squared_distances, to_last)
-        if squared_distances.max() < 1e-4:  # Every point is as good as chosen already.
+        latest = chosen_positions[-1]
+        squares_to_latest = squared_norms - 2 * points @ points[latest] + squared_norms[latest]
+        squared_distances = np.minimum(squared_distances, squares_to_latest)
+        if squared_distances.max() < 1e-4:  # Every point is within 0.01 of a chosen one.
             break
         chosen_positions.append(int(squared_distances.round(6).argmax()))
     return np.array(chosen_positions)

@@ -46,12 +46,12 @@ class Line:
     @classmethod
     def fit(cls, X: Floats, y: Floats, groups: Ints | None = None) -> Self:
         design = with_intercept(X)
-        inverse = np.linalg.pinv(design, rcond=_RANK_TOLERANCE)
-        coefficients = inverse @ y
+        pseudo_inverse = np.linalg.pinv(design, rcond=_RANK_TOLERANCE)
+        coefficients = pseudo_inverse @ y
         residuals = y - design @ coefficients
         freedom = max(len(y) - design.shape[1], 1)
         variance = float(residuals @ residuals) / freedom
-        textbook = ErrorModel(variance, variance * inverse @ inverse.T, freedom)
+        textbook = ErrorModel(variance, variance * pseudo_inverse @ pseudo_inverse.T, freedom)
         grouped = _with_group_effect(design, residuals, number_groups(groups, len(y)), textbook)
         return cls(coefficients, textbook, grouped)
 
@@ -68,19 +68,19 @@ class Line:
         return np.maximum(grouped, self.textbook_upper(X, confidences))
 
 
-def clearly_better(candidate: Floats, incumbent: Floats, y: Floats, groups: Ints) -> bool:
+def is_clearly_better(candidate: Floats, incumbent: Floats, y: Floats, groups: Ints) -> bool:
     """Whether a line on the columns `candidate` beats a line on the columns `incumbent`.
 
-    Its squared error on left-out groups must be lower by two standard errors.
+    The candidate's squared error on left-out groups must be lower by two standard errors.
     """
     groups = number_groups(groups, len(y))
-    errors = [_left_out_residuals(X, y, groups) ** 2 for X in (incumbent, candidate)]
-    gains = np.bincount(groups, errors[0] - errors[1])
+    incumbent_squares = _left_out_residuals(incumbent, y, groups) ** 2
+    gains = np.bincount(groups, incumbent_squares - _left_out_residuals(candidate, y, groups) ** 2)
     return len(gains) > 2 and bool(gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(len(gains)))
 
 
 def with_intercept(X: Floats) -> Floats:
-    """`X` after a column of ones."""
+    """A column of ones, followed by the columns of `X`."""
     return np.column_stack([np.ones(len(X)), X])
 
 
@@ -91,13 +91,14 @@ def _group_sums(values: Floats, groups: Ints) -> Floats:
 def _left_out_residuals(X: Floats, y: Floats, groups: Ints) -> Floats:
     """Each row's residual from the line that is fitted without its group."""
     design = with_intercept(X - X.mean(axis=0))
-    size = design.shape[1]
-    products = (design[:, :, None] * design[:, None, :]).reshape(len(y), -1)
-    squares = _group_sums(products, groups).reshape(-1, size, size)
+    width = design.shape[1]
+    outer_products = (design[:, :, None] * design[:, None, :]).reshape(len(y), -1)
+    # Each group's part of the normal equations: its Gram matrix XᵀX, and its moments Xᵀy.
+    grams = _group_sums(outer_products, groups).reshape(-1, width, width)
     moments = _group_sums(design * y[:, None], groups)
-    squares_without_group = squares.sum(axis=0) - squares + _RANK_TOLERANCE * np.eye(size)
+    grams_without_group = grams.sum(axis=0) - grams + _RANK_TOLERANCE * np.eye(width)
     moments_without_group = moments.sum(axis=0) - moments
-    coefficients = np.linalg.solve(squares_without_group, moments_without_group[..., None])[..., 0]
+    coefficients = np.linalg.solve(grams_without_group, moments_without_group[..., None])[..., 0]
     return y - (design * coefficients[groups]).sum(axis=1)
 
 
@@ -107,32 +108,36 @@ def _with_group_effect(
     """Variance components by Henderson's method III, and Satterthwaite's degrees of freedom."""
     row_count, sizes = len(residuals), np.bincount(groups)
     design_and_residuals = np.column_stack([design, residuals])
-    sums = _group_sums(design_and_residuals, groups)
-    within = design_and_residuals - (sums / sizes[:, None])[groups]
-    basis, singular_values, _ = np.linalg.svd(within[:, :-1], full_matrices=False)
+    group_sums = _group_sums(design_and_residuals, groups)
+    demeaned = design_and_residuals - (group_sums / sizes[:, None])[groups]
+    basis, singular_values, _ = np.linalg.svd(demeaned[:, :-1], full_matrices=False)
     basis = basis[:, singular_values > _RANK_TOLERANCE * np.linalg.norm(design)]
     within_freedom = row_count - len(sizes) - basis.shape[1]
     between_freedom = textbook.freedom - within_freedom
     if within_freedom < 1 or between_freedom < 1 or textbook.variance == 0:
         return textbook
 
-    within_squares = float(np.sum((within[:, -1] - basis @ (basis.T @ within[:, -1])) ** 2))
+    within_squares = float(np.sum((demeaned[:, -1] - basis @ (basis.T @ demeaned[:, -1])) ** 2))
     within_variance = within_squares / within_freedom
     between_squares = float(residuals @ residuals) - within_squares
-    inverse = np.linalg.pinv(design.T @ design, hermitian=True)
-    group_products = sums[:, :-1].T @ sums[:, :-1]
-    scale = row_count - float(np.trace(inverse @ group_products))
-    between_variance = max((between_squares - between_freedom * within_variance) / scale, 0.0)
+    inverse_gram = np.linalg.pinv(design.T @ design, hermitian=True)
+    group_gram = group_sums[:, :-1].T @ group_sums[:, :-1]
+    # The expected `between_squares` holds the between-group variance this many times.
+    between_multiplier = row_count - float(np.trace(inverse_gram @ group_gram))
+    squares_from_within = between_freedom * within_variance
+    between_variance = max((between_squares - squares_from_within) / between_multiplier, 0.0)
 
-    # The between-group variance also sets the line's uncertainty, so it is inflated for the number
-    # of coefficients. Groups of unequal size give it fewer degrees of freedom.
+    # Satterthwaite splits the variance into the parts that come from each mean square. The between
+    # part also sets the line's uncertainty, so it is inflated for the number of coefficients.
+    # Groups of unequal size give that part fewer degrees of freedom.
     inflation = 1 + design.shape[1] / len(sizes)
-    from_between = (between_variance + between_freedom * within_variance / scale) * inflation
-    from_within = within_variance * max(1 - between_freedom / scale, 0.0)
-    balance = row_count**2 / float(sizes @ sizes) / len(sizes)
-    freedom = (from_between + from_within) ** 2 / (
-        from_between**2 / max(between_freedom * balance, 1) + from_within**2 / within_freedom
-    )
-    covariance = within_variance * inverse + between_variance * inverse @ group_products @ inverse
+    between_part = (between_variance + squares_from_within / between_multiplier) * inflation
+    within_part = within_variance * max(1 - between_freedom / between_multiplier, 0.0)
+    size_balance = row_count**2 / float(sizes @ sizes) / len(sizes)
+    effective_between_freedom = max(between_freedom * size_balance, 1)
+    denominator = between_part**2 / effective_between_freedom + within_part**2 / within_freedom
+    freedom = (between_part + within_part) ** 2 / denominator
+    covariance = within_variance * inverse_gram
+    covariance += between_variance * inverse_gram @ group_gram @ inverse_gram
     variance = within_variance + between_variance
     return ErrorModel(variance, covariance, min(freedom, textbook.freedom))

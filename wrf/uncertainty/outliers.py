@@ -5,26 +5,27 @@ from typing import NamedTuple
 import numpy as np
 
 from wrf.typing import Bools, Floats, Ints
+from wrf.uncertainty.least_squares import with_intercept
 
-UNUSUAL = 3.0
+UNUSUAL_SCORE = 3.0
 """A row beyond this standard score is reported as unusual. About one normal row in 400 is."""
 
 _BIWEIGHT_SDS = 4.0  # Tukey's biweight falls to nearly zero at this many sds.
 _SD_PER_MAD = 1.4826  # A normal distribution's sd over its median absolute deviation.
 _PRIOR_ROWS = 4  # The prior sd counts as this many rows.
-_ROUNDS = 4  # The most times that the line is fitted again without the outliers found so far.
+_MAX_REFITS = 4  # The most times that the line is fitted again without the outliers found so far.
 _REWEIGHTINGS = 5  # The steps of iteratively reweighted least squares in each fit.
 
 
 class Gap(NamedTuple):
-    """How far below the line a row must lie to be an outlier: by both `sds` and `least`."""
+    """How far below the line a row must lie to be an outlier: by both `sds` and `log_ratio`."""
 
     sds: float = 3.2
     """In robust standard deviations of the residuals."""
-    least: float = np.log(3)
+    log_ratio: float = np.log(3)
     """In the target's logarithm: by default, a factor of three."""
-    suspect_share: float = 0.65
-    """The share of that gap which is enough for a row whose inputs look mistyped too."""
+    suspect_fraction: float = 0.65
+    """The fraction of that gap which is enough for a row whose inputs look mistyped too."""
 
 
 def far_below(
@@ -33,7 +34,7 @@ def far_below(
     y: Floats,
     groups: Ints,
     labels: Ints,
-    suspect: Bools,
+    is_suspect: Bools,
     prior_sd: float,
     gap: Gap = Gap(),  # noqa: B008
 ) -> Bools:
@@ -47,25 +48,26 @@ def far_below(
         The target, in logarithms.
     groups, labels
         Rows of a group, such as a blast, may share a mistake. Rows with one label, such as a
-        monitor, may share an offset from the line. The label −1 is none.
-    suspect
-        The rows whose inputs already look mistyped.
+        monitor, may share an offset from the line. −1 marks a row without a label.
+    is_suspect
+        Whether each row's inputs already look mistyped.
     prior_sd
         The sd that the residuals are expected to have.
     """
     # Among few rows, an outlier would pull even a robust line, so the first fit leaves out every
     # row that might be one.
-    is_outlier = (y < np.quantile(y, 0.5, method="higher") - gap.least) | (suspect & ~suspect.all())
+    is_outlier = y < np.quantile(y, 0.5, method="higher") - gap.log_ratio
+    is_outlier |= is_suspect & ~is_suspect.all()
     is_outlier &= ~is_outlier.all()
-    gap_factors = np.where(suspect, gap.suspect_share, 1)
-    for _ in range(_ROUNDS):
+    gap_factors = np.where(is_suspect, gap.suspect_fraction, 1)
+    for _ in range(_MAX_REFITS):
         residuals = _robust_residuals(X, slope_sds, y, labels, ~is_outlier, prior_sd)
         group_medians = _medians_by_label(residuals, groups, groups)[0]
         first_of_each_group = np.unique(groups[~is_outlier], return_index=True)[1]
         row_sd = _robust_sd(residuals[~is_outlier], prior_sd)
         group_sd = _robust_sd(group_medians[~is_outlier][first_of_each_group], prior_sd)
-        is_low_row = residuals < -max(gap.sds * row_sd, gap.least) * gap_factors
-        is_in_low_group = group_medians < -max(gap.sds * group_sd, gap.least) * gap_factors
+        is_low_row = residuals < -max(gap.sds * row_sd, gap.log_ratio) * gap_factors
+        is_in_low_group = group_medians < -max(gap.sds * group_sd, gap.log_ratio) * gap_factors
         is_outlier_now = is_low_row | (is_in_low_group & (residuals < -row_sd))
         if np.array_equal(is_outlier_now, is_outlier):
             break
@@ -74,34 +76,36 @@ def far_below(
 
 
 def _robust_residuals(
-    X: Floats, slope_sds: Floats, y: Floats, labels: Ints, is_fitted: Bools, prior_sd: float
+    X: Floats, slope_sds: Floats, y: Floats, labels: Ints, is_included: Bools, prior_sd: float
 ) -> Floats:
-    """Residuals from a line through the rows in `is_fitted`, with Tukey's biweight.
+    """Residuals from a line through the rows in `is_included`, with Tukey's biweight.
 
     Each label with over two rows also has an offset: its median residual, shrunk towards zero.
     """
-    design = np.column_stack([np.ones(len(y)), X])
-    line, offsets = np.full(len(y), np.median(y[is_fitted])), np.zeros(len(y))
-    is_labelled = is_fitted & (labels >= 0)
+    design = with_intercept(X)
+    fitted, offsets = np.full(len(y), np.median(y[is_included])), np.zeros(len(y))
+    is_labelled = is_included & (labels >= 0)
     for _ in range(_REWEIGHTINGS):
-        residuals = y - line - offsets
-        sd = _robust_sd(residuals[is_fitted], prior_sd)
-        weights = is_fitted * np.maximum(1 - (residuals / (_BIWEIGHT_SDS * sd)) ** 2, 1e-3) ** 2
+        residuals = y - fitted - offsets
+        sd = _robust_sd(residuals[is_included], prior_sd)
+        weights = is_included * np.maximum(1 - (residuals / (_BIWEIGHT_SDS * sd)) ** 2, 1e-3) ** 2
         ridge = np.diag(np.append(0, sd / slope_sds) ** 2)
-        weighted = design.T * weights
-        line = design @ np.linalg.solve(weighted @ design + ridge, weighted @ (y - offsets))
-        medians, counts = _medians_by_label((y - line)[is_labelled], labels[is_labelled], labels)
+        weighted_design = design.T * weights
+        moments = weighted_design @ (y - offsets)
+        fitted = design @ np.linalg.solve(weighted_design @ design + ridge, moments)
+        medians, counts = _medians_by_label((y - fitted)[is_labelled], labels[is_labelled], labels)
         offsets = np.where(counts > 2, medians * counts / (counts + 1), 0)
-    return y - line - offsets
+    return y - fitted - offsets
 
 
-def _medians_by_label(values: Floats, labels: Ints, wanted_labels: Ints) -> tuple[Floats, Ints]:
-    """The median and the count of the values that have each of `wanted_labels`."""
+def _medians_by_label(values: Floats, labels: Ints, query_labels: Ints) -> tuple[Floats, Ints]:
+    """The median and the count of the values that have each of `query_labels`."""
     order = np.lexsort([values, labels])
-    starts = np.searchsorted(labels[order], wanted_labels, "left")
-    ends = np.searchsorted(labels[order], wanted_labels, "right")
-    ordered = np.append(values[order], 0.0)
-    return (ordered[(starts + ends - 1) // 2] + ordered[(starts + ends) // 2]) / 2, ends - starts
+    starts = np.searchsorted(labels[order], query_labels, "left")
+    ends = np.searchsorted(labels[order], query_labels, "right")
+    sorted_values = np.append(values[order], 0.0)  # The 0 keeps an absent label's index in range.
+    lower_middles, upper_middles = (starts + ends - 1) // 2, (starts + ends) // 2
+    return (sorted_values[lower_middles] + sorted_values[upper_middles]) / 2, ends - starts
 
 
 def _robust_sd(residuals: Floats, prior_sd: float) -> float:

@@ -68,12 +68,12 @@ class SimulatedPosterior:
         materials = [9.0 * codes for name, codes in columns.items() if name.startswith("material")]
         coordinates = np.column_stack([columns["numbers"] / _ROUGHNESS, *materials])
         correlation = np.exp(-cdist(coordinates, coordinates, "sqeuclidean") / 2)
-        rough_sds = np.sqrt(loadings.own_variances[~is_noise].sum(axis=0) + misfit.sum(axis=0))
+        rough_sds = np.sqrt(loadings.unshared_variances[~is_noise].sum(axis=0) + misfit.sum(axis=0))
         covariance += np.outer(rough_sds, rough_sds) * correlation
 
         features = np.hstack(list(compress(loadings.features, is_noise)))
         batch_loadings = features.reshape(*margins.shape, -1)
-        variance_of_mean = loadings.own_variances[is_noise].sum(axis=0) / SPECIMENS_PER_AGE
+        variance_of_mean = loadings.unshared_variances[is_noise].sum(axis=0) / SPECIMENS_PER_AGE
         variance_of_mean = variance_of_mean.reshape(*margins.shape, 1) * np.eye(margins.shape[1])
         noise = batch_loadings @ batch_loadings.mT + variance_of_mean
         scatter = loadings.prior_variances[is_noise].sum(axis=0)

@@ -37,7 +37,7 @@ from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section
 from wrf.errors import InputError
 from wrf.text import as_text, plain
 from wrf.typing import Floats
-from wrf.uncertainty.outliers import UNUSUAL
+from wrf.uncertainty.outliers import UNUSUAL_SCORE
 
 _ADVICE_TITLE = "Which mix to use"
 _CURVES_TITLE = "Strength, age and binder"
@@ -121,9 +121,9 @@ def sections(predictor: BackfillPredictor, records: Records) -> list[Section]:
 def check_page(checked: Checked) -> str:
     method = (
         f"A batch is at risk if, given its early results, under {checked.confidence:.0%} of its "
-        f"specimens should reach the strength. A result is unusual if it lies over {UNUSUAL:g} "
-        f"standard deviations (σ) from what the earlier batches predict. “Line” is its line in "
-        f"{checked.source}."
+        f"specimens should reach the strength. A result is unusual if it lies over "
+        f"{UNUSUAL_SCORE:g} standard deviations (σ) from what the earlier batches predict. “Line” "
+        f"is its line in {checked.source}."
     )
     return CheckPage(
         title=f"Backfill strength check: {checked.source}",
@@ -370,11 +370,11 @@ def _basis(predictor: BackfillPredictor) -> list[str]:
 def _residuals_section(predictor: BackfillPredictor) -> Section:
     records, deviations = predictor.records, predictor.deviations
     assert records is not None
-    is_unusual, label = np.abs(deviations) > UNUSUAL, "σ stronger than expected"
+    is_unusual, label = np.abs(deviations) > UNUSUAL_SCORE, "σ stronger than expected"
     table = rows_table(records, records.schema.inputs).assign(**{label: deviations.round(1)})
     paragraphs = [
         f"Unusual results: {is_unusual.sum() or 'none'} of {len(records):,}. A result is unusual "
-        f"if it lies over {UNUSUAL:g} σ from what other batches predict. Check such a result "
+        f"if it lies over {UNUSUAL_SCORE:g} σ from what other batches predict. Check such a result "
         "against the laboratory's sheet.",
         *texts(predictor.slips),
         "The chart shows each result's residual. Where the rows are in the order of casting, a run "

@@ -45,7 +45,7 @@ from studies.records.records import Schema
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 from wrf.text import plain
-from wrf.uncertainty.outliers import UNUSUAL
+from wrf.uncertainty.outliers import UNUSUAL_SCORE
 
 _READINGS_COLUMNS = [
     *("line", "date", "blast", "receptor", "distance", "charge", "reading", "written"),
@@ -111,7 +111,7 @@ class Compliance(HasFindings):
     @property
     def unusual(self) -> pd.DataFrame:
         """Readings far above or below what the blasts before them led the model to expect."""
-        return self.readings[self.readings["deviations"].abs() > UNUSUAL]
+        return self.readings[self.readings["deviations"].abs() > UNUSUAL_SCORE]
 
     @property
     def by_month(self) -> pd.DataFrame:

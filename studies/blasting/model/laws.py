@@ -10,7 +10,7 @@ from studies.blasting.model.scale import LogScale
 from studies.records.records import Records
 from wrf.typing import Floats
 from wrf.uncertainty.censoring import tobit_imputed
-from wrf.uncertainty.least_squares import Line, clearly_better
+from wrf.uncertainty.least_squares import Line, is_clearly_better
 
 _MIN_DEGREES_OF_FREEDOM = 3
 _MIN_LOG_RANGE = np.log(1.1)  # a distance or charge that varies by under 10% shows no effect
@@ -52,7 +52,7 @@ def regression_columns(terms: Floats, records: Records) -> tuple[Floats, Floats]
     return X, tobit_imputed(X, scale.level(records.y), records.censoring)
 
 
-def scaled_distance(scaling: float) -> Floats:
+def scaled_distance_terms(scaling: float) -> Floats:
     """The terms of `K·(D/Q^scaling)^−b`."""
     return np.array([[1.0], [-scaling]])
 
@@ -76,7 +76,7 @@ class SiteLaws:
 
     @classmethod
     def fit(cls, records: Records, scaling: float) -> Self:
-        scale, terms = LogScale(records.schema), scaled_distance(scaling)
+        scale, terms = LogScale(records.schema), scaled_distance_terms(scaling)
         shots = scale.shots(records.X)
         levels = tobit_imputed(shots, scale.level(records.y), records.censoring)
         both_vary = bool((np.ptp(shots, axis=0) > _MIN_LOG_RANGE).all())
@@ -84,7 +84,7 @@ class SiteLaws:
             scaling,
             Law.fit(terms, records),
             Law.fit(np.eye(2), records),
-            both_vary and clearly_better(shots, shots @ terms, levels, records.groups),
+            both_vary and is_clearly_better(shots, shots @ terms, levels, records.groups),
             shots.min(axis=0),
             shots.max(axis=0),
             len(np.unique(records.groups)),

@@ -282,7 +282,7 @@ def _with_mixture(gaussian: GaussianModel, name: str) -> tuple[GaussianModel, Fl
     """Apply the named term's mixture prior, if the model has that term. Also return each of the
     term's weights' posterior chance of being in the mixture's high component.
     """
-    if not gaussian.width(name):
+    if not gaussian.weight_count(name):
         return gaussian, np.empty(0)
     return gaussian.with_mixture_prior(terms.MIXTURE_PRIORS[name], name)
 
@@ -290,7 +290,7 @@ def _with_mixture(gaussian: GaussianModel, name: str) -> tuple[GaussianModel, Fl
 def _with_local_jumps(gaussian: GaussianModel) -> tuple[GaussianModel, Floats]:
     """The model with a mixture prior for each location's jump, and the chance of each jump."""
     name, ages, chances = terms.LOCAL_JUMP, len(terms.LOCAL_JUMP_AGES), []
-    for start in range(0, gaussian.width(name), ages):
+    for start in range(0, gaussian.weight_count(name), ages):
         part = slice(start, start + ages)
         gaussian, by_age = gaussian.with_mixture_prior(terms.MIXTURE_PRIORS[name], name, part)
         chances.append(by_age.sum())

@@ -44,8 +44,8 @@ NOISE = "noise"
 
 MIXTURE_PRIORS = {
     LOCATION: MixturePrior(chance=0.1, mean=0.7, sd=0.45),
-    JUMP: MixturePrior(chance=0.004, mean=0.7, sd=0.35, exclusive=True),
-    LOCAL_JUMP: MixturePrior(chance=0.03, mean=0.7, sd=0.3, exclusive=True),
+    JUMP: MixturePrior(chance=0.004, mean=0.7, sd=0.35, is_exclusive=True),
+    LOCAL_JUMP: MixturePrior(chance=0.03, mean=0.7, sd=0.3, is_exclusive=True),
 }
 """With a small chance, readings are about double (e^0.7): at a location whose ground amplifies,
 after a jump of the whole site, or after a jump at one location."""
@@ -111,17 +111,19 @@ def _place_terms(shots: Shots, rows: Columns, location_count: int) -> list[Term]
     has_shot, has_monitor = (np.isfinite(rows[key]).all(axis=1) for key in ("shot", "monitor"))
     terms = [Term(LOCATION, Labels("location", location_count), 0.05)] if location_count else []
     if has_shot.any():
-        terms.append(Term(PATH, Surface.over(rows, {"shot": 200}, most=80), 0.03))
+        terms.append(Term(PATH, Surface.over(rows, {"shot": 200}, max_anchors=80), 0.03))
     elif location_count:
         # Without coordinates, the distance from a location is the only sign of a shot's place.
         curved_locations = Labels("location", min(location_count, _MAX_CURVED_LOCATIONS))
         terms.append(_vague_term(PATH, Product(curved_locations, _curve(shots, [7, 0])), 0.01))
     if has_monitor.any():
-        terms.append(Term(GROUND, Surface.over(rows, {"monitor": 200}, most=120), 0.04))
+        terms.append(Term(GROUND, Surface.over(rows, {"monitor": 200}, max_anchors=120), 0.04))
         # One blast can be louder on one side than on the other.
-        terms.append(Term(NOISE, Surface.over(rows, {"monitor": 1000}, most=40), 0.03, memory=0))
+        broad_surface = Surface.over(rows, {"monitor": 1000}, max_anchors=40)
+        terms.append(Term(NOISE, broad_surface, 0.03, memory=0))
     if (has_shot & has_monitor).any():
-        terms.append(Term(PATH, Surface.over(rows, {"shot": 200, "monitor": 200}, most=200), 0.03))
+        path_surface = Surface.over(rows, {"shot": 200, "monitor": 200}, max_anchors=200)
+        terms.append(Term(PATH, path_surface, 0.03))
     return terms
 
 
@@ -132,7 +134,7 @@ def _design_terms(shots: Shots, design: Design, observations: Observations) -> l
     bases: list[tuple[Basis, float]] = []
     for index in range(len(design.numbers)):
         key, input_variance = f"design {index}", total_variance / len(design.inputs)
-        curve = Surface.over(rows, {key: 0.7}, most=10, smooth=True)
+        curve = Surface.over(rows, {key: 0.7}, max_anchors=10, smooth=True)
         bases += [(Linear(key), input_variance), (curve, input_variance)]
         if design.varies_within_blast[index]:
             # An input that differs within a blast describes the path, as an elevation does.

@@ -156,7 +156,7 @@ class Cases:
                 excess = self._excess(remaining, least_in_group[remaining])
                 remaining, excess = remaining[excess > 0], excess[excess > 0]
         governing = allowed.groupby(groups).idxmin().to_numpy()
-        total_explosive = self.fitted.largest_possible(self.rows[:1])
+        total_explosive = self.fitted.total_explosive(self.rows[:1])
         return np.minimum(allowed.to_numpy()[governing], np.log(total_explosive)), governing
 
     def chances_of_exceeding(self, log_charge: float) -> tuple[pd.Series, float]:

@@ -256,7 +256,7 @@ def _odd_level_findings(
 ) -> list[Finding]:
     """Open points on the shot's level, and on each receptor's, where they may be mistyped."""
     fitted, least_rise, open_points = matched.fitted, rises[np.isfinite(horizontal)].min(), []
-    if policy.is_odd_level(least_rise, largest_recorded_rise):
+    if policy.is_odd_elevation(least_rise, largest_recorded_rise):
         subject = f"{_length_text(least_rise, fitted)} from the receptors' level"
         text = (
             f"The shot is at least {subject}, which is far more than is usual. Check the level in "
@@ -264,7 +264,7 @@ def _odd_level_findings(
         )
         open_points += _ask_unless_confirmed(fitted, subject, text)
     for name, rise, distance in zip(matched.receptors.names, rises, horizontal, strict=True):
-        is_stray = policy.has_stray_level(rise, least_rise, largest_recorded_rise)
+        is_stray = policy.has_stray_elevation(rise, least_rise, largest_recorded_rise)
         if is_stray and could_matter(rise, distance):
             text = (
                 f"{name} is {_length_text(rise, fitted)} above or below the shot, far more than "

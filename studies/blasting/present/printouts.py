@@ -33,7 +33,7 @@ from wrf.errors import InputError
 from wrf.plots.style import INK, PALETTE, new_figure, png, shorten
 from wrf.text import plain
 from wrf.typing import Floats
-from wrf.uncertainty.outliers import UNUSUAL
+from wrf.uncertainty.outliers import UNUSUAL_SCORE
 
 _PAGE_LINES = 30
 """The lines of text that fit on a shot sheet with its map, in the widest of the usual fonts."""
@@ -147,8 +147,8 @@ def compliance_page(compliance: Compliance, site: str | None) -> str:
     ]
     if compliance.has_study:
         method.append(
-            f"A reading is unusual if it lies over {UNUSUAL:g} standard deviations (σ) from what "
-            f"the earlier blasts predict, by the study {compliance.provenance.title}."
+            f"A reading is unusual if it lies over {UNUSUAL_SCORE:g} standard deviations (σ) from "
+            f"what the earlier blasts predict, by the study {compliance.provenance.title}."
         )
     if (limit_count := sum(len(part.limits) for part in compliance.parts)) > len(charts):
         charts_sentence = f"Of the {limit_count} different limits, {len(charts)} are drawn."

@@ -11,7 +11,7 @@ from scipy.stats import norm
 from benchmarks.site_model.known_site import KnownSite
 from studies.blasting.field import SiteLaw
 from studies.blasting.law_equations import both_lines, fit_forms, law_numbers, law_table
-from studies.blasting.model.laws import Law, scaled_distance
+from studies.blasting.model.laws import Law, scaled_distance_terms
 from studies.ppv import STUDY
 from studies.records.reading import read_records
 
@@ -77,6 +77,6 @@ def test_with_censored_readings_the_quoted_law_is_the_likeliest():
         return -np.where(sides == 0, measured, norm.logcdf(-sides * scores)).sum()
 
     *line, scatter = minimize(misfit, [6, -1.4, 0.4], method="Nelder-Mead").x
-    law = Law.fit(scaled_distance(0.5), records).line
+    law = Law.fit(scaled_distance_terms(0.5), records).line
     assert law.coefficients == pytest.approx(line, abs=1e-3)
     assert law.textbook.variance**0.5 == pytest.approx(scatter, rel=0.01)

@@ -4,7 +4,11 @@ import pytest
 from scipy.special import ndtr
 
 from wrf import WeightedForestRegressor
-from wrf.uncertainty.conformal import ConformalBound, independent_rows, out_of_group_predictions
+from wrf.uncertainty.conformal import (
+    ConformalBound,
+    effective_sample_size,
+    out_of_group_predictions,
+)
 
 AT_95 = np.array([0.95])
 
@@ -34,7 +38,7 @@ def test_the_bound_follows_unequal_scatter():
 
 def test_copies_count_once():
     values = np.random.default_rng(2).normal(size=40)
-    assert independent_rows(values.repeat(5), np.arange(40).repeat(5)) == pytest.approx(40)
+    assert effective_sample_size(values.repeat(5), np.arange(40).repeat(5)) == pytest.approx(40)
 
 
 def test_no_row_is_predicted_from_its_own_group():

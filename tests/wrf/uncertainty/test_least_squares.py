@@ -3,7 +3,7 @@ import pytest
 import statsmodels.api as sm
 from scipy.special import ndtr
 
-from wrf.uncertainty.least_squares import Line, clearly_better
+from wrf.uncertainty.least_squares import Line, is_clearly_better
 
 AT_95 = np.array([0.95])
 
@@ -54,5 +54,5 @@ def test_without_groups_the_two_bounds_are_one():
 def test_a_real_term_is_clearly_better_and_noise_is_not():
     rng = np.random.default_rng(4)
     X, y, groups = grouped_rows(rng, 30, 3, 0.3, 0.3)
-    assert clearly_better(X, X[:, :1], y, groups)
-    assert not clearly_better(np.column_stack([X, rng.normal(size=90)]), X, y, groups)
+    assert is_clearly_better(X, X[:, :1], y, groups)
+    assert not is_clearly_better(np.column_stack([X, rng.normal(size=90)]), X, y, groups)
