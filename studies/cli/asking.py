@@ -40,9 +40,7 @@ class AnswerPrinter:
     def __init__(self, provenance: Provenance) -> None:
         self.provenance = provenance
         self._findings = list(provenance.findings)
-        if (
-            provenance.outdated_caution
-        ):  # this is the only caution that is printed before the answer
+        if provenance.outdated_caution:  # the only caution that is printed before the answer
             note(provenance.outdated_caution.text)
         self._transcript = current_transcript()
         click.get_current_context().call_on_close(self._print_findings)

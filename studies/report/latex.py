@@ -22,16 +22,8 @@ _GREEK_NAMES = (
     "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
 )
 _GREEK_COMMANDS = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK_NAMES.split(), strict=True))
-_MATH_COMMANDS = {
-    "µ": "mu",
-    "×": "times",
-    "÷": "div",
-    "·": "cdot",
-    "±": "pm",
-    "√": "surd",
-    "≈": "approx",
-}
-_MATH_COMMANDS |= {"≤": "leq", "≥": "geq", "→": "rightarrow", "∞": "infty"}
+_MATH_COMMANDS = {"µ": "mu", "×": "times", "÷": "div", "·": "cdot", "±": "pm", "√": "surd"}
+_MATH_COMMANDS |= {"≈": "approx", "≤": "leq", "≥": "geq", "→": "rightarrow", "∞": "infty"}
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
 """Unicode's combining accents → LaTeX's commands for them."""
 _LATEX_BY_CHARACTER = {

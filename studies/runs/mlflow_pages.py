@@ -34,7 +34,7 @@ _CV_RMSE = "metrics.`cv_rmse`"
 _TEST_RMSE = "metrics.`test_rmse`"
 _RUN_NAME = "attributes.`Run Name`"
 _STATUS = "tags.`of_study`"  # "current: NAME" or "earlier: NAME", with the study's name
-_STUDIES_COLUMN_WIDTHS = {
+_STUDIES_VIEW_WIDTHS = {
     _RUN_NAME: 270,
     "tags.`answering`": 100,
     "metrics.`answering_test_rmse`": 150,
@@ -89,13 +89,12 @@ def make_current(experiments: Experiments, title: str, home: Home, finished: Fin
     model_name = _find_or_register_model(runs, title, finished, uri)
     set_alias(runs.client, model_name, "current", result["model_uri"], about_data)
     address = f"models:/{model_name}@current"
-    markdown_links = ", ".join(
-        f"[{view}]({path.removeprefix('/')})" for view, path in view_paths.items()
-    )
+    view_links = [f"[{view}]({path.removeprefix('/')})" for view, path in view_paths.items()]
     about_study = [
         f"**{title}**: a study of {escape_markdown(result['target'])}. {about_data}",
         escape_markdown(_about_scores(finished)),
-        f"Its report is under Artifacts. Its views: {markdown_links}. To load its model for use:",
+        f"Its report is under Artifacts. Its views: {', '.join(view_links)}. "
+        "To load its model for use:",
         how_to_load,
         f"To follow the site's current study instead, load {escape_markdown(address)}",
     ]
@@ -143,9 +142,7 @@ def _save_views(experiments: Experiments, study_run: LoggedRun, heading: str) ->
         paths["weightings"] = save_view(main, f"weightings-{study_id}", weightings)
         trials = _trials_view(live_filter, heading)
         paths["trials"] = save_view(experiments.trials, f"trials-{study_id}", trials)
-    studies = View(
-        "tags.kind = 'study'", "tags.`last_run`", _STUDIES_COLUMN_WIDTHS, ascending=False
-    )
+    studies = View("tags.kind = 'study'", "tags.`last_run`", _STUDIES_VIEW_WIDTHS, ascending=False)
     return paths | {"studies": save_view(main, "studies", studies)}
 
 

@@ -64,10 +64,8 @@ def log_study(
     plan, revision = outcome.plan, finished.revision
     shared_params, dataset = _shared_params(plan), _dataset(plan)
     search_params = {f"search_{k}": v for k, v in plan.identity.items() if k not in shared_params}
-    # The parent's revision is constant, so that it is never superseded.
-    parent_id = runs.ensure(
-        "study", "1", None, Run(plan.name, params=shared_params | search_params)
-    )
+    parent = Run(plan.name, params=shared_params | search_params)
+    parent_id = runs.ensure("study", "1", None, parent)  # at a constant revision: never superseded
     supersede_nested_trials(runs)  # an early release logged its trials under the parent
     runs.supersede("model/", revision)
     example = _input_example(plan)
@@ -160,10 +158,8 @@ def _for_use_run(outcome: Outcome, example: pd.DataFrame, model_path: Path) -> R
         with_wheel=True,
     )
     model = Pyfunc(partial(shutil.copyfile, model_path), interface)
-    params = {"refitted": outcome.answering}
-    return Run(
-        _FOR_USE_RUN_NAME, ABOUT_MODEL_FOR_USE, params, tags={"kind": "for use"}, model=model
-    )
+    params, tags = {"refitted": outcome.answering}, {"kind": "for use"}
+    return Run(_FOR_USE_RUN_NAME, ABOUT_MODEL_FOR_USE, params, tags=tags, model=model)
 
 
 def _input_example(plan: Plan) -> pd.DataFrame:

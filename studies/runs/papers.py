@@ -116,9 +116,8 @@ def _paper_a_section(plan: Plan, comparison: Comparison) -> Section:
     winners = [name for name in SWARMS if comparison.verdicts["verdict"][name] == "better"]
     conclusion = "No swarm's forest is detectably better than a plain forest on these records."
     if winners:
-        conclusion = (
-            f"Detectably better than a plain forest on these records: {', '.join(winners)}."
-        )
+        names = ", ".join(winners)
+        conclusion = f"Detectably better than a plain forest on these records: {names}."
     rmse_text = {name: plain(each.cv["rmse"]) for name, each in models.items()}
     weightings = ("uniform", *SWARMS, "exact")
     errors_in_words = ", ".join(f"{rmse_text[name]} for {name}" for name in weightings)
@@ -238,6 +237,7 @@ def _paper_b_section(plan: Plan, models: Models, chosen: str) -> Section:
     screening = one_minus_p.rename_axis("input").reset_index(name="importance (1 − p)")
     screening["passes"] = ["no" if name in reasons_dropped else "yes" for name in one_minus_p.index]
     learner_names = [name + suffix for name, suffix in product(LEARNERS, ("", SCREENED))]
+    learners = {name: models[name] for name in learner_names}
     five_screened = {name: models[name + SCREENED] for name in five_learners}
     by_learner = {name: figures.held_out_importance(plan, models[name]) for name in LEARNERS}
     importance = pd.DataFrame(by_learner)
@@ -245,9 +245,7 @@ def _paper_b_section(plan: Plan, models: Models, chosen: str) -> Section:
     tables = {
         "Screening importance": screening,
         "Inputs dropped by screening": dropped_inputs,
-        "Scores of the learners": figures.score_table(
-            {name: models[name] for name in learner_names}
-        ),
+        "Scores of the learners": figures.score_table(learners),
         "Ranks of the five learners": figures.rank_table(five_learners, "a20"),
         "Ranks of the five learners, screened": figures.rank_table(five_screened, "a20"),
         "Importance per learner": importance.reset_index(names="input"),

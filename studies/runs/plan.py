@@ -156,11 +156,11 @@ class Plan:
     @property
     def name(self) -> str:
         """The name that the user gave, or one made from the sheet's name and the identity."""
+        if self.options.name:
+            return self.options.name
         stem = self.data_path.stem if self.data_path else "table"
         data_name = "simulated" if self.records.simulated else stem[:40]
-        return (
-            self.options.name or f"{self.study.name}-{data_name}-{fingerprint(self.identity)[:8]}"
-        )
+        return f"{self.study.name}-{data_name}-{fingerprint(self.identity)[:8]}"
 
     @property
     def target_label(self) -> str:

@@ -29,15 +29,8 @@ from wrf.tables import write_csv
 from wrf.text import plain
 from wrf.weights import SWARMS
 
-_PACKAGES_TO_REPORT = (
-    "wrf-studies",
-    "scikit-learn",
-    "optuna",
-    "numpy",
-    "scipy",
-    "pandas",
-    "mlflow",
-)
+_PACKAGES = ("wrf-studies", "scikit-learn", "optuna", "numpy", "scipy", "pandas", "mlflow")
+"""The packages whose versions the report lists."""
 
 
 class Report:
@@ -218,7 +211,7 @@ def _reproduction_section(outcome: Outcome) -> Section:
         "command": "compare" if options.compare else "a plain run",
         "options": oslex.join(arguments),
         "data fingerprint": plan.identity["data"],
-        "versions": ", ".join(f"{package} {version(package)}" for package in _PACKAGES_TO_REPORT),
+        "versions": ", ".join(f"{package} {version(package)}" for package in _PACKAGES),
     }
     user_sampler_names = [] if isinstance(options.sampler, str) else [name_of(options.sampler)]
     if added_names := [*options.added, *user_sampler_names]:

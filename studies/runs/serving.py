@@ -79,10 +79,8 @@ class ServedPredictor:
             answer = self.predict(example)
         except InputError:  # too few records for a bound at the default confidence
             return {"prediction": float, "outside": bool, "notes": str}
-        type_by_dtype_kind = {"f": float, "b": bool}
-        return {
-            name: type_by_dtype_kind.get(dtype.kind, str) for name, dtype in answer.dtypes.items()
-        }
+        type_by_kind = {"f": float, "b": bool}
+        return {name: type_by_kind.get(dtype.kind, str) for name, dtype in answer.dtypes.items()}
 
 
 @dataclass(frozen=True)

@@ -278,12 +278,8 @@ class _Steps:
                 if plan.options.compare:
                     comparison = compare(outcome, tuned, optuna_study, revision, show_step, cores)
                     models = comparison.models
-                    new_models = {
-                        name: models[name] for name in models if name not in outcome.models
-                    }
-                    image_tasks += start_drawing_images(
-                        plan, new_models, least_fitness(models), cores
-                    )
+                    added = {name: models[name] for name in models if name not in outcome.models}
+                    image_tasks += start_drawing_images(plan, added, least_fitness(models), cores)
             report = Report(outcome, comparison, cores)
             experiments = self._experiments  # MLflow is imported while the workers draw
 

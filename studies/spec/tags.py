@@ -9,7 +9,7 @@ from typing import TypeVar
 from wrf.errors import InputError
 from wrf.saving.tags import MIGRATIONS, TAGS
 
-ClassT = TypeVar("Stored", bound=type)
+ClassT = TypeVar("ClassT", bound=type)
 
 SHARED_TAGS = {
     "schema": "studies.records.records:Schema",
