@@ -17,7 +17,13 @@ import pandas as pd
 from studies.findings import folded
 from studies.records import vocabulary
 from studies.records.layout import Role
-from studies.records.units import LARGEST_MEASURE, convert, find_unit, is_other_unit, kind_of
+from studies.records.units import (
+    LARGEST_MEASURE,
+    convert,
+    find_unit,
+    is_unconvertible_unit,
+    kind_of,
+)
 from studies.records.vocabulary import mentions, plain_words
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints
@@ -29,7 +35,7 @@ SIGNS = "<>≤≥="
 MAX_LEVELS = 50
 """The most different values that a column of categories may have."""
 
-_LARGEST_NUMBER = 1e30  # Forests compute in 32 bits.
+_LARGEST_NUMBER = 1e30  # Random forests compute in 32-bit floats, which end near 3e38.
 _MAX_HEADING_LENGTH = 200
 _BRACKETS = re.compile(r"[(\[{]((?:[^()\[\]{}]|\([^()]*\))*)[)\]}]")
 _SEPARATOR_AND_TAIL = re.compile(r"[\s_,/-]+(?=(.+))")
@@ -52,13 +58,13 @@ class Heading:
     """A column's heading, taken apart."""
 
     words: str
-    """Everything but the unit, as `plain_words`."""
+    """Everything but the unit, in lower case and without accents or punctuation."""
     stem: str
     """The `words` without those in brackets."""
     unit: str | None
     bracketed_text: str
     """If there is no `unit`, the last text in brackets, which may be an unknown unit."""
-    other_unit: str | None = None
+    unconvertible_unit: str | None = None
     """A unit that is recognised but cannot be converted, such as `kg/m`."""
 
     def rank(self, role: Role) -> int | None:
@@ -95,14 +101,14 @@ def heading_of(column: Column) -> Heading:
 
 @lru_cache(maxsize=4096)
 def read_heading(name: str, caption: str = "") -> Heading:
-    """Understand `PPV [mm/s]`, `ppv_mm_s`, `Max lbs/delay`, or a unit in the `caption` below."""
+    """Understand `PPV [mm/s]`, `ppv_mm_s`, `Max lbs/delay`, or a unit in a second header row."""
     name = unicodedata.normalize("NFKC", name[:_MAX_HEADING_LENGTH])
-    unit, rest = _split_unit(name)
+    unit, without_unit = _split_unit(name)
     if unit is None and caption:
         unit = _bracketed_unit(f"{name} ({caption})")[0] or read_heading(caption).unit
     if unit is None and _DECIBELS.search(f"{name} {caption}"):
         unit = "dB"
-    words, stem = plain_words(rest), plain_words(_BRACKETS.sub(" ", rest))
+    words, stem = plain_words(without_unit), plain_words(_BRACKETS.sub(" ", without_unit))
     # A capital M beside a chemical's name is molarity, and not metres.
     if unit == "m" and "M" in re.split(r"[\W_]+", name) and mentions(words, vocabulary.MOLAR):
         return Heading(words, words, None, "", "M")
@@ -110,21 +116,22 @@ def read_heading(name: str, caption: str = "") -> Heading:
         return Heading(words, stem, unit, "")
     bracketed = [text for text in (*_BRACKETS.findall(name), caption) if len(text) > 1]
     last_bracketed = bracketed[-1] if bracketed else ""
-    return Heading(words, stem, None, last_bracketed, _other_unit(name, bracketed))
+    return Heading(words, stem, None, last_bracketed, _unconvertible_unit(name, bracketed))
 
 
 def heading_in_unit(name: str, unit: str) -> str:
     """The heading with this unit, in place of any that it states."""
-    stated_unit, rest = _split_unit(name)
-    without_unit = re.sub(r"\s*[(\[{]\W*[)\]}]", "", rest).strip(" _-") if stated_unit else name
-    return f"{without_unit} ({unit})"
+    stated_unit, without_unit = _split_unit(name)
+    if stated_unit:  # Remove the brackets that the unit has left empty.
+        name = re.sub(r"\s*[(\[{]\W*[)\]}]", "", without_unit).strip(" _-")
+    return f"{name} ({unit})"
 
 
 def unit_of(column: Column) -> str | None:
     """The unit in the heading, or else the one that most cells carry."""
     if unit := heading_of(column).unit:
         return unit
-    if not column.distinct_affixes:
+    if not column.distinct_affixes:  # An affix is the text around a number, such as `<` or `kg`.
         return None
     counts = Counter(column.affixes[np.isfinite(column.amounts)])
     return find_unit(max(counts, key=counts.__getitem__, default="").lstrip(SIGNS))
@@ -134,15 +141,15 @@ def has_fitting_unit(column: Column, role: Role) -> bool:
     """Whether the unit in the heading or the cells, if there is one, is one of the role's."""
     if not role.units:
         return True
-    if heading_of(column).other_unit and not role.ratios:
+    if heading_of(column).unconvertible_unit and not role.ratios:
         return False
     return unit_of(column) in (None, *role.units)
 
 
 def _split_unit(name: str) -> tuple[str | None, str]:
     """The unit in a heading, and the heading without it."""
-    unit, rest = _bracketed_unit(name)
-    return (unit, rest) if unit else _unbracketed_unit(name)
+    unit, without_unit = _bracketed_unit(name)
+    return (unit, without_unit) if unit else _unbracketed_unit(name)
 
 
 def _bracketed_unit(name: str) -> tuple[str | None, str]:
@@ -177,12 +184,13 @@ def _unbracketed_unit(name: str) -> tuple[str | None, str]:
     return None, name
 
 
-def _other_unit(name: str, bracketed_texts: list[str]) -> str | None:
+def _unconvertible_unit(name: str, bracketed_texts: list[str]) -> str | None:
     """A unit in the heading that is recognised but cannot be converted, such as `kg/m`."""
     # A slash between single letters, as in `T/m`, makes a ratio of symbols and not a unit.
-    rates = [rate for rate in _RATE.findall(name) if len(rate) > 3]
-    if written := next(filter(is_other_unit, [*bracketed_texts, *rates]), None):
-        return written
+    rates = [rate for rate in _RATE.findall(name) if len(rate) > len("T/m")]
+    for text in (*bracketed_texts, *rates):
+        if is_unconvertible_unit(text):
+            return text
     per_amount = re.search(rf"\b{vocabulary.PER_AMOUNT}\b", plain_words(name))
     return per_amount[0] if per_amount else None
 
@@ -237,10 +245,10 @@ def faults(column: Column, values: Floats, role: Role) -> dict[int, str]:
         row: column.why_no_number(row) if column.given[row] else f"no {column.name}"
         for row in np.flatnonzero(np.isnan(values)).tolist()
     }
-    return reasons | impossible(column, values, role)
+    return reasons | impossible_values(column, values, role)
 
 
-def impossible(column: Column, values: Floats, role: Role | None) -> dict[int, str]:
+def impossible_values(column: Column, values: Floats, role: Role | None) -> dict[int, str]:
     """Row → why its number cannot be true."""
     largest = LARGEST_MEASURE if role and role.units else _LARGEST_NUMBER
     reasons = {
@@ -261,13 +269,14 @@ def labels(column: Column) -> np.ndarray:
     codes, distinct = pd.factorize(column.labels)
     keys = [label_key(label) for label in distinct]
     commonest: dict[str, str] = {}
-    for code in np.lexsort([distinct.astype(str), -np.bincount(codes[codes >= 0])]):
+    counts = np.bincount(codes[codes >= 0])
+    for code in np.lexsort([distinct.astype(str), -counts]):  # commonest first, then alphabetical
         commonest.setdefault(keys[code], distinct[code])
     return np.array([*(commonest[key] for key in keys), np.nan], dtype=object)[codes]
 
 
 def respell(texts: Iterable[Label], known_labels: Iterable[str]) -> list[Label | str]:
-    """Each label in its known spelling, if it has one."""
+    """Each text as it is spelt in `known_labels`, or unchanged if it is not among them."""
     spellings = {label_key(label): label for label in known_labels}
     return [spellings.get(label_key(str(label)), label) for label in texts]
 
@@ -277,7 +286,7 @@ def label_key(label: str) -> str:
     return folded(label).rstrip(". ")
 
 
-def content(column: Column) -> np.ndarray:
+def cell_values(column: Column) -> np.ndarray:
     """The column's quantities, or its labels if it is text."""
     return quantities(column) if holds_numbers(column) else labels(column)
 
@@ -323,16 +332,18 @@ def factorize_rows(columns: Sequence[np.ndarray]) -> Ints:
 
 
 def factorize_by(table: Table, names: Iterable[str]) -> Ints:
-    """`factorize_rows` for the content of the named columns. With no names, every row gets 0."""
-    return factorize_rows([np.zeros(len(table)), *(content(table.columns[name]) for name in names)])
+    """`factorize_rows` for the values of the named columns. With no names, every row gets 0."""
+    return factorize_rows(
+        [np.zeros(len(table)), *(cell_values(table.columns[name]) for name in names)]
+    )
 
 
 def factorize_names(names: np.ndarray) -> Ints:
-    """Number the rows so that `B-07` and `b7` share a number. Unnamed rows each get their own."""
+    """Number the rows so that `B-07` and `b7` share a number. Unnamed rows get −1, −2 and such."""
     codes, distinct = pd.factorize(names)
-    spellings = pd.factorize(np.array([_name_key(name) for name in distinct], dtype=object))[0]
-    codes = np.r_[spellings, -1][codes]
-    return np.where(codes < 0, -1 - np.arange(len(codes)), codes)
+    key_codes = pd.factorize(np.array([_name_key(name) for name in distinct], dtype=object))[0]
+    row_codes = np.r_[key_codes, -1][codes]
+    return np.where(row_codes < 0, -1 - np.arange(len(names)), row_codes)
 
 
 def changes_within(cells: np.ndarray, groups: np.ndarray) -> bool:

@@ -30,14 +30,15 @@ _WEEKDAY = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _FIRST_SERIAL = 20_000  # In 1954. A smaller number is not taken for a date.
 _LAST_SERIAL = 60_000  # In 2064. This limit applies under a vague heading such as `Day`.
 _SERIAL_OF_1970 = 25_569
+_SECONDS_PER_DAY = 86_400
 _CENTURY_PIVOT = 69  # As in POSIX, a two-digit year below this is in the 2000s.
-_SAMPLE_SIZE = 200  # So many cells are enough to judge a column by,
-_MIN_DATED_SHARE = 0.8  # and more than this share of them must be dates.
+_SAMPLE_SIZE = 200  # A column is judged by this many of its filled cells.
+_MIN_DATED_FRACTION = 0.8  # In a column of dates, more than this fraction of cells are dates.
 
 # How surely a heading names the date of the blast or the casting, surest first.
 _EVENT_DATE = 0  # `Blast date`
 _BARE_DATE = 1  # `Date`
-_OTHER_DATE = 2  # `Date loaded`
+_OTHER_EVENT_DATE = 2  # `Date loaded`
 _PAPERWORK_DATE = 3  # `Report date`
 
 
@@ -49,7 +50,7 @@ def is_time(column: Column) -> bool:
     if column.is_numeric or not heading.mentions(vocabulary.DATE):
         return False
     cells = pd.Series(_sample(column).text, dtype=object)
-    return bool(cells.str.contains(r"\d+\D+\d").mean() > _MIN_DATED_SHARE)
+    return bool(cells.str.contains(r"\d+\D+\d").mean() > _MIN_DATED_FRACTION)
 
 
 def is_date(column: Column) -> bool:
@@ -65,12 +66,12 @@ def is_date(column: Column) -> bool:
         is_dated = (numbers > _SERIAL_OF_1970) & (numbers < _LAST_SERIAL)
     if not sample.is_numeric or (is_dated.any() and not is_dated.all()):
         is_dated |= _written_dates(sample.text)["text"].notna().to_numpy()
-    return bool(is_dated.mean() > _MIN_DATED_SHARE)
+    return bool(is_dated.mean() > _MIN_DATED_FRACTION)
 
 
 def date_columns(table: Table) -> list[Column]:
     """The columns of dates, with the likeliest to date the blast or the casting first."""
-    return sorted(filter(is_date, table.columns.values()), key=_preference)
+    return sorted(filter(is_date, table.columns.values()), key=_preference_key)
 
 
 def find_dates(
@@ -87,7 +88,7 @@ def choose_dates(columns: Sequence[Column], decisions: Decisions, day_first: boo
     The headings decide, and never the order of the columns. If they do not single out one column,
     and the dates differ, the user is asked: a wrong date could move a result out of its month.
     """
-    by_name = {column.name: column for column in sorted(columns, key=_preference)}
+    by_name = {column.name: column for column in sorted(columns, key=_preference_key)}
     ambiguity = Ambiguity("column", "date of the blast or casting", tuple(by_name))
     if name := ambiguity.meaning(decisions):
         return read_dates(by_name[name], decisions, day_first)
@@ -95,14 +96,14 @@ def choose_dates(columns: Sequence[Column], decisions: Decisions, day_first: boo
     dates, rank = read_dates(best, decisions, day_first), _heading_rank(best)
     if rank <= _BARE_DATE:
         rivals = [each for each in rivals if _heading_rank(each) == rank]
-    differing = [
+    differing_names = [
         each.name
         for each in rivals
         if (np.abs(read_dates(each, decisions, day_first).days - dates.days) > 0).any()
     ]
     findings: list[Finding] = []
-    if differing:
-        names = (best.name, *differing)
+    if differing_names:
+        names = (best.name, *differing_names)
         text = f"{quoted(names)} differ, and each could be the date of the blast or casting."
         findings.append(replace(ambiguity, meanings=names).ask(text))
     elif rank == _PAPERWORK_DATE:
@@ -136,7 +137,8 @@ def read_dates(
             other_days = None
     else:
         days = days_by_order[day_first]
-    # A date that cannot be read still gets a key, which the half keeps apart from any real day.
+    # Equal dates get equal keys, even if they cannot be read. Adding 0.5 to the keys of the unread
+    # ones keeps them apart from real days, which are whole numbers.
     unread_keys = np.where(written["text"].isna(), np.nan, pd.factorize(written["text"])[0] + 0.5)
     keys = np.where(np.isnan(days), unread_keys, days)
     return Dates(column.name, days, keys, day_first, other_days)
@@ -151,10 +153,14 @@ def days_between(start: Column, end: Column) -> Floats | None:
     """The days from each start to its end, or None if the order of day and month matters."""
     written = _written_dates(np.r_[start.text, end.text])
     days_by_order = _possible_days(written, np.r_[start.numbers, end.numbers])
-    spans = [np.diff(days.reshape(2, -1), axis=0)[0] for days in days_by_order.values()]
-    if len(spans) > 1:
-        spans = [span for span in spans if not (span < 0).any()]
-    return spans[0] if spans and np.array_equal(spans[0], spans[-1], equal_nan=True) else None
+    intervals = [np.diff(days.reshape(2, -1), axis=0)[0] for days in days_by_order.values()]
+    if len(intervals) > 1:
+        intervals = [each for each in intervals if not (each < 0).any()]
+    return (
+        intervals[0]
+        if intervals and np.array_equal(intervals[0], intervals[-1], equal_nan=True)
+        else None
+    )
 
 
 def _heading_rank(column: Column) -> int:
@@ -166,10 +172,10 @@ def _heading_rank(column: Column) -> int:
     subject = without(subject, vocabulary.DATE_FILLERS)
     if not subject:
         return _BARE_DATE
-    return _OTHER_DATE if without(subject, vocabulary.EVENTS) else _EVENT_DATE
+    return _OTHER_EVENT_DATE if without(subject, vocabulary.EVENTS) else _EVENT_DATE
 
 
-def _preference(column: Column) -> tuple[int, int, str]:
+def _preference_key(column: Column) -> tuple[int, int, str]:
     """A sort key for columns of dates: the surest heading first, and then the fullest column."""
     return _heading_rank(column), int(column.empty.sum()), column.name
 
@@ -179,14 +185,17 @@ def _sample(column: Column) -> Column:
 
 
 def _written_dates(texts: np.ndarray) -> pd.DataFrame:
-    """`_written_date` for each cell."""
+    """A row for each cell, with the four parts of its `_written_date`."""
     codes, distinct = pd.factorize(texts)
     columns = ["text", "form", "days", "exchanged_days"]
     return pd.DataFrame(map(_written_date, distinct), columns=columns).iloc[codes]
 
 
 def _written_date(cell: str) -> tuple[str | None, re.Pattern[str] | None, float, float]:
-    """The date that starts the cell, its form, its days, and those with day and month exchanged."""
+    """The date that starts the cell: its text, the pattern that matched, and its days from 1970.
+
+    The last part is the days that it would be if its day and month were exchanged.
+    """
     cell = _WEEKDAY.sub("", cell)
     for form in (_YEAR_FIRST, _EITHER_ORDER, _DAY_THEN_NAME, _NAME_THEN_DAY):
         if not (match := form.match(cell)):
@@ -195,7 +204,12 @@ def _written_date(cell: str) -> tuple[str | None, re.Pattern[str] | None, float,
         if year < 100:
             year += 2000 if year < _CENTURY_PIVOT else 1900
         if month or form is not _NAME_THEN_DAY:  # `Bench 12-15` is no date.
-            return match[0], form, _days(year, month, day), _days(year, day, month)
+            return (
+                match[0],
+                form,
+                _days_from_1970(year, month, day),
+                _days_from_1970(year, day, month),
+            )
     return None, None, np.nan, np.nan
 
 
@@ -203,12 +217,12 @@ def _month(text: str) -> int:
     """The number of a month, from its digits or its name in any known language; 0 if unknown."""
     if text.isdecimal():
         return int(text)
-    starts = enumerate(vocabulary.MONTHS, 1)
-    return next((number for number, start in starts if re.match(start, plain_words(text))), 0)
+    word, prefixes = plain_words(text), enumerate(vocabulary.MONTHS, 1)
+    return next((number for number, prefix in prefixes if re.match(prefix, word)), 0)
 
 
-def _days(year: int, month: int, day: int) -> float:
-    """The days from 1 January 1970, or NaN if there is no such date."""
+def _days_from_1970(year: int, month: int, day: int) -> float:
+    """NaN if there is no such date."""
     try:
         return float((datetime.date(year, month, day) - datetime.date(1970, 1, 1)).days)
     except ValueError:
@@ -221,32 +235,36 @@ def _possible_days(written: pd.DataFrame, numbers: Floats) -> dict[bool, Floats]
     The key is True for the day first, and False for the month first.
     """
     days = np.where(written["text"].isna(), _days_from_numbers(numbers), written["days"])
-    exchanged = written["exchanged_days"].to_numpy(float)
+    exchanged_days = written["exchanged_days"].to_numpy(float)
     has_either_order = (written["form"] == _EITHER_ORDER).to_numpy()
-    needs_day_first = has_either_order & np.isfinite(days) & np.isnan(exchanged)
-    needs_month_first = has_either_order & np.isnan(days) & np.isfinite(exchanged)
+    needs_day_first = has_either_order & np.isfinite(days) & np.isnan(exchanged_days)
+    needs_month_first = has_either_order & np.isnan(days) & np.isfinite(exchanged_days)
     days_by_order = {
-        True: np.where(needs_month_first, exchanged, days),
-        False: np.where(has_either_order & ~needs_day_first, exchanged, days),
+        True: np.where(needs_month_first, exchanged_days, days),
+        False: np.where(has_either_order & ~needs_day_first, exchanged_days, days),
     }
     if needs_day_first.any() == needs_month_first.any():
         return days_by_order
     day_first = bool(needs_day_first.any())
     days = days_by_order[day_first]
     # A spreadsheet that expects the other order stores 05/11 as a date with day and month swapped,
-    # and leaves 25/11 as text. The stored dates may then need to be swapped back.
-    is_stored = (written["form"] == _YEAR_FIRST).to_numpy()
-    may_be_swapped = is_stored.any() and np.isfinite(exchanged[is_stored]).all()
+    # and leaves 25/11 as text. Stored dates arrive here year first, and may need swapping back.
+    is_stored_date = (written["form"] == _YEAR_FIRST).to_numpy()
+    may_be_swapped = is_stored_date.any() and np.isfinite(exchanged_days[is_stored_date]).all()
     if may_be_swapped and (needs_day_first | needs_month_first)[has_either_order].all():
-        return {day_first: np.where(is_stored, exchanged, days), not day_first: days}
+        return {day_first: np.where(is_stored_date, exchanged_days, days), not day_first: days}
     return {day_first: days}
 
 
 def _days_from_numbers(numbers: Floats) -> Floats:
     """The dates that are written as one number: 45322, 20240131, or seconds from 1970."""
     whole = np.floor(numbers)
-    days = np.where((whole > _FIRST_SERIAL) & (whole < 1e5), whole - _SERIAL_OF_1970, np.nan)
+    is_five_digit_serial = (whole > _FIRST_SERIAL) & (whole < 1e5)
+    days = np.where(is_five_digit_serial, whole - _SERIAL_OF_1970, np.nan)
     has_eight_digits = (whole > 1e7) & (whole < 1e8)
-    dates = whole[has_eight_digits].astype(int).tolist()
-    days[has_eight_digits] = [_days(n // 10_000, n // 100 % 100, n % 100) for n in dates]
-    return np.where((whole > 1e8) & (whole < 1e10), whole // 86_400, days)
+    days[has_eight_digits] = [
+        _days_from_1970(yyyymmdd // 10_000, yyyymmdd // 100 % 100, yyyymmdd % 100)
+        for yyyymmdd in whole[has_eight_digits].astype(int).tolist()
+    ]
+    has_nine_or_ten_digits = (whole > 1e8) & (whole < 1e10)
+    return np.where(has_nine_or_ten_digits, whole // _SECONDS_PER_DAY, days)

@@ -17,8 +17,8 @@ import pandas as pd
 
 from studies.findings import detail, quoted
 from studies.records.columns import (
+    cell_values,
     changes_within,
-    content,
     count_codes,
     factorize_by,
     factorize_names,
@@ -37,15 +37,21 @@ from wrf.tables.table import Table
 from wrf.typing import Bools, Ints
 
 MIN_INFERRED_GROUPS = 10
-"""The fewest groups that may be inferred from values. `_if_enough` lowers it for a small sheet."""
+"""The fewest groups that may be inferred from values."""
+_ROWS_PER_GROUP = 4
+"""In a small sheet, one inferred group for every so many rows is also enough."""
 _MIN_BATCHES = 5
 """A recipe that is made fewer times than this is a laboratory's repeated test, and is one group."""
 _SEVERAL_STAGES = 1.5
-"""Groups with this many stages on average are tested at several, as at 7 and 28 days."""
+"""A mean of this many stages per group shows testing at several ages, such as 7 and 28 days."""
 _ONE_STAGE = 1.15
-"""Groups with fewer on average are tested at only one, but for chance."""
+"""A mean below this many stages per group shows testing at one age, with a few exceptions."""
 _REUSE_FACTOR = 1.2
-"""Names are taken to be used again if there are this many times more blasts than names."""
+"""Names are taken to be used again if there are this many times as many blasts as names."""
+_MIN_MULTI_ROW_FRACTION = 0.8
+"""Without dates, charges divide the names only if this fraction of the parts have several rows."""
+_LONG_RUN = 1.5
+"""Runs of equal values with this many rows on average show that a blast's rows are together."""
 
 
 def find_groups(
@@ -71,17 +77,19 @@ def find_groups(
         groups, notes = _groups_by_recipe(sheet, layout, inputs, id_like_columns)
 
     # Equal rows with different dates are equal by chance, so the date is part of the key.
-    duplicate_key = [factorize_by(table, sheet.headings(layout.required) or inputs), results.y]
-    duplicate_key += [dates.keys] if dates else []
+    key_columns = [factorize_by(table, sheet.headings(layout.required) or inputs), results.y]
+    if dates:
+        key_columns.append(dates.keys)
     # Censored results share the instrument's limit, so being equal does not show copying.
     may_be_copies = results.censoring == 0
     if sheet.group and stages is not None:
-        may_be_copies &= _is_in_copied_group(groups, factorize_rows(duplicate_key))
-    duplicate_key.append(np.where(may_be_copies, -1, np.arange(len(table))))
-    duplicate_codes = factorize_rows(duplicate_key)
-    if duplicates := len(table) - count_codes(duplicate_codes):
-        note = f"Rows that repeat an earlier record ({duplicates:,}) stay with it in every split."
-        if 2 * duplicates >= len(table):
+        may_be_copies &= _is_in_copied_group(groups, factorize_rows(key_columns))
+    # A row that cannot be a copy gets a key that no other row has.
+    key_columns.append(np.where(may_be_copies, -1, np.arange(len(table))))
+    duplicate_codes = factorize_rows(key_columns)
+    if copy_count := len(table) - count_codes(duplicate_codes):
+        note = f"Rows that repeat an earlier record ({copy_count:,}) stay with it in every split."
+        if 2 * copy_count >= len(table):
             note += f" Of {len(table):,} rows that is many: if they are copies, remove them."
         return _merge_groups(groups, duplicate_codes), [*notes, note]
     return groups, notes
@@ -95,30 +103,30 @@ def recorded_groups(sheet: Sheet, layout: Layout) -> tuple[Ints, list[str]]:
     column, dates = sheet.table.columns[sheet.group or ""], sheet.dates
     by_name = pd.factorize(factorize_names(labels(column)))[0]
     per_group_columns = sheet.headings(layout.per_group)
-    # A column that the user chose, under some other heading, is taken as it is.
+    # A column that the user chose, and whose heading is not a group's, is never divided.
     if not per_group_columns or not heading_of(column).names(layout.group):
         return by_name, []
     groups = factorize_rows([by_name, factorize_by(sheet.table, per_group_columns)])
     fewest_if_reused = _REUSE_FACTOR * count_codes(by_name)
     if dates:
         # An undated row goes with the rows that have its name and its charge.
-        days = pd.Series(dates.keys)
-        days = days.fillna(days.groupby(groups).transform("min"))
-        days = days.fillna(days.groupby(by_name).transform("min"))
-        by_date = factorize_rows([by_name, days.to_numpy()])
+        day_keys = pd.Series(dates.keys)
+        day_keys = day_keys.fillna(day_keys.groupby(groups).transform("min"))
+        day_keys = day_keys.fillna(day_keys.groupby(by_name).transform("min"))
+        by_date = factorize_rows([by_name, day_keys.to_numpy()])
         # A few odd dates are taken for typos, and divide a name only where the charge changes too.
         are_few = count_codes(by_date) < fewest_if_reused
         groups = _merge_groups(by_date, groups) if are_few else by_date
     else:
-        # Charges alone divide the names only if most of the new groups have several rows.
         has_several_rows = np.bincount(groups) > 1
-        if has_several_rows.mean() < 0.8 or has_several_rows.sum() < fewest_if_reused:
+        are_few = has_several_rows.sum() < fewest_if_reused
+        if are_few or has_several_rows.mean() < _MIN_MULTI_ROW_FRACTION:
             return by_name, []
     if count_codes(groups) == count_codes(by_name):
         return by_name, []
     label = layout.group.label.capitalize()
-    distinguishing = quoted([dates.column] if dates else per_group_columns)
-    return groups, [f"{label} numbers are used more than once; {distinguishing} tells them apart."]
+    headings = quoted([dates.column] if dates else per_group_columns)
+    return groups, [f"{label} numbers are used more than once; {headings} tells them apart."]
 
 
 def with_group_column_checked(sheet: Sheet, layout: Layout) -> Sheet:
@@ -133,9 +141,10 @@ def with_group_column_checked(sheet: Sheet, layout: Layout) -> Sheet:
     names, shared_columns = labels(table.columns[sheet.group]), _shared_columns(sheet, layout)
     if shared_columns and len(set(names)) == len(table):
         recipes = factorize_by(table, shared_columns)
-        replicates = len(table) / count_codes(factorize_rows([recipes, stages]))
+        rows_per_stage = len(table) / count_codes(factorize_rows([recipes, stages]))
         # Each recipe is tested at several ages with a few specimens, so the recipes are the groups.
-        if stages_per_group(recipes, stages) >= _SEVERAL_STAGES and replicates < _MIN_BATCHES:
+        has_several_stages = stages_per_group(recipes, stages) >= _SEVERAL_STAGES
+        if has_several_stages and rows_per_stage < _MIN_BATCHES:
             reason = f"numbers the rows, since the rows of one {layout.group.label} differ in it"
             return replace(sheet, group=None, not_inputs=sheet.not_inputs | {sheet.group: reason})
     if batch_columns := candidates(table, layout.group, [sheet.group]):
@@ -149,7 +158,7 @@ def with_group_column_checked(sheet: Sheet, layout: Layout) -> Sheet:
 
 
 def with_dates_and_names(sheet: Sheet, layout: Layout) -> Sheet:
-    """Add each row's date, and the name by which a decision refers to the row's group.
+    """Add each row's date, and the name by which the user's site.toml refers to the row's group.
 
     The name is the group's label, or else its date and the values that its rows share.
     """
@@ -164,7 +173,7 @@ def with_dates_and_names(sheet: Sheet, layout: Layout) -> Sheet:
         names[is_nameless] = _join_cells(all_cells)
     if sheet.group:
         group_labels = pd.Series(labels(table.columns[sheet.group]), dtype=object)
-        # A name that is used again on a later day is a new group, which no old decision covers.
+        # A name that is used again on a later day is a new group, to which no old decision applies.
         first_days = days.groupby(group_labels).transform("min")
         is_reused = (days > first_days).reindex(days.index, fill_value=False)
         group_labels[is_reused] = group_labels[is_reused] + ", " + date_texts[is_reused]
@@ -176,9 +185,10 @@ def with_dates_and_names(sheet: Sheet, layout: Layout) -> Sheet:
 def refuse_side_by_side_tables(table: Table, layout: Layout) -> None:
     """Refuse two tables side by side, whose results would all go to the groups on the left."""
     for name in candidates(table, layout.group):
-        for other in table.columns.values():
-            is_repeat = other.name.startswith(f"{name} (column ")
-            if is_repeat and (other.text != table.columns[name].text)[other.given].any():
+        for column in table.columns.values():
+            # A heading that occurs again was renamed, as in `Blast (column 7)`.
+            is_repeat = column.name.startswith(f"{name} (column ")
+            if is_repeat and (column.text != table.columns[name].text)[column.given].any():
                 raise InputError(
                     f"'{name}' heads two different columns of {table.name}, as if it held two "
                     "tables side by side. Move the rows of the second under the first."
@@ -196,21 +206,21 @@ def _groups_by_design(
     """Unnamed blasts: the rows that agree in their date, their charge and their design."""
     table = sheet.table
     names = [*id_like_columns, *_design_columns(table, layout), *sheet.headings(layout.per_group)]
-    shared_values = {name: content(table.columns[name]) for name in names}
+    shared_values = {name: cell_values(table.columns[name]) for name in names}
     if sheet.dates:
         shared_values[sheet.dates.column] = sheet.dates.keys
     if not shared_values:
-        return _if_enough(np.arange(len(table)), layout, "")
+        return _groups_if_enough(np.arange(len(table)), layout, "")
     groups = factorize_rows(list(shared_values.values()))
     description = f"rows with the same {quoted(shared_values)}"
-    # One number alone can recur by chance, so only consecutive rows are joined. In a sorted or
-    # shuffled sheet that would divide true groups, and count their evidence several times.
+    # One number alone can recur by chance, so only consecutive rows are joined. But not in a sorted
+    # or shuffled sheet, where that would divide true groups and count their evidence several times.
     if len(shared_values) == 1:
-        are_runs_long = 1.5 * count_codes(number_runs(groups)) <= len(table)
+        are_runs_long = _LONG_RUN * count_codes(number_runs(groups)) <= len(table)
         seldom_recurs = 2 * count_codes(groups) > len(table)
         if (are_runs_long or seldom_recurs) and not sorted_by(table):
             groups, description = number_runs(groups), f"consecutive {description}"
-    return _if_enough(groups, layout, description)
+    return _groups_if_enough(groups, layout, description)
 
 
 def _groups_by_recipe(
@@ -218,7 +228,7 @@ def _groups_by_recipe(
 ) -> tuple[Ints, list[str]]:
     """Unnamed mixes: the rows that agree in every input, except those that vary within a mix."""
     table, dates, stages = sheet.table, sheet.dates, _stages(sheet, layout)
-    cells = {name: content(table.columns[name]) for name in inputs}
+    cells = {name: cell_values(table.columns[name]) for name in inputs}
     varying_inputs = sheet.headings(layout.stages)
     if stages is not None and varying_inputs:
         without_role = [name for name in inputs if name not in sheet.roles.values()]
@@ -227,33 +237,34 @@ def _groups_by_recipe(
         has_several_stages = role_columns and stages_per_group(by_roles, stages) >= _SEVERAL_STAGES
         for name in without_role:
             # Neither the testing machine, which may depend on the age, nor a specimen's density is
-            # part of the recipe. Dividing the recipes by the latter leaves one age in each part.
+            # part of the recipe. Dividing the recipes by density leaves one age in each part.
             parts = factorize_rows([by_roles, cells[name]])
             is_per_specimen = has_several_stages and stages_per_group(parts, stages) < _ONE_STAGE
             if is_per_specimen or not changes_within(cells[name], stages):
                 varying_inputs.append(name)
     if id_like_columns:
         by_id = factorize_by(table, id_like_columns[:1])
-        others = [name for name in inputs if name not in varying_inputs]
-        varying_inputs += [name for name in others if changes_within(cells[name], by_id)]
-    recipe = [cells[name] for name in inputs if name not in varying_inputs]
-    groups = factorize_rows(recipe) if recipe else np.arange(len(table))
+        fixed_inputs = [name for name in inputs if name not in varying_inputs]
+        varying_inputs += [name for name in fixed_inputs if changes_within(cells[name], by_id)]
+    recipe_cells = [cells[name] for name in inputs if name not in varying_inputs]
+    groups = factorize_rows(recipe_cells) if recipe_cells else np.arange(len(table))
     description = f"inputs, {quoted(varying_inputs)} apart," if varying_inputs else "inputs"
     if dates and _are_batches(dates.keys, groups, stages):
         groups = factorize_rows([groups, dates.keys])
         description = f"'{dates.column}' and {description}"
-    return _if_enough(groups, layout, f"rows with the same {description}")
+    return _groups_if_enough(groups, layout, f"rows with the same {description}")
 
 
-def _if_enough(groups: Ints, layout: Layout, description: str) -> tuple[Ints, list[str]]:
+def _groups_if_enough(groups: Ints, layout: Layout, description: str) -> tuple[Ints, list[str]]:
     """The inferred groups and a note, or a group for each row if they are too few to split.
 
     `description` says, for the note, what the rows of a group have in common.
     """
-    count, rows, opening = count_codes(groups), len(groups), f"No {layout.group.label} is recorded"
-    if count == rows or count < min(MIN_INFERRED_GROUPS, rows / 4):
+    count, row_count = count_codes(groups), len(groups)
+    opening = f"No {layout.group.label} is recorded"
+    if count == row_count or count < min(MIN_INFERRED_GROUPS, row_count / _ROWS_PER_GROUP):
         note = f"{opening}, so each row stands alone. If one is, name it with --group."
-        return np.arange(rows), [note]
+        return np.arange(row_count), [note]
     note = f"{opening}, so {description} count as one: {count} in all. --group changes that."
     return groups, [note]
 
@@ -293,9 +304,8 @@ def _are_batches(keys: np.ndarray, recipes: Ints, stages: Ints | None) -> bool:
     recipes, batches = factorize_rows([recipes]), factorize_rows([recipes, keys])
     if count_codes(batches) < max(MIN_INFERRED_GROUPS, _MIN_BATCHES * count_codes(recipes)):
         return False
-    return stages_per_group(batches, stages) >= min(
-        _SEVERAL_STAGES, stages_per_group(recipes, stages)
-    )
+    stages_needed = min(_SEVERAL_STAGES, stages_per_group(recipes, stages))
+    return stages_per_group(batches, stages) >= stages_needed
 
 
 def _batches_note(layout: Layout, description: str, groups: Ints) -> str:

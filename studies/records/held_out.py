@@ -17,7 +17,7 @@ from wrf.typing import Bools, Ints
 MARKS_THE_SPLIT = "marks the training and test rows"
 """Why the user's column of train and test marks is not an input."""
 FEWEST_ROWS = 15
-"""With fewer measured rows, none is held out and no forest is tuned."""
+"""With fewer uncensored rows, none is held out and no model is tuned."""
 FEWEST_GROUPS = 3
 """With fewer blasts or mixes, likewise, no row is held out."""
 
@@ -30,7 +30,7 @@ class HeldOut:
     """The fraction to hold out."""
     seed: int
     marked: Bools | None = None
-    """The user's own test rows, if a column marks them."""
+    """Whether each row is a test row, if a column of the user's marks them."""
 
     def training_rows(self, groups: Ints, is_measured: Bools) -> Ints:
         """The positions of the measured rows that the run will train on."""
@@ -39,11 +39,12 @@ class HeldOut:
         rows = np.flatnonzero(is_measured)
         if len(rows) < FEWEST_ROWS or len(np.unique(groups[rows])) < FEWEST_GROUPS:
             return rows
-        return rows[hold_out(groups[rows], self.share, self.seed)[0]]
+        training_positions, _ = hold_out(groups[rows], self.share, self.seed)
+        return rows[training_positions]
 
 
 def marked_for_testing(sheet: Sheet, name: str, inputs: Sequence[str]) -> Bools:
-    """The rows that the user's own column marks for testing. Every row must have a mark."""
+    """Whether the user's column `name` marks each row for testing. Every row must have a mark."""
     if name in (sheet.target, sheet.group, *sheet.roles.values(), *inputs):
         raise InputError(f"'{name}' {MARKS_THE_SPLIT}, so it can have no other use.")
     table, column = sheet.table, sheet.table.columns[name]
@@ -56,11 +57,11 @@ def marked_for_testing(sheet: Sheet, name: str, inputs: Sequence[str]) -> Bools:
     heading_says_train = mentions(plain_words(name), TRAINING)
     heading_says_test = mentions(plain_words(name), TESTING)
     if heading_says_train != heading_says_test and words.isin([*YES, *NO, ""]).all():
-        yes, no = words.isin(YES).to_numpy(), words.isin(NO).to_numpy()
-        is_training, is_test = (no, yes) if heading_says_test else (yes, no)
+        is_yes, is_no = words.isin(YES).to_numpy(), words.isin(NO).to_numpy()
+        is_training, is_test = (is_no, is_yes) if heading_says_test else (is_yes, is_no)
     if len(unmarked_rows := np.flatnonzero(~is_training & ~is_test)):
-        first = unmarked_rows[0]
-        description = "is empty" if column.empty[first] else f"holds {column.quote(first)}"
+        first_row = unmarked_rows[0]
+        description = "is empty" if column.empty[first_row] else f"holds {column.quote(first_row)}"
         raise InputError(
             f"'{name}' does not say whether to train or test on "
             f"{table.name_lines(unmarked_rows)}: the first {description}. Write train or test in "

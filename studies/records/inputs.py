@@ -5,7 +5,9 @@ on the inputs, and the training rows depend on the groups.
 
 A *group* is the rows of one blast or mix. A *role* is a recognised meaning of a column, such as the
 charge. A *stage* is what a group's rows differ in by design, such as age. *Bookkeeping* is a column
-that describes the testing and not the experiment, such as a specimen's letter or mass.
+that describes the testing and not the experiment, such as a specimen's letter or mass. A *setting*
+is what engineers set on purpose, such as the water content. `layout.design` lists the roles of a
+blast's design, and is empty in other fields.
 """
 
 import re
@@ -21,8 +23,8 @@ from studies.findings import Finding, caution, detail, quoted
 from studies.records import leaks, vocabulary
 from studies.records.columns import (
     MAX_LEVELS,
+    cell_values,
     changes_within,
-    content,
     count_codes,
     factorize_by,
     factorize_rows,
@@ -46,7 +48,7 @@ from studies.records.held_out import HeldOut
 from studies.records.layout import Layout, Role
 from studies.records.records import Derived
 from studies.records.results import read_phrase
-from studies.records.roles import is_usual
+from studies.records.roles import has_usual_median
 from studies.records.sheet import Results, Sheet
 from studies.records.vocabulary import mentions, plain_words
 from wrf.errors import InputError
@@ -63,12 +65,39 @@ _MAX_ROWS_EXAMINED = 2000
 """The most rows that are examined in judging a column."""
 _MAX_FACTOR_LEVELS = 8
 """A factor that a laboratory sets on purpose has no more levels than this."""
+_MIN_ROWS_PER_LEVEL = 4
+"""Each value of a factor or a limit recurs on at least this many rows, on average."""
 _MAX_REPLICATES = 6
 """More rows with one recipe and age are several mixes, and not specimens of one."""
 _POWER_DENOMINATOR = 12
 """The usual exponents of a scaled distance, such as 1/2, 1/3 and 3/4, are all twelfths."""
 _MOST_GROUPS = 0.8
-"""What holds for this share of the groups is taken to hold for all, but for slips."""
+"""What holds for this fraction of the groups is taken to hold for all, but for typing errors."""
+_MIN_FILLED_FRACTION = 0.2
+"""A column with values on less than this fraction of the rows is mostly empty."""
+_MAX_PERCENTAGE = 100
+"""Consecutive whole numbers that go above this are tickets or IDs, and cannot be percentages."""
+
+# A column of row numbers has at least so many values, and over this fraction of its steps are 1.
+_MIN_ROW_NUMBERS = 10
+_MIN_UNIT_STEP_FRACTION = 0.9
+_MAX_FIRST_ROW_NUMBER = 3
+
+# Fitting a column as a power law of the required inputs.
+_MIN_LAW_ROWS = 5
+_MIN_LAW_VALUES = 4  # different values
+_TRIMMING_PASSES = 4
+_INLIER_FRACTION = 0.8  # of the rows, to which each pass of least trimmed squares is fitted
+_MIN_MATCHING_FRACTION = 0.9  # of the rows, whose values the law must give
+_MIN_POWER = 0.2  # If every power is smaller, the column is only nearly constant.
+
+# Telling bookkeeping from a factor.
+_MIN_DIFFERING_FRACTION = 0.6  # of the sets of replicates. Rounding makes some sets equal.
+_MIN_STAGES_RETAINED = 0.85  # the fraction of a group's stages that each level of a factor has
+_MIN_LETTERS_PER_GROUP = 1.8  # Replicates come in twos or more, though a few are lost.
+
+_NEARLY_MOST_VALUES = 0.7
+"""A column with this fraction of the most varied one's count of values may also be a result."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +116,7 @@ class Selection:
 class _Grouping(NamedTuple):
     groups: Ints
     notes: list[str]
+    """How the groups were found, for the user."""
     bookkeeping: dict[str, str]
     """Column → why it is bookkeeping."""
 
@@ -107,12 +137,14 @@ def select_inputs(
     possible_inputs = [name for name in table.columns if name not in (*unused, sheet.target)]
     without_role = [name for name in possible_inputs if name not in sheet.roles.values()]
 
-    def groups_without(dropped: list[str]) -> _Grouping:
-        others = [name for name in without_role if name not in dropped]
-        id_like_columns = _find_id_like_columns(sheet, layout, others)
-        bookkeeping = _find_bookkeeping(sheet, layout, others, id_like_columns)
-        remaining = [name for name in possible_inputs if name not in (*dropped, *bookkeeping)]
-        inputs = remaining or list(requested_inputs or [])
+    def grouping_without(dropped: list[str]) -> _Grouping:
+        to_examine = [name for name in without_role if name not in dropped]
+        id_like_columns = _find_id_like_columns(sheet, layout, to_examine)
+        bookkeeping = _find_bookkeeping(sheet, layout, to_examine, id_like_columns)
+        remaining_inputs = [
+            name for name in possible_inputs if name not in (*dropped, *bookkeeping)
+        ]
+        inputs = remaining_inputs or list(requested_inputs or [])
         groups, notes = find_groups(sheet, layout, inputs, results, id_like_columns)
         return _Grouping(groups, notes, bookkeeping)
 
@@ -120,15 +152,16 @@ def select_inputs(
     # out. So the groups are found with and without the likeliest such columns, and leaks are
     # sought only in rows that are training rows either way.
     possible_leaks = [] if layout.required else _most_varied(table, without_role)
-    with_all = groups_without([])
-    without_leaks = groups_without(possible_leaks) if possible_leaks else with_all
+    full_grouping = grouping_without([])
+    reduced_grouping = grouping_without(possible_leaks) if possible_leaks else full_grouping
     is_measured = results.censoring == 0
-    rows = held_out.training_rows(with_all.groups, is_measured)
-    rows = rows[np.isin(rows, held_out.training_rows(without_leaks.groups, is_measured))]
+    rows = held_out.training_rows(full_grouping.groups, is_measured)
+    rows = rows[np.isin(rows, held_out.training_rows(reduced_grouping.groups, is_measured))]
     rows = rows[:_MAX_ROWS_EXAMINED]
-    leak_reasons = _find_leaks(sheet, layout, without_role, results.y, without_leaks.groups, rows)
+    reduced_groups = reduced_grouping.groups
+    leak_reasons = _find_leaks(sheet, layout, without_role, results.y, reduced_groups, rows)
     did_all_leak = set(possible_leaks) <= set(leak_reasons)
-    groups, group_notes, bookkeeping = without_leaks if did_all_leak else with_all
+    groups, group_notes, bookkeeping = reduced_grouping if did_all_leak else full_grouping
     ruled_out_by_values = bookkeeping | leak_reasons
     unused |= ruled_out_by_values
     unused = {name: unused[name] for name in table.columns if name in unused}
@@ -193,7 +226,7 @@ def _why_not_input(column: Column, layout: Layout) -> str | None:
     """The first reason that applies, in any field, for a column that has no role."""
     heading = heading_of(column)
     is_numeric, is_empty = holds_numbers(column), column.empty.all()
-    values = pd.Series(content(column)).dropna()
+    values = pd.Series(cell_values(column)).dropna()
     label_roles = [role for role in layout.roles if role.text]
     names_required_role = any(role.required and heading.rank(role) == 0 for role in layout.roles)
     is_quantity = heading.unit or heading.mentions(layout.setting_words)
@@ -211,7 +244,7 @@ def _why_not_input(column: Column, layout: Layout) -> str | None:
         (not is_numeric and (heading.mentions(vocabulary.REMARKS) or holds_signs(column)), REMARK),
         (not is_numeric and _are_verdicts(values.unique()), "a verdict on the result"),
         (is_numeric and names_required_role, "another column has its role"),
-        (5 * len(values) < len(column.cells), MOSTLY_EMPTY),
+        (len(values) / len(column.cells) < _MIN_FILLED_FRACTION, MOSTLY_EMPTY),
         (values.nunique() < 2, CONSTANT),
         (not is_numeric and not is_category(column), "text with too many different values"),
     )
@@ -219,7 +252,7 @@ def _why_not_input(column: Column, layout: Layout) -> str | None:
 
 
 def _is_outcome(column: Column, role: Role) -> bool:
-    """Whether the column holds the result `role`. A vague name for a target needs its unit too."""
+    """Whether the column holds the result `role`. A guessed heading of a target needs a unit."""
     heading, has_unit = heading_of(column), unit_of(column) in role.units
     if not role.names:
         return has_unit
@@ -233,37 +266,36 @@ def _are_verdicts(labels: np.ndarray) -> bool:
 
 
 def _counts_rows(values: np.ndarray) -> bool:
-    """Whether the values are row numbers: over nine in ten of their steps are 1."""
+    """Whether the values are row numbers, which nearly always go up or down by 1."""
     # A count may start again, and the sheet may have been sorted since it was made.
     steps = np.abs([np.diff(values), np.diff(np.sort(values))])
-    if len(values) < 10 or np.mean(steps == 1, axis=1).max() <= 0.9:
+    if len(values) < _MIN_ROW_NUMBERS or (steps == 1).mean(axis=1).max() <= _MIN_UNIT_STEP_FRACTION:
         return False
-    # A count starts near 1, or is a ticket's number. Values in between may be percentages.
-    return bool(values.min() <= 3 or values.max() > 100)
+    return bool(values.min() <= _MAX_FIRST_ROW_NUMBER or values.max() > _MAX_PERCENTAGE)
 
 
 def _fit_power_law(values: Floats, bases: dict[str, Floats]) -> Derived | None:
-    """The product of powers of the `bases` that gives nine in ten values, but for rounding."""
-    table = np.column_stack([values, *bases.values()])
-    table = table[(table > 0).all(axis=1)][:_MAX_ROWS_EXAMINED]
-    if len(table) < 5 or len(np.unique(table[:, 0])) < 4:
+    """The product of powers of the `bases` that gives nearly all the values, but for rounding."""
+    matrix = np.column_stack([values, *bases.values()])
+    matrix = matrix[(matrix > 0).all(axis=1)][:_MAX_ROWS_EXAMINED]
+    if len(matrix) < _MIN_LAW_ROWS or len(np.unique(matrix[:, 0])) < _MIN_LAW_VALUES:
         return None
-    values, logs = table[:, 0], np.log(table[:, 1:])
-    design_matrix = np.column_stack([np.ones(len(logs)), logs])
-    is_inlier = np.ones(len(logs), dtype=bool)
-    for _ in range(4):  # Least trimmed squares, which ignores the worst fifth of the rows.
+    values, log_bases = matrix[:, 0], np.log(matrix[:, 1:])
+    design_matrix = np.column_stack([np.ones(len(log_bases)), log_bases])
+    is_inlier = np.ones(len(log_bases), dtype=bool)
+    for _ in range(_TRIMMING_PASSES):
         coefficients = np.linalg.lstsq(design_matrix[is_inlier], np.log(values[is_inlier]))[0]
         errors = np.abs(design_matrix @ coefficients - np.log(values))
-        is_inlier = errors <= np.quantile(errors, 0.8)
+        is_inlier = errors <= np.quantile(errors, _INLIER_FRACTION)
     usual_powers = np.round(coefficients[1:] * _POWER_DENOMINATOR) / _POWER_DENOMINATOR
-    # Rounding may explain at most a tenth of a value, or any column of small integers would fit.
+    # Allow one rounding step, plus 0.5% for the rounding of the bases. The step counts for at most
+    # a tenth of a value, or any column of small integers would fit.
     tolerance = np.minimum(leaks.rounding_step(values), 0.1 * values) + 0.005 * values
     for powers in (usual_powers, coefficients[1:]):
-        product = np.exp(logs @ powers)
+        product = np.exp(log_bases @ powers)
         factor = float(np.median(values / product))
-        fits = np.mean(np.abs(factor * product - values) <= tolerance) >= 0.9
-        # Powers that are all near zero would only show that the column is nearly constant.
-        if fits and np.abs(powers).max() > 0.2:
+        is_match = np.abs(factor * product - values) <= tolerance
+        if is_match.mean() >= _MIN_MATCHING_FRACTION and np.abs(powers).max() > _MIN_POWER:
             powers_by_name = zip(bases, powers.tolist(), strict=True)
             return Derived(factor, {name: power for name, power in powers_by_name if power})
     return None
@@ -283,34 +315,36 @@ def _find_id_like_columns(sheet: Sheet, layout: Layout, without_role: list[str])
     else:
         shared_columns = [name for role, name in sheet.roles.items() if role not in layout.stages]
         candidates = without_role
-    cells = {name: content(table.columns[name]) for name in without_role}
+    cells = {name: cell_values(table.columns[name]) for name in without_role}
     id_like_columns = []
     for name in candidates:
         column = table.columns[name]
-        is_known = name in sheet.roles.values() or heading_of(column).mentions(layout.setting_words)
-        if is_known or not _may_be_ids(column) or is_time(column):
+        is_setting = heading_of(column).mentions(layout.setting_words)
+        if name in sheet.roles.values() or is_setting or not _may_be_ids(column) or is_time(column):
             continue
         groups = factorize_by(table, [name])
-        count = count_codes(groups)
-        if count < MIN_INFERRED_GROUPS or (layout.design and count == len(table)):
+        id_count = count_codes(groups)
+        if id_count < MIN_INFERRED_GROUPS or (layout.design and id_count == len(table)):
             continue
         if changes_within(factorize_by(table, shared_columns), groups):
             continue
-        # Nearly every ID has its own design. Codes that share one may be a factor.
-        others = [other for other in without_role if other != name]
-        constant = [each for each in others if not changes_within(cells[each], groups)]
-        if count_codes(factorize_by(table, shared_columns + constant)) >= _MOST_GROUPS * count:
+        # Nearly every ID has a different design. Codes with the same design may be a factor.
+        design_columns = shared_columns + [
+            each for each in cells if each != name and not changes_within(cells[each], groups)
+        ]
+        if count_codes(factorize_by(table, design_columns)) >= _MOST_GROUPS * id_count:
             id_like_columns.append(name)
     return id_like_columns
 
 
 def _may_be_ids(column: Column) -> bool:
-    """Whether the cells are codes such as `T7`, or count in ones from 1 or from above 100."""
+    """Whether the cells are codes such as `T7`, or count in ones from 1 or from a high number."""
     if not holds_numbers(column):
         return all(re.search(r"\d", text) for text in set(column.text[~column.empty]))
     numbers = np.unique(column.numbers)
     counts_up = (np.diff(numbers) == 1).all()
-    return bool(counts_up and (numbers[0] == 1 or numbers[0] > 100) and not unit_of(column))
+    starts_like_ids = numbers[0] == 1 or numbers[0] > _MAX_PERCENTAGE
+    return bool(counts_up and starts_like_ids and not unit_of(column))
 
 
 def _find_bookkeeping(
@@ -342,11 +376,11 @@ def _find_bookkeeping(
         may_be_measured = name in candidates and name not in factors and (recipe_columns or factors)
         if may_be_measured and _is_measurement(numbers, groups, stages, bool(id_columns)):
             reasons[name] = f"differs between the rows of one {label}, as a measurement does"
-    settings = recipe_columns + [name for name in numeric if name not in reasons]
-    groups = factorize_by(table, settings)
+    setting_columns = recipe_columns + [name for name in numeric if name not in reasons]
+    groups = factorize_by(table, setting_columns)
     for name in candidates:
         if name not in numeric:
-            cells = content(table.columns[name])
+            cells = cell_values(table.columns[name])
             names_replicates = id_columns and _are_replicate_letters(cells, groups)
             if names_replicates or _divides_stages(cells, groups, stages):
                 reasons[name] = f"bookkeeping: it changes within a {label}"
@@ -362,23 +396,24 @@ def _is_measurement(numbers: Floats, groups: Ints, stages: Ints, groups_have_ids
     # An inferred group may hold several recipes, which differ in an ingredient. So most groups must
     # have replicates at each of several stages, and the numbers must differ between those.
     replicates = pd.Series(numbers).groupby([groups, stages])
-    counts = replicates.size().groupby(level=0)
+    counts = replicates.size().groupby(level=0)  # For each group, its count of rows at each stage.
     is_replicated = (counts.size() > 1) & (counts.min() > 1) & (counts.max() <= _MAX_REPLICATES)
-    usually_differ = (replicates.nunique() > 1).mean() > 0.6  # Rounding makes some of them equal.
+    usually_differ = (replicates.nunique() > 1).mean() > _MIN_DIFFERING_FRACTION
     return bool(is_replicated.mean() >= _MOST_GROUPS and usually_differ)
 
 
 def _divides_stages(cells: np.ndarray, groups: Ints, stages: Ints) -> bool:
-    """Whether dividing the groups by the cells would cost a group over 15% of its stages."""
-    divided = factorize_rows([groups, cells])
-    return stages_per_group(divided, stages) < 0.85 * stages_per_group(groups, stages)
+    """Whether dividing the groups by the cells would leave the parts with too few stages."""
+    parts = factorize_rows([groups, cells])
+    return stages_per_group(parts, stages) < _MIN_STAGES_RETAINED * stages_per_group(groups, stages)
 
 
 def _are_replicate_letters(cells: np.ndarray, groups: Ints) -> bool:
     """Whether the cells are A, B and so on, about two or more to a group, as replicates are."""
     letters = sorted({str(cell).casefold() for cell in cells})
-    per_group = count_codes(factorize_rows([groups, cells])) / count_codes(groups)
-    return "".join(letters) == ascii_lowercase[: len(letters)] and per_group >= 1.8
+    letters_per_group = count_codes(factorize_rows([groups, cells])) / count_codes(groups)
+    follow_alphabet = "".join(letters) == ascii_lowercase[: len(letters)]
+    return follow_alphabet and letters_per_group >= _MIN_LETTERS_PER_GROUP
 
 
 # Columns that leak the target.
@@ -393,7 +428,8 @@ def _numbers_in(table: Table, names: list[str]) -> dict[str, Floats]:
 def _most_varied(table: Table, names: list[str]) -> list[str]:
     """The numeric columns with nearly the most different values, if those are many."""
     counts = {name: len(np.unique(values)) for name, values in _numbers_in(table, names).items()}
-    threshold = max(0.7 * max(counts.values(), default=0), min(MAX_LEVELS, len(table) / 4))
+    most_factor_levels = min(MAX_LEVELS, len(table) / _MIN_ROWS_PER_LEVEL)
+    threshold = max(_NEARLY_MOST_VALUES * max(counts.values(), default=0), most_factor_levels)
     return [name for name, count in counts.items() if count > threshold]
 
 
@@ -404,36 +440,37 @@ def _find_leaks(
     if not without_role or not len(rows):
         return {}
     table, y, groups = sheet.table.take(rows), y[rows], groups[rows]
-    role_values = [
+    causes = [
         quantities(table.columns[name], role)
         for name, role in layout.by_column(sheet.roles).items()
         if not role.text and not role.signed
     ]
-    columns = {name: content(table.columns[name]) for name in without_role}
+    columns = {name: cell_values(table.columns[name]) for name in without_role}
     numeric = {name: values for name, values in columns.items() if values.dtype == float}
-    targets = [role for role in (layout.target, *layout.outcomes) if role.required]
+    target_roles = [role for role in (layout.target, *layout.outcomes) if role.required]
     reasons = {}
     for name, values in numeric.items():
         column = table.columns[name]
         # An input may share a target's symbol, such as FC, or its unit, so the values must rise
         # with the target too.
-        has_unit = any(unit_of(column) in role.units for role in targets)
-        if (has_unit or heading_of(column).names(*targets)) and leaks.rises_with(values, y):
+        has_unit = any(unit_of(column) in role.units for role in target_roles)
+        if (has_unit or heading_of(column).names(*target_roles)) and leaks.rises_with(values, y):
             reasons[name] = MEASURED
         is_setting = _is_setting(column, layout)
-        if not is_setting and leaks.responds_within_groups(values, y, role_values, groups):
+        if not is_setting and leaks.responds_within_groups(values, y, causes, groups):
             reasons[name] = MEASURED
     references = {
         name: quantities(column)
         for name, column in table.columns.items()
         if name not in (*without_role, *sheet.roles.values(), sheet.target) and column.is_numeric
     }
-    direct_leaks = leaks.find_leaks(y, columns, role_values, has_law=bool(layout.required))
+    direct_leaks = leaks.find_leaks(y, columns, causes, has_law=bool(layout.required))
     if layout.one_input_may_suffice:
         direct_leaks = {name: why for name, why in direct_leaks.items() if why != leaks.TOO_CLOSE}
     else:  # A column with a few values may be a limit under an unknown heading.
-        few_valued = [name for name in numeric if 4 * len(np.unique(numeric[name])) <= len(y)]
-        references |= {name: numeric[name] for name in few_valued}
+        for name, values in numeric.items():
+            if _MIN_ROWS_PER_LEVEL * len(np.unique(values)) <= len(y):
+                references[name] = values
     return reasons | leaks.find_comparisons(y, numeric, references) | direct_leaks
 
 
@@ -443,7 +480,7 @@ def _find_leaks(
 def _assumed_input_findings(
     sheet: Sheet, layout: Layout, inputs: list[str], groups: Ints
 ) -> list[Finding]:
-    """A finding on unrecognised inputs, which names any unfilled role that one of them may have."""
+    """A finding on the inputs that have no role. It names any vacant role that one may have."""
     without_role = [
         sheet.table.columns[name] for name in inputs if name not in sheet.roles.values()
     ]
@@ -452,7 +489,7 @@ def _assumed_input_findings(
         column
         for column in without_role
         if not _is_setting(column, layout)
-        or (not layout.design and changes_within(content(column), groups))
+        or (not layout.design and changes_within(cell_values(column), groups))
     ]
     if not assumed_inputs or not layout.setting_words:
         return []
@@ -475,8 +512,8 @@ def _assumed_input_findings(
 def _is_setting(column: Column, layout: Layout) -> bool:
     """Whether the whole heading names something set on purpose: `Water`, but not `Water lost`."""
     words = heading_of(column).stem
-    rest = re.sub(rf"\b(?:{layout.setting_words}|{vocabulary.QUALIFIERS})\b", "", words)
-    return mentions(words, layout.setting_words) and not rest.strip()
+    extra_words = re.sub(rf"\b(?:{layout.setting_words}|{vocabulary.QUALIFIERS})\b", "", words)
+    return mentions(words, layout.setting_words) and not extra_words.strip()
 
 
 def _may_have_role(column: Column, role: Role) -> bool:
@@ -485,6 +522,7 @@ def _may_have_role(column: Column, role: Role) -> bool:
         return not holds_numbers(column)
     if not holds_numbers(column, role) or not has_fitting_unit(column, role):
         return False
-    if role.levels:
-        return not np.nan_to_num(quantities(column) % 1).any()
-    return role.usual is None or is_usual(column, role)
+    if role.levels:  # Customary values, such as ages in days, are whole numbers.
+        fractional_parts = np.nan_to_num(quantities(column) % 1)
+        return not fractional_parts.any()
+    return role.usual is None or has_usual_median(column, role)

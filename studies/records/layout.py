@@ -16,12 +16,13 @@ class RangeEnd:
     """How a sheet says that a result lay beyond what could be measured."""
 
     label: str
+    """This end's name in messages, such as `below the trigger`."""
     words: str = ""
     """A regular expression for the plain words of such a cell."""
     zero: bool = False
-    """A result of 0 also means this end."""
+    """Whether a result of 0 also means this end."""
     adverse: bool = False
-    """Results at this end are the dangerous ones, so losing one could make an answer unsafe."""
+    """Whether results at this end are the dangerous ones, so that losing one is unsafe."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Role:
         Regular expressions, surest first, for whole words of a heading once its unit is gone and
         it is in lower case, without accents or punctuation: `Q/delay[kg]` is `q delay`.
     unless
-        Words that rule a heading out.
+        A regular expression for the words that rule a heading out.
     units
         If any are given, a column in another unit cannot have the role: `D (mm)` is no distance.
     required
@@ -62,7 +63,8 @@ class Role:
     floor, ceiling
         How a sheet says that a result is left-censored (`floor`) or right-censored (`ceiling`).
     components
-        A target's directions. If the target has no column, the largest of these is used.
+        A target's directions, such as a seismograph's three axes. If the target has no column,
+        the largest of these is used.
     meanings
         The measures that a target may be, such as one direction, surest first. Those named
         `largest` and `vector sum` are also recognised from the components' values.
@@ -112,7 +114,7 @@ class Role:
 
     @property
     def ends(self) -> dict[int, RangeEnd]:
-        """Censoring → its end of the range: −1 is the `floor`, and +1 the `ceiling`."""
+        """The `floor` under the key −1 (left-censored), and the `ceiling` under +1."""
         return {-1: self.floor, 1: self.ceiling}
 
     @property
@@ -147,21 +149,22 @@ class Layout:
         Whatever else is measured with the target, and so would give it away.
     design
         Roles of a blast's design, such as its number of holes. Where no group is recorded,
-        rows that agree in these and in the `per_group` roles are one group. If there are none, a
-        group is the rows that agree in every input but a stage, such as the age.
+        rows that agree in these and in the `per_group` roles are one group. If `design` is empty,
+        a group is the rows that agree in every input but a stage, such as the age.
     elsewhere
         Targets that belong to another study, each with the command that starts it.
     setting_words
-        Words for what the field sets on purpose, which is never a row number or bookkeeping.
-        If any are given, a finding names the inputs that have neither such a name nor a role.
+        A regular expression for what engineers set on purpose, such as the water content. If it
+        is given, the user is told of the inputs that have neither such a heading nor a role.
     never_inputs
-        Words for the field's columns that are never inputs, each with the reason.
+        Pairs of a regular expression for headings, and the reason why they are never inputs.
     derived_words
-        Words for columns that are calculated from the required roles, such as scaled distance.
+        A regular expression for columns that follow from the required roles, as scaled distance.
     one_input_may_suffice
         If true, a column that follows the target very closely is kept, and not taken for a leak.
     rules
-        Returns the field's own steps of reading. It is called late, so that --help stays quick.
+        Returns the steps that this study adds to reading a sheet. It is a function so that their
+        slow imports can wait until a sheet is read.
 
     Examples
     --------

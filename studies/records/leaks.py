@@ -1,7 +1,8 @@
 """Tests on values for target leakage: a column that was worked out from the result, or with it.
 
 `y` is the target. `causes` are the values of the recognised inputs, such as distance and charge. A
-*direction* is one of the three components that a seismograph records.
+*direction* is one of the three components that a seismograph records. A *group* is the rows of one
+blast or mix.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,22 +18,31 @@ TOO_CLOSE = "follows the target too closely to have been known beforehand"
 """One reason, as the user sees it, why a column is not an input."""
 
 _MIN_ROWS_TO_COMPARE = 4
-_MIN_ROWS_TO_CORRELATE = 12
-"""Fewer rows may follow the target closely by chance."""
+_MIN_ROWS_TO_CORRELATE = 12  # Fewer rows may follow the target closely by chance.
 _MAX_ROWS_EXAMINED = 500
-_MAX_CLASSES = 6
+_MAX_CLASSES = 6  # A column that grades the target, as low, medium or high, has at most so many.
 _MIN_ROWS_FOR_CLASSES = 20
-_MAX_PARTS_OF_MEAN = 12
-_MAX_DIRECTION_CANDIDATES = 6
-# No true input reaches these shares of the target's variance (R²).
-_R2_ALONE = 0.99
-_R2_ALONE_WITH_LAW = 0.95
-_R2_OF_RESIDUALS = 0.98
-# The least correlations with the target, which are lower where there is other evidence.
-_R_OF_RESULT = 0.8
-_R_OF_DIRECTION = 0.7
-_R_WITHIN_GROUPS = 0.6
-_R_WITH_CAUSE = 0.5
+_MAX_PARTS_OF_MEAN = 12  # The most columns of specimens that one column may be the mean of.
+_MAX_DIRECTION_CANDIDATES = 6  # The most columns among which the three directions are sought.
+_MIN_AGREEING_FRACTION = 0.9  # Of the rows. The others may be typos.
+_MAX_LEVELS_PER_ROW = 0.75  # A column of group means repeats, so has fewer values than rows.
+_REPLICATE_TOLERANCE = 0.3  # Repeated measurements usually lie within this fraction of their mean.
+
+# No true input explains these fractions of the target's variance (R²):
+_R2_ALONE = 0.99  # by itself;
+_R2_ALONE_WITH_LAW = 0.95  # by itself, where the target follows a law of the causes;
+_R2_OF_RESIDUALS = 0.98  # of what the causes leave unexplained.
+
+# The correlations (Pearson's r) above which a column may be:
+_R_OF_RESULT = 0.8  # another result;
+_R_OF_DIRECTION = 0.7  # one direction of the target;
+_R_WITHIN_GROUPS = 0.6  # a response, by its r with the target within groups,
+_R_WITH_CAUSE = 0.5  # and by its r with a cause within groups.
+
+# A column compares the target with a reference if its 1 − |rank correlation| with the comparison
+# is under both of these:
+_MAX_SHORTFALL = 0.01
+_MAX_SHORTFALL_RATIO = 0.2  # times its 1 − |rank correlation| with the target itself
 
 
 def find_leaks(
@@ -63,21 +73,21 @@ def find_comparisons(
     y: Floats, columns: Mapping[str, Floats], references: Mapping[str, Floats]
 ) -> dict[str, str]:
     """Column → reason, for those that compare `y` with a reference, such as `% of limit`."""
-    varied = {name: _ranks(values) for name, values in columns.items() if _is_varied(values, y)}
-    if not varied:
+    column_ranks = {name: _ranks(each) for name, each in columns.items() if _is_varied(each, y)}
+    if not column_ranks:
         return {}
     reasons, y_ranks = {}, _ranks(y)
     for reference_name, reference in references.items():
         with np.errstate(all="ignore"):
             gap = np.abs(y - reference)
-            comparisons = [y - reference, y / reference, gap, gap / y, gap / reference]
+            comparisons = [y - reference, y / reference, gap, gap / abs(y), gap / abs(reference)]
         comparison_ranks = [_ranks(each) for each in comparisons]
-        for name, ranks in varied.items():
+        for name, ranks in column_ranks.items():
             if np.isfinite(ranks + gap).sum() < _MIN_ROWS_TO_CORRELATE:
                 continue
             shortfall = min(1 - abs(correlation(ranks, each)) for each in comparison_ranks)
-            # The column must follow a comparison almost exactly, and far better than it follows y.
-            if shortfall < min(0.01, 0.2 * (1 - abs(correlation(ranks, y_ranks)))):
+            shortfall_with_y = 1 - abs(correlation(ranks, y_ranks))
+            if shortfall < min(_MAX_SHORTFALL, _MAX_SHORTFALL_RATIO * shortfall_with_y):
                 reasons[name] = f"compares the target with '{reference_name}'"
     return reasons
 
@@ -94,21 +104,22 @@ def responds_within_groups(
 
     A true setting is the same in all the rows of a group, whatever their distances or ages.
     """
-    is_known = np.isfinite([values, *causes]).all(axis=0)
-    codes = pd.factorize(groups[is_known])[0]
-    counts = np.bincount(codes)
-    are_too_few = len(codes) - len(counts) < _MIN_ROWS_TO_CORRELATE
-    has_few_levels = 2 * len(np.unique(values)) < len(counts)
-    if are_too_few or has_few_levels:
+    is_complete = np.isfinite([values, *causes]).all(axis=0)
+    codes = pd.factorize(groups[is_complete])[0]
+    group_sizes = np.bincount(codes)
+    degrees_of_freedom = len(codes) - len(group_sizes)
+    has_few_levels = 2 * len(np.unique(values)) < len(group_sizes)
+    if degrees_of_freedom < _MIN_ROWS_TO_CORRELATE or has_few_levels:
         return False
 
     def centred(numbers: Floats) -> Floats:
-        numbers = _log_if_positive(numbers[is_known])
-        return (numbers - (np.bincount(codes, numbers) / counts)[codes]).round(9)
+        scaled = _log_if_positive(numbers[is_complete])
+        group_means = np.bincount(codes, scaled) / group_sizes
+        return (scaled - group_means[codes]).round(9)  # Rounding makes a constant exactly 0.
 
     deviations = centred(values)
-    with_causes = [abs(correlation(deviations, centred(cause))) for cause in causes]
-    follows_a_cause = max(with_causes, default=0) > _R_WITH_CAUSE
+    cause_correlations = [abs(correlation(deviations, centred(cause))) for cause in causes]
+    follows_a_cause = max(cause_correlations, default=0) > _R_WITH_CAUSE
     return follows_a_cause and correlation(deviations, centred(y)) > _R_WITHIN_GROUPS
 
 
@@ -132,73 +143,73 @@ def find_directions(resultant: Floats, columns: Mapping[str, Floats]) -> list[st
     resultant = resultant[:_MAX_ROWS_EXAMINED]
     magnitudes = {name: np.abs(values[:_MAX_ROWS_EXAMINED]) for name, values in columns.items()}
     # A direction rises with the resultant, and seldom exceeds it by more than rounding does.
-    likely = [
+    candidates = [
         name
         for name, values in magnitudes.items()
         if correlation(values, resultant) > _R_OF_DIRECTION
         if _agree(np.maximum(values, resultant), resultant)
     ]
-    likely.sort(key=lambda name: -correlation(magnitudes[name], resultant))
-    for names in combinations(likely[:_MAX_DIRECTION_CANDIDATES], 3):
-        if combination(resultant, [magnitudes[name] for name in names]):
+    candidates.sort(key=lambda name: -correlation(magnitudes[name], resultant))
+    for names in combinations(candidates[:_MAX_DIRECTION_CANDIDATES], 3):
+        if how_combined(resultant, [magnitudes[name] for name in names]):
             return [name for name in columns if name in names]
     return []
 
 
-def combination(
+def how_combined(
     resultant: Floats, directions: Sequence[Floats]
 ) -> Literal["largest", "vector sum"] | None:
-    """Whether the `resultant` is the largest of the directions, their vector sum, or neither."""
+    """Which the `resultant` is: the largest of the directions, their vector sum, or neither."""
     magnitudes = np.abs(directions)
-    is_known = np.isfinite(magnitudes).all(axis=0) & np.isfinite(resultant)
-    resultant, magnitudes = resultant[is_known], magnitudes[:, is_known]
+    is_complete = np.isfinite(magnitudes).all(axis=0) & np.isfinite(resultant)
+    resultant, magnitudes = resultant[is_complete], magnitudes[:, is_complete]
     largest, tolerance = magnitudes.max(axis=0), _tolerance(resultant)
     if _agree(largest, resultant):
         return "largest"
     # The directions peak at different instants, so the peak vector sum may be under their norm.
     norm = np.linalg.norm(magnitudes, axis=0)
     is_between = (resultant >= largest - tolerance) & (resultant <= norm + 2 * tolerance)
-    return "vector sum" if _mostly(is_between) else None
+    return "vector sum" if _nearly_all(is_between) else None
 
 
-def correlation(values: Floats, others: Floats) -> float:
+def correlation(first: Floats, second: Floats) -> float:
     """Pearson's correlation over the rows that have both; 0 if they are few, or never vary."""
-    is_known = np.isfinite(values) & np.isfinite(others)
-    values, others = values[is_known], others[is_known]
-    if len(values) < _MIN_ROWS_TO_COMPARE or not np.ptp(values) or not np.ptp(others):
+    is_complete = np.isfinite(first) & np.isfinite(second)
+    first, second = first[is_complete], second[is_complete]
+    if len(first) < _MIN_ROWS_TO_COMPARE or not np.ptp(first) or not np.ptp(second):
         return 0.0
-    return float(np.corrcoef(values / np.ptp(values), others / np.ptp(others))[0, 1])
+    return float(np.corrcoef(first / np.ptp(first), second / np.ptp(second))[0, 1])
 
 
 def rounding_step(values: Floats) -> float:
-    """The step to which the values are written, such as 0.01."""
-    for places in range(6):
-        if np.abs(values - values.round(places)).max(initial=0) <= 1e-9:
-            return 10.0**-places
+    """The step to which the values are written, such as 0.01; 0 if they have over 5 decimals."""
+    for decimals in range(6):
+        if np.abs(values - values.round(decimals)).max(initial=0) <= 1e-9:
+            return 10.0**-decimals
     return 0.0
 
 
 def is_near(values: Floats, mean: Floats) -> bool:
-    """Whether the values are usually within 30% of the mean, as repeated measurements are."""
-    is_known = np.isfinite(values) & np.isfinite(mean)
-    excess = np.abs(values - mean)[is_known] - 0.3 * np.abs(mean[is_known])
-    return bool(is_known.any() and np.median(excess) < 0)
+    """Whether the values are usually close to the mean, as repeated measurements are."""
+    is_complete = np.isfinite(values) & np.isfinite(mean)
+    excess = np.abs(values - mean)[is_complete] - _REPLICATE_TOLERANCE * np.abs(mean[is_complete])
+    return bool(is_complete.any() and np.median(excess) < 0)
 
 
 def _is_multiple(values: Floats, y: Floats) -> bool:
     """Whether the values are the target times a factor, as in another unit."""
-    is_known = np.isfinite(values) & (y != 0)
-    if len(np.unique(values[is_known])) < _MIN_ROWS_TO_COMPARE:
+    is_complete = np.isfinite(values) & (y != 0)
+    if len(np.unique(values[is_complete])) < _MIN_ROWS_TO_COMPARE:
         return False
-    factor = np.median(values[is_known] / y[is_known])
+    factor = np.median(values[is_complete] / y[is_complete])
     return bool(factor) and _agree(factor * y, values)
 
 
 def _is_mean_or_maximum(values: Floats, y: Floats) -> bool:
     """Whether each value is the target's mean, or its maximum, over the rows with that value."""
-    is_known = np.isfinite(values)
-    level_count = len(np.unique(values[is_known]))
-    if not _MIN_ROWS_TO_COMPARE <= level_count <= 0.75 * is_known.sum():  # Values must recur.
+    is_complete = np.isfinite(values)
+    level_count = len(np.unique(values[is_complete]))
+    if not _MIN_ROWS_TO_COMPARE <= level_count <= _MAX_LEVELS_PER_ROW * is_complete.sum():
         return False
     by_level = pd.Series(y).groupby(values)
     summaries = by_level.mean(), by_level.max()
@@ -207,17 +218,21 @@ def _is_mean_or_maximum(values: Floats, y: Floats) -> bool:
 
 def _predicts_too_well(values: Floats, y: Floats, causes: Sequence[Floats], has_law: bool) -> bool:
     """Whether the values leave almost no variance unexplained, alone or beside the causes."""
-    is_known = np.isfinite([values, *causes]).all(axis=0)
-    values, y, causes = values[is_known], y[is_known], [cause[is_known] for cause in causes]
+    is_complete = np.isfinite([values, *causes]).all(axis=0)
+    values, y, causes = (
+        values[is_complete],
+        y[is_complete],
+        [cause[is_complete] for cause in causes],
+    )
     if len(y) < _MIN_ROWS_TO_CORRELATE + len(causes) or not _is_varied(values, y):
         return False
-    scales, log_y = (values, _log_if_positive(values)), _log_if_positive(y)
-    r2_alone = max(correlation(scaled, each) ** 2 for scaled in scales for each in (y, log_y))
+    raw_and_log, log_y = (values, _log_if_positive(values)), _log_if_positive(y)
+    r2_alone = max(correlation(scaled, each) ** 2 for scaled in raw_and_log for each in (y, log_y))
     if r2_alone >= (_R2_ALONE_WITH_LAW if has_law else _R2_ALONE):
         return True
     # The partial correlation finds a site constant that was worked out for each row.
     residuals = _residuals(log_y, causes)
-    partial_r2 = max(correlation(_residuals(each, causes), residuals) ** 2 for each in scales)
+    partial_r2 = max(correlation(_residuals(each, causes), residuals) ** 2 for each in raw_and_log)
     return bool(causes) and partial_r2 >= _R2_OF_RESIDUALS
 
 
@@ -232,14 +247,16 @@ def _is_binned_target(values: np.ndarray, y: Floats) -> bool:
 
 
 def _is_varied(values: Floats, y: Floats) -> bool:
-    """Whether there are about as many different values as results. A setting has only a few."""
+    """Whether there are at least half as many different values as in `y`. A setting has fewer."""
     return 2 * len(np.unique(values)) >= len(np.unique(y))
 
 
-def _agree(values: Floats, others: Floats) -> bool:
-    """Whether the two are equal, allowing for the rounding of `others` and for a few typos."""
-    is_known = np.isfinite(values) & np.isfinite(others)
-    return _mostly(np.abs(values[is_known] - others[is_known]) <= _tolerance(others[is_known]))
+def _agree(values: Floats, written: Floats) -> bool:
+    """Whether the two are equal, allowing for the rounding of `written` and for a few typos."""
+    is_complete = np.isfinite(values) & np.isfinite(written)
+    return _nearly_all(
+        np.abs(values[is_complete] - written[is_complete]) <= _tolerance(written[is_complete])
+    )
 
 
 def _tolerance(values: Floats) -> Floats:
@@ -247,9 +264,9 @@ def _tolerance(values: Floats) -> Floats:
     return np.minimum(rounding_step(values), 0.1 * np.abs(values)) + 0.001 * np.abs(values)
 
 
-def _mostly(holds: Bools) -> bool:
-    """Whether the condition holds in at least nine rows of ten, and there are enough rows."""
-    return bool(len(holds) >= _MIN_ROWS_TO_COMPARE and holds.mean() >= 0.9)
+def _nearly_all(holds: Bools) -> bool:
+    """Whether the condition holds in nearly every row, and there are enough rows."""
+    return bool(len(holds) >= _MIN_ROWS_TO_COMPARE and holds.mean() >= _MIN_AGREEING_FRACTION)
 
 
 def _ranks(values: Floats) -> Floats:

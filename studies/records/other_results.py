@@ -3,7 +3,8 @@
 A *role* is a recognised meaning of a column, such as the charge. A second column may be a new
 instrument's, or a correction. To ignore it, or another sheet of results, could make an answer
 unsafe. So the more cautious value is used, or there is an *open point*: a finding that stops the
-answer until the user decides it.
+answer until the user decides it. `role.adverse` is +1 if high values are the dangerous ones, and −1
+if low ones are. A *component* is one of the three directions that a seismograph records.
 """
 
 from collections.abc import Collection, Iterator
@@ -37,10 +38,14 @@ from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats
 
 _OTHER_RECORDS = "other records"
+"""What a decision says of a sheet that does not belong with these records."""
 _RELATIVE_TOLERANCE = 0.02
 """Two values that differ by less than this fraction are the same."""
 _SIZE_FACTOR = 10.0
 """A second column's median lies within this factor of the range of the main column."""
+_MIN_CORRELATION = 0.5
+"""Two measurements of one quantity correlate more closely than this."""
+_MIN_ROWS_TO_CORRELATE = 4
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class MergedColumn:
 def with_all_second_columns(sheet: Sheet, layout: Layout, is_target_chosen: bool) -> Sheet:
     """Apply `with_second_columns` to the records' required roles and to their target."""
     # In the records neither of two charges or distances is the cautious one, since each also
-    # changes the fitted law. So these roles lose their adverse ends.
+    # changes the fitted law. So neither end of these roles' ranges is marked as adverse.
     roles = {
         name: replace(role, floor=RangeEnd(""), ceiling=RangeEnd(""))
         for name, role in layout.by_column(sheet.roles).items()
@@ -81,9 +86,9 @@ def larger_components(main: Column, table: Table, role: Role) -> Floats:
     something else, so the columns count only if `main` could be their largest or their vector sum
     on at least half of the rows.
     """
-    names, none_larger = find_components(table, role), np.full(len(table), np.nan)
+    names, all_nan = find_components(table, role), np.full(len(table), np.nan)
     if not names or main.name in names:
-        return none_larger
+        return all_nan
     magnitudes = [
         np.abs(quantities(each)) * (_unit_factor(each, main) or np.nan)
         for each in (table.columns[name] for name in names)
@@ -95,7 +100,7 @@ def larger_components(main: Column, table: Table, role: Role) -> Floats:
     # A vector sum is at most √3 times the largest component.
     agrees = has_both & ~is_larger & (np.sqrt(3) * largest >= readings - tolerance)
     if 2 * agrees.sum() < has_both.sum():
-        return none_larger
+        return all_nan
     return np.where(is_larger, largest, np.nan)
 
 
@@ -119,23 +124,23 @@ def with_second_columns(
     sources = []
     for other in _candidate_columns(main, role, sheet, taken):
         pair = _Pair(main, other, role)
-        meanings = pair.rows_by_meaning()
-        ambiguity = Ambiguity("column", other.name, tuple(meanings))
+        mask_by_meaning = pair.mask_by_meaning()
+        ambiguity = Ambiguity("column", other.name, tuple(mask_by_meaning))
         if meaning := ambiguity.meaning(sheet.decisions):
-            rows = meanings[meaning]
-            if len(lines := sheet.table.lines[rows]):
+            is_used = mask_by_meaning[meaning]
+            if len(lines := sheet.table.lines[is_used]):
                 text = f"As settled, '{other.name}' is used on {name_lines(lines)}."
                 findings.append(detail(text, lines))
         elif _may_be_second(pair, layout):
             is_rival = not is_chosen and pair.are_correlated
             may_replace = is_planned or pair.is_occasional or is_rival
-            worse_rows = pair.is_worse & (may_replace and not pair.is_another_measure)
-            rows, new_findings = _use_or_ask(pair, worse_rows, ambiguity, sheet.table, is_planned)
+            is_worse = pair.is_worse & (may_replace and not pair.is_another_measure)
+            is_used, new_findings = _use_or_ask(pair, is_worse, ambiguity, sheet.table, is_planned)
             findings += new_findings
         else:
             continue
-        if rows.any():
-            main = pair.merged(rows)
+        if is_used.any():
+            main = pair.merged(is_used)
             sources.append(other.name)
     return MergedColumn(main, findings, sources)
 
@@ -177,14 +182,15 @@ class _Pair:
             other_step = rounding_step(other.amounts[self.has_both]) * factor
             tolerance += (rounding_step(self.main_values[self.has_both]) + other_step) / 2
         self.differs = np.abs(excess) > tolerance
-        # The other value is more dangerous; or it just differs, if neither end is.
+        # For each row, whether the other value is more dangerous. Any difference counts if the role
+        # has no adverse end.
         self.is_worse = self.differs & (excess * role.adverse >= 0)
-        # On most rows the other column is empty, or agrees.
+        # Whether the other column is empty, or agrees, on at least half of the main column's rows.
         self.is_occasional = bool(2 * self.differs.sum() <= np.isfinite(self.main_values).sum())
 
     @cached_property
     def fills_gap(self) -> Bools:
-        """The rows where only the other column has a value. A word like `clipped` is a value."""
+        """The rows where only the other column has a value. An adverse word, as `clipped`, is one."""
         fills_gap = np.isnan(self.main_values) & self.other.given
         fills_gap &= np.isfinite(self.other_values) | ~self.main.given
         if self.role.positive:
@@ -197,7 +203,9 @@ class _Pair:
     @property
     def are_correlated(self) -> bool:
         """Whether the columns rise together, as two measurements do, or have too few rows."""
-        return self.has_both.sum() < 4 or correlation(self.main_values, self.other_values) > 0.5
+        if self.has_both.sum() < _MIN_ROWS_TO_CORRELATE:
+            return True
+        return correlation(self.main_values, self.other_values) > _MIN_CORRELATION
 
     @property
     def are_alike_in_size(self) -> bool:
@@ -208,7 +216,10 @@ class _Pair:
 
     @property
     def other_names_role(self) -> bool:
-        """Whether the other column's heading surely names the role."""
+        """Whether the other column's heading surely names the role.
+
+        An optional role that does not say which names are sure needs as good a match as the main's.
+        """
         role, heading = self.role, heading_of(self.other)
         if not heading.surely_names(role):
             return False
@@ -223,7 +234,7 @@ class _Pair:
         names_another = any(other.names(each) and not main.names(each) for each in measures)
         return names_another or other.words == "largest component" or self.unit_factor is None
 
-    def rows_by_meaning(self) -> dict[str, Bools]:
+    def mask_by_meaning(self) -> dict[str, Bools]:
         """What the user may say of the other column → the rows on which it is then used."""
         label, meanings = self.role.label, {}
         if self.unit_factor:
@@ -232,8 +243,8 @@ class _Pair:
             meanings[f"a corrected {label}"] = self.fills_gap | self.differs
         return meanings | {f"not the {label}": np.zeros(len(self.main_values), dtype=bool)}
 
-    def merged(self, rows: Bools) -> Column:
-        """The main column, with the other column's cells on the `rows`."""
+    def merged(self, is_used: Bools) -> Column:
+        """The main column, with the other column's cells where `is_used`."""
         main, other = self.main, self.other
         other.check()
         unit = "" if heading_of(main).unit else unit_of(main) or ""
@@ -242,20 +253,22 @@ class _Pair:
             unsigned = affix.lstrip(SIGNS)
             if not unsigned or find_unit(unsigned):  # The number is now in the main column's unit.
                 affixes[other.affixes == affix] = affix.removesuffix(unsigned) + unit
-        merged = main.with_amounts(rows, self.other_values, affixes)
+        merged = main.with_amounts(is_used, self.other_values, affixes)
         is_converted = np.abs(self.other_values - other.amounts) > 0
-        return replace(merged, cells=np.where(rows & ~is_converted, other.cells, merged.cells))
+        return replace(merged, cells=np.where(is_used & ~is_converted, other.cells, merged.cells))
 
 
 def _with_larger_components(sheet: Sheet, target: Role) -> Sheet:
-    """Raise each result that is less than one of its own components, with a caution."""
+    """Replace each result that is less than its largest component by that, with a caution."""
     if sheet.target is None:
         return sheet
     main = sheet.table.columns[sheet.target]
-    larger = larger_components(main, sheet.table, target)
-    if not len(lines := sheet.table.lines[np.isfinite(larger)]):
+    larger_values = larger_components(main, sheet.table, target)
+    if not len(lines := sheet.table.lines[np.isfinite(larger_values)]):
         return sheet
-    table = sheet.table.with_column(with_quantities(main, np.isfinite(larger), larger))
+    table = sheet.table.with_column(
+        with_quantities(main, np.isfinite(larger_values), larger_values)
+    )
     text = f"A component is larger than '{main.name}' on {name_lines(lines)}"
     finding = caution(f"{text}, and is taken as the reading.", lines)
     return replace(sheet, table=table).noting(finding)
@@ -270,13 +283,10 @@ def _candidate_columns(
     has_one_unit = len({unit_of(table.columns[name]) for name in directions}) == 1
     if has_one_unit and main.name in table.columns and main.name not in directions:
         yield largest_component(table, directions, role)
-    used = {main.name, sheet.group, *taken, *sheet.roles.values(), *directions}
+    used_names = {main.name, sheet.group, *taken, *sheet.roles.values(), *directions}
     for name, column in table.columns.items():
-        if (
-            name not in used
-            and np.isfinite(column.amounts).any()
-            and has_fitting_unit(column, role)
-        ):
+        has_numbers = np.isfinite(column.amounts).any()
+        if name not in used_names and has_numbers and has_fitting_unit(column, role):
             yield column
 
 
@@ -322,14 +332,16 @@ def _may_be_second(pair: _Pair, layout: Layout) -> bool:
         return pair.is_occasional and (is_target or role.required)
     if not is_target or is_flag(other):
         return False
-    # With neither a name nor a unit, the cells must fill the gaps, or be few and like the results.
+    # With neither a name nor a unit, the cells must fill the gaps, or be few and have a median of
+    # at least half the smallest result.
     are_few = pair.is_occasional and 2 * other.given.sum() <= pair.main.given.sum()
-    are_near = np.nanmin(pair.main_values, initial=np.inf) / 2 <= np.nanmedian(pair.other_values)
-    return bool(pair.fills_gap.sum() > pair.has_both.sum() or (are_few and are_near))
+    smallest_result = np.nanmin(pair.main_values, initial=np.inf)
+    are_large_enough = np.nanmedian(pair.other_values) >= smallest_result / 2
+    return bool(pair.fills_gap.sum() > pair.has_both.sum() or (are_few and are_large_enough))
 
 
 def _use_or_ask(
-    pair: _Pair, worse_rows: Bools, ambiguity: Ambiguity, table: Table, is_planned: bool
+    pair: _Pair, is_worse: Bools, ambiguity: Ambiguity, table: Table, is_planned: bool
 ) -> tuple[Bools, list[Finding]]:
     """The rows on which the other column is used until the user decides, and the findings."""
     main, other, fills_gap, lines = pair.main, pair.other, pair.fills_gap, table.lines
@@ -338,25 +350,25 @@ def _use_or_ask(
     is_correction = is_same_quantity and may_correct and pair.role.adverse != 0
     findings = []
     if fills_gap.any():
-        where = name_lines(lines[fills_gap])
-        text = f"'{main.name}' has no number on {where}, but '{other.name}' has"
+        gap_lines = name_lines(lines[fills_gap])
+        text = f"'{main.name}' has no number on {gap_lines}, but '{other.name}' has"
         differs_only_in_unit = unit_of(other) and heading_of(main).words == heading_of(other).words
         if is_same_quantity and differs_only_in_unit:
             findings.append(detail(f"{text}, and is used there.", lines[fills_gap]))
         else:
             text += f" ({other.text[fills_gap][0]}). Leaving it out could make the answer unsafe."
             findings.append(ambiguity.ask(text, lines[fills_gap]))
-    if worse_rows.any():
+    if is_worse.any():
         text = (
-            f"'{other.name}' differs from '{main.name}' on {name_lines(lines[worse_rows])} "
-            f"({other.text[worse_rows][0]} against {main.text[worse_rows][0]})"
+            f"'{other.name}' differs from '{main.name}' on {name_lines(lines[is_worse])} "
+            f"({other.text[is_worse][0]} against {main.text[is_worse][0]})"
         )
         if is_correction:
-            findings.append(caution(f"{text}. The more cautious value is used.", lines[worse_rows]))
+            findings.append(caution(f"{text}. The more cautious value is used.", lines[is_worse]))
         else:
             text += f". If it is the {pair.role.label}, ignoring it could make the answer unsafe."
-            findings.append(ambiguity.ask(text, lines[worse_rows]))
-    return (fills_gap & is_same_quantity) | (worse_rows & is_correction), findings
+            findings.append(ambiguity.ask(text, lines[is_worse]))
+    return (fills_gap & is_same_quantity) | (is_worse & is_correction), findings
 
 
 # Other sheets.
@@ -409,8 +421,8 @@ def _has_wide_results(table: Table, layout: Layout) -> bool:
 
 def _count_new_rows(table: Table, other: Table, shared_columns: dict[str, str]) -> int:
     """How many of the other table's rows are not in the table. A copy or an extract has none."""
-    if 2 * len(shared_columns) <= len(other.columns):
+    if 2 * len(shared_columns) <= len(other.columns):  # Too few columns to compare the rows by.
         return len(other)
-    known_rows = set(zip(*(table.columns[name].text for name in shared_columns), strict=True))
+    table_rows = set(zip(*(table.columns[name].text for name in shared_columns), strict=True))
     other_rows = zip(*(other.columns[name].text for name in shared_columns.values()), strict=True)
-    return sum(row not in known_rows for row in other_rows)
+    return sum(row not in table_rows for row in other_rows)

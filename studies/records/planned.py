@@ -2,6 +2,7 @@
 
 A *role* is a recognised meaning of a column, such as the charge. A *constant* is a column that
 never varied in the model's records. `matched` maps each input of the model to the table's column.
+The `layout` says how the study's columns are recognised, and the `schema` which ones the model has.
 """
 
 from dataclasses import dataclass, replace
@@ -25,7 +26,7 @@ from studies.records.columns import (
     factorize_by,
     faults,
     heading_of,
-    impossible,
+    impossible_values,
     quantities,
     read_heading,
     respell,
@@ -62,10 +63,11 @@ class PlannedRows(HasFindings):
     X: pd.DataFrame
     """The same rows as the model's inputs, in its units; NaN where a value is absent."""
     lines: Ints
+    """Each row's line in the file, from 1."""
     problems: dict[int, str]
     """Row position → why it cannot be answered."""
     untested: Bools
-    """Rows that change a condition which never varied in the records."""
+    """Whether each row changes a condition which never varied in the records."""
     findings: list[Finding]
     sheet: Sheet
     """The table with its gaps filled, for reading the columns that are not inputs."""
@@ -88,22 +90,21 @@ def read_planned(
         long_form = _long_form(table, schema, layout, decisions)
         return table, long_form, *_identify_columns(long_form, schema, layout)
 
-    as_written, long_form, rows, matched = read_matching_sheet(
+    as_written, long_form, filled, matched = read_matching_sheet(
         source, sheet, identify, CHOOSE_SHEET_BY_OPTION
     )
-    rows = _with_second_columns(rows, matched, schema, layout)
-    table = rows.table
+    filled = _with_second_columns(filled, matched, schema, layout)
+    table = filled.table
     X, problems, input_findings = _read_inputs(table, matched, schema, layout)
     untested, constant_findings = _changed_constants(table, matched, schema)
-    findings = rows.findings + input_findings + constant_findings
     user_rows = pd.DataFrame({name: each.text for name, each in long_form.table.columns.items()})
     roles = {role: matched[name] for role, name in schema.roles.items() if name in matched}
     group_columns = (schema.group, *candidates(table, layout.group))
     group = next((name for name in group_columns if name in table.columns), None)
-    rows = Sheet(table, roles, [], decisions, schema.day_first, group=group)
-    rows = with_dates_and_names(rows, layout)
-    findings += rows.findings
-    return PlannedRows(user_rows, X, table.lines, problems, untested, findings, rows, as_written)
+    undated = Sheet(table, roles, [], decisions, schema.day_first, group=group)
+    dated = with_dates_and_names(undated, layout)
+    findings = filled.findings + input_findings + constant_findings + dated.findings
+    return PlannedRows(user_rows, X, table.lines, problems, untested, findings, dated, as_written)
 
 
 def with_derived(rows: pd.DataFrame, schema: Schema) -> pd.DataFrame:
@@ -111,21 +112,23 @@ def with_derived(rows: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     derived = {}
     for name, law in schema.derived.items():
         if name in rows:
-            powers = [rows[base].where(rows[base] > 0) ** p for base, p in law.powers.items()]
-            derived[name] = law.factor * np.prod(powers, axis=0)
+            terms = [
+                rows[base].where(rows[base] > 0) ** power for base, power in law.powers.items()
+            ]
+            derived[name] = law.factor * np.prod(terms, axis=0)
     return rows.assign(**derived)
 
 
 def unit_in_model(schema: Schema, name: str, role: Role | None) -> str | None:
-    """The unit of the model's input: the records' own, or else the one that its role assumes."""
+    """The unit of the model's input: as in the records, or else the one that its role assumes."""
     return schema.units.get(name, role.assumed_unit if role else None)
 
 
 def describe_constant(name: str, schema: Schema) -> str:
     """A sentence that gives the only value which the column had in the records."""
     constant = schema.constants[name]
-    shown = constant if isinstance(constant, str) else f"{constant:g}"
-    return f"In the records, '{name}' is always {shown}."
+    text = constant if isinstance(constant, str) else f"{constant:g}"
+    return f"In the records, '{name}' is always {text}."
 
 
 def _long_form(table: Table, schema: Schema, layout: Layout, decisions: Decisions) -> Sheet:
@@ -140,7 +143,7 @@ def _long_form(table: Table, schema: Schema, layout: Layout, decisions: Decision
         findings.append(caution(text, lines))
     layout.rules().check(table)
     refuse_side_by_side_tables(table, layout)
-    unchanged = Sheet(table, {}, findings, decisions)
+    unchanged_sheet = Sheet(table, {}, findings, decisions)
     if layout.stages:
         columns_by_role = _find_roles(table, schema, layout)
     elif any(role in schema.roles for role in layout.places):
@@ -148,7 +151,7 @@ def _long_form(table: Table, schema: Schema, layout: Layout, decisions: Decision
             role: name for role, name in schema.roles.items() if name in table.columns
         }
     else:
-        return unchanged  # The model has no monitors by which to tell a line's results apart.
+        return unchanged_sheet  # The model has no monitors to tell a line's results apart.
     long_form = layout.rules().unfold(table, None, columns_by_role)
     long_table = long_form.table
     # Likewise, a model without ages cannot tell `UCS 7d` from `UCS 28d`.
@@ -156,7 +159,7 @@ def _long_form(table: Table, schema: Schema, layout: Layout, decisions: Decision
         if role.is_stage and role.name not in schema.roles:
             stages = factorize_by(long_table, candidates(long_table, role))
             if changes_within(stages, long_table.lines):
-                return unchanged
+                return unchanged_sheet
     return Sheet(long_table, {}, findings + long_form.findings, decisions)
 
 
@@ -179,7 +182,7 @@ def _identify_columns(sheet: Sheet, schema: Schema, layout: Layout) -> tuple[She
     }
     sheet = layout.rules().complete(before_completion, units)
     matched = _match_inputs(sheet.table, schema, layout)
-    # The field may take a role from a column, as from coordinates that prove to be degrees.
+    # `complete` may remove a column's role, as it does for coordinates that prove to be degrees.
     lost_their_role = [
         name for role, name in before_completion.roles.items() if role not in sheet.roles
     ]
@@ -217,35 +220,37 @@ def _match_inputs(table: Table, schema: Schema, layout: Layout) -> dict[str, str
     """The model's input → the table's column."""
     matched = {name: name for name in schema.inputs if name in table.columns}
     for name in schema.inputs:
-        unmatched = [column for column in table.columns if column not in matched.values()]
+        unmatched = [each for each in table.columns if each not in matched.values()]
         if name not in matched and (heading := match_name(name, unmatched)):
             matched[name] = heading
-    for column, role in layout.by_column(schema.roles).items():
-        if column in matched:
+    for input_name, role in layout.by_column(schema.roles).items():
+        if input_name in matched:
             continue
-        possible = candidates(table, role, [*matched.values(), *candidates(table, layout.group)])
-        if len(possible) > 1:
+        headings = candidates(table, role, [*matched.values(), *candidates(table, layout.group)])
+        if len(headings) > 1:
             raise InputError(
-                f"{quoted(possible)} could each be the {role.label}. "
-                f"Rename the right one '{column}'."
+                f"{quoted(headings)} could each be the {role.label}. "
+                f"Rename the right one '{input_name}'."
             )
-        if not possible:
+        if not headings:
             continue
         # Under another heading a ratio may be inverted, as tailings:cement is to cement:tailings.
-        if role.ratios and not (unit_of(table.columns[possible[0]]) and column in schema.units):
+        both_have_units = unit_of(table.columns[headings[0]]) and input_name in schema.units
+        if role.ratios and not both_have_units:
             raise InputError(
-                f"'{possible[0]}' may not be on the scale of the model's '{column}'. "
+                f"'{headings[0]}' may not be on the scale of the model's '{input_name}'. "
                 "If it is, give it that name."
             )
-        matched[column] = possible[0]
+        matched[input_name] = headings[0]
     return matched
 
 
 def _with_second_columns(
     sheet: Sheet, matched: dict[str, str], schema: Schema, layout: Layout
 ) -> Sheet:
-    """Apply `with_second_columns` to each of the model's roles that is an amount."""
-    sheet, taken = replace(sheet, roles={}), [*matched.values(), schema.target, *schema.constants]
+    """Merge into each amount, such as the charge, any second column that gives it too."""
+    sheet = replace(sheet, roles={})
+    taken = [*matched.values(), schema.target, *schema.constants]
     for name, role in layout.by_column(schema.roles).items():
         if name in matched and not (role.text or role.signed):
             main = sheet.table.columns[matched[name]]
@@ -267,8 +272,8 @@ def _read_inputs(
     for name in schema.text_inputs:
         X[name] = X[name].astype(object)
         if name in columns:
-            respelt = respell(columns[name].labels, schema.levels.get(name, ()))
-            X[name] = pd.Series(respelt, dtype=object)
+            labels = respell(columns[name].labels, schema.levels.get(name, ()))
+            X[name] = pd.Series(labels, dtype=object)
     problems: dict[int, str] = {}
     for name, column in numeric.items():
         role = role_of.get(name)
@@ -277,7 +282,7 @@ def _read_inputs(
             reasons = faults(column, numbers, role).items()
             problems |= {row: why for row, why in reasons if role.required or column.given[row]}
             continue
-        problems |= impossible(column, numbers, None)
+        problems |= impossible_values(column, numbers, None)
         if unread_rows := np.flatnonzero(np.isnan(numbers) & column.given).tolist():
             row = unread_rows[0]
             first_cell = f"line {table.lines[row]}, {column.why_no_number(row)}"
@@ -285,9 +290,9 @@ def _read_inputs(
             findings.append(caution(text, table.lines[unread_rows]))
     for row in np.flatnonzero(np.isin(table.lines, list(table.broken))).tolist():
         problems[row] = table.broken[table.lines[row]]
-    supplied = {*matched, *schema.derived}
-    if absent := [name for name in schema.inputs if name not in supplied]:
-        findings.append(detail(f"{table.name} has no column for {quoted(absent)}."))
+    supplied_inputs = {*matched, *schema.derived}
+    if absent_inputs := [name for name in schema.inputs if name not in supplied_inputs]:
+        findings.append(detail(f"{table.name} has no column for {quoted(absent_inputs)}."))
     return with_derived(X, schema), dict(sorted(problems.items())), findings
 
 
@@ -326,7 +331,7 @@ def _reconcile_units(
                 f"'{column.name}' is in {column_unit}, but the records state no unit for '{name}'. "
                 f"If they are in {column_unit} too, call the column '{name}' and give bare numbers."
             )
-        unconvertible_unit = heading_of(column).other_unit
+        unconvertible_unit = heading_of(column).unconvertible_unit
         is_other_kind = column_unit and model_unit and kind_of(column_unit) != kind_of(model_unit)
         if is_other_kind or (model_unit and unconvertible_unit):
             raise InputError(

@@ -1,7 +1,8 @@
 """From the user's file to `Records`. `read_records` calls each step, and other modules hold them.
 
 A *role* is a recognised meaning of a column, such as the charge. A *group* is the rows of one blast
-or mix.
+or mix. A *finding* is a doubt or a remark for the user. The *layout* says how the study's columns
+are recognised, and the *schema* what this sheet's columns turned out to be.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,7 +18,7 @@ from studies.records.columns import (
     factorize_rows,
     heading_of,
     holds_numbers,
-    impossible,
+    impossible_values,
     labels,
     quantities,
     respell,
@@ -37,13 +38,13 @@ from studies.records.held_out import (
 )
 from studies.records.inputs import CONSTANT, Selection, select_inputs
 from studies.records.layout import Layout
-from studies.records.leaks import combination, find_directions
+from studies.records.leaks import find_directions, how_combined
 from studies.records.other_results import other_sheet_findings, with_all_second_columns
 from studies.records.records import AS_A_GUESS, AWAITED_GROUP, LeftOut, Records, Schema
 from studies.records.roles import (
     find_column,
+    find_user_columns,
     missing_role_error,
-    named_columns,
     with_guessed_roles,
     with_partners,
     with_roles,
@@ -87,8 +88,8 @@ def read_records(
 ) -> Records:
     """Read a table, find its columns, and account for every row and column that is not used.
 
-    The test rows are those that `split` marks, or else a share of `test_size` drawn with `seed`.
-    Their results do not influence which columns are inputs.
+    The test rows are those that `split` marks, or else the fraction `test_size`, drawn with
+    `seed`. Their results do not influence which columns are inputs.
     """
     columns_by_role = {**(roles or {}), "group": group}
 
@@ -97,43 +98,45 @@ def read_records(
         return table, _identify_columns(table, layout, target, columns_by_role, split, decisions)
 
     # 1. Find the sheet, and the columns of the target, the roles and the groups.
-    as_written, all_rows = read_matching_sheet(source, sheet, identify, _HOW_TO_CHOOSE_SHEET)
-    findings = _with_guesses_joined(all_rows.findings)
-    all_rows = with_dates_and_names(replace(all_rows, findings=[]), layout)
+    as_written, whole_sheet = read_matching_sheet(source, sheet, identify, _HOW_TO_CHOOSE_SHEET)
+    findings = _with_guesses_joined(whole_sheet.findings)
+    whole_sheet = with_dates_and_names(replace(whole_sheet, findings=[]), layout)
 
     # 2. Read the results, and leave out the rows that cannot be used.
-    usable = usable_rows(all_rows, layout)
-    used_rows, table, results = usable.sheet, usable.sheet.table, usable.results
-    meaning, meaning_findings = _target_meaning(used_rows, layout, results)
+    usable = usable_rows(whole_sheet, layout)
+    used_sheet, table, results = usable.sheet, usable.sheet.table, usable.results
+    meaning, meaning_findings = _target_meaning(used_sheet, layout, results)
     findings += [*map(caution, table.notes), *other_sheet_findings(as_written, layout, decisions)]
-    findings += meaning_findings + used_rows.findings
+    findings += meaning_findings + used_sheet.findings
 
     # 3. Choose the inputs, and find the groups.
     if inputs is not None:
-        inputs = _requested_inputs(used_rows, layout, inputs, columns_by_role)
+        inputs = _requested_inputs(used_sheet, layout, inputs, columns_by_role)
     split = find_column(table, split) if split else None
-    is_test = marked_for_testing(used_rows, split, inputs or []) if split else None
+    is_test = marked_for_testing(used_sheet, split, inputs or []) if split else None
     held_out = HeldOut(test_size, seed, is_test)
-    selection = select_inputs(used_rows, layout, results, held_out, inputs)
+    selection = select_inputs(used_sheet, layout, results, held_out, inputs)
     groups = selection.groups
     findings += selection.findings
     if split and is_test is not None:
         findings += divided_group_findings(table, split, is_test, groups, layout.group.label)
 
     # 4. Read the inputs' values.
-    X, unread_cells = _read_inputs(used_rows, layout, selection.inputs)
+    X, unused_cells = _read_inputs(used_sheet, layout, selection.inputs)
     _refuse_copies(table, groups)
-    schema = _schema(used_rows, layout, results, selection, X, meaning)
+    schema = _schema(used_sheet, layout, results, selection, X, meaning)
     findings += _input_value_findings(table, X, schema)
 
-    # 5. Put the rows in order of time, and add the field's own findings.
-    order = find_order(used_rows, as_written, groups, layout)
+    # 5. Put the rows in order of time, and add the findings of the study's field.
+    order = find_order(used_sheet, as_written, groups, layout)
     findings += order.findings
-    findings += layout.rules().review(ChosenInputs(used_rows, results, X, groups, selection.unused))
+    findings += layout.rules().review(
+        ChosenInputs(used_sheet, results, X, groups, selection.unused)
+    )
 
     # A line with several results is still used when one of them is left out.
-    lines = set(table.lines.tolist())
-    unread_cells += [entry for entry in usable.left_out if entry.line in lines]
+    used_lines = set(table.lines.tolist())
+    unused_cells += [entry for entry in usable.left_out if entry.line in used_lines]
     return Records(
         schema=schema,
         X=X,
@@ -142,8 +145,8 @@ def read_records(
         lines=table.lines,
         order=order.ranks,
         source=table.name,
-        left_out=[entry for entry in usable.left_out if entry.line not in lines],
-        cells_left_out=sorted(unread_cells, key=lambda cell: cell.line),
+        left_out=[entry for entry in usable.left_out if entry.line not in used_lines],
+        cells_left_out=sorted(unused_cells, key=lambda cell: cell.line),
         unused=selection.unused,
         findings=findings,
         censoring=results.censoring,
@@ -151,9 +154,9 @@ def read_records(
         days=order.days,
         beside=layout.rules().beside(table),
         timing=order.timing,
-        group_names=np.array(used_rows.names_of(range(len(table))), dtype=object),
+        group_names=np.array(used_sheet.names_of(range(len(table))), dtype=object),
         decisions=decisions,
-        awaited=_awaited_rows(all_rows, layout, usable.blank, schema),
+        awaited=_awaited_rows(whole_sheet, layout, usable.blank, schema),
         headings=list(as_written.columns),
     )
 
@@ -166,29 +169,29 @@ def _identify_columns(
     split: str | None,
     decisions: Decisions,
 ) -> Sheet:
-    """The sheet in long form, with its gaps filled and a column for each required role.
+    """The sheet with one result in each row, its gaps filled, and a column for each required role.
 
     An InputError means that the table is not this study's records.
     """
     rules, table = layout.rules(), with_unit_columns(table)
     rules.check(table)
     refuse_side_by_side_tables(table, layout)
-    long_form = rules.unfold(table, target, named_columns(table, layout, columns_by_role))
+    long_form = rules.unfold(table, target, find_user_columns(table, layout, columns_by_role))
     table, not_inputs = long_form.table, dict(long_form.not_inputs)
     typed_names = {**columns_by_role, "target": target or long_form.target}
-    user_columns = named_columns(table, layout, typed_names)
+    user_columns = find_user_columns(table, layout, typed_names)
     if split:
         not_inputs[find_column(table, split)] = MARKS_THE_SPLIT
     sheet = Sheet(table, {}, long_form.findings, decisions, not_inputs=not_inputs)
     sheet = with_roles(sheet, layout, user_columns)
     sheet = fill_down(sheet, layout, sheet.group, [sheet.target, *sheet.components])
-    as_filled = sheet.table
+    before_completion = sheet.table
     sheet = rules.complete(sheet, {})
     sheet = with_guessed_roles(sheet, layout)
     sheet = with_settled_names(sheet, layout)
     for role in layout.roles:
         if role.required and role.name not in sheet.roles:
-            raise missing_role_error(as_filled, role)
+            raise missing_role_error(before_completion, role)
     sheet = with_all_second_columns(sheet, layout, is_target_chosen=target is not None)
     sheet = replace(sheet, roles=with_partners(sheet.roles, layout))
     return with_group_column_checked(sheet, layout)
@@ -197,8 +200,8 @@ def _identify_columns(
 def _with_guesses_joined(findings: list[Finding]) -> list[Finding]:
     """The findings, with all the guessed roles in one caution at the start."""
     guesses = [each.text for each in findings if AS_A_GUESS in each.text]
-    others = [each for each in findings if each.text not in guesses]
-    return [caution(" ".join(guesses)), *others] if guesses else others
+    not_guesses = [each for each in findings if each.text not in guesses]
+    return [caution(" ".join(guesses)), *not_guesses] if guesses else not_guesses
 
 
 def _target_meaning(
@@ -216,12 +219,12 @@ def _target_meaning(
     other_columns = [name for name in table.columns if name not in (target, *sheet.roles.values())]
     columns = {name: quantities(table.columns[name]) for name in other_columns}
     directions = [name for name in sheet.components if name in columns]
-    if len(directions) < 3:
+    if len(directions) < 3:  # The headings do not name all three axes, so try the values.
         directions = find_directions(y, columns)
-    shown_by_values = combination(y, [columns[name] for name in directions]) if directions else None
-    if shown_by_values in meanings and target not in sheet.components:
-        label = meanings[shown_by_values].label
-        return shown_by_values, [detail(f"{quoted(directions)} show that '{target}' is {label}.")]
+    measure = how_combined(y, [columns[name] for name in directions]) if directions else None
+    if measure in meanings and target not in sheet.components:
+        label = meanings[measure].label
+        return measure, [detail(f"{quoted(directions)} show that '{target}' is {label}.")]
     for role in meanings.values():
         if heading_of(results.column).names(role):
             return role.name, [detail(f"'{target}' is taken as {role.label}.")]
@@ -246,20 +249,21 @@ def _read_inputs(
 ) -> tuple[pd.DataFrame, list[LeftOut]]:
     """The columns as floats or as labels, and the cells that could not be read."""
     table, role_of = sheet.table, layout.by_column(sheet.roles)
-    data, unread_cells = {}, []
+    values_by_name, unread_cells = {}, []
     for name in names:
         column, role = table.columns[name], role_of.get(name)
-        if role.text if role else not holds_numbers(column):
-            data[name] = pd.Series(labels(column), dtype=object)
+        is_text = role.text if role else not holds_numbers(column)
+        if is_text:
+            values_by_name[name] = pd.Series(labels(column), dtype=object)
             continue
         column.check()
-        data[name] = numbers = quantities(column, role)
+        values_by_name[name] = numbers = quantities(column, role)
         unread_rows = np.flatnonzero(np.isnan(numbers) & column.given).tolist()
         reasons = {row: column.why_no_number(row) for row in unread_rows}
-        reasons |= impossible(column, numbers, role)
+        reasons |= impossible_values(column, numbers, role)
         numbers[list(reasons)] = np.nan
         unread_cells += [LeftOut(int(table.lines[row]), why) for row, why in reasons.items()]
-    return pd.DataFrame(data), list(dict.fromkeys(unread_cells))
+    return pd.DataFrame(values_by_name), list(dict.fromkeys(unread_cells))
 
 
 def _schema(
@@ -273,8 +277,10 @@ def _schema(
     constant_names = [name for name, why in selection.unused.items() if why == CONSTANT]
     constants, _ = _read_inputs(sheet, layout, constant_names)
     text_inputs = [name for name, cells in X.items() if cells.dtype != float]
-    numeric = [name for name, cells in (*X.items(), *constants.items()) if cells.dtype == float]
-    with_units = [results.column, *(sheet.table.columns[name] for name in numeric)]
+    numeric_names = [
+        name for name, cells in (*X.items(), *constants.items()) if cells.dtype == float
+    ]
+    numeric_columns = [results.column, *(sheet.table.columns[name] for name in numeric_names)]
     roles = {role: name for role, name in sheet.roles.items() if name in selection.inputs}
     return Schema(
         target=results.column.name,
@@ -282,7 +288,7 @@ def _schema(
         text_inputs=text_inputs,
         group=sheet.group,
         roles=with_partners(roles, layout),
-        units={column.name: unit for column in with_units if (unit := unit_of(column))},
+        units={column.name: unit for column in numeric_columns if (unit := unit_of(column))},
         derived=selection.derived,
         levels={name: sorted(X[name].dropna().unique()) for name in text_inputs},
         constants={name: cells.dropna().tolist()[0] for name, cells in constants.items()},
@@ -318,17 +324,17 @@ def _refuse_copies(table: Table, groups: Ints) -> None:
         )
 
 
-def _awaited_rows(all_rows: Sheet, layout: Layout, rows: list[int], schema: Schema) -> pd.DataFrame:
+def _awaited_rows(sheet: Sheet, layout: Layout, rows: list[int], schema: Schema) -> pd.DataFrame:
     """The inputs and the groups' names of the `rows`, which have no result yet."""
     if not rows:
         return pd.DataFrame()
     role_of = layout.by_column(schema.roles)
-    awaited = pd.DataFrame({AWAITED_GROUP: all_rows.names_of(rows)}, dtype=object)
+    awaited = pd.DataFrame({AWAITED_GROUP: sheet.names_of(rows)}, dtype=object)
     for name in schema.inputs:
-        column = all_rows.table.columns[name]
+        column = sheet.table.columns[name]
         if name in schema.text_inputs:
-            respelt = respell(column.labels[rows], schema.levels[name])
-            awaited[name] = pd.Series(respelt, dtype=object)
+            texts = respell(column.labels[rows], schema.levels[name])
+            awaited[name] = pd.Series(texts, dtype=object)
         else:
             awaited[name] = quantities(column, role_of.get(name))[rows]
     return awaited

@@ -40,7 +40,7 @@ class Derived:
 
 @dataclass(frozen=True)
 class Schema:
-    """What the columns mean. It is saved with a model. Names are the file's own, trimmed."""
+    """What the columns mean. It is saved with a model. Names are the file's headings, trimmed."""
 
     target: str
     inputs: list[str]
@@ -78,7 +78,7 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class Records(HasFindings):
-    """The usable rows, in file order and in the file's own units."""
+    """The usable rows, in file order and in the file's units."""
 
     schema: Schema
     X: pd.DataFrame
@@ -108,7 +108,7 @@ class Records(HasFindings):
     test_lines: Ints | None = None
     """The lines that the user marked for testing, if a column marks them."""
     beside: dict[str, Floats] = field(default_factory=dict)
-    """Other values for each row that the field keeps, such as the frequency."""
+    """Name → each row's value, for measurements beside the target, such as the frequency."""
     whole: "Records | None" = None
     """For records that come from `measured`: all the rows, with the censored ones."""
     timing: Timing = "file"
@@ -116,11 +116,11 @@ class Records(HasFindings):
     group_names: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=object))
     """Each row's blast or mix, as a decision names it. The name survives sorting the sheet."""
     decisions: Decisions = NONE_SETTLED
-    """What the user had settled when these were read."""
+    """What the user had settled when these records were read."""
     awaited: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The inputs of the rows that have no result yet, and their `AWAITED_GROUP`."""
     headings: list[str] = field(default_factory=list)
-    """The file's own columns, in its order."""
+    """The file's headings, in its order."""
 
     def __post_init__(self) -> None:
         if not len(self.group_names):
@@ -155,7 +155,7 @@ class Records(HasFindings):
 
     @property
     def measured(self) -> Self:
-        """The rows that are not censored."""
+        """The rows that are not censored. `with_censored` brings the others back."""
         if not self.censoring.any():
             return self
         return replace(self.take(np.flatnonzero(self.censoring == 0)), whole=self)
@@ -165,10 +165,11 @@ class Records(HasFindings):
         if self.whole is None:
             return self
         groups, is_censored = self.whole.groups, self.whole.censoring != 0
-        belongs = np.isin(groups, self.groups) | ~np.isin(groups, groups[~is_censored])
+        is_included = np.isin(groups, self.groups) | ~np.isin(groups, groups[~is_censored])
         if self.test_lines is not None and not np.isin(self.lines, self.test_lines).any():
-            belongs &= ~np.isin(self.whole.lines, self.test_lines)  # Censored test rows stay out.
-        return self.joined(self.whole.take(np.flatnonzero(is_censored & belongs)))
+            # These are training rows, so the censored test rows stay out.
+            is_included &= ~np.isin(self.whole.lines, self.test_lines)
+        return self.joined(self.whole.take(np.flatnonzero(is_censored & is_included)))
 
     def joined(self, other: "Records") -> "Records":
         """These rows and those of `other`, in the order of time."""
@@ -194,10 +195,12 @@ class Records(HasFindings):
 def column_table(records: Records) -> pd.DataFrame:
     """Each column's unit and use, for `inspect` and the report."""
     schema = records.schema
-    roles = {column: f"input: {role}" for role, column in schema.roles.items()}
+    role_uses = {column: f"input: {role}" for role, column in schema.roles.items()}
     uses = {schema.target: "target"}
     for column in schema.inputs:
-        uses[column] = roles.get(column, "input: text" if column in schema.text_inputs else "input")
+        uses[column] = role_uses.get(
+            column, "input: text" if column in schema.text_inputs else "input"
+        )
     if schema.group:
         uses.setdefault(schema.group, "group: its rows stay on one side of every split")
     for column, reason in records.unused.items():
@@ -219,20 +222,20 @@ def merge_in_time(
     time_by_key = pd.Series(records.times, recorded_keys).groupby(level=0).first()
     matched_times = pd.Series(time_by_key.reindex(new_keys).to_numpy())
     time_if_recorded = matched_times.groupby(new.groups).transform("min")
-    kept_rows = np.flatnonzero(~np.isin(records.times, time_if_recorded))
+    old_rows = np.flatnonzero(~np.isin(records.times, time_if_recorded))
 
     # A new group goes after the recorded groups of the same or an earlier day. With no date, it
-    # goes last.
-    days = pd.Series(new.days).groupby(new.groups).transform("min").fillna(np.inf).to_numpy()
+    # goes last. Recorded groups have whole times, so a half falls between two of them.
+    new_days = pd.Series(new.days).groupby(new.groups).transform("min").fillna(np.inf).to_numpy()
     recorded_days = np.sort(pd.Series(records.days).groupby(records.times).min().fillna(-np.inf))
-    time_by_date = np.searchsorted(recorded_days, days, side="right") - 0.5
+    time_by_date = np.searchsorted(recorded_days, new_days, side="right") - 0.5
     new_times = time_if_recorded.fillna(pd.Series(time_by_date))
-    merged_times = np.concatenate([records.times[kept_rows], new_times])
-    tie_breakers = np.concatenate([np.zeros(len(kept_rows)), days])
-    groups = np.concatenate([records.groups[kept_rows], new.groups])
+    merged_times = np.concatenate([records.times[old_rows], new_times])
+    tie_breakers = np.concatenate([np.zeros(len(old_rows)), new_days])
+    groups = np.concatenate([records.groups[old_rows], new.groups])
     order = np.argsort(np.lexsort((groups, tie_breakers, merged_times)))
-    earlier = replace(records.take(kept_rows), order=order[: len(kept_rows)])
-    return earlier.joined(replace(new, order=order[len(kept_rows) :]))
+    old_part = replace(records.take(old_rows), order=order[: len(old_rows)])
+    return old_part.joined(replace(new, order=order[len(old_rows) :]))
 
 
 def _row_keys(records: Records, table: pd.DataFrame, are_dated: bool) -> np.ndarray:

@@ -4,9 +4,9 @@ Censoring is −1 if the true value is below the number, +1 if it is above, and 
 The *adverse* end of the range is the dangerous one: high vibration, or low strength. `role.adverse`
 is its sign.
 
-One known word is enough to censor a result at the adverse end. A phrase may censor it at the other
-end, or leave it out, only if all of its words are known. Any other phrase is an *open point*: a
-finding that stops the answer until the user records a decision in site.toml.
+One recognised word is enough to censor a result at the adverse end. A phrase may censor it at the
+other end, or leave it out, only if all of its words are recognised. Any other phrase is an *open
+point*: a finding that stops the answer until the user records a decision in site.toml.
 """
 
 import re
@@ -23,7 +23,7 @@ from studies.records.columns import (
     SIGNS,
     heading_of,
     holds_signs,
-    impossible,
+    impossible_values,
     is_flag,
     quantities,
     unit_of,
@@ -51,6 +51,12 @@ _PLACEHOLDERS = (9999, 99999, 999999)
 _CENSORING_BY_SIGN = {"<": -1, "≤": -1, ">": 1, "≥": 1}
 _RELATIVE_TOLERANCE = 0.05
 """A number in a remark may differ from the result by this fraction, as a rounded one does."""
+_SAME_NUMBER_TOLERANCE = 1e-3
+"""A number in a note that is within this fraction of a recorded result only repeats that result."""
+_WEAK_QUANTILE = 0.25
+"""A result under this quantile of all results does not show that its mix had gained strength."""
+_MIN_SAME_TEXT_FRACTION = 0.8
+"""A column may hold remarks if this fraction of the measured rows have one text, such as `OK`."""
 _NUMBER_AND_UNIT = re.compile(r"(?<![\w.,])(\d+(?:[.,]\d+)?) ?([^\s\d,;()]+)")
 # A number among words, but not that of a code such as B21. Three digits after a comma may be
 # thousands or decimals, so such a number is not taken either.
@@ -79,6 +85,7 @@ class _Meaning:
     censoring: int | None = None
     """−1 or +1, or 0 if the number is right as written. None if there is no result."""
     is_unknown: bool = False
+    """The words are not understood, so the user must say what they mean."""
 
 
 def read_target(column: Column, sheet: Sheet, layout: Layout) -> TargetCells:
@@ -89,11 +96,11 @@ def read_target(column: Column, sheet: Sheet, layout: Layout) -> TargetCells:
     y, censoring, words = _read_cells(column, role)
     for row in np.flatnonzero(_are_placeholders(y, censoring, sheet, layout)).tolist():
         y[row], words[row] = np.nan, f"{y[row]:g}"
-    as_written = Results(column, y, censoring)
-    remarks = _find_remarks(sheet, as_written, layout)
-    meanings = _row_meanings(as_written, words, remarks, role)
+    raw_results = Results(column, y, censoring)
+    remarks = _find_remarks(sheet, raw_results, layout)
+    meanings = _row_meanings(raw_results, words, remarks, role)
     meanings, needs_decision, findings = _settle_words(meanings, y, sheet, role)
-    findings += _note_findings(as_written, sheet, role)
+    findings += _note_findings(raw_results, sheet, role)
 
     reasons, cells = {}, column.cells.copy()
     for row, meaning in meanings.items():
@@ -106,19 +113,19 @@ def read_target(column: Column, sheet: Sheet, layout: Layout) -> TargetCells:
     # A column that the user chose may be some other quantity, which may well be negative.
     is_other_quantity = not role.positive and not heading_of(column).names(role)
     value_role = replace(role, signed=True, units=()) if is_other_quantity else role
-    impossible_rows = impossible(column, y, value_role)
-    y[list(impossible_rows)] = np.nan
-    censoring[list(impossible_rows)] = 0
+    why_impossible = impossible_values(column, y, value_role)
+    y[list(why_impossible)] = np.nan
+    censoring[list(why_impossible)] = 0
     has_footnote_mark = pd.Series(column.text).str.contains(MARKED).to_numpy() & np.isfinite(y)
     if len(lines := sheet.table.lines[has_footnote_mark]):
         example = column.quote(has_footnote_mark.argmax())
         text = f"A marked result, such as {example}, is used as its number"
         findings.append(detail(f"{text}: {name_lines(lines)}.", lines))
-    faults = {row: Fault("that cannot be true", why) for row, why in impossible_rows.items()}
-    findings += settle_faults(faults, sheet, role)[1]
+    faults = {row: Fault("that cannot be true", why) for row, why in why_impossible.items()}
+    _, fault_findings = settle_faults(faults, sheet, role)
     blank_rows = [row for row in reasons if not needs_decision[row]]
     results = Results(replace(column, cells=cells), y, censoring)
-    return TargetCells(results, reasons | impossible_rows, blank_rows, findings)
+    return TargetCells(results, reasons | why_impossible, blank_rows, findings + fault_findings)
 
 
 def settle_faults(
@@ -137,13 +144,13 @@ def settle_faults(
         ambiguity = Ambiguity("rows", f"{target.label} {kind}", meanings, meanings)
         choices = np.array(ambiguity.meanings_for(sheet.decisions, sheet.covers_of(rows)), object)
         left_out |= {row: faults[row].reason for row in rows[choices != AS_WRITTEN].tolist()}
-        if len(unsettled := rows[pd.isna(choices)]):
-            lines, first_fault = sheet.table.lines[unsettled], faults[unsettled[0]]
+        if len(unsettled_rows := rows[pd.isna(choices)]):
+            lines, first_fault = sheet.table.lines[unsettled_rows], faults[unsettled_rows[0]]
             text = f"There is a result {kind} on {name_lines(lines)} ({first_fault.reason})."
             if target.adverse:
                 action = "Using it, or leaving it out," if may_be_true else "Leaving it out"
                 text += f" {action} could make the answer unsafe."
-                findings.append(ambiguity.ask(text, lines, sheet.covers_of(unsettled)))
+                findings.append(ambiguity.ask(text, lines, sheet.covers_of(unsettled_rows)))
             else:
                 findings.append(caution(f"{text} Such rows are left out.", lines))
         if len(lines := sheet.table.lines[rows[choices == LEFT_OUT]]):
@@ -161,60 +168,61 @@ def with_censoring_limits(
     another such row states. Failing that, each gets the most extreme measured result.
     """
     y, findings, unit = results.y.copy(), [], unit_of(results.column)
-    measured = pd.Series(y[results.censoring == 0])
+    measured_y = pd.Series(y[results.censoring == 0])
     for sign in (-1, 1):
-        rows = results.censoring == sign
-        if not rows.any():
+        is_at_end = results.censoring == sign
+        if not is_at_end.any():
             continue
         if sign < 0:
-            preposition, extreme_word, extreme_value = "below", "smallest", measured.min()
+            preposition, extreme_word, extreme_value = "below", "smallest", measured_y.min()
             stated_limit = np.nan if detection_limits is None else detection_limits
         else:
-            preposition, extreme_word, extreme_value = "above", "largest", measured.max()
-            stated_limit = pd.Series(y[rows]).min()
-        y = np.where(rows & np.isnan(y), stated_limit, y)
-        lacks_limit = rows & np.isnan(y)
+            preposition, extreme_word, extreme_value = "above", "largest", measured_y.max()
+            stated_limit = pd.Series(y[is_at_end]).min()
+        y = np.where(is_at_end & np.isnan(y), stated_limit, y)
+        lacks_limit = is_at_end & np.isnan(y)
         y[lacks_limit] = extreme_value
-        low, high = y[rows].min(), y[rows].max()
-        span = f"{low:g}" if low == high else f"its own level, from {low:g} to {high:g}"
+        low, high = y[is_at_end].min(), y[is_at_end].max()
+        limits_text = f"{low:g}" if low == high else f"its own level, from {low:g} to {high:g}"
         text = (
-            f"Results {role.ends[sign].label}: {rows.sum():,}, on "
-            f"{table.name_lines(np.flatnonzero(rows))}. "
-            f"Each counts as lying {preposition} {span}{f' {unit}' if unit else ''}."
+            f"Results {role.ends[sign].label}: {is_at_end.sum():,}, on "
+            f"{table.name_lines(np.flatnonzero(is_at_end))}. "
+            f"Each counts as lying {preposition} {limits_text}{f' {unit}' if unit else ''}."
         )
         if lacks_limit.any():
             word = results.column.text[lacks_limit][0]
             text += f" The sheet gives no level for '{word}', "
             text += f"so the {extreme_word} measured is used."
-        findings.append(detail(text, table.lines[rows]))
+        findings.append(detail(text, table.lines[is_at_end]))
     return replace(results, y=y), findings
 
 
 def largest_component(table: Table, names: list[str], role: Role) -> Column:
     """A target column made of the largest component in each row."""
     columns = [table.columns[name] for name in names]
-    signs = np.array([_censoring_signs(column) for column in columns])
+    censoring = np.array([_censoring_signs(column) for column in columns])
     for index, column in enumerate(columns):
         column.check()
         for row in np.flatnonzero(np.isnan(column.amounts) & (column.cells != "")).tolist():
-            signs[index, row] = _meaning_without_number(column.text[row], role).censoring or 0
-    unit, *other_units = {unit_of(column) for column in columns}
-    if other_units:
+            censoring[index, row] = _meaning_without_number(column.text[row], role).censoring or 0
+    units = {unit_of(column) for column in columns}
+    if len(units) > 1:
         raise InputError(f"{quoted(names)} differ in unit. Choose one with --target.")
+    unit = units.pop()
     magnitudes = np.abs([column.amounts for column in columns])
     # In choosing the largest, a word for "over" beats any number. So does an unknown word, which
     # then becomes an open point. A word for "under" beats only an empty cell.
-    is_unknown = np.array([column.given for column in columns]) & (signs == 0)
-    word_ranks = np.select([(signs > 0) | is_unknown, signs < 0], [np.inf, -1], -2)
-    sizes = np.where(np.isnan(magnitudes), word_ranks, magnitudes)
-    largest = np.lexsort((-signs, -sizes), axis=0)[0]
-    affixes = np.choose(largest, [column.affixes for column in columns])
+    is_unknown = np.array([column.given for column in columns]) & (censoring == 0)
+    word_sizes = np.select([(censoring > 0) | is_unknown, censoring < 0], [np.inf, -1], default=-2)
+    sizes = np.where(np.isnan(magnitudes), word_sizes, magnitudes)
+    largest_index = np.lexsort((-censoring, -sizes), axis=0)[0]
+    affixes = np.choose(largest_index, [column.affixes for column in columns])
     # If any component went over the range, the largest may have been larger still.
-    is_over_range = (signs > 0).any(axis=0)
+    is_over_range = (censoring > 0).any(axis=0)
     affixes[is_over_range] = [">" + affix.lstrip(SIGNS) for affix in affixes[is_over_range]]
     name = f"Largest component ({unit})" if unit else "Largest component"
-    cells = np.choose(largest, [column.cells for column in columns])
-    return Column(name, "", cells, np.choose(largest, list(magnitudes)), affixes)
+    cells = np.choose(largest_index, [column.cells for column in columns])
+    return Column(name, "", cells, np.choose(largest_index, list(magnitudes)), affixes)
 
 
 # Phrases.
@@ -228,14 +236,14 @@ class Phrase:
     """The ends of the range that the text names: −1 for below, and +1 for above."""
     says_not_measured: bool
     """The text says that nothing was measured."""
-    is_known: bool
+    is_recognised: bool
     """Every word of the text is recognised."""
 
 
 def read_phrase(text: str, role: Role) -> Phrase:
     """Look up a text's words. `too soft` is censored, but `not crumbled, cylinder lost` is not."""
     censorings = {censoring for sign, censoring in _CENSORING_BY_SIGN.items() if sign in text}
-    says_not_measured, is_known = False, "?" not in text
+    says_not_measured, is_recognised = False, "?" not in text
     for words in map(plain_words, re.split(r"[,;:()]", text)):
         for censoring, end in role.ends.items():
             if end.words:
@@ -244,11 +252,11 @@ def read_phrase(text: str, role: Role) -> Phrase:
                 censorings.add(censoring)
                 words = without(words, end.words)
         says_not_measured |= mentions(words, vocabulary.NOT_MEASURED)
-        is_known &= not without(without(words, vocabulary.NOT_MEASURED), vocabulary.FILLERS)
+        is_recognised &= not without(without(words, vocabulary.NOT_MEASURED), vocabulary.FILLERS)
     # A filler such as `trigger` says nothing when it stands alone.
     is_negated = mentions(plain_words(text), vocabulary.NEGATION)
     says_something = bool(censorings) or says_not_measured or is_negated
-    return Phrase(frozenset(censorings), says_not_measured, is_known and says_something)
+    return Phrase(frozenset(censorings), says_not_measured, is_recognised and says_something)
 
 
 def amounts_in(text: str, unit: str) -> list[tuple[float, str]]:
@@ -278,7 +286,7 @@ def _may_say_worse(text: str, role: Role) -> bool:
     if role.adverse > 0 and 1 in read_phrase(re.sub("[<>≤≥]", " ", text), role).censorings:
         return True
     words, has_sign = plain_words(text), (">" if role.adverse > 0 else "<") in text
-    is_about_result = mentions(words, vocabulary.THE_RESULT) and not mentions(words, LIMITS)
+    is_about_result = mentions(words, vocabulary.ABOUT_THE_RESULT) and not mentions(words, LIMITS)
     return is_about_result and (has_sign or mentions(words, vocabulary.BEYOND[role.adverse]))
 
 
@@ -288,10 +296,10 @@ def _meaning_beside_number(words: str, role: Role) -> _Meaning:
     has_sign = any(sign in words for sign in _CENSORING_BY_SIGN)
     if role.adverse > 0 and (1 in phrase.censorings or words == "+"):
         return _Meaning(words, 1)
-    if has_sign and len(phrase.censorings) == 1 and phrase.is_known:
+    if has_sign and len(phrase.censorings) == 1 and phrase.is_recognised:
         return _Meaning(words, min(phrase.censorings))
     is_harmless = re.fullmatch(vocabulary.HARMLESS_MARKS, plain_words(words))
-    if is_harmless or (phrase.is_known and phrase.censorings):
+    if is_harmless or (phrase.is_recognised and phrase.censorings):
         return _Meaning(words, 0)
     return _Meaning(words, is_unknown=True)
 
@@ -301,7 +309,7 @@ def _meaning_without_number(words: str, role: Role) -> _Meaning:
     phrase = read_phrase(words, role)
     if role.adverse in phrase.censorings:
         return _Meaning(words, role.adverse)
-    if words and (not phrase.is_known or len(phrase.censorings) > 1):
+    if words and (not phrase.is_recognised or len(phrase.censorings) > 1):
         return _Meaning(words, is_unknown=True)
     if phrase.says_not_measured:
         return _Meaning(words)
@@ -351,18 +359,20 @@ def _read_cells(column: Column, role: Role) -> tuple[Floats, Ints, np.ndarray]:
 
 def _are_placeholders(y: Floats, censoring: Ints, sheet: Sheet, layout: Layout) -> Bools:
     """Numbers that may stand for words: 9999, or a 0 in a mix that had already gained strength."""
-    role, is_nines = layout.target, np.isin(y, _PLACEHOLDERS) & (censoring == 0)
+    role = layout.target
+    is_nines = np.isin(y, _PLACEHOLDERS) & (censoring == 0)
     real_results = y[(y > 0) & ~is_nines]
     if role.positive or not role.adverse or not len(real_results):
         return is_nines & role.positive
+    # A strength of 9999 kPa may be real, unless it is over twice every other result.
     is_placeholder = is_nines & (y > 2 * real_results.max())
-    stages = sheet.headings(layout.stages)
-    stage = quantities(sheet.table.columns[stages[0]]) if stages else np.zeros(len(y))
+    age_columns = sheet.headings(layout.stages)
+    ages = quantities(sheet.table.columns[age_columns[0]]) if age_columns else np.zeros(len(y))
     group_names = np.array(sheet.names_of(range(len(y))), dtype=object)
-    # A 0 is suspect if the same mix, at no greater age, gave a result above the lowest quarter.
-    is_strong = y >= np.quantile(real_results, 0.25)
-    first_strong_stage = pd.Series(stage).where(is_strong).groupby(group_names).transform("min")
-    return is_placeholder | ((y == 0) & (first_strong_stage.to_numpy() <= stage))
+    # A 0 is suspect if the same mix had already gained strength at no greater age.
+    is_strong = y >= np.quantile(real_results, _WEAK_QUANTILE)
+    first_strong_age = pd.Series(ages).where(is_strong).groupby(group_names).transform("min")
+    return is_placeholder | ((y == 0) & (first_strong_age.to_numpy() <= ages))
 
 
 def _why_no_result(column: Column, row: int, words: str) -> str:
@@ -383,20 +393,20 @@ class _Remarks:
     texts: np.ndarray
     """Each row's text, or `""`. A flag's text is its heading: `Crumbled` or `not Crumbled`."""
     is_routine: Bools
-    """Rows whose text cannot explain a missing result, because most measured rows have the same
-    text, or because the sheet is a plan with no results."""
+    """Whether the row's text cannot explain a missing result, because most measured rows have the
+    same text, or because the sheet is a plan with no results."""
     is_denial: Bools
-    """Rows whose flag says no."""
+    """Whether the row's flag says no."""
 
 
 def _find_remarks(sheet: Sheet, results: Results, layout: Layout) -> list[_Remarks]:
     """The comments, flags and columns of remarks that may explain a result, in any language."""
     table, is_measured = sheet.table, np.isfinite(results.y) & (results.y != 0)
-    is_plan, no_rows = results.column.empty.all(), np.zeros(len(table), dtype=bool)
+    is_plan, all_false = results.column.empty.all(), np.zeros(len(table), dtype=bool)
     remarks = []
     if table.comments:
         texts = np.array([table.comments.get(line, "") for line in table.lines], dtype=object)
-        remarks.append(_Remarks(texts, no_rows | is_plan, no_rows))
+        remarks.append(_Remarks(texts, all_false | is_plan, all_false))
     for name, column in table.columns.items():
         if name in (results.column.name, sheet.group, *sheet.roles.values()) or column.empty.all():
             continue
@@ -405,7 +415,7 @@ def _find_remarks(sheet: Sheet, results: Results, layout: Layout) -> list[_Remar
             is_denial = answers.isin(vocabulary.NO).to_numpy()
             texts = np.where(is_denial, f"not {subject}", subject).astype(object)
         elif _holds_remarks(column, is_measured, layout):
-            texts, is_denial = column.text, no_rows
+            texts, is_denial = column.text, all_false
         else:
             continue
         texts = np.where(column.empty, "", texts)
@@ -420,17 +430,16 @@ def _holds_remarks(column: Column, is_measured: Bools, layout: Layout) -> bool:
     heading = heading_of(column)
     if heading.mentions(vocabulary.NOTES):
         return not heading.mentions(vocabulary.PEOPLE)
-    if column.is_numeric or heading.mentions(
-        vocabulary.PEOPLE, vocabulary.TYPE, layout.setting_words
-    ):
+    excluding_words = vocabulary.PEOPLE, vocabulary.TYPE, layout.setting_words
+    if column.is_numeric or heading.mentions(*excluding_words):
         return False
     texts = pd.Series(np.where(column.empty, "", column.text))
     has_codes = texts[~is_measured].str.fullmatch(r"\S*\d\S*").any()  # such as a blast's, B21
     if has_codes or not is_measured.any() or is_time(column):
         return False
-    shares = texts[is_measured].value_counts(normalize=True)
-    is_mostly_empty, is_mostly_the_same = shares.get("", 0) >= 0.5, shares.max() >= 0.8
-    return bool(is_mostly_empty or is_mostly_the_same)
+    fractions = texts[is_measured].value_counts(normalize=True)
+    is_mostly_empty = fractions.get("", 0) >= 0.5
+    return bool(is_mostly_empty or fractions.max() >= _MIN_SAME_TEXT_FRACTION)
 
 
 def _row_meanings(
@@ -442,15 +451,17 @@ def _row_meanings(
         if np.isfinite(results.y[row]):
             meanings.setdefault(row, _meaning_beside_number(words[row], role))
             continue
-        of_cell = _meaning_without_number(words[row], role)
+        cell_meaning = _meaning_without_number(words[row], role)
         if results.censoring[row]:  # The cell is a 0 that means "below the trigger".
-            of_cell = _Meaning("0", -1)
-        of_remarks = []
-        for remark in (each for each in remarks if each.texts[row]):
+            cell_meaning = _Meaning("0", -1)
+        remark_meanings = []
+        for remark in remarks:
+            if not remark.texts[row]:
+                continue
             meaning = _meaning_without_number(remark.texts[row], role)
             if not (meaning.is_unknown and remark.is_routine[row]):
-                of_remarks.append(meaning)
-        meanings[row] = _most_cautious(of_cell, of_remarks, role)
+                remark_meanings.append(meaning)
+        meanings[row] = _most_cautious(cell_meaning, remark_meanings, role)
     return meanings
 
 
@@ -460,33 +471,37 @@ def _remarks_on_numbers(
     """The meaning for each number whose remark says, or may say, that the truth was worse."""
     meanings: dict[int, _Meaning] = {}
     y, unit = results.y, unit_of(results.column)
-    for each in remarks:
-        texts = pd.Series(each.texts)[np.isfinite(y) & (results.censoring == 0) & ~each.is_denial]
+    is_measured = np.isfinite(y) & (results.censoring == 0)
+    for remark in remarks:
+        texts = pd.Series(remark.texts)[is_measured & ~remark.is_denial]
         for text, rows in texts[texts != ""].groupby(texts).groups.items():
             phrase = read_phrase(text, role)
-            if role.adverse > 0 and phrase.is_known and phrase.censorings == {1}:
+            if role.adverse > 0 and phrase.is_recognised and phrase.censorings == {1}:
                 meanings |= dict.fromkeys(rows.tolist(), _Meaning(text, 1))
                 continue
             if not _may_say_worse(text, role):
+                # Keep the rows for which the remark gives a worse number. Once multiplied by
+                # `role.adverse`, worse is always greater.
                 amounts = [role.adverse * amount for amount in _results_in(text, role, unit)]
-                worst = max(amounts, default=-np.inf)
-                rows = rows[worst > role.adverse * y[rows] + _RELATIVE_TOLERANCE * y[rows]]
+                worst_amount = max(amounts, default=-np.inf)
+                rows = rows[worst_amount > (role.adverse + _RELATIVE_TOLERANCE) * y[rows]]
             meanings = dict.fromkeys(rows.tolist(), _Meaning(text, is_unknown=True)) | meanings
     return meanings
 
 
-def _most_cautious(of_cell: _Meaning, of_remarks: list[_Meaning], role: Role) -> _Meaning:
+def _most_cautious(cell_meaning: _Meaning, remark_meanings: list[_Meaning], role: Role) -> _Meaning:
     """Choose between the meaning of a cell without a number and the meanings of its remarks."""
-    meanings = [of_cell, *of_remarks]
-    if adverse := [each for each in meanings if each.censoring == role.adverse]:
-        return adverse[0]
-    if of_cell.censoring is None and (unknown := [each for each in meanings if each.is_unknown]):
-        return unknown[0]
+    meanings = [cell_meaning, *remark_meanings]
+    if adverse_meanings := [each for each in meanings if each.censoring == role.adverse]:
+        return adverse_meanings[0]
+    unknown_meanings = [each for each in meanings if each.is_unknown]
+    if cell_meaning.censoring is None and unknown_meanings:
+        return unknown_meanings[0]
     # An instrument with a flat battery does not trigger, however hard the ground shakes.
     for each in meanings:
         if read_phrase(each.words, role).says_not_measured:
             return _Meaning(each.words)
-    return next((each for each in meanings if each.censoring), of_cell)
+    return next((each for each in meanings if each.censoring), cell_meaning)
 
 
 def _settle_words(
@@ -494,16 +509,17 @@ def _settle_words(
 ) -> tuple[dict[int, _Meaning], Bools, list[Finding]]:
     """Apply the user's decisions on words, and ask about each unknown phrase that has none.
 
-    Returns the meanings, a mask of the rows that await a decision or that one leaves out, and the
-    findings.
+    Returns the meanings, a mask of the rows that await a decision or that a decision leaves out,
+    and the findings.
     """
     ends = (1, -1) if role.adverse > 0 else (-1, 1)  # The adverse end is offered first.
-    by_phrase: dict[tuple[str, bool], list[int]] = {}
-    for row, each in meanings.items():
-        if each.words:
-            by_phrase.setdefault((each.words.casefold(), bool(np.isfinite(y[row]))), []).append(row)
+    rows_by_phrase: dict[tuple[str, bool], list[int]] = {}
+    for row, meaning in meanings.items():
+        if meaning.words:
+            has_number = bool(np.isfinite(y[row]))
+            rows_by_phrase.setdefault((meaning.words.casefold(), has_number), []).append(row)
     settled, needs_decision, findings = dict(meanings), np.zeros(len(y), dtype=bool), []
-    for (_, has_number), rows in by_phrase.items():
+    for (_, has_number), rows in rows_by_phrase.items():
         words = meanings[rows[0]].words
         censoring_by_meaning: dict[str, int | None] = {role.ends[end].label: end for end in ends}
         if has_number:
@@ -537,7 +553,8 @@ def _note_findings(results: Results, sheet: Sheet, role: Role) -> list[Finding]:
         return []
     for line, note in sheet.table.free_text.items():
         has_new_result = any(
-            role.adverse * (amount - np.median(y)) > 0 and not np.isclose(y, amount, 1e-3).any()
+            role.adverse * (amount - np.median(y)) > 0
+            and not np.isclose(y, amount, rtol=_SAME_NUMBER_TOLERANCE).any()
             for amount in _results_in(note, role, unit_of(results.column))
         )
         ambiguity = Ambiguity("word", note, (ONLY_A_NOTE,))

@@ -29,7 +29,7 @@ from studies.records.columns import (
 )
 from studies.records.dates import is_time
 from studies.records.layout import Layout, Role
-from studies.records.leaks import combination
+from studies.records.leaks import how_combined
 from studies.records.records import AS_A_GUESS
 from studies.records.sheet import Sheet
 from studies.records.units import convert
@@ -39,12 +39,21 @@ from wrf.tables.table import Column, Table
 
 _MAX_DISTINCT_LIMITS = 8
 """A column of limits has at most this many different values. A column of results has more."""
+_MAX_ROW_HEADINGS = 50
+"""How many cells of the first column are searched for headings, in case the table is transposed."""
+_MIN_GROUPS_AS_EVIDENCE = 5
+"""In fewer groups, or with under two rows to a group, a label may be constant by chance."""
+_MIN_LATER_ROWS = 5
+"""The fewest rows, after the first of each blast, from which monitors' names are recognised."""
+_MIN_NEW_NAME_FRACTION = 0.85
+"""The fraction of those rows that must name a monitor which their blast has not yet named."""
 
 
 def with_roles(sheet: Sheet, layout: Layout, user_columns: Mapping[str, str]) -> Sheet:
     """Apply the user's `user_columns` (role → column), and find the other roles by their headings.
 
-    Only the target must be found here, since the field may yet work out another role.
+    Only the target must be found here, since a later step may work out the other roles, as it
+    does a distance from coordinates.
     """
     table, columns_by_role, findings = sheet.table, dict(user_columns), []
     components = find_components(table, layout.target)
@@ -114,8 +123,8 @@ def with_guessed_roles(sheet: Sheet, layout: Layout) -> Sheet:
     for role in layout.roles:
         if role.name in sheet.roles or (not role.text and candidates(sheet.table, role)):
             continue
-        results = [sheet.target, *sheet.components]
-        taken = [*results, sheet.group, *sheet.not_inputs, *sheet.roles.values()]
+        result_columns = [sheet.target, *sheet.components]
+        taken = [*result_columns, sheet.group, *sheet.not_inputs, *sheet.roles.values()]
         if guess := _guess_column(sheet, role, taken, layout):
             sheet = replace(sheet, roles=sheet.roles | {role.name: guess})
             sheet = sheet.noting(guess_caution(guess, role))
@@ -123,7 +132,7 @@ def with_guessed_roles(sheet: Sheet, layout: Layout) -> Sheet:
 
 
 def with_partners(roles: Mapping[str, str], layout: Layout) -> dict[str, str]:
-    """The roles in the layout's order, without any whose partner is absent."""
+    """The roles in the layout's order, without half of a pair, such as an easting alone."""
     return {
         role.name: roles[role.name]
         for role in layout.roles
@@ -141,7 +150,7 @@ def missing_role_error(table: Table, role: Role) -> InputError:
     for column in table.columns.values():
         if heading_of(column).names(role):
             _require_numbers(column, role)
-    for text in next(iter(table.columns.values())).text[:50]:
+    for text in next(iter(table.columns.values())).text[:_MAX_ROW_HEADINGS]:
         if read_heading(text).surely_names(role):
             return InputError(
                 f"{table.name} seems to have a row for each quantity, such as '{text}'. Transpose "
@@ -155,7 +164,7 @@ def missing_role_error(table: Table, role: Role) -> InputError:
 # Columns that the user names.
 
 
-def named_columns(
+def find_user_columns(
     table: Table, layout: Layout, typed_names: Mapping[str, str | None]
 ) -> dict[str, str]:
     """Role → the table's column. `typed_names` maps a role to the name that the user typed."""
@@ -201,18 +210,21 @@ def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[st
         rank = None if name in taken else _rank(column, role)
         if rank is None or column.empty.all() or not has_fitting_unit(column, role):
             continue
-        if role.text or (_has_any_value if role.required else holds_numbers)(column, role):
+        has_values = _has_any_value if role.required else holds_numbers
+        if role.text or has_values(column, role):
             ranks[name] = rank
-    surest = min(ranks.values(), default=0)
-    best: list[Column] = []
+    best_rank = min(ranks.values(), default=0)
+    best_columns: list[Column] = []
     for name, rank in ranks.items():
         column = table.columns[name]
-        if rank == surest and not any(_are_same_quantity(column, other) for other in best):
-            best.append(column)
+        if rank == best_rank and not any(
+            _are_same_quantity(column, other) for other in best_columns
+        ):
+            best_columns.append(column)
     # Between mere symbols, such as D and R, the one with a unit wins.
-    if best and role.is_guess(surest):
-        best = [column for column in best if unit_of(column)] or best
-    return [column.name for column in best]
+    if best_columns and role.is_guess(best_rank):
+        best_columns = [column for column in best_columns if unit_of(column)] or best_columns
+    return [column.name for column in best_columns]
 
 
 def find_components(table: Table, target: Role) -> list[str]:
@@ -260,10 +272,10 @@ def _require_numbers(column: Column, role: Role) -> None:
     filled_rows = np.flatnonzero(column.given)
     description = "is empty"
     if len(filled_rows):
-        first = filled_rows[0]
-        if column.failed[first]:
-            raise InputError(f"The {role.label} has no numbers. {column.why_no_number(first)}.")
-        description = f"holds text such as {column.quote(first)}"
+        first_row = filled_rows[0]
+        if column.failed[first_row]:
+            raise InputError(f"The {role.label} has no numbers. {column.why_no_number(first_row)}.")
+        description = f"holds text such as {column.quote(first_row)}"
     raise InputError(
         f"The {role.name} must be a number, but '{column.name}' {description}. It needs at least "
         "one measured value."
@@ -275,12 +287,15 @@ def _weak_match_findings(table: Table, column: Column, role: Role) -> list[Findi
     name, rank = column.name, _rank(column, role) or 0
     if not role.is_guess(rank):
         return []
+    # The last of a role's names is its vaguest. A rank may be raised by multiples of their count.
     is_last_resort = role.required and rank % len(role.names) == len(role.names) - 1
     if is_last_resort and (problem := _wrong_unit_sentence(table, role, better_than=rank)):
         advice = f"Name the column with {role.option}."
         raise InputError(f"{problem} '{name}' would be a guess. {advice}")
     # A whole blast's explosive, taken for the charge per delay, would allow many times too much.
-    if role.per_group and (is_last_resort or (unit_of(column) and not is_usual(column, role))):
+    if role.per_group and (
+        is_last_resort or (unit_of(column) and not has_usual_median(column, role))
+    ):
         key = role.option.removeprefix("--")
         text = (
             f"'{name}' may be the {role.label}, or a total. If it is the {role.label}, write "
@@ -295,7 +310,7 @@ def _wrong_unit_sentence(table: Table, role: Role, better_than: float = np.inf) 
     for name, column in table.columns.items():
         rank = heading_of(column).rank_by_words(role)
         if rank is not None and rank < better_than and not has_fitting_unit(column, role):
-            unit = unit_of(column) or heading_of(column).other_unit
+            unit = unit_of(column) or heading_of(column).unconvertible_unit
             return f"'{name}' has the wrong unit ({unit}) to be the {role.label}."
     return None
 
@@ -303,16 +318,19 @@ def _wrong_unit_sentence(table: Table, role: Role, better_than: float = np.inf) 
 def _other_study_findings(
     table: Table, layout: Layout, target: str | None, has_components: bool
 ) -> list[Finding]:
-    """A detail if a column is another study's target. It is refused as this study's target."""
+    """A note if a column is another study's target.
+
+    Raises an InputError if that column was chosen as this study's target, or there is no other.
+    """
     findings, target_columns = [], candidates(table, layout.target)
-    for role, program in layout.elsewhere:
+    for role, command in layout.elsewhere:
         for name, column in table.columns.items():
             is_named = _rank(column, role) is not None and holds_numbers(column, share=0)
             is_target = name == target and unit_of(column) in role.units
-            fits = is_target or (is_named and has_fitting_unit(column, role))
-            if not fits or name in target_columns:
+            is_other_target = is_target or (is_named and has_fitting_unit(column, role))
+            if not is_other_target or name in target_columns:
                 continue
-            advice = f"'{name}' is {role.label}, which has a study of its own: run `{program}`."
+            advice = f"'{name}' is {role.label}, which has a study of its own: run `{command}`."
             if name == target or not (target or target_columns or has_components):
                 raise InputError(f"{advice} This one is for {layout.target.label}.")
             findings.append(detail(advice))
@@ -320,16 +338,16 @@ def _other_study_findings(
 
 
 def _describes_the_group(table: Table, name: str, group: str, role: Role) -> bool:
-    """Whether a column such as `Stope location` gives the blast's own place, and no monitor's.
+    """Whether a column such as `Stope location` says where the blast was, and not the monitor.
 
     Such a column has one value in each group, and more in its heading than the role's name.
     """
     column = table.columns[name]
     cells = pd.DataFrame({"group": labels(table.columns[group]), "label": labels(column)}).dropna()
     group_count = cells["group"].nunique()
-    # It shows only in five groups or more, with two rows each on average.
-    has_evidence = cells["label"].nunique() > 1 and len(cells) >= 2 * group_count >= 10
-    if not has_evidence or len(cells.drop_duplicates()) > group_count:
+    has_evidence = group_count >= _MIN_GROUPS_AS_EVIDENCE and len(cells) >= 2 * group_count
+    is_constant_in_groups = len(cells.drop_duplicates()) == group_count
+    if not (has_evidence and is_constant_in_groups and cells["label"].nunique() > 1):
         return False
     words = re.sub(r" (name|id|no|code)$", "", heading_of(column).words)
     return not any(re.fullmatch(pattern, words) for pattern in role.names)
@@ -347,7 +365,7 @@ def _are_surely_components(table: Table, components: list[str], layout: Layout) 
     directions = [quantities(table.columns[name]) for name in components]
     columns_with_role = {name for role in layout.roles for name in candidates(table, role)}
     return any(
-        combination(quantities(column), directions)
+        how_combined(quantities(column), directions)
         for name, column in table.columns.items()
         if name not in components and name not in columns_with_role
     )
@@ -356,7 +374,7 @@ def _are_surely_components(table: Table, components: list[str], layout: Layout) 
 # Columns that are guessed from their units and values.
 
 
-def is_usual(column: Column, role: Role) -> bool:
+def has_usual_median(column: Column, role: Role) -> bool:
     """Whether the median is in the role's `usual` range. The unit must be the role's, or absent."""
     if role.usual is None or not holds_numbers(column):
         return False
@@ -375,16 +393,10 @@ def _guess_column(
         return None  # A heading does name the role, so the user must choose.
     all_roles = (*layout.roles, *layout.outcomes, *layout.design, layout.group)
     other_roles = [other for other in all_roles if other != role]
-    excluding_words = [
-        role.unless,
-        PREDICTED,
-        LIMITS,
-        REMARKS,
-        layout.setting_words,
-        layout.derived_words,
-    ]
+    excluding_words = [role.unless, PREDICTED, LIMITS, REMARKS]
+    excluding_words += [layout.setting_words, layout.derived_words]
     excluding_words += [words for words, _ in layout.never_inputs]
-    suitable = [
+    suitable_names = [
         name
         for name, column in sheet.table.columns.items()
         if name not in taken
@@ -392,14 +404,14 @@ def _guess_column(
         and not heading_of(column).names(*other_roles)
         and _values_suit(column, role, sheet, layout)
     ]
-    return suitable[0] if len(suitable) == 1 else None
+    return suitable_names[0] if len(suitable_names) == 1 else None
 
 
 def _values_suit(column: Column, role: Role, sheet: Sheet, layout: Layout) -> bool:
     if role is layout.target and len(np.unique(quantities(column))) <= _MAX_DISTINCT_LIMITS:
         return False
     if role.required:
-        return unit_of(column) in role.units and is_usual(column, role)
+        return unit_of(column) in role.units and has_usual_median(column, role)
     if role.levels:  # Only customary values, such as ages, with the most customary among them.
         levels = set(column.numbers[np.isfinite(column.numbers)])
         are_customary = len(levels) > 1 and role.levels[0] in levels and levels <= set(role.levels)
@@ -409,7 +421,8 @@ def _values_suit(column: Column, role: Role, sheet: Sheet, layout: Layout) -> bo
         return False
     shared_columns = [sheet.group] if sheet.group else sheet.headings(layout.per_group)
     groups = factorize_by(sheet.table, shared_columns)
-    groups = groups if sheet.group else number_runs(groups)
-    rows_after_first = len(groups) - count_codes(groups)
-    names_after_first = count_codes(factorize_rows([groups, labels(column)])) - count_codes(groups)
-    return rows_after_first >= 5 and names_after_first >= 0.85 * rows_after_first
+    if not sheet.group:
+        groups = number_runs(groups)
+    later_count = len(groups) - count_codes(groups)
+    new_count = count_codes(factorize_rows([groups, labels(column)])) - count_codes(groups)
+    return later_count >= _MIN_LATER_ROWS and new_count >= _MIN_NEW_NAME_FRACTION * later_count

@@ -2,7 +2,8 @@
 
 A *role* is a recognised meaning of a column, such as the charge. A *group* is the rows of one blast
 or mix. A *decision* is the user's entry in site.toml that settles an *open point*: a doubt about
-the sheet that stops the answer. This module imports no slow library, so that --help stays quick.
+the sheet that stops the answer. A *finding* is an open point or a remark for the user, and a
+*field* is blasting or backfill, say. No slow library is imported, so that --help stays quick.
 """
 
 from __future__ import annotations
@@ -67,7 +68,7 @@ class Sheet:
         return ["" if self.group_names is None else self.group_names[row] for row in rows]
 
     def covers_of(self, rows: Ints | list[int]) -> list[str]:
-        """Each row's name in a decision's `covers`: its group and its stage, as in `M3, age 28`."""
+        """How a decision lists each row that it covers: by group and stage, as in `M3, age 28`."""
         names = self.names_of(rows)
         if self.stage not in self.roles:
             return names
@@ -107,18 +108,18 @@ class Dates:
     """Any doubt that this is the right column of dates."""
 
     def take(self, rows: Ints) -> Self:
-        other = None if self.other_days is None else self.other_days[rows]
-        return replace(self, days=self.days[rows], keys=self.keys[rows], other_days=other)
+        swapped = None if self.other_days is None else self.other_days[rows]
+        return replace(self, days=self.days[rows], keys=self.keys[rows], other_days=swapped)
 
     def earlier(self, days: Floats | float) -> Self:
         """The dates, moved back by `days`."""
-        other = None if self.other_days is None else self.other_days - days
-        return replace(self, days=self.days - days, keys=self.keys - days, other_days=other)
+        swapped = None if self.other_days is None else self.other_days - days
+        return replace(self, days=self.days - days, keys=self.keys - days, other_days=swapped)
 
     def ask_order(self, table: Table) -> Finding:
         """The open point on the order of day and month, for dates that have `other_days`."""
-        other = self.days if self.other_days is None else self.other_days
-        rows = (abs(self.days - other) > 0).nonzero()[0]
+        swapped = self.days if self.other_days is None else self.other_days
+        rows = (abs(self.days - swapped) > 0).nonzero()[0]
         example = table.columns[self.column].quote(rows[0] if len(rows) else 0)
         text = (
             f"The dates in '{self.column}', such as {example}, could have the day or the month "
@@ -151,8 +152,8 @@ class Fault:
     """Why a row that has a result cannot be used as it stands."""
 
     kind: str
-    """Words that follow the target's label in a decision's subject, such as `with no distance`.
-    Users' files hold these words, so never edit them."""
+    """The words after the target's name by which a decision refers to such rows, as in `PPV with
+    no distance`. Users' files hold these words, so never edit them."""
     reason: str
     may_be_true: bool = False
     """The user may confirm the row, which is then used."""
@@ -223,7 +224,7 @@ class ReadingRules:
         return None
 
     def why_not_an_input(self, column: Column, table: Table) -> str | None:
-        """The field's own reason to leave out a column that has no role, if it has one."""
+        """The field's reason to leave out a column that has no role, if it has one."""
         return None
 
     def review(self, chosen: ChosenInputs) -> list[Finding]:
@@ -231,5 +232,5 @@ class ReadingRules:
         return []
 
     def beside(self, table: Table) -> dict[str, Floats]:
-        """Other measurements in each row that should be kept with the records."""
+        """Name → values, for measurements to store beside the results, such as the frequency."""
         return {}

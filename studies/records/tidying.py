@@ -24,14 +24,18 @@ from wrf.tables.table import Table
 
 ANOTHER_PLACE = "another place"
 """What a decision says of a monitor's name that is not a misspelling of another name."""
+_MIN_LATER_ROWS = 3
+"""Fewer rows after the groups' first ones do not show that values are written once for a group."""
+_MAX_BLANK_FRACTION = 0.2
+"""A column that is written once for each group is blank for less than this fraction of groups."""
 
 
 def with_settled_units(table: Table, decisions: Decisions) -> Table:
     """Write into each heading the unit that the user has settled for its column."""
     columns, notes = {}, []
     for name, column in table.columns.items():
-        units = {find_unit(each.means): each.means for each in decisions.on("column", name)}
-        meanings = tuple(spelling for unit, spelling in units.items() if unit)
+        spellings = {find_unit(each.means): each.means for each in decisions.on("column", name)}
+        meanings = tuple(spelling for unit, spelling in spellings.items() if unit)
         unit = find_unit(Ambiguity("column", name, meanings).meaning(decisions) or "")
         if unit and unit != (stated_unit := unit_of(column)):
             column = replace(column, name=heading_in_unit(name, unit))
@@ -44,7 +48,10 @@ def with_settled_units(table: Table, decisions: Decisions) -> Table:
 
 
 def with_unit_columns(table: Table) -> Table:
-    """Attach the units in a column such as `PPV unit` to the numbers that they belong to."""
+    """Attach the units in a column such as `PPV unit` to the numbers that they belong to.
+
+    A column whose heading and whose cells' format give different units is refused.
+    """
     columns = dict(table.columns)
     for name, column in columns.items():
         heading_unit, shown_unit = read_heading(name).unit, find_unit(column.caption)
@@ -62,10 +69,12 @@ def with_unit_columns(table: Table) -> Table:
         units = np.where(column.empty, "", column.text)
         if all(find_unit(text) for text in set(units) - {""}):
             subject = without(words, vocabulary.UNIT)
-            named = [each for each in columns.values() if read_heading(each.name).words == subject]
-            values = named[0] if named else left
-            affixes = np.where(values.affixes == "", units, values.affixes)
-            columns[values.name] = replace(values, affixes=affixes)
+            namesakes = (
+                each for each in columns.values() if read_heading(each.name).words == subject
+            )
+            number_column = next(namesakes, left)
+            affixes = np.where(number_column.affixes == "", units, number_column.affixes)
+            columns[number_column.name] = replace(number_column, affixes=affixes)
             del columns[column.name]
     return replace(table, columns=columns)
 
@@ -94,38 +103,42 @@ def fill_down(
 ) -> Sheet:
     """Copy down the values that are written only on each group's first row, as in merged cells.
 
-    A group, such as a blast, starts wherever the `group` column has a new value, or else the date.
-    An age may also start again within a group. The `result_columns` are never filled.
+    A group, such as a blast, starts wherever the `group` column, or else the date, has a new value.
+    An age may also be written once for several rows within a group. The `result_columns` are
+    never filled.
     """
-    anchor = group or next((column.name for column in date_columns(sheet.table)), None)
-    if anchor is None:
+    key_column = group or next((column.name for column in date_columns(sheet.table)), None)
+    if key_column is None:
         return sheet
-    _, first_rows, line_index = np.unique(sheet.table.lines, return_index=True, return_inverse=True)
+    _, first_rows, line_indices = np.unique(
+        sheet.table.lines, return_index=True, return_inverse=True
+    )
     table = sheet.table.take(first_rows)  # one row for each line of the file
-    anchor_rows = np.flatnonzero(table.columns[anchor].cells != "")
-    values = table.columns[anchor].cells[anchor_rows]
+    keyed_rows = np.flatnonzero(table.columns[key_column].cells != "")
+    keys = table.columns[key_column].cells[keyed_rows]
     starts_group = np.zeros(len(table), dtype=bool)
-    starts_group[anchor_rows] = np.r_[True, values[1:] != values[:-1]][: len(anchor_rows)]
-    # One or two rows with gaps do not show that the sheet is written in this way.
-    if not starts_group[0] or (~starts_group).sum() < min(3, len(table) / 4):
+    starts_group[keyed_rows] = np.r_[True, keys[1:] != keys[:-1]][: len(keyed_rows)]
+    later_rows_needed = min(_MIN_LATER_ROWS, len(table) / 4)  # In a tiny sheet, a quarter will do.
+    if not starts_group[0] or (~starts_group).sum() < later_rows_needed:
         return sheet
     # A column is filled if it is empty on every later row of a group, and on few first rows.
     is_blank = {name: column.cells == "" for name, column in table.columns.items()}
-    source_rows = {
+    source_masks = {
         name: starts_group
         for name in table.columns
         if name not in result_columns
         and is_blank[name][~starts_group].all()
-        and is_blank[name][starts_group].mean() < 0.2
+        and is_blank[name][starts_group].mean() < _MAX_BLANK_FRACTION
     }
+    # An age is filled if every group starts with one, and half or more of its cells are empty.
     for name in sheet.headings(layout.stages):
         if not is_blank[name][starts_group].any() and is_blank[name].mean() >= 0.5:
-            source_rows[name] = ~is_blank[name]
-    if not source_rows:
+            source_masks[name] = ~is_blank[name]
+    if not source_masks:
         return sheet
     columns = dict(sheet.table.columns)
-    for name, is_source in source_rows.items():
-        rows = np.maximum.accumulate(np.where(is_source, np.arange(len(table)), 0))
-        columns[name] = table.columns[name].take(rows[line_index])
-    note = f"Written once for several rows, and so copied down: {quoted(source_rows)}."
+    for name, is_source in source_masks.items():
+        source_rows = np.maximum.accumulate(np.where(is_source, np.arange(len(table)), 0))
+        columns[name] = table.columns[name].take(source_rows[line_indices])
+    note = f"Written once for several rows, and so copied down: {quoted(source_masks)}."
     return replace(sheet, table=replace(sheet.table, columns=columns)).noting(detail(note))

@@ -3,7 +3,7 @@
 A *group* is the rows of one blast or mix, and its *number* is the one in a name such as `B-17`. A
 `sequence` is each row's position by that number, or else in the file. It is used to check the
 dates, and to place the groups that have none. An *open point* is a finding that stops the answer
-until the user decides it.
+until the user decides it. `target.adverse` is 0 if no result is dangerous, and then none is raised.
 """
 
 import re
@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import Ambiguity, Finding, detail, name_lines
-from studies.records.columns import changes_within, content, factorize_rows, labels, number_runs
+from studies.records.columns import cell_values, changes_within, factorize_rows, labels, number_runs
 from studies.records.dates import as_date, is_time
 from studies.records.layout import Layout, Role
 from studies.records.records import Timing
@@ -23,19 +23,33 @@ from studies.records.sheet import Dates, Sheet
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints
 
-_MIN_SHARE_IN_SEQUENCE = 0.8
-"""The share of groups that must follow a sequence before it is used to judge the others."""
+_MIN_FRACTION_IN_SEQUENCE = 0.8
+"""The fraction of groups that must follow a sequence before it is used to judge the others."""
 _FAR_DAYS = 150
-"""A date this far from its neighbours' may have the wrong year."""
+"""A date this many days from its neighbours' may have the wrong year."""
 _MAX_POSTPONED_DAYS = 20
 """A numbered blast may be postponed by up to this many days. A wrong month moves it farther."""
-_MIN_GROUPS = 6
-"""Fewer groups may follow the file's order by chance."""
+_MIN_FRACTION_ON_SCHEDULE = 0.9
+"""That limit on postponing applies if this fraction of the rows are dated in order of number."""
+_MIN_DATES_TO_JUDGE = 4
+"""Among fewer different dates, none stands out as mistyped."""
+_MIN_DATES_FOR_FILE_ORDER = 6
+"""Fewer different dates may follow the file's order by chance."""
+_LONG_GAP_FACTOR = 10
+"""A gap between dates is long if it exceeds this many median gaps, and also `_FAR_DAYS`."""
+_MAX_STRAY_DATES = 3
+"""So few dates beyond a long gap are suspect, if they are at most a quarter of all the dates."""
+_FIRST_YEAR, _LAST_YEAR = 1990, 2100
+"""A number in this range, in a group's name, may be a year."""
+_CHANGES_PER_FALL = 5
+"""Numbers still count up if fewer than one in this many of their changes is a fall."""
 _MIN_SORTED_ROWS = 4
 _MIN_COUNTING_STEPS = 7
 """A column that rises by 1 this many times is a running number, and not a sort key."""
-_SORTED_SHARE = 0.95
-"""The share of a sorted column's steps that go one way. A few rows may have been added later."""
+_MAX_ROWS_PER_CODE = 10
+"""Codes such as `B7` with fewer rows each, on average, are running numbers too."""
+_MIN_SORTED_FRACTION = 0.95
+"""The fraction of a sorted column's steps that go one way. A few rows may have been added."""
 
 # The meanings that a decision may give. Users' files hold these words, so never edit them.
 _LATEST = "the latest"
@@ -48,6 +62,7 @@ class Order:
     """Where the rows stand in time."""
 
     timing: Timing
+    """What the order rests on: `dates`, `numbers`, the `file`, or `none` if it is arbitrary."""
     ranks: Ints
     """Each row's rank in time, from 0."""
     days: Floats
@@ -58,7 +73,7 @@ class Order:
 def find_order(sheet: Sheet, as_written: Table, groups: Ints, layout: Layout) -> Order:
     """Rank the rows in time. `as_written` is the table before any row was reshaped or left out."""
     rows, group_column = np.arange(len(sheet.table)), sheet.group or ""
-    number_ranks = _group_numbers(sheet, groups, layout)
+    number_ranks = _group_number_ranks(sheet, groups, layout)
     days = np.full(len(rows), np.nan)
     file_positions = pd.Series(rows, dtype=float).groupby(groups).transform("min").to_numpy()
     timing: Timing
@@ -71,11 +86,12 @@ def find_order(sheet: Sheet, as_written: Table, groups: Ints, layout: Layout) ->
     elif number_ranks is not None and not _are_numbered_by_dose(sheet, number_ranks, layout):
         times, sequence, findings = number_ranks, file_positions, []
         timing, column = "numbers", group_column
-    elif sort_column := sorted_by(as_written) if number_ranks is None else group_column:
+    else:
+        sort_column = sorted_by(as_written) if number_ranks is None else group_column
+        if not sort_column:
+            return Order("file", rows, days, [])
         text = f"Rows are sorted by '{sort_column}', which says nothing of time."
         return Order("none", _rank_rows([_group_hashes(sheet, groups)]), days, [detail(text)])
-    else:
-        return Order("file", rows, days, [])
     times, gap_findings = _with_gaps_filled(sheet, times, sequence, column, layout)
     # Ties go by the group's number, and then by the cell's text, which may hold the time of day.
     text_ranks = pd.Series(pd.factorize(sheet.table.columns[column].text, sort=True)[0])
@@ -92,7 +108,7 @@ def sorted_by(table: Table) -> str | None:
 
 
 def far_date_ambiguity(group: Role) -> Ambiguity:
-    """The question on a suspect date. One decision settles it for the records and for `check`."""
+    """The question on a suspect date, which the `check` command asks in the same words."""
     subject = f"{group.label} with a date far from its neighbours'"
     return Ambiguity("rows", subject, (_DATED_RIGHTLY,), (_DATED_RIGHTLY,))
 
@@ -110,7 +126,7 @@ def _group_hashes(sheet: Sheet, groups: Ints) -> Floats:
     return pd.util.hash_array(hashes.groupby(groups).transform("min").to_numpy()).astype(float)
 
 
-def _group_numbers(sheet: Sheet, groups: Ints, layout: Layout) -> Floats | None:
+def _group_number_ranks(sheet: Sheet, groups: Ints, layout: Layout) -> Floats | None:
     """The rank of each row's group number, or None if the names are not one numbered series.
 
     A row whose name does not follow the series gets NaN.
@@ -126,47 +142,50 @@ def _group_numbers(sheet: Sheet, groups: Ints, layout: Layout) -> Floats | None:
     ]
     if len(names) < 2:
         return None
-    usual_pattern, count = Counter(patterns).most_common(1)[0]
-    if not usual_pattern[1] or count < _MIN_SHARE_IN_SEQUENCE * len(names):
+    usual_pattern, name_count = Counter(patterns).most_common(1)[0]
+    _, number_count = usual_pattern
+    if not number_count or name_count < _MIN_FRACTION_IN_SEQUENCE * len(names):
         return None
-    in_series = [index for index, pattern in enumerate(patterns) if pattern == usual_pattern]
-    series = pd.DataFrame([numbers_in_names[index] for index in in_series], dtype=float)
-    series = series.loc[:, series.nunique() > 1]
+    series_indices = [index for index, pattern in enumerate(patterns) if pattern == usual_pattern]
+    parts = pd.DataFrame([numbers_in_names[index] for index in series_indices], dtype=float)
+    parts = parts.loc[:, parts.nunique() > 1]
     # If two numbers vary, one must be a year. A bench's number and a shot's give no order in time.
-    year_parts = [part for part in series if series[part].between(1990, 2100).all()]
-    if series.shape[1] != 1 and not (series.shape[1] == 2 and len(year_parts) == 1):
+    year_parts = [part for part in parts if parts[part].between(_FIRST_YEAR, _LAST_YEAR).all()]
+    if parts.shape[1] != 1 and not (parts.shape[1] == 2 and len(year_parts) == 1):
         return None
-    keys = sorted(series, key=lambda part: part not in year_parts)
+    parts_year_first = sorted(parts, key=lambda part: part not in year_parts)
     ranks = np.full(len(names) + 1, np.nan)  # The last is for rows with no name, whose code is −1.
-    ranks[in_series] = series.groupby(keys).ngroup()
+    ranks[series_indices] = parts.groupby(parts_year_first).ngroup()
     name_and_group = factorize_rows([codes, groups])[codes >= 0]
-    if len(set(name_and_group)) > len(names) or _numbering_restarts(sheet, ranks[codes], layout):
+    is_name_reused = len(set(name_and_group)) > len(names)
+    if is_name_reused or _numbering_restarts(sheet, ranks[codes], layout):
         return None
     return ranks[codes]
 
 
-def _are_numbered_by_dose(sheet: Sheet, numbers: Floats, layout: Layout) -> bool:
+def _are_numbered_by_dose(sheet: Sheet, number_ranks: Floats, layout: Layout) -> bool:
     """Whether mixes are numbered in order of an input, such as the binder dose, and not of time."""
     inputs = {name: sheet.table.columns[name] for name in sheet.roles.values()}
-    in_order = replace(sheet.table, columns=inputs).take(np.argsort(numbers, kind="stable"))
+    in_order = replace(sheet.table, columns=inputs).take(np.argsort(number_ranks, kind="stable"))
     return not layout.design and sorted_by(in_order) is not None
 
 
-def _numbering_restarts(sheet: Sheet, numbers: Floats, layout: Layout) -> bool:
+def _numbering_restarts(sheet: Sheet, number_ranks: Floats, layout: Layout) -> bool:
     """Whether the numbering restarts, so that blasts of different charges share a number."""
     charge_columns = sheet.headings(layout.per_group)
     if sheet.dates or not charge_columns:
         return False
-    is_numbered = np.isfinite(numbers)
-    numbers = numbers[is_numbered]
-    runs = number_runs(numbers)
-    counts_up = 5 * (np.diff(numbers) < 0).sum() < runs.max()  # Under a fifth of the steps fall.
-    charges = pd.Series(content(sheet.table.columns[charge_columns[0]])[is_numbered])
-    return counts_up and changes_within(charges.groupby(runs).transform("min"), numbers)
+    is_numbered = np.isfinite(number_ranks)
+    number_ranks = number_ranks[is_numbered]
+    runs = number_runs(number_ranks)
+    fall_count, change_count = (np.diff(number_ranks) < 0).sum(), runs.max()
+    counts_up = _CHANGES_PER_FALL * fall_count < change_count
+    charges = pd.Series(cell_values(sheet.table.columns[charge_columns[0]])[is_numbered])
+    return counts_up and changes_within(charges.groupby(runs).transform("min"), number_ranks)
 
 
 def _choose_days(
-    dates: Dates, table: Table, groups: Ints, numbers: Floats | None, layout: Layout
+    dates: Dates, table: Table, groups: Ints, number_ranks: Floats | None, layout: Layout
 ) -> tuple[Floats, list[Finding]]:
     """The dates. If day and month could be swapped, the groups' numbers or the user must decide."""
     if dates.other_days is None:
@@ -176,9 +195,11 @@ def _choose_days(
     ranks, other_ranks = (pd.Series(days).rank(method="dense") for days in alternatives)
     if ranks.equals(other_ranks) or not layout.target.adverse:
         return dates.days, [detail(f"{text}. No answer depends on which.")]
-    if numbers is not None:
+    if number_ranks is not None:
         consistent = [
-            days for days in alternatives if _in_sequence(_group_dates(days, groups), numbers).all()
+            days
+            for days in alternatives
+            if _is_in_sequence(_group_dates(days, groups), number_ranks).all()
         ]
         if len(consistent) == 1:
             first = as_date(np.nanmin(consistent[0]))
@@ -195,23 +216,23 @@ def _group_dates(days: Floats, groups: Ints) -> Floats:
     return ranked.groupby("group")["day"].first().reindex(groups).to_numpy()
 
 
-def _in_sequence(times: Floats, sequence: Floats) -> Bools:
+def _is_in_sequence(times: Floats, sequence: Floats) -> Bools:
     """Mark the largest set of rows whose times are monotonic along the sequence.
 
     Rows that lack a time or a position are marked too.
     """
-    is_known = np.isfinite(times) & np.isfinite(sequence)
-    pairs, codes = np.unique(np.c_[sequence, times][is_known], axis=0, return_inverse=True)
+    is_complete = np.isfinite(times) & np.isfinite(sequence)
+    pairs, codes = np.unique(np.c_[sequence, times][is_complete], axis=0, return_inverse=True)
     longest = max((_longest_increasing(sign * pairs[:, 1]) for sign in (1, -1)), key=len)
-    is_in_sequence = ~is_known
-    is_in_sequence[is_known] = np.isin(codes.ravel(), longest)
+    is_in_sequence = ~is_complete
+    is_in_sequence[is_complete] = np.isin(codes.ravel(), longest)
     return is_in_sequence
 
 
 def _longest_increasing(values: Floats) -> list[int]:
-    """The positions of the longest subsequence that never falls, by patience sorting."""
-    last_values: list[float] = []
+    """The positions, last first, of the longest subsequence that never falls (patience sort)."""
     # For each length of subsequence, the least last value and that value's position.
+    last_values: list[float] = []
     last_positions, predecessors = [-1], []
     for position, value in enumerate(values.tolist()):
         length = bisect_right(last_values, value)
@@ -226,41 +247,47 @@ def _longest_increasing(values: Floats) -> list[int]:
 
 def _interpolate_times(times: Floats, sequence: Floats) -> Floats | None:
     """Each row's time, interpolated along the sequence; None if the known times are unordered."""
-    is_known = np.isfinite(times) & np.isfinite(sequence)
-    is_reliable = _in_sequence(times, sequence) & is_known
-    positions, first = np.unique(sequence[is_reliable], return_index=True)
-    if len(positions) < max(2, _MIN_SHARE_IN_SEQUENCE * len(set(sequence[is_known]))):
+    is_complete = np.isfinite(times) & np.isfinite(sequence)
+    is_reliable = _is_in_sequence(times, sequence) & is_complete
+    positions, first_indices = np.unique(sequence[is_reliable], return_index=True)
+    if len(positions) < max(2, _MIN_FRACTION_IN_SEQUENCE * len(set(sequence[is_complete]))):
         return None
-    reliable = times[is_reliable][first]
-    # A row beyond either end of the known times is placed half a day past that end.
-    step = 0.5 if reliable[-1] >= reliable[0] else -0.5
-    return np.interp(sequence, positions, reliable, reliable[0] - step, reliable[-1] + step)
+    anchor_times = times[is_reliable][first_indices]
+    # A row beyond either end of the known times is placed half a day, or a rank, past that end.
+    half_step = 0.5 if anchor_times[-1] >= anchor_times[0] else -0.5
+    before, after = anchor_times[0] - half_step, anchor_times[-1] + half_step
+    return np.interp(sequence, positions, anchor_times, left=before, right=after)
 
 
 def _far_date_findings(
     sheet: Sheet, days: Floats, sequence: Floats, is_numbered: bool, layout: Layout
 ) -> list[Finding]:
     """An open point on dates that may be mistyped. A wrong date could hide a recent change."""
-    distinct = np.unique(days[np.isfinite(days)])
-    if len(distinct) < 4 or not layout.target.adverse:
+    distinct_days = np.unique(days[np.isfinite(days)])
+    if len(distinct_days) < _MIN_DATES_TO_JUDGE or not layout.target.adverse:
         return []
-    expected = _interpolate_times(days, sequence)
+    expected_days = _interpolate_times(days, sequence)
     is_far = np.zeros(len(days), dtype=bool)
-    if expected is not None and (is_numbered or len(distinct) >= _MIN_GROUPS):
-        keeps_to_numbers = is_numbered and _in_sequence(days, sequence).mean() >= 0.9
-        is_far = np.abs(days - expected) > (_MAX_POSTPONED_DAYS if keeps_to_numbers else _FAR_DAYS)
-    if expected is None and len(distinct) >= _MIN_GROUPS:
+    if expected_days is not None and (
+        is_numbered or len(distinct_days) >= _MIN_DATES_FOR_FILE_ORDER
+    ):
+        max_days = _FAR_DAYS
+        if is_numbered and _is_in_sequence(days, sequence).mean() >= _MIN_FRACTION_ON_SCHEDULE:
+            max_days = _MAX_POSTPONED_DAYS
+        is_far = np.abs(days - expected_days) > max_days
+    if expected_days is None and len(distinct_days) >= _MIN_DATES_FOR_FILE_ORDER:
         is_far = _has_wrong_year(days, sequence)
-    if expected is None or not is_numbered:
+    if expected_days is None or not is_numbered:
         # Divide the dates into periods at long gaps. A period with very few dates is suspect.
-        gaps = np.diff(distinct)
-        is_long_gap = gaps > max(_FAR_DAYS, 10 * float(np.median(gaps)))
+        gaps = np.diff(distinct_days)
+        is_long_gap = gaps > max(_FAR_DAYS, _LONG_GAP_FACTOR * float(np.median(gaps)))
         periods = np.r_[0, np.cumsum(is_long_gap)]
-        is_stray = np.bincount(periods)[periods] <= min(3, len(distinct) / 4)
-        is_far |= np.isin(days, distinct[is_stray])
+        is_stray = np.bincount(periods)[periods] <= min(_MAX_STRAY_DATES, len(distinct_days) / 4)
+        is_far |= np.isin(days, distinct_days[is_stray])
     ambiguity = far_date_ambiguity(layout.group)
     rows = np.flatnonzero(is_far)
-    rows = rows[pd.isna(np.array(ambiguity.meanings_for(sheet.decisions, sheet.names_of(rows))))]
+    choices = np.array(ambiguity.meanings_for(sheet.decisions, sheet.names_of(rows)), object)
+    rows = rows[pd.isna(choices)]
     if not len(rows):
         return []
     lines = sheet.table.lines[rows]
@@ -273,10 +300,10 @@ def _far_date_findings(
 
 def _has_wrong_year(days: Floats, sequence: Floats) -> Bools:
     """The rows that a year's shift would put in sequence, as when January keeps the old year."""
-    is_out_of_sequence = ~_in_sequence(days, sequence)
+    is_out_of_sequence = ~_is_in_sequence(days, sequence)
     for shifted in (days + 365 * is_out_of_sequence, days - 365 * is_out_of_sequence):
         has_no_long_gap = np.nanmax(np.diff(np.sort(shifted))) < _FAR_DAYS
-        if has_no_long_gap and _in_sequence(shifted, sequence).all():
+        if has_no_long_gap and _is_in_sequence(shifted, sequence).all():
             return is_out_of_sequence
     return np.zeros(len(days), dtype=bool)
 
@@ -287,8 +314,8 @@ def _with_gaps_filled(
     """Place each group that has no date or number by the sequence, or else by a decision."""
     if np.isfinite(times).all():
         return times, []
-    if (expected := _interpolate_times(times, sequence)) is not None:
-        times = np.where(np.isnan(times), expected, times)
+    if (expected_times := _interpolate_times(times, sequence)) is not None:
+        times = np.where(np.isnan(times), expected_times, times)
     rows = np.flatnonzero(np.isnan(times))
     meanings = (_LATEST, _EARLIEST)
     ambiguity = Ambiguity("rows", f"{layout.group.label} with no place in time", meanings, meanings)
@@ -317,10 +344,10 @@ def _is_sorted(column: Column) -> bool:
     else:
         texts = pd.Series(column.text[column.given], dtype=object).str.casefold()
         codes, names = pd.factorize(texts, sort=True)
-        are_many = len(names) > max(_MIN_COUNTING_STEPS, len(texts) / 10)
+        are_many = len(names) > max(_MIN_COUNTING_STEPS, len(texts) / _MAX_ROWS_PER_CODE)
         if are_many and names.str.contains(r"\d").all():
             return False
         steps = np.diff(codes)
     rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
-    goes_one_way = max(rises, falls) >= _SORTED_SHARE * (rises + falls) > 0
+    goes_one_way = max(rises, falls) >= _MIN_SORTED_FRACTION * (rises + falls) > 0
     return goes_one_way and len(steps) + 1 >= _MIN_SORTED_ROWS

@@ -9,7 +9,9 @@ from wrf.errors import InputError
 
 Numbers = TypeVar("Numbers", bound=Any)
 
-_DAYS = "d day dia dias jour jours j tag tage tagen giorni gg gun hari dni сут суток 天"
+_SPELLINGS_OF_DAYS = (
+    "d day dia dias jour jours j tag tage tagen giorni gg gun hari dni сут суток 天"
+)
 # Unit → its kind, its size in that kind's first unit, and how else it is written.
 _UNITS = {
     "m": ("length", 1.0, "meter meters metre metres metros mtr mtrs mts м 米"),
@@ -37,7 +39,7 @@ _UNITS = {
     "psi": ("pressure", 0.006894757293168, "lb/in2"),
     "ksi": ("pressure", 6.894757293168, ""),
     "kgf/cm²": ("pressure", 0.0980665, "kg/cm2"),
-    "days": ("time", 1.0, _DAYS),
+    "days": ("time", 1.0, _SPELLINGS_OF_DAYS),
     "hours": ("time", 1 / 24, "h hr hrs hour horas"),
     "weeks": ("time", 7.0, "wk wks week"),
     "ms": ("time", 1 / 86_400_000, "msec"),
@@ -72,31 +74,32 @@ def _spelling_key(text: str) -> str:
     return re.sub(r"/(d|delay|del|retardo|hole|8ms)$", "", text)
 
 
-_SPELLINGS = {
+_UNIT_BY_SPELLING = {
     _spelling_key(written): unit
-    for unit, (_, _, others) in _UNITS.items()
-    for written in (unit, *others.split())
+    for unit, (_, _, spellings) in _UNITS.items()
+    for written in (unit, *spellings.split())
 }
 
 
 def find_unit(text: str) -> str | None:
     """The standard spelling of a unit, or None if the text is not one: `mm/sec` gives `mm/s`."""
-    if unit := _SPELLINGS.get(_spelling_key(text)):
+    if unit := _UNIT_BY_SPELLING.get(_spelling_key(text)):
         return unit
     # What is measured may follow, as in `kg per m3 of fill`.
-    unit_first = re.fullmatch(r"(.*\S)\s+[^\W\d]{3,}", re.sub(r"\sof\s", " ", text))
-    spelling = _spelling_key(unit_first[1]) if unit_first else ""
-    return _SPELLINGS.get(spelling) if "/" in spelling else None
+    match = re.fullmatch(r"(.*\S)\s+[^\W\d]{3,}", re.sub(r"\sof\s", " ", text))
+    spelling = _spelling_key(match[1]) if match else ""
+    return _UNIT_BY_SPELLING.get(spelling) if "/" in spelling else None
 
 
-def is_other_unit(text: str) -> bool:
+def is_unconvertible_unit(text: str) -> bool:
     """Whether the text is a unit that cannot be converted, such as `kg/m` or `kN`."""
     spelling = _spelling_key(text)
     numerator, _, denominator = spelling.partition("/")
     denominator = re.sub(r"^(√|sqrt|lin|linear)|[\d/⁄()]+$", "", denominator).strip("()")
-    is_divisor = denominator in _SPELLINGS or denominator in _UNCONVERTIBLE_DIVISORS
-    is_rate = numerator in _SPELLINGS and is_divisor
-    return spelling not in _SPELLINGS and bool(is_rate or _UNCONVERTIBLE_UNITS.fullmatch(spelling))
+    is_divisor = denominator in _UNIT_BY_SPELLING or denominator in _UNCONVERTIBLE_DIVISORS
+    is_rate = numerator in _UNIT_BY_SPELLING and is_divisor
+    is_unit = is_rate or bool(_UNCONVERTIBLE_UNITS.fullmatch(spelling))
+    return is_unit and spelling not in _UNIT_BY_SPELLING
 
 
 def kind_of(unit: str) -> str:

@@ -25,6 +25,8 @@ from wrf.errors import InputError
 from wrf.tables.table import Column
 from wrf.typing import Floats
 
+_MIN_VALUES = 5
+"""Fewer values cannot show that some of them are in another unit."""
 _GAP_FACTOR = 20
 """A factor between neighbouring sorted values that divides a column into two sets."""
 _OTHER_UNIT_FACTOR = 200
@@ -45,28 +47,29 @@ class UsableRows:
 
 
 def usable_rows(sheet: Sheet, layout: Layout) -> UsableRows:
-    """The rows that have a result and every required role, and that the field finds possible."""
+    """The rows that have a result and every required role, and pass the study's screening."""
     table, role, rules = sheet.table, layout.target, layout.rules()
     if sheet.target is None:
         column = largest_component(table, sheet.components, role)
     else:
         column = table.columns[sheet.target]
-    target = read_target(column, sheet, layout)
-    sheet = sheet.noting(*target.findings)
-    if len(lines := table.lines[target.blank]):
+    target_cells = read_target(column, sheet, layout)
+    sheet = sheet.noting(*target_cells.findings)
+    if len(lines := table.lines[target_cells.blank]):
         text = f"Rows with no result are left out: {name_lines(lines)}."
         sheet = sheet.noting(detail(text, lines))
-    skipped = [LeftOut(*entry) for entry in sorted(table.skipped.items())]
-    usable = UsableRows(sheet, target.results, skipped, target.blank)
+    skipped_lines = [LeftOut(line, why) for line, why in sorted(table.skipped.items())]
+    usable = UsableRows(sheet, target_cells.results, skipped_lines, target_cells.blank)
 
-    row_faults = _incomplete_rows(sheet, layout, target.reasons)
-    # A broken line that seems to have no result may have one in the wrong column.
-    for row, why in _by_row(sheet, table.broken).items():
+    row_faults = _incomplete_rows(sheet, layout, target_cells.reasons)
+    # A broken line is one whose cells are out of place. If it seems to have no result, it may have
+    # one in the wrong column.
+    for row, why in _reasons_by_row(sheet, table.broken).items():
         row_faults[row] = Fault("on a line whose cells are out of place", why)
-    usable = _leave_out(usable, row_faults, role, target.reasons)
+    usable = _leave_out(usable, row_faults, role, target_cells.reasons)
     row_faults = {
         row: Fault("on what may be a comment or a total", why, may_be_true=True)
-        for row, why in _by_row(usable.sheet, table.suspect).items()
+        for row, why in _reasons_by_row(usable.sheet, table.suspect).items()
     }
     usable = _leave_out(usable, row_faults, role)
     row_faults, cautions = rules.screen(usable.sheet, usable.results)
@@ -109,20 +112,22 @@ def _leave_out(
     sheet = usable.sheet.noting(*findings)
     if not reasons:
         return replace(usable, sheet=sheet)
-    rows = np.delete(np.arange(len(table)), list(reasons))
-    if not len(rows):
-        first = f"Line {table.lines[0]}: {reasons[0]}"
-        raise InputError(f"No row of {table.name} can be used. {first}.")
-    added = dict.fromkeys(LeftOut(int(table.lines[row]), why) for row, why in reasons.items())
-    left_out = sorted([*usable.left_out, *added], key=lambda entry: entry.line)
-    return UsableRows(sheet.take(rows), usable.results.take(rows), left_out, usable.blank)
+    usable_indices = np.delete(np.arange(len(table)), list(reasons))
+    if not len(usable_indices):
+        first_reason = f"Line {table.lines[0]}: {reasons[0]}"
+        raise InputError(f"No row of {table.name} can be used. {first_reason}.")
+    new_entries = dict.fromkeys(LeftOut(int(table.lines[row]), why) for row, why in reasons.items())
+    left_out = sorted([*usable.left_out, *new_entries], key=lambda entry: entry.line)
+    return UsableRows(
+        sheet.take(usable_indices), usable.results.take(usable_indices), left_out, usable.blank
+    )
 
 
 def _incomplete_rows(sheet: Sheet, layout: Layout, no_result: Collection[int]) -> dict[int, Fault]:
     """The rows that have a result, but lack a needed role or an optional one that most rows have.
 
-    The latter is the binder or the monitor, say. If used, such a result would be credited to a
-    typical binder, or not count for its monitor. Rows in `no_result` are passed over.
+    The optional role may be the binder or the monitor. If used, such a result would be credited to
+    a typical binder, or not count for its monitor. Rows in `no_result` are passed over.
     """
     lacking_needed: dict[int, Fault] = {}
     lacking_optional: dict[int, Fault] = {}
@@ -145,7 +150,7 @@ def _incomplete_rows(sheet: Sheet, layout: Layout, no_result: Collection[int]) -
     return lacking_optional | lacking_needed
 
 
-def _by_row(sheet: Sheet, reason_by_line: dict[int, str]) -> dict[int, str]:
+def _reasons_by_row(sheet: Sheet, reason_by_line: dict[int, str]) -> dict[int, str]:
     lines = enumerate(sheet.table.lines.tolist())
     return {row: reason_by_line[line] for row, line in lines if line in reason_by_line}
 
@@ -153,33 +158,40 @@ def _by_row(sheet: Sheet, reason_by_line: dict[int, str]) -> dict[int, str]:
 def _in_another_unit(usable: UsableRows, layout: Layout) -> dict[int, Fault]:
     """The rows whose result, or an input, is hundreds of times above or below the rest."""
     sheet, results = usable.sheet, usable.results
-    measured = np.where(results.censoring == 0, results.y, np.nan)
+    measured_y = np.where(results.censoring == 0, results.y, np.nan)
     # A very high reading is kept without a question, if high is the adverse side.
-    kind, includes_high = "that may be in another unit", layout.target.adverse < 0
-    row_faults = _outliers(results.column, measured, kind, includes_high)
+    includes_high = layout.target.adverse < 0
+    kind = "that may be in another unit"
+    row_faults = _minority_faults(results.column, measured_y, kind, includes_high)
     for name, role in layout.by_column(sheet.roles).items():
         if not (role.text or role.signed or role.is_stage):
             column, kind = sheet.table.columns[name], f"whose {role.label} may be in another unit"
-            row_faults |= _outliers(column, quantities(column, role), kind, includes_high=True)
+            row_faults |= _minority_faults(
+                column, quantities(column, role), kind, includes_high=True
+            )
     return row_faults
 
 
-def _outliers(column: Column, values: Floats, kind: str, includes_high: bool) -> dict[int, Fault]:
+def _minority_faults(
+    column: Column, values: Floats, kind: str, includes_high: bool
+) -> dict[int, Fault]:
     """Faults for the minority, if the values form two sets as far apart as two units would be.
 
     A minority of high values is reported only if `includes_high`.
     """
-    ordered = np.sort(values[values > 0])
-    if len(ordered) < 5 or (steps := ordered[1:] / ordered[:-1]).max() < _GAP_FACTOR:
+    sorted_values = np.sort(values[values > 0])
+    ratios = sorted_values[1:] / sorted_values[:-1]
+    if len(sorted_values) < _MIN_VALUES or ratios.max() < _GAP_FACTOR:
         return {}
-    lower, upper = np.split(ordered, [steps.argmax() + 1])
-    factor, are_high = np.median(upper) / np.median(lower), len(upper) < len(lower)
+    lower, upper = np.split(sorted_values, [ratios.argmax() + 1])
+    factor = np.median(upper) / np.median(lower)
+    is_minority_high = len(upper) < len(lower)
     least_factor = _FRACTION_FACTOR if unit_of(column) == "%" else _OTHER_UNIT_FACTOR
-    if factor < least_factor or (are_high and not includes_high):
+    if factor < least_factor or (is_minority_high and not includes_high):
         return {}
-    minority, majority = (upper, lower) if are_high else (lower, upper)
-    size = f"about {float(f'{factor:.1g}'):,.0f} times {'above' if are_high else 'below'}"
-    comparison = f"{size} the others' {np.median(majority):g}"
+    minority, majority = (upper, lower) if is_minority_high else (lower, upper)
+    rounded_factor, side = float(f"{factor:.1g}"), "above" if is_minority_high else "below"
+    comparison = f"about {rounded_factor:,.0f} times {side} the others' {np.median(majority):g}"
     return {
         row: Fault(kind, f"{column.name}: {values[row]:g} is {comparison}", may_be_true=True)
         for row in np.flatnonzero(np.isin(values, minority)).tolist()

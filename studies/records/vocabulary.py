@@ -1,7 +1,7 @@
 """The words that are recognised in any field's sheets, and the functions that match them.
 
-Each list is a regular expression for whole words of a text in the form that `plain_words` gives.
-A field's own words are in its layout, and the spellings of units are in `units`.
+Unless noted, each constant is a regular expression for whole words of a text in the form that
+`plain_words` gives. A *field* is blasting or backfill, say, and adds its words in its `Layout`.
 """
 
 import re
@@ -49,6 +49,7 @@ NOTES = (
 )
 PEOPLE = r"operator|engineer|technician|by"
 REMARKS = f"{NOTES}|{PEOPLE}"
+"""Words for a column of free text: notes, or the name of who did the work."""
 IDENTIFIERS = (
     r"id|idx|uid|uuid|serial|seriennummer|ref|unnamed|column \d+$|file\w*|^$|s n$|序号|编号"
     r"|^(sl|sr|s|row|obs|lfd) ?n[or]$|^(row )?index$"
@@ -60,7 +61,7 @@ IDENTIFIERS = (
 TRANSFORMS = r"scaled?|sqrt|root|log|log10|ln"
 """Words for a column that is a function of other columns, as in `Scaled distance`."""
 
-# Other words in headings.
+# Words that modify a heading, or show how to read its unit.
 
 QUALIFIERS = (
     r"type|tipo|content|ratio|dosage|dose|number|nos?|n|nr|num|total|av|avg|average|max|min"
@@ -96,8 +97,9 @@ PAPERWORK = (
     r"enter\w*|entry|report\w*|calibrat\w*|cal|print\w*|export\w*|download\w*|upload\w*|modified"
     r"|updated|created|issued?|received|approved|review\w*|invoice\w*|informe|rapport|bericht\w*"
 )
-"""Words for a date that is not the event's own, as in `Date entered`."""
+"""Words for the date of a document and not of the blast or casting, as in `Date entered`."""
 TIME = r"^(event )?time( of \w+)?$|^(hora|heure|zeit|year|month|day)$"
+"""Whole headings for a time of day, or for one part of a date."""
 MONTHS = (
     "jan|ene|gen", "fe[bv]", "mar|mrz", "a[pbv]r", "ma[yig]", "jun|juin|giu",
     "jul|juil|lug", "aug|ago|aou", "se[pt]", "o[ckut]t", "nov", "d[ei][cz]",
@@ -131,8 +133,8 @@ FILLERS = (
 )
 """Words that complete a phrase without changing its meaning."""
 HARMLESS_MARKS = r"est|estimated?|approx\w*|about|ca|circa|aprox\w*|env|peak|max|[a-flrtvxyz]"
-"""Words for "about", footnotes' letters and directions, none of which changes a number."""
-THE_RESULT = (
+"""Words for "about" or "peak", and the letter of a footnote or an axis. None changes a number."""
+ABOUT_THE_RESULT = (
     r"true|actual|real|peak|reading|value|result|ppv|strength|ucs|range|scale|geophone|sensor"
     r"|instrument|seismograph|channel"
 )
