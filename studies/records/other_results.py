@@ -190,7 +190,7 @@ class _Pair:
 
     @cached_property
     def fills_gap(self) -> Bools:
-        """The rows where only the other column has a value. An adverse word, as `clipped`, is one."""
+        """The rows where only the other column has a value. A word like `clipped` is a value."""
         fills_gap = np.isnan(self.main_values) & self.other.given
         fills_gap &= np.isfinite(self.other_values) | ~self.main.given
         if self.role.positive:
@@ -218,7 +218,7 @@ class _Pair:
     def other_names_role(self) -> bool:
         """Whether the other column's heading surely names the role.
 
-        An optional role that does not say which names are sure needs as good a match as the main's.
+        For an optional role without a `sure` count, it must also match as well as the main heading.
         """
         role, heading = self.role, heading_of(self.other)
         if not heading.surely_names(role):

@@ -192,10 +192,10 @@ class ReadingRules:
     def check(self, table: Table) -> None:
         """Raise an InputError if the table is of another kind than the study's records."""
 
-    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
+    def unfold(self, table: Table, target: str | None, user_columns: Mapping[str, str]) -> LongForm:
         """The long form of a table that has several results in a row.
 
-        `target` is the column that the user chose, if any. `named` maps other roles to the
+        `target` is the column that the user chose, if any. `user_columns` maps other roles to the
         columns that the user gave them.
         """
         return LongForm(table)
@@ -207,12 +207,12 @@ class ReadingRules:
         """
         return sheet
 
-    def tells_apart(self, own: Column, other: Column) -> bool:
-        """Whether the field knows that `other` holds a different quantity from `own`."""
+    def tells_apart(self, main: Column, other: Column) -> bool:
+        """Whether the field knows that `other` holds a different quantity from `main`."""
         return False
 
     def dates(self, sheet: Sheet) -> Dates | None:
-        """Each row's date, if the field knows better than the first column of dates."""
+        """Each row's date, or None to choose a column of dates by its heading."""
         return None
 
     def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:

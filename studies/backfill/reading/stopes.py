@@ -293,7 +293,7 @@ def _cell(column: Column, row: int) -> tuple[float, str | None]:
     if not value > 0 or (affix and not find_unit(affix)):
         raise InputError(f"{column.quote(row)} under '{column.name}' is not a number above zero.")
     unit, heading = find_unit(affix) or unit_of(column), heading_of(column)
-    unknown = heading.other_unit or heading.bracketed_text
+    unknown = heading.unconvertible_unit or heading.bracketed_text
     if unit is None and unknown:
         raise InputError(f"'{unknown}' in the heading '{column.name}' is not a known unit.")
     return float(value), unit

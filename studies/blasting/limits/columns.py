@@ -223,8 +223,10 @@ def _cell_texts(column: Column) -> list[str]:
     """Each cell as text, with the heading's unit and measure written after a number."""
     column.check()
     heading = heading_of(column)
-    if not unit_of(column) and heading.other_unit:
-        raise InputError(f"'{column.name}' is in {heading.other_unit}, which no limit can be in.")
+    if not unit_of(column) and heading.unconvertible_unit:
+        raise InputError(
+            f"'{column.name}' is in {heading.unconvertible_unit}, which no limit can be in."
+        )
     measure_words = {"largest": "component", "vector sum": "vector sum", None: ""}
     suffix = " ".join(filter(None, [unit_of(column), measure_words[measure_named(heading.words)]]))
     texts = np.where(column.given, column.text, "").tolist()

@@ -367,7 +367,7 @@ def _from_table(table: Table, schema: Schema) -> Clause:
         column.check()
     frequency, limit = columns if is_hertz[0] else columns[::-1]
     heading, unit = heading_of(limit), unit_of(limit)
-    if heading.other_unit or (heading.bracketed_text and not unit):
+    if heading.unconvertible_unit or (heading.bracketed_text and not unit):
         raise InputError(f"'{limit.name}' of {table.name} is in no known unit. Use mm/s or in/s.")
     hertz, values = quantities(frequency), quantities(limit)
     if not (is_valid := (hertz >= 0) & (values > 0)).all():
