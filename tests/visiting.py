@@ -12,7 +12,7 @@ from pathlib import Path
 import openpyxl
 
 from studies import samples
-from studies.app.runs import Programs
+from studies.app.runs import Subprocesses
 from studies.app.server import create_app
 
 SAMPLES = Path(samples.__file__).parent
@@ -68,8 +68,8 @@ class Visitor:
     """A tab. Its addresses are within the site that it last added."""
 
     def __init__(self, home, site=""):
-        self.home, self.site, self.programs = home, site, Programs()
-        app = create_app(home, KEY, self.programs, stop=lambda: None)
+        self.home, self.site, self.subprocesses = home, site, Subprocesses()
+        app = create_app(home, KEY, self.subprocesses, stop=lambda: None)
         app.testing = True
         self.client = app.test_client()
 

@@ -63,7 +63,7 @@ def page(bench):
         for (name, question), command in _COMMANDS.items():
             sample, folder = SAMPLES[name], home / SAMPLES[name].name
             requests.post(address, {"sample": name})  # the first answer fits the model for both
-            typed = sample.typed.get(question, {"stopes": folder / command.split()[-1]})
+            typed = sample.form_values.get(question, {"stopes": folder / command.split()[-1]})
             ask = partial(_ask, f"{address}{sample.field}/{sample.name}/ask/{question}", typed)
             words = f"studies.{command}".split()
             printed = python("-m", *words, cwd=folder, code=code, repeats=repeats)

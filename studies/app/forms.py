@@ -10,8 +10,8 @@ from studies.app.wording import options_in
 from studies.records.units import parse_quantity
 from wrf.errors import InputError
 
-Typed = Mapping[str, str]
-"""What the user typed in a form: each input box's name → its text."""
+FormValues = Mapping[str, str]
+"""What the user typed in a form: each input box's name → its text. Empty boxes are left out."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,12 @@ class Field:
     """The text that joins the parts into one value. If empty, each part gives its own option."""
     is_required: bool = False
     """A part is required only once another part is filled in."""
-    is_extra: bool = False
+    is_collapsed: bool = False
     """Whether the field is in the collapsed “More choices” section until it has a value."""
     is_remembered: bool = True
-    """Whether the last value is filled in again. False where an old value could mislead."""
+    """Whether the form opens with the value last typed. False where an old value could mislead."""
     error_pattern: str = ""
-    """It matches the errors about this field. By default: its column, or its option's last word."""
+    """Matches the errors about this field. By default: its column, or its option's last word."""
 
     @property
     def option(self) -> str:
@@ -56,24 +56,24 @@ class Field:
     def boxes(self) -> Sequence["Field"]:
         return self.parts or [self]
 
-    def is_filled(self, typed: Typed) -> bool:
+    def is_filled(self, typed: FormValues) -> bool:
         return any(box.name in typed for box in self.boxes)
 
 
-def typed_in(fields: Sequence[Field], submitted: Mapping[str, str]) -> dict[str, str]:
+def filled_values(fields: Sequence[Field], submitted: Mapping[str, str]) -> dict[str, str]:
     """The `submitted` values that belong to these fields and are not empty."""
     names = [box.name for each in fields for box in each.boxes]
     return {name: submitted[name].strip() for name in names if submitted.get(name, "").strip()}
 
 
-def mistakes_in(fields: Sequence[Field], typed: Typed) -> dict[str, str]:
-    """What can be seen to be wrong before the command runs, by the field's name."""
+def mistakes_in(fields: Sequence[Field], typed: FormValues) -> dict[str, str]:
+    """Each field's name → its mistake, for the mistakes that show before the command runs."""
     mistakes = {}
     for each in fields:
         try:
             if each.is_filled(typed):
                 for box in each.boxes:
-                    _check(box, typed.get(box.name, ""))
+                    _check_box(box, typed.get(box.name, ""))
             elif each.is_required:
                 raise InputError("Choose a file." if each.kind == "file" else "Fill this in.")
         except InputError as mistake:
@@ -81,7 +81,7 @@ def mistakes_in(fields: Sequence[Field], typed: Typed) -> dict[str, str]:
     return mistakes
 
 
-def _check(box: Field, text: str) -> None:
+def _check_box(box: Field, text: str) -> None:
     if not text:
         if box.is_required:
             raise InputError(f"Fill in “{box.label}” too.")
@@ -93,19 +93,20 @@ def _check(box: Field, text: str) -> None:
         parse_quantity(text)
     elif box.kind == "number":
         with suppress(InputError):
-            if not parse_quantity(text)[1]:  # it has no unit
+            _, unit = parse_quantity(text)
+            if not unit:
                 return
         raise InputError(f"'{text}' is not a plain number. Write one like 1250 or 12.5.")
 
 
-def option_values(fields: Sequence[Field], typed: Typed) -> list[tuple[str, str]]:
+def option_values(fields: Sequence[Field], typed: FormValues) -> list[tuple[str, str]]:
     """Each option to give the command, with its value. An empty field gives none."""
     pairs = []
     for each in fields:
-        filled = [(box, typed[box.name]) for box in each.boxes if box.name in typed]
-        if filled and each.joiner:
-            filled = [(each, each.joiner.join(text for _, text in filled))]
-        for box, text in filled:
+        box_texts = [(box, typed[box.name]) for box in each.boxes if box.name in typed]
+        if box_texts and each.joiner:
+            box_texts = [(each, each.joiner.join(text for _, text in box_texts))]
+        for box, text in box_texts:
             values = re.split(box.separator, text) if box.separator else [text]
             prefix = f"{box.column}=" if box.column else ""
             pairs += [(box.option, prefix + value) for value in values if value]
@@ -113,30 +114,34 @@ def option_values(fields: Sequence[Field], typed: Typed) -> list[tuple[str, str]
 
 
 def labels_of(fields: Sequence[Field]) -> dict[str, str]:
-    """Option → the label of its first field."""
-    boxes = [box for each in fields for box in ([each] if each.joiner else each.boxes)]
-    return {box.option: box.label for box in reversed(boxes)}
+    """Each option → the label of the first field or box that gives it."""
+    labels: dict[str, str] = {}
+    for each in fields:
+        for box in [each] if each.joiner else each.boxes:
+            labels.setdefault(box.option, box.label)
+    return labels
 
 
-def field_at_fault(message: str, fields: Sequence[Field], typed: Typed) -> Field | None:
+def field_at_fault(message: str, fields: Sequence[Field], typed: FormValues) -> Field | None:
     """The field that a command's error message is about, if that can be told.
 
     That is the field whose option the message names. Failing that, it is the one filled field that
-    the message fits best: first by the field's `error_pattern`, and then by quoting its value.
+    the message matches best: first by the field's `error_pattern`, and then by quoting its value.
     """
     for option in options_in(message):
-        if named := [each for each in fields if option in labels_of([each])]:
-            return next((each for each in named if each.column in message), named[0])
+        if candidates := [each for each in fields if option in labels_of([each])]:
+            return next((each for each in candidates if each.column in message), candidates[0])
 
-    def fit(candidate: Field) -> tuple[bool, bool]:
+    def match_rank(candidate: Field) -> tuple[bool, bool]:
         keyword = re.escape(candidate.column or candidate.option.split("-")[-1])
-        is_mentioned = re.search(candidate.error_pattern or keyword, message, re.IGNORECASE)
+        mention = re.search(candidate.error_pattern or keyword, message, re.IGNORECASE)
         values = [typed[box.name] for box in candidate.boxes if box.name in typed]
-        return bool(is_mentioned), any(_is_quoted(value, message) for value in values)
+        return bool(mention), any(_is_quoted(value, message) for value in values)
 
-    fitting = [each for each in fields if each.is_filled(typed) and any(fit(each))]
-    best = [each for each in fitting if fit(each) == max(map(fit, fitting))]
-    return best[0] if len(best) == 1 else None
+    matches = [each for each in fields if each.is_filled(typed) and any(match_rank(each))]
+    best_rank = max(map(match_rank, matches), default=None)
+    best_matches = [each for each in matches if match_rank(each) == best_rank]
+    return best_matches[0] if len(best_matches) == 1 else None
 
 
 def _is_quoted(value: str, message: str) -> bool:

@@ -1,7 +1,8 @@
 """Shows findings on a screen, beside the rows that they concern, and saves the user's replies.
 
 An open point is a finding that stops the answer until the user settles it. Its `ways` are the
-possible replies, each a `Decision` that can be written to site.toml.
+possible replies, each a `Decision` that can be written to site.toml. A caution is a finding that
+is shown with the answer, and a detail is one that is shown on request.
 """
 
 import json
@@ -67,7 +68,8 @@ def arrange_findings(
 ) -> ArrangedFindings:
     """Sort findings by where they are shown, and look up the rows of those that need a reply.
 
-    `provenance` is that of the site's records. `question_files` were given in the question's form.
+    `provenance` names the site's records, and has the findings on them. Other findings may concern
+    the `question_files`, which were given in the question's form.
     """
     cached_tables_in = cache(tables_in)
 
@@ -93,14 +95,15 @@ def settle(site: Site) -> Response:
     """Write the chosen reply to site.toml, and return to the screen that asked for it."""
     form = request.form
     replies = decisions_from_form("ways")
-    if (index := form.get("way", -1, int)) not in range(len(replies)):
+    reply_index = form.get("way", -1, int)
+    if reply_index not in range(len(replies)):
         raise InputError("Choose one of the replies, and then save it.")
-    reply = replace(replies[index], reason=form.get("reason", "").strip())
+    reply = replace(replies[reply_index], reason=form.get("reason", "").strip())
     with editing(site.home) as edit:
         edit.settle(reply, replies, site.study.name)
-    back = form.get("back", "")
-    is_our_url = back.startswith(f"{request.script_root}/") and back.isprintable()
-    return redirect(back, 303) if is_our_url else redirect_to("sheet")
+    return_url = form.get("back", "")
+    is_within_page = return_url.startswith(f"{request.script_root}/") and return_url.isprintable()
+    return redirect(return_url, 303) if is_within_page else redirect_to("sheet")
 
 
 def decisions_from_form(input_name: str) -> list[Decision]:
@@ -120,21 +123,23 @@ def _file_of(finding: Finding, site: Site, question_files: Sequence[Path]) -> Pa
     """
     if LINES_IN_EARLIER_SHEET in finding.text:
         # The finding is about rows missing from today's sheet, so its lines are in an older one.
-        named = (each for each in site.other_sheets if f"from {each.name}" in finding.text)
-        return next(named, None)
-    files = [each for each in (*question_files, site.sheet, site.receptors) if each]
+        sheets = (each for each in site.other_sheets if f"from {each.name}" in finding.text)
+        return next(sheets, None)
+    files = [each for each in (*question_files, site.sheet, site.receptors_file) if each]
     return max(files, key=lambda each: finding.text.rfind(each.name), default=None)
 
 
 def _rows_of(finding: Finding, tables: Mapping[str, Table], source: str) -> TextTable | None:
     """The rows on a finding's lines. None if it is not known which worksheet is meant.
 
-    `source` is the name of the table that the site's records were read from.
+    `tables` are a file's worksheets, and `source` names the table that the records were read from.
     """
-    named = [each for each in tables.values() if each.name == source or each.name in finding.text]
-    if not named and len(tables) > 1:
+    candidates, text = list(tables.values()), finding.text
+    if len(candidates) > 1:
+        candidates = [each for each in candidates if each.name == source or each.name in text]
+    if not candidates:
         return None
-    table, lines = (named or list(tables.values()))[0], set(finding.lines)
-    rows = [row for row, line in enumerate(table.lines.tolist()) if line in lines]
+    table, lines = candidates[0], set(finding.lines)
+    indices = [index for index, line in enumerate(table.lines.tolist()) if line in lines]
     title = f"{table.name}, {name_lines(lines)}"
-    return replace(TextTable.as_written(table, rows), title=title) if rows else None
+    return replace(TextTable.as_written(table, indices), title=title) if indices else None

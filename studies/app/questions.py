@@ -1,26 +1,33 @@
-"""The questions on the page: for each, its command, its form, and the files that it can write."""
+"""The questions on the page: for each, its command, its form, and the files that it can write.
+
+A column's role is what it holds, such as "distance" or "age". The target is the column to predict.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from studies.app.forms import Field, Typed
+from studies.app.forms import Field, FormValues
 from studies.app.sites import Site
 from studies.blasting.limits.standards import STANDARDS, names_of_standards
 from wrf.text import as_text
 
-READING = "reading"
-"""The field that chooses between vibration and airblast. It is not an option of the command."""
-FILES = ("data", "stopes")
-"""The fields that take an upload. The file is stored in the site's folder of the same name."""
-_MAX_INPUTS_SHOWN = 4  # if a recipe has more inputs, its numeric ones start collapsed
-_CONFIDENCES = {"0.9": "90%", "0.95": "95%", "0.99": "99%"}
+QUANTITY_FIELD = "reading"
+"""The name of the field that chooses between vibration and airblast. No command has that option."""
+FILE_FIELDS = ("data", "stopes")
+"""The names of the fields that take an upload, and of the site's subfolders that store it."""
+_MAX_INPUTS_SHOWN = 4  # with more inputs than this besides binder and age, numeric ones collapse
+_CONFIDENCE_LABELS = {"0.9": "90%", "0.95": "95%", "0.99": "99%"}
 
-_extra = partial(Field, is_extra=True)
+# Shorthands that make a `Field`
+_collapsed = partial(Field, is_collapsed=True)
 _required_number = partial(Field, kind="number", is_required=True)
-_SAFETY_FACTOR = _extra("safety-factor", "Safety factor", "Multiplies the strength.", "number")
-_WORKSHEET = _extra("sheet", "Worksheet", "Its name, if that workbook has several.")
+
+_SAFETY_FACTOR = _collapsed("safety-factor", "Safety factor", "Multiplies the strength.", "number")
+_WORKSHEET = _collapsed(
+    "sheet", "Worksheet", "Its name, if that workbook has several.", error_pattern="has no sheet"
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class FormContext:
         unit = schema.units.get(schema.target if role == "target" else schema.roles.get(role))
         return f"{label} ({unit})" if unit else label
 
-    def lacks(self, role: str) -> bool:
+    def lacks_role(self, role: str) -> bool:
         """Whether there are records, and none of their columns has this role."""
         return bool(self.model) and role not in self.model.schema.roles
 
@@ -55,7 +62,7 @@ class Output:
     """The command's option that takes the file's path."""
     suffix: str
     """A PNG is shown with the answer, and the others are opened or saved."""
-    applies: Callable[[FormContext, Typed], bool] = lambda context, typed: True
+    applies: Callable[[FormContext, FormValues], bool] = lambda context, typed: True
     """Whether the file is offered, given the site and the form's values."""
     command: str = ""
     """The command that writes the file, if it is not the question's own."""
@@ -72,6 +79,7 @@ class Question:
     """The command's name, and any options that it always gets."""
     fields: Callable[[FormContext], list[Field]]
     outputs: dict[str, Output]
+    """The files that it can write, by their names in the URL."""
     needs_records: bool = True
 
 
@@ -81,14 +89,15 @@ def _charge_form(context: FormContext) -> list[Field]:
         distance_hint = "With their unit, as in 200 m, 300 m, 400 m."
     fields = [
         Field("distance", context.with_unit("Distances", "distance"), distance_hint),
-        _limit(context, "Limit", is_required="limit" not in context.options),
+        _limit_field(context, "Limit", is_required="limit" not in context.options),
     ]
     if context.site.study.name == "ppv":
         quantities = {"": "Ground vibration", "airblast": "Airblast"}
-        fields.append(Field(READING, "The limit is on", choices=quantities))
+        fields.append(Field(QUANTITY_FIELD, "The limit is on", choices=quantities))
     charge_hint = "In place of distances: find the nearest safe distance for this charge."
-    charge = _charge(context, charge_hint, is_extra=True)
-    return [*fields, *_blast_inputs(context, with_location=True), charge, *_blast_extras(context)]
+    charge = _charge_field(context, charge_hint, is_collapsed=True)
+    fields += _blast_input_fields(context, with_location=True)
+    return [*fields, charge, *_collapsed_blast_fields(context)]
 
 
 def _plan_form(context: FormContext) -> list[Field]:
@@ -96,70 +105,73 @@ def _plan_form(context: FormContext) -> list[Field]:
     axes.append(Field("level", "Level", kind="number"))
     hint = "On the receptors' grid, or click on the map. The level is for tunnels and streets."
     place = Field("at", "Place of the shot", hint, parts=axes, joiner=",")
-    shot = [
+    shot_fields = [
         replace(place, error_pattern="easting comes"),
-        _charge(context, "Optional: pass or fail the charge that you have in mind."),
-        *_blast_inputs(context, with_location=False),
+        _charge_field(context, "Optional: pass or fail the charge that you have in mind."),
+        *_blast_input_fields(context, with_location=False),
     ]
-    shot = [replace(each, is_remembered=False) for each in shot]
-    limit = _limit(context, "Limit for every receptor", is_extra=True)
-    return [*shot, limit, *_blast_extras(context)]
+    shot_fields = [replace(each, is_remembered=False) for each in shot_fields]
+    limit = _limit_field(context, "Limit for every receptor", is_collapsed=True)
+    return [*shot_fields, limit, *_collapsed_blast_fields(context)]
 
 
-def _month_form(context: FormContext) -> list[Field]:
+def _month_check_form(context: FormContext) -> list[Field]:
     days = [Field("from", "First day", kind="date"), Field("to", "Last day", kind="date")]
     period = Field("period", "Period", "Leave it empty for every reading.", parts=days)
-    limit = _limit(context, "Limit for every reading", is_extra="receptors" in context.options)
-    return [period, limit, _file_to_check(context, "Readings"), _WORKSHEET]
+    has_receptors = "receptors" in context.options
+    limit = _limit_field(context, "Limit for every reading", is_collapsed=has_receptors)
+    return [period, limit, _checked_file_field(context, "Readings"), _WORKSHEET]
 
 
-def _charge(context: FormContext, hint: str, **attributes: Any) -> Field:
+def _charge_field(context: FormContext, hint: str, **attributes: Any) -> Field:
     label = context.with_unit("Charge per delay", "charge")
     return Field("charge", label, hint, "amount", **attributes)
 
 
-def _limit(context: FormContext, label: str, **attributes: Any) -> Field:
-    names = names_of_standards(True)  # those for airblast, which every site may ask about
+def _limit_field(context: FormContext, label: str, **attributes: Any) -> Field:
+    names = names_of_standards(airblast=True)  # every site may ask about airblast
     if context.site.study.name == "ppv":
-        names = [*names_of_standards(False), *names]
+        names = [*names_of_standards(airblast=False), *names]
     standards = {name: STANDARDS[name].source for name in names}
     hint = "A number with its unit, or a standard from the list. Separate several with semicolons."
     return Field("limit", label, hint, suggestions=standards, separator=r"\s*;\s*", **attributes)
 
 
-def _blast_inputs(context: FormContext, with_location: bool) -> list[Field]:
+def _blast_input_fields(context: FormContext, with_location: bool) -> list[Field]:
     """The fields that fix the monitor's location, the kind of blast and its design."""
     if not context.model:
         return []
-    scale = context.model.scale
+    scale = context.model.scale  # has the names of those columns
     columns = [scale.location] if with_location and scale.location else []
+    # A kind of blast is unconfirmed until the user says that it is known before the shot.
     columns += [name for name in scale.kinds if name not in scale.unconfirmed]
-    design = [_input(context, name, "Any", is_extra=True) for name in scale.design]
-    return [_input(context, name, "The worst", is_extra=False) for name in columns] + design
+    fields = [_input_field(context, name, "The worst", is_collapsed=False) for name in columns]
+    return fields + [_input_field(context, name, "Any", is_collapsed=True) for name in scale.design]
 
 
-def _blast_extras(context: FormContext) -> list[Field]:
+def _collapsed_blast_fields(context: FormContext) -> list[Field]:
     hint = "For a limit that depends on it. By default, as recorded."
-    fields = [_extra("frequency", "Frequency (Hz)", hint, "number")]
+    fields = [_collapsed("frequency", "Frequency (Hz)", hint, "number")]
     if not context.site.sheet:
         hint = "A median law, in place of the published ones."
         constants = [_required_number("K", "K"), _required_number("b", "b")]
         units = {"": "", "metric": "mm/s or kPa, m, kg", "us": "in/s or psi, ft, lb"}
-        fields.append(_extra("law", "A law of your own", hint, parts=constants, joiner=","))
-        fields.append(_extra("law-units", "Units of that law", choices=units))
-    return [*fields, _confidence(context)]
+        fields.append(_collapsed("law", "A law of your own", hint, parts=constants, joiner=","))
+        fields.append(_collapsed("law-units", "Units of that law", choices=units))
+    return [*fields, _confidence_field(context)]
 
 
 def _mix_form(context: FormContext) -> list[Field]:
-    requirements = _requirements(context, is_required="strength" not in context.options)
-    return [*requirements, *_recipe(context, "Any"), *_pumping(context), *_mix_extras(context)]
+    fields = _requirement_fields(context, is_required="strength" not in context.options)
+    fields += _recipe_fields(context, "Any")
+    return [*fields, *_pumping_fields(context), *_collapsed_mix_fields(context)]
 
 
-def _day_form(context: FormContext) -> list[Field]:
+def _ready_day_form(context: FormContext) -> list[Field]:
     label = context.with_unit("Strength", "target")
     strength = Field("strength", label, kind="amount", is_required=True)
-    recipe = [replace(each, is_extra=False) for each in _recipe(context, "")]
-    return [strength, *recipe, _SAFETY_FACTOR, _confidence(context)]
+    recipe = [replace(each, is_collapsed=False) for each in _recipe_fields(context, "")]
+    return [strength, *recipe, _SAFETY_FACTOR, _confidence_field(context)]
 
 
 def _stopes_form(context: FormContext) -> list[Field]:
@@ -172,50 +184,55 @@ def _stopes_form(context: FormContext) -> list[Field]:
     stopes = Field("stopes", "List of stopes", hint, "file", files, is_required=True)
     return [
         replace(stopes, error_pattern=r"\bline"),
-        *_recipe(context, "Any"),
-        *_pumping(context),
-        *_mix_extras(context),
-        _extra("specific-gravity", "Specific gravity", "Of the solids.", "number"),
+        *_recipe_fields(context, "Any"),
+        *_pumping_fields(context),
+        *_collapsed_mix_fields(context),
+        _collapsed("specific-gravity", "Specific gravity", "Of the solids.", "number"),
         _WORKSHEET,
     ]
 
 
-def _next_form(context: FormContext) -> list[Field]:
-    fields = _requirements(context, is_required="strength" not in context.options)
+def _next_mixes_form(context: FormContext) -> list[Field]:
+    fields = _requirement_fields(context, is_required="strength" not in context.options)
     fields.append(_required_number("count", "Number of mixes", error_pattern="number of"))
-    fields += [_range(context, role) for role in ("binder", "solids") if not context.lacks(role)]
+    roles = [role for role in ("binder", "solids") if not context.lacks_role(role)]
+    fields += [_range_field(context, role) for role in roles]
     if not context.model:
         binder_types = Field("range:type", "Types of binder", "Optional, as in GU, Slag.")
-        return [*fields, binder_types, *_pumping(context)]
-    recipe = [replace(each, is_extra=True) for each in _recipe(context, "Any")]
-    return [*fields, *recipe, *_pumping(context), *_mix_extras(context)]
+        remark = "With it, the sheet has a column for that test."
+        max_solids, *test_limits = _pumping_fields(context)
+        test_limits = [replace(each, hint=f"{each.hint} {remark}") for each in test_limits]
+        return [*fields, binder_types, replace(max_solids, is_collapsed=True), *test_limits]
+    recipe = [replace(each, is_collapsed=True) for each in _recipe_fields(context, "Any")]
+    return [*fields, *recipe, *_pumping_fields(context), *_collapsed_mix_fields(context)]
 
 
-def _plant_form(context: FormContext) -> list[Field]:
-    requirements = _requirements(context, is_required=False)
-    return [*requirements, _file_to_check(context, "Results"), _WORKSHEET, _confidence(context)]
+def _plant_check_form(context: FormContext) -> list[Field]:
+    fields = _requirement_fields(context, is_required=False)
+    fields.append(_checked_file_field(context, "Results"))
+    return [*fields, _WORKSHEET, _confidence_field(context)]
 
 
-def _requirements(context: FormContext, is_required: bool) -> list[Field]:
-    """Up to three pairs of a strength and an age. `is_required` applies to the first."""
-    amount = partial(Field, kind="amount", is_required=True)
-    strength = context.with_unit("Strength", "target")
-    age = context.with_unit("Age", "age") if context.model else "Age (days)"
+def _requirement_fields(context: FormContext, is_required: bool) -> list[Field]:
+    """Up to three pairs of a strength and an age. `is_required` applies to the first pair."""
+    required_amount = partial(Field, kind="amount", is_required=True)
+    strength_label = context.with_unit("Strength", "target")
+    age_label = context.with_unit("Age", "age") if context.model else "Age (days)"
 
     def pair(suffix: str, label: str, **attributes: Any) -> Field:
-        parts = [amount(f"strength{suffix}", strength)]
-        if not context.lacks("age"):
-            parts.append(amount(f"age{suffix}", age))
+        parts = [required_amount(f"strength{suffix}", strength_label)]
+        if not context.lacks_role("age"):
+            parts.append(required_amount(f"age{suffix}", age_label))
         pattern = r"\b(strength|age)\b"
         return Field(f"pair{suffix}", label, parts=parts, error_pattern=pattern, **attributes)
 
     first = pair("", "Requirement", is_required=is_required)
     second = pair(".2", "Second requirement", hint="Optional, such as a plug at 7 days.")
-    third = pair(".3", "Third requirement", is_extra=True)
-    return [first] if context.lacks("age") else [first, second, third]
+    third = pair(".3", "Third requirement", is_collapsed=True)
+    return [first] if context.lacks_role("age") else [first, second, third]
 
 
-def _range(context: FormContext, role: str) -> Field:
+def _range_field(context: FormContext, role: str) -> Field:
     """The range within which the next mixes may vary their binder or their solids."""
     if context.model:
         column = context.model.schema.roles[role]
@@ -229,31 +246,32 @@ def _range(context: FormContext, role: str) -> Field:
     return field
 
 
-def _recipe(context: FormContext, empty_label: str) -> list[Field]:
-    """A field for each input of a mix. The binder's is collapsed, since it is usually sought."""
+def _recipe_fields(context: FormContext, empty_label: str) -> list[Field]:
+    """A field for each input but age. The binder's is collapsed, as it is usually solved for."""
     if not context.model:
         return []
     schema = context.model.schema
     names = [name for name in schema.inputs if name != schema.roles.get("age")]
-    expanded = [name for name in names if name != schema.roles.get("binder")]
-    if len(expanded) > _MAX_INPUTS_SHOWN:
-        expanded = schema.text_inputs
-    return [_input(context, name, empty_label, is_extra=name not in expanded) for name in names]
+    expanded_names = [name for name in names if name != schema.roles.get("binder")]
+    if len(expanded_names) > _MAX_INPUTS_SHOWN:
+        expanded_names = schema.text_inputs
+    return [_input_field(context, name, empty_label, name not in expanded_names) for name in names]
 
 
-def _input(context: FormContext, name: str, empty_label: str, is_extra: bool) -> Field:
+def _input_field(context: FormContext, name: str, empty_label: str, is_collapsed: bool) -> Field:
     """The `--set` field of an input. `empty_label` labels the choice of no value, as “Any”."""
     model = context.model
-    field = Field(f"set:{name}", model.schema.label(name), is_extra=is_extra)
+    field = Field(f"set:{name}", model.schema.label(name), is_collapsed=is_collapsed)
     if levels := model.schema.levels.get(name):
         return replace(field, choices={"": empty_label} | {each: each for each in levels})
-    values = (model.records.X if model.records else model.programme.table)[name]
+    recorded_inputs = model.records.X if model.records else model.programme.table
+    values = recorded_inputs[name]
     hint = f"Recorded: {as_text(float(values.min()))} to {as_text(float(values.max()))}."
     return replace(field, hint=f"Optional. {hint}" if empty_label else hint)
 
 
-def _pumping(context: FormContext) -> list[Field]:
-    """The limits on pumping. Each is collapsed if there are records, but none of its test."""
+def _pumping_fields(context: FormContext) -> list[Field]:
+    """The limits on pumping. With records, a limit is collapsed unless they hold its flow test."""
     from studies.backfill.reading.flow import flow_headings
 
     limits = [
@@ -263,26 +281,27 @@ def _pumping(context: FormContext) -> list[Field]:
     ]
     if not context.model:
         return limits
-    tests = flow_headings(context.model.records.beside if context.model.records else ())
-    tested = [limit for limit in limits if any(test in limit.label for test in tests)]
-    return [replace(limit, is_extra=limit not in tested) for limit in limits]
+    records = context.model.records
+    test_names = flow_headings(records.beside if records else ())  # such as "slump"
+    tested_limits = [each for each in limits if any(name in each.label for name in test_names)]
+    return [replace(each, is_collapsed=each not in tested_limits) for each in limits]
 
 
-def _mix_extras(context: FormContext) -> list[Field]:
+def _collapsed_mix_fields(context: FormContext) -> list[Field]:
     hint = "For a tonne. Or one for each type or part, as in GU=140; Slag=170."
-    price = _extra("cost", "Price of binder", hint, separator=r"\s*;\s*|,\s+")
-    return [replace(price, error_pattern="price|cost"), _SAFETY_FACTOR, _confidence(context)]
+    price = _collapsed("cost", "Price of binder", hint, separator=r"\s*;\s*|,\s+")
+    return [replace(price, error_pattern="price|cost"), _SAFETY_FACTOR, _confidence_field(context)]
 
 
-def _confidence(context: FormContext) -> Field:
+def _confidence_field(context: FormContext) -> Field:
     default = str(context.options.get("confidence", 0.95))
-    others = {value: label for value, label in _CONFIDENCES.items() if value != default}
-    choices = {"": _CONFIDENCES.get(default, default)} | others
-    return _extra("confidence", "Confidence", choices=choices)
+    choices = {"": _CONFIDENCE_LABELS.get(default, default)}
+    choices |= {value: label for value, label in _CONFIDENCE_LABELS.items() if value != default}
+    return _collapsed("confidence", "Confidence", choices=choices)
 
 
-def _file_to_check(context: FormContext, label: str) -> Field:
-    """The file may have rows that are not yet in the site's own sheet."""
+def _checked_file_field(context: FormContext, label: str) -> Field:
+    """The choice of the file to check: the site's sheet, or an upload with newer rows."""
     sheet = context.site.sheet
     files = {"": "Those in the site's sheet"} if sheet else {}
     files |= {str(each): each.name for each in context.site.uploaded("data")}
@@ -293,7 +312,7 @@ _WALL_CHART = Output(
     "Chart for the wall", "chart", ".pdf", lambda _, typed: "," in typed.get("distance", "")
 )
 _PIT_MAP = Output("Map of the pit", "map", ".pdf", lambda _, typed: "easting" in typed)
-_CURVES = Output("Curing curves", "chart", ".png", lambda context, _: not context.lacks("age"))
+_CURVES = Output("Curing curves", "chart", ".png", lambda context, _: not context.lacks_role("age"))
 _REPORT = Output("Full report", "output", ".html", command="report")
 QUESTIONS = {
     "blasting": {
@@ -320,7 +339,7 @@ QUESTIONS = {
             "What was measured, against its limits: vibration and airblast together.",
             "Check the readings",
             "check",
-            _month_form,
+            _month_check_form,
             {"monthly-page": Output("Monthly page", "output", ".html")},
             needs_records=False,
         ),
@@ -339,7 +358,7 @@ QUESTIONS = {
             "The first day from which a mix is strong enough, and stays so.",
             "Find the day",
             "days",
-            _day_form,
+            _ready_day_form,
             {},
         ),
         "stopes": Question(
@@ -355,7 +374,7 @@ QUESTIONS = {
             "The mixes whose tests should save the most binder.",
             "Propose mixes",
             "next",
-            _next_form,
+            _next_mixes_form,
             {"lab-sheet": Output("Sheet for the laboratory", "output", ".csv")},
             needs_records=False,
         ),
@@ -364,7 +383,7 @@ QUESTIONS = {
             "Whether every batch is strong enough, and whether strength is slipping.",
             "Check the log",
             "check",
-            _plant_form,
+            _plant_check_form,
             {
                 "chart": Output("Strength against date", "output", ".png"),
                 "page": Output("Page to print", "output", ".html"),

@@ -1,19 +1,24 @@
-"""The Receptors screen, with an editable table (the grid), and the map for planning a shot."""
+"""The Receptors screen, with an editable table (the grid), and the map for planning a shot.
+
+A receptor is a place to protect from blasting, such as a house. A model's `scale` has the names and
+units of its records' columns.
+"""
 
 import io
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 from flask import abort, request
 from flask.typing import ResponseReturnValue
 
-from studies.app.forms import Typed
+from studies.app.forms import FormValues
 from studies.app.rendering import TextTable, redirect_to, render_screen, workbook
 from studies.app.sites import RECEPTORS, Site
-from studies.app.uploads import as_plain_rows, keep_upload, tables_in, upload_of
+from studies.app.uploads import headings_and_rows, store_upload, tables_in, upload_of
 from studies.blasting.limits.standards import STANDARDS
 from studies.blasting.model.priors import AIRBLAST, VIBRATION
 from studies.blasting.model.scale import LogScale
@@ -25,14 +30,15 @@ from wrf.errors import InputError
 from wrf.text import plain
 from wrf.typing import Floats
 
-_MAP_WIDTH = 720  # in SVG units
+_MAP_WIDTH = 720  # in pixels, at the SVG's nominal size
 _MAP_HEIGHT = 460
 _GRID_FILE = "receptors.xlsx"  # the name under which a typed grid is saved
 _MAP_MARGIN = 0.3
-"""The share of the places' extent that is added around them on the map."""
-_SPAN_OF_ONE_PLACE = 200.0  # the extent of a map that has only one point, in the coordinates' unit
+"""The map is this much larger than the extent of its points, as a fraction of that extent."""
+_SINGLE_POINT_SPAN = 200.0  # the extent of a map that has only one point, in the coordinates' unit
+_MIN_SPAN = 1.0  # the least extent of any other map, in the same unit
 _MAX_NAMES_DRAWN = 20  # with more receptors, none is labelled
-_MAX_SHOTS_DRAWN = 1500
+_MAX_SHOTS_DRAWN = 1500  # more past shots than this are thinned
 
 
 def receptors(site: Site) -> ResponseReturnValue:
@@ -42,13 +48,13 @@ def receptors(site: Site) -> ResponseReturnValue:
     form, scale = request.form, _scale_of(site)
     mistakes, grid = {}, None
     # The form sends this file name back, which shows whether another tab has saved meanwhile.
-    based_on = site.receptors.name if site.receptors else ""
+    saved_file_name = site.receptors_file.name if site.receptors_file else ""
     if request.method == "POST":
         action = form.get("action", "")
         try:
             if action == "grid":
                 grid = _typed_grid()
-                if form.get("based-on") != based_on:
+                if form.get("based-on") != saved_file_name:
                     raise InputError(
                         "The receptors were changed in another tab meanwhile. Open this page in a "
                         "new tab to see them, or save again to replace them with these."
@@ -57,7 +63,7 @@ def receptors(site: Site) -> ResponseReturnValue:
             elif not (upload := upload_of("file")):
                 raise InputError("Choose a file first.")
             elif action == "limits":
-                limits_file = keep_upload(site, site.relative(site.receptors_folder), *upload)
+                limits_file = store_upload(site, site.relative(site.receptors_folder), *upload)
                 return redirect_to("receptors", done=action, table=limits_file.name)
             else:
                 _adopt_receptors(site, *upload, scale)
@@ -73,7 +79,7 @@ def receptors(site: Site) -> ResponseReturnValue:
         "receptors",
         [grid],
         grid=grid,
-        based_on=based_on,
+        saved_file_name=saved_file_name,
         mistakes=mistakes,
         wrong_lines=_lines_named(mistakes.get("grid", "")),
         monitors=scale.schema.levels.get(scale.location or "", []),
@@ -93,7 +99,7 @@ def _typed_grid() -> TextTable:
 
 
 def _scale_of(site: Site) -> LogScale:
-    """The model's `scale`, which knows the records' columns and units; or else a new site's."""
+    """The scale of the site's model or, if it has none, of a model without records."""
     with suppress(InputError):
         if site.sheet:
             return answering(site.study, site.home).predictor.scale
@@ -114,16 +120,19 @@ def _grid_of(site: Site, scale: LogScale) -> TextTable:
         optional_headings.insert(0, "Airblast limit (dB)")
     place_headings = [heading(axis, coordinate_column) for axis in ("Easting", "Northing")]
     place_headings.append(heading("Distance", scale.distance))
-    if site.receptors is None:
-        limit = heading("Limit", scale.schema.target)
-        return TextTable("Receptors", ["Name", *place_headings, limit, *optional_headings], [])
-    tables = list(tables_in(site.receptors).values())
-    with_limits = (each for each in tables if "limit" in plain_words(" ".join(each.columns)))
-    headings, rows = as_plain_rows(next(with_limits, tables[0]))
-    words = plain_words(" ".join(headings)).split()
-    usual_headings = place_headings + optional_headings
-    missing = [each for each in usual_headings if plain_words(each).split()[0] not in words]
-    return TextTable("Receptors", headings + missing, [row + [""] * len(missing) for row in rows])
+    if site.receptors_file is None:
+        limit_heading = heading("Limit", scale.schema.target)
+        headings = ["Name", *place_headings, limit_heading, *optional_headings]
+        return TextTable("Receptors", headings, [])
+    tables = list(tables_in(site.receptors_file).values())
+    limit_tables = (each for each in tables if "limit" in plain_words(" ".join(each.columns)))
+    headings, rows = headings_and_rows(next(limit_tables, tables[0]))
+    heading_words = plain_words(" ".join(headings)).split()
+    for usual_heading in place_headings + optional_headings:
+        if plain_words(usual_heading).split()[0] not in heading_words:
+            headings.append(usual_heading)
+            rows = [[*row, ""] for row in rows]
+    return TextTable("Receptors", headings, rows)
 
 
 def _save_grid(site: Site, grid: TextTable, scale: LogScale) -> None:
@@ -131,7 +140,8 @@ def _save_grid(site: Site, grid: TextTable, scale: LogScale) -> None:
     if not grid.rows:
         raise InputError("Enter at least one receptor, with its name, its place and its limit.")
     columns = zip(grid.headings, *grid.rows, strict=True)
-    headings, *rows = zip(*(column for column in columns if any(column[1:])), strict=True)
+    filled_columns = [(heading, *cells) for heading, *cells in columns if any(cells)]
+    headings, *rows = zip(*filled_columns, strict=True)
     try:
         _adopt_receptors(site, _GRID_FILE, io.BytesIO(workbook(headings, rows)), scale)
     except InputError as refusal:  # the user typed a grid, so the message must not name a file
@@ -143,7 +153,8 @@ def _adopt_receptors(site: Site, name: str, content: IO[bytes], scale: LogScale)
     """Make a file the site's receptors. It is stored beside any limit tables that it names."""
     folder = site.receptors_folder
     upload_folder = site.relative(folder) if folder.is_relative_to(site.folder) else RECEPTORS
-    path = keep_upload(site, upload_folder, name, content, lambda path: read_receptors(path, scale))
+    check = partial(read_receptors, scale=scale)
+    path = store_upload(site, upload_folder, name, content, check)
     site.set_options({"receptors": site.relative(path)})
 
 
@@ -155,60 +166,63 @@ def _lines_named(refusal: str) -> set[int]:
 
 @dataclass(frozen=True)
 class Map:
-    """The receptors and shots to draw. Places are in SVG units from the top left corner."""
+    """The receptors and shots to draw. Positions are in pixels from the top left corner."""
 
     west: float
     north: float
     """`west` and `north` are the easting and the northing of the top left corner."""
-    step: float
-    """The length on the ground, in `unit`, of one SVG unit."""
+    pixel_size: float
+    """The length on the ground, in `unit`, of one pixel."""
     unit: str
     receptors: list[tuple[str, float, float]]
+    """The name, x and y of each."""
     past_shots: list[tuple[float, float]]
     shot: tuple[float, float] | None
+    """The planned shot, if its place is typed."""
 
     @property
     def scale_bar(self) -> tuple[str, float]:
-        """A round length of about a sixth of the map's width: as text, and in SVG units."""
-        length = float(f"{self.step * _MAP_WIDTH / 6:.1g}")
-        return f"{plain(length)} {self.unit}".strip(), length / self.step
+        """A round length of about a sixth of the map's width: as text, and in pixels."""
+        length = float(f"{self.pixel_size * _MAP_WIDTH / 6:.1g}")
+        return f"{plain(length)} {self.unit}".strip(), length / self.pixel_size
 
 
-def map_of(site: Site, model: Any, typed: Typed) -> Map | None:
+def map_of(site: Site, model: Any, typed: FormValues) -> Map | None:
     """The site's map, with the shot's place if it is typed. None if no receptor has coordinates."""
-    if not site.receptors:
+    if not site.receptors_file:
         return None
     try:
-        receptors = read_receptors(site.receptors, model.scale if model else _scale_of(site))
+        receptors = read_receptors(site.receptors_file, model.scale if model else _scale_of(site))
     except InputError:  # the command itself reports this
         return None
     metres_per_unit = receptors.metres_per_unit
-    is_placed = np.isfinite(receptors.points).all(axis=1)
-    if not is_placed.any():
+    has_coordinates = np.isfinite(receptors.points).all(axis=1)
+    if not has_coordinates.any():
         return None
-    points = receptors.points[is_placed] / metres_per_unit
+    points = receptors.points[has_coordinates] / metres_per_unit
     past_shots = model.recorded_shots / metres_per_unit if model else np.empty((0, 2))
     all_points = np.vstack([points, past_shots])
     low, high = all_points.min(axis=0), all_points.max(axis=0)
-    spans = np.fmax(high - low, _SPAN_OF_ONE_PLACE if len(all_points) == 1 else 1.0)
-    step = float((spans / (_MAP_WIDTH, _MAP_HEIGHT)).max() * (1 + _MAP_MARGIN))
-    west, north = (low + high) / 2 + step * np.array([-_MAP_WIDTH, _MAP_HEIGHT]) / 2
+    spans = np.fmax(high - low, _SINGLE_POINT_SPAN if len(all_points) == 1 else _MIN_SPAN)
+    pixel_size = float((spans / (_MAP_WIDTH, _MAP_HEIGHT)).max() * (1 + _MAP_MARGIN))
+    west, north = (low + high) / 2 + pixel_size * np.array([-_MAP_WIDTH, _MAP_HEIGHT]) / 2
 
-    def to_svg(places: Floats) -> list[Any]:
-        return ((places - (west, north)) / (step, -step)).round(1).tolist()
+    def to_svg(coordinates: Floats) -> list[Any]:
+        return ((coordinates - (west, north)) / (pixel_size, -pixel_size)).round(1).tolist()
 
-    names = np.array(receptors.names)[is_placed].tolist()
+    names = np.array(receptors.names)[has_coordinates].tolist()
     if len(names) > _MAX_NAMES_DRAWN:
         names = [""] * len(names)
+    stride = 1 + len(past_shots) // _MAX_SHOTS_DRAWN
     shot = None
     with suppress(KeyError, ValueError):
         (shot,) = to_svg(np.array([[typed["easting"], typed["northing"]]], dtype=float))
     return Map(
         float(west),
         float(north),
-        step,
+        pixel_size,
         receptors.coordinate_unit or "",
         [(name, x, y) for name, (x, y) in zip(names, to_svg(points), strict=True)],
-        to_svg(past_shots[:: 1 + len(past_shots) // _MAX_SHOTS_DRAWN]),
+        to_svg(past_shots[::stride]),
         shot,
     )

@@ -25,11 +25,12 @@ if TYPE_CHECKING:
 
     from wrf.tables.table import Table
 
-NO_FRAMES = "frame-ancestors 'none'"
+NO_FRAMES = "frame-ancestors 'none'"  # forbids showing the response inside another page
 _DOCUMENT_POLICY = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; {NO_FRAMES}"
-"""The content security policy of a page to print, whose pictures and style are inside it."""
+"""The content security policy of a page to print, which embeds its pictures and its style."""
 _COLUMN_PADDING = 3  # in characters
-_WIDEST_COLUMN = 50
+_MAX_COLUMN_WIDTH = 50  # in characters
+_EXCEL_DIGITS = 15  # the significant digits that Excel keeps
 _NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,15})?")
 
 
@@ -42,29 +43,32 @@ class TextTable:
     rows: list[list[str]]
 
     @classmethod
-    def of(cls, title: str, table: pd.DataFrame) -> TextTable:
-        rows = table.itertuples(index=False, name=None)
-        return cls(title.strip(), list(map(str, table)), [list(map(as_text, row)) for row in rows])
+    def from_frame(cls, title: str, table: pd.DataFrame) -> TextTable:
+        rows = [list(map(as_text, row)) for row in table.itertuples(index=False, name=None)]
+        return cls(title.strip(), list(map(str, table.columns)), rows)
 
     @classmethod
-    def as_written(cls, table: Table, rows: Iterable[int]) -> TextTable:
+    def as_written(cls, table: Table, row_indices: Iterable[int]) -> TextTable:
         """Some rows of a user's file, each preceded by its line number."""
         columns = [column.text for column in table.columns.values()]
-        cells = [[str(table.lines[row]), *(each[row] for each in columns)] for row in rows]
-        return cls(table.name, ["line", *table.columns], cells)
+        rows = [[str(table.lines[i]), *(cells[i] for cells in columns)] for i in row_indices]
+        return cls(table.name, ["line", *table.columns], rows)
 
     @property
-    def numeric(self) -> list[bool]:
+    def is_numeric_column(self) -> list[bool]:
         """Whether each column is mostly of numbers, and so is aligned right."""
         columns = list(zip(*self.rows, strict=True)) or [()] * len(self.headings)
-        cells = ([cell.lstrip("<>") for cell in each if cell not in ("", "–")] for each in columns)
-        return [2 * sum(map(_is_number, each)) > len(each) for each in cells]
+        return list(map(_is_mostly_numbers, columns))
 
 
 def render_screen(
     template: str, tables: Sequence[TextTable] = (), notes: Sequence[str] = (), **values: Any
 ) -> Response:
-    """Render a screen, or if the URL's `save` names one of its `tables`, send that with `notes`."""
+    """Render a screen's template with `values`.
+
+    If the URL's `save` is the title of one of the `tables`, send that table and the `notes` as a
+    workbook instead.
+    """
     if (title := request.args.get("save")) is not None and tables:
         table = next((each for each in tables if each.title == title), None) or abort(404)
         notes = [reworded(text) for text in (table.title, *notes)]
@@ -73,11 +77,12 @@ def render_screen(
 
 
 def download(content: bytes, name: str, suffix: str) -> Response:
-    """Send a file that is named after the site and the day. With `save` in the URL, it is saved."""
-    to_save = suffix == ".xlsx" or "save" in request.args
+    """Send a file, named after the site and the day. It opens in the browser, unless it is a
+    workbook or the URL has `save`."""
+    is_attachment = suffix == ".xlsx" or "save" in request.args
     name = f"{safe_name(g.site.name)}, {safe_name(name)}, {date.today()}{suffix}"
-    response = send_file(io.BytesIO(content), as_attachment=to_save, download_name=name)
-    # A browser's own viewer of PDF counts as a plug-in, which a stricter policy would stop.
+    response = send_file(io.BytesIO(content), as_attachment=is_attachment, download_name=name)
+    # A browser's PDF viewer counts as a plug-in, which `_DOCUMENT_POLICY` would block.
     policy = NO_FRAMES if suffix == ".pdf" else _DOCUMENT_POLICY
     response.headers.update({"Content-Security-Policy": policy, "Cache-Control": "no-store"})
     return response
@@ -85,7 +90,7 @@ def download(content: bytes, name: str, suffix: str) -> Response:
 
 def reworded(text: str) -> str:
     """Reword a command's message, so that it names this screen's fields and not options."""
-    if "site" in g:  # the user knows their files by name, not by where the page keeps them
+    if "site" in g:  # remove the site's folder and subfolder from paths, leaving the file's name
         text = re.sub(rf"{re.escape(str(g.site.folder))}[/\\]([a-z]+[/\\])?", "", text)
     text = in_page_words(text, g.get("labels", {}))
     is_on_sheet = request.endpoint == "sheet"
@@ -94,8 +99,9 @@ def reworded(text: str) -> str:
 
 def this_url(**changes: object) -> str:
     """This page's URL with these changes to its query, and without its one-time notices."""
-    kept = {name: value for name, value in request.args.items() if name not in ("done", "changed")}
-    query = urlencode(kept | changes)
+    notices = ("done", "changed")
+    parameters = {name: value for name, value in request.args.items() if name not in notices}
+    query = urlencode(parameters | changes)
     address = url_for(request.endpoint or "", **(request.view_args or {}))
     return f"{address}?{query}" if query else address
 
@@ -104,10 +110,10 @@ def redirect_to(endpoint: str, **values: Any) -> Response:
     return redirect(url_for(endpoint, **values), 303)
 
 
-def redirect_to_answer(name: str, typed: Mapping[str, str]) -> Response:
+def redirect_to_answer(question_name: str, typed: Mapping[str, str]) -> Response:
     """Redirect to a URL that holds the question, so the answer can be reloaded or bookmarked."""
     query = urlencode({"ask": "", **typed})
-    return redirect(f"{url_for('question', name=name)}?{query}#answer", 303)
+    return redirect(f"{url_for('question', name=question_name)}?{query}#answer", 303)
 
 
 def workbook(
@@ -122,49 +128,56 @@ def workbook(
     """
     content = io.BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
-        sheet, bold = book.add_worksheet("Table"), book.add_format({"bold": True})
+        worksheet, bold = book.add_worksheet("Table"), book.add_format({"bold": True})
         date_format = book.add_format({"num_format": "yyyy-mm-dd"})
         heading_row = len(titles) + 1 if titles else 0
         for row, title in enumerate(titles):
-            sheet.write_string(row, 0, title)
+            worksheet.write_string(row, 0, title)
         for column, (heading, *cells) in enumerate(zip(headings, *rows, strict=True)):
-            longest = max(map(len, (heading, *cells)))
-            sheet.set_column(column, column, min(longest + _COLUMN_PADDING, _WIDEST_COLUMN))
-            sheet.write_string(heading_row, column, heading, bold)
+            text_width = max(map(len, (heading, *cells)))
+            width = min(text_width + _COLUMN_PADDING, _MAX_COLUMN_WIDTH)
+            worksheet.set_column(column, column, width)
+            worksheet.write_string(heading_row, column, heading, bold)
             for row, cell in enumerate(cells, heading_row + 1):
                 if _is_number(cell):
-                    sheet.write_number(row, column, float(cell))
-                elif day := _as_day(cell):
-                    sheet.write_datetime(row, column, day, date_format)
+                    worksheet.write_number(row, column, float(cell))
+                elif day := _as_date(cell):
+                    worksheet.write_datetime(row, column, day, date_format)
                 elif cell:
-                    sheet.write_string(row, column, cell)
-        sheet.freeze_panes(heading_row + 1, 0)
+                    worksheet.write_string(row, column, cell)
+        worksheet.freeze_panes(heading_row + 1, 0)
         if notes:
-            notes_sheet = book.add_worksheet("About it")
-            notes_sheet.set_column(0, 0, 2 * _WIDEST_COLUMN, book.add_format({"text_wrap": True}))
+            notes_worksheet = book.add_worksheet("About it")
+            wrapping = book.add_format({"text_wrap": True})
+            notes_worksheet.set_column(0, 0, 2 * _MAX_COLUMN_WIDTH, wrapping)
             for row, note in enumerate(notes):
-                notes_sheet.write_string(row, 0, note)
+                notes_worksheet.write_string(row, 0, note)
     return content.getvalue()
 
 
 def workbook_from_csv(content: bytes) -> bytes:
     """A command's CSV output as a workbook."""
     lines = csv.reader(io.StringIO(content.decode()))
-    headings, *rows = ([_unescaped(cell) for cell in line] for line in lines)
+    headings, *rows = ([_cleaned_csv_cell(cell) for cell in line] for line in lines)
     return workbook(headings, rows)
 
 
-def _unescaped(cell: str) -> str:
+def _cleaned_csv_cell(cell: str) -> str:
     """Drop the `.0` of a whole number, and the `'` that keeps text from being a formula."""
     if re.fullmatch(r"-?\d+\.0", cell):
         return cell.removesuffix(".0")
     return re.sub(r"^'(?=\s*[=+\-@])", "", cell)
 
 
-def _as_day(cell: str) -> date | None:
+def _as_date(cell: str) -> date | None:
     with suppress(ValueError):
         return date.fromisoformat(cell) if re.fullmatch(r"(19|2\d)\d\d-\d\d-\d\d", cell) else None
     return None
+
+
+def _is_mostly_numbers(cells: Sequence[str]) -> bool:
+    filled_cells = [cell.lstrip("<>") for cell in cells if cell not in ("", "–")]
+    return sum(map(_is_number, filled_cells)) > len(filled_cells) / 2
 
 
 def _is_number(cell: str) -> bool:
@@ -173,4 +186,4 @@ def _is_number(cell: str) -> bool:
     >>> [_is_number(cell) for cell in ("8.9", "-2", "007", "3.10", "3-14")]
     [True, True, False, False, False]
     """
-    return bool(_NUMBER.fullmatch(cell)) and plain(float(cell), 15) == cell
+    return bool(_NUMBER.fullmatch(cell)) and plain(float(cell), _EXCEL_DIGITS) == cell

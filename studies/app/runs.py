@@ -26,7 +26,7 @@ from wrf.errors import InputError
 
 LOOPBACK = "127.0.0.1"
 PROGRESS = "run"
-"""The name under which a site remembers the progress of its run."""
+"""The name under which `Site.remember` stores the progress of a run."""
 _NOT_INHERITED = ("data", "study", "trials", "repeats", "sampler-seeds")
 """Options of the last run that a new run does not inherit."""
 _LOCK_WAIT_SECONDS = 3
@@ -39,7 +39,7 @@ class Progress:
 
     step: str = ""
     share: float = 0.0
-    """How much of the step is done, or 0 for a step that does not count its parts."""
+    """The fraction of the step that is done, or 0 for a step that does not count its parts."""
     trials: str = ""
     """The number of trials as the user typed it, or empty for the default."""
     is_finished: bool = False
@@ -58,11 +58,11 @@ def run_lock(site: Site, timeout: float) -> FileLock:
 
 
 @dataclass
-class Programs:
+class Subprocesses:
     """The subprocesses that this server has started, and so may stop."""
 
     runs: dict[Site, subprocess.Popen[bytes]] = field(default_factory=dict)
-    mlflows: dict[Path, tuple[subprocess.Popen[bytes], int]] = field(default_factory=dict)
+    mlflow_servers: dict[Path, tuple[subprocess.Popen[bytes], int]] = field(default_factory=dict)
     """A site's folder → its MLflow server and port."""
 
     def progress(self, site: Site) -> Progress:
@@ -75,7 +75,7 @@ class Programs:
             except Timeout:
                 is_running = True
         progress = Progress(**site.recall(PROGRESS))
-        has_ended = progress.is_finished or progress.refusal  # the process exits a moment later
+        has_ended = progress.is_finished or bool(progress.refusal)  # its process exits a bit later
         return replace(progress, is_running=is_running and not has_ended)
 
     def has_live_run(self, site: Site) -> bool:
@@ -89,8 +89,8 @@ class Programs:
         site.remember(PROGRESS, {"step": "Reading the sheet", "trials": trials})
         arguments = [*_inherited_options(site), f"--data={site.sheet}", f"--home={site.folder}"]
         arguments += [f"--trials={trials}"] if trials else []
-        program = [sys.executable, "-m", "studies.app.runs", site.field, str(site.folder)]
-        self.runs[site] = subprocess.Popen([*program, *arguments], stdin=subprocess.DEVNULL)
+        command = [sys.executable, "-m", "studies.app.runs", site.field, str(site.folder)]
+        self.runs[site] = subprocess.Popen([*command, *arguments], stdin=subprocess.DEVNULL)
 
     def stop_run(self, site: Site) -> None:
         if self.has_live_run(site):
@@ -98,43 +98,46 @@ class Programs:
             self.runs[site].wait()
 
     def start_mlflow(self, site: Site) -> None:
-        if self.has_mlflow(site):
+        if self.has_live_mlflow(site):
             return
         with socket.create_server((LOOPBACK, 0)) as probe:
             port = probe.getsockname()[1]
         arguments = ["ui", "--no-browser", f"--port={port}", f"--home={site.folder}"]
-        program = [sys.executable, "-m", f"studies.{site.study.name}", *arguments]
-        self.mlflows[site.folder] = subprocess.Popen(program, stdin=subprocess.DEVNULL), port
+        command = [sys.executable, "-m", f"studies.{site.study.name}", *arguments]
+        server = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+        self.mlflow_servers[site.folder] = server, port
 
-    def has_mlflow(self, site: Site) -> bool:
-        return site.folder in self.mlflows and self.mlflows[site.folder][0].poll() is None
+    def has_live_mlflow(self, site: Site) -> bool:
+        server, _ = self.mlflow_servers.get(site.folder, (None, None))
+        return server is not None and server.poll() is None
 
     def mlflow_link(self, site: Site) -> str | None:
         """The link to the site's models, or None while MLflow is still starting."""
-        port = self.mlflows[site.folder][1]
+        _, port = self.mlflow_servers[site.folder]
         with suppress(OSError), socket.create_connection((LOOPBACK, port), timeout=1):
             return next(iter(links_of_latest(site.home, site.study.name, port).values()))
         return None
 
     def stop_all(self) -> None:
-        mlflow_servers = [server for server, _ in self.mlflows.values()]
-        for program in [*self.runs.values(), *mlflow_servers]:
-            if program.poll() is None:
-                with suppress(psutil.Error):  # on Windows, a program's children outlive it
-                    for child in psutil.Process(program.pid).children(recursive=True):
+        servers = [server for server, _ in self.mlflow_servers.values()]
+        for process in [*self.runs.values(), *servers]:
+            if process.poll() is None:
+                with suppress(psutil.Error):  # on Windows, a process's children outlive it
+                    for child in psutil.Process(process.pid).children(recursive=True):
                         child.terminate()
-                program.terminate()
+                process.terminate()
 
 
 def _inherited_options(site: Site) -> list[str]:
     """The options of the site's last run, except those that site.toml has changed since."""
-    if not (runs := site.home.current(site.study.name)):
+    if not (studies := site.home.current(site.study.name)):
         return []
-    now, then = site.file.options, runs[0].site_options
-    keys = [*now, *reading_keys(site.study.layout)]
-    changed = [key for key in keys if now.get(key) != then.get(key)]
-    dropped_prefixes = tuple(f"--{key}=" for key in (*_NOT_INHERITED, *changed))
-    return [each for each in runs[0].command if not each.startswith(dropped_prefixes)]
+    last_study = studies[0]
+    options_now, options_at_run = site.toml.options, last_study.site_options
+    keys = [*options_now, *reading_keys(site.study.layout)]
+    changed_keys = [key for key in keys if options_now.get(key) != options_at_run.get(key)]
+    dropped_prefixes = tuple(f"--{key}=" for key in (*_NOT_INHERITED, *changed_keys))
+    return [each for each in last_study.command if not each.startswith(dropped_prefixes)]
 
 
 def _run(site: Site, arguments: list[str]) -> None:
@@ -142,8 +145,9 @@ def _run(site: Site, arguments: list[str]) -> None:
     progress = site.recall(PROGRESS)
 
     def record_step(step: str) -> None:
-        count = re.fullmatch(r".*: (\d+) of (\d+)", step)
-        progress.update(step=step, share=int(count[1]) / int(count[2]) if count else 0.0)
+        counts = re.fullmatch(r".*: (?P<done>\d+) of (?P<total>\d+)", step)
+        fraction_done = int(counts["done"]) / int(counts["total"]) if counts else 0.0
+        progress.update(step=step, share=fraction_done)
         site.remember(PROGRESS, progress)
 
     try:
@@ -158,6 +162,6 @@ if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # exit at once; a run can resume from any point
     gc.set_threshold(100_000)  # frequent garbage collection would slow the imports
     field_name, folder, *arguments = sys.argv[1:]
-    site = Site(field_name, "", Path(folder))
+    site = Site(field_name, slug="", folder=Path(folder))
     with suppress(Timeout), run_lock(site, _LOCK_WAIT_SECONDS):
         _run(site, arguments)

@@ -1,4 +1,8 @@
-"""The Sheet screen: it takes the site's records, and lets the user change roles and units."""
+"""The Sheet screen: it takes the site's records, and lets the user change roles and units.
+
+A column's role is what it holds, such as the distance. The target is the column to predict, and
+the group is the column that names each row's blast or mix. "ppv" is the study of ground vibration.
+"""
 
 import io
 from collections.abc import Mapping
@@ -13,7 +17,7 @@ from flask.typing import ResponseReturnValue
 from studies.app.open_points import arrange_findings, decisions_from_form
 from studies.app.rendering import TextTable, redirect_to, render_screen
 from studies.app.sites import SHEETS, Site, editing
-from studies.app.uploads import joined, keep_upload, tables_in, upload_of
+from studies.app.uploads import joined_workbook, store_upload, tables_in, upload_of
 from studies.app.wording import options_in
 from studies.current import answering, latest_study, options_now
 from studies.findings import Decision
@@ -60,6 +64,7 @@ class SheetReading:
     table: Table | None = None
     worksheets: list[str] = field(default_factory=list)
     worksheet: str = ""
+    """The worksheet that was read or that site.toml names, if any."""
     records: Records | None = None
     provenance: Provenance = field(default_factory=Provenance)
     refusal: str = ""
@@ -82,27 +87,29 @@ def sheet(site: Site) -> ResponseReturnValue:
     records, table = reading.records, reading.table
     rows = TextTable.as_written(table, range(len(table))) if table else None
     left_out = _left_out(reading)
-    of_this_sheet = replace(reading.provenance, source=records.source if records else "")
-    findings = arrange_findings(reading.provenance.findings, site, of_this_sheet)
-    joinable = _joined_to_earlier(site, path) if findings.open_points or reading.refusal else None
+    provenance = replace(reading.provenance, source=records.source if records else "")
+    findings = arrange_findings(reading.provenance.findings, site, provenance)
+    earlier_to_join = None
+    if findings.open_points or reading.refusal:  # a sheet of only new rows cannot answer by itself
+        earlier_to_join, _ = _joined_to_earlier(site, path) or (None, None)
     page = render_screen(
         "sheet",
         [left_out, *findings.tables, *([rows] if rows else [])],
         mistakes=mistakes,
         path=path,
-        earlier=site.other_sheets,
-        may_be_added_to=joinable[0] if joinable else None,
+        other_sheets=site.other_sheets,
+        earlier_to_join=earlier_to_join,
         reading=reading,
         rows=rows,
-        start=max(request.args.get("start", 0, int), 0),
-        unused_lines={line for line, what, _ in left_out.rows if what == "the row"},
+        first_row=max(request.args.get("start", 0, int), 0),
+        unused_lines={line for line, extent, _ in left_out.rows if extent == "the row"},
         left_out=left_out,
         columns=_column_uses(site, reading),
         main_roles=_main_roles(site, records) if records else {},
         uses=_uses_offered(site),
         has_changed_columns=_has_changed_columns(site),
         findings=findings,
-        replies=site.file.decisions.entries,
+        replies=site.toml.decisions.entries,
     )
     return page, status
 
@@ -124,15 +131,15 @@ def _change_sheet(site: Site, action: str) -> None:
     if action in ("upload", "earlier"):
         chosen_path = Path(form.get("path", ""))
         if upload := upload_of("file"):
-            chosen_path = keep_upload(site, SHEETS, *upload)
+            chosen_path = store_upload(site, SHEETS, *upload)
         elif chosen_path not in (path, *site.other_sheets):
             raise InputError("Choose a file first.")
         _adopt_sheet(site, chosen_path)
     elif action == "join" and path:
-        if not (joinable := _joined_to_earlier(site, path)):
+        if not (earlier_and_content := _joined_to_earlier(site, path)):
             raise InputError("The sheet has changed meanwhile, so nothing was added.")
-        earlier, content = joinable
-        _adopt_sheet(site, keep_upload(site, SHEETS, f"{earlier.stem}.xlsx", io.BytesIO(content)))
+        earlier, content = earlier_and_content
+        _adopt_sheet(site, store_upload(site, SHEETS, f"{earlier.stem}.xlsx", io.BytesIO(content)))
     elif action == "worksheet":
         site.set_options({"sheet": form.get("worksheet") or None})
     elif action == "columns" and path:
@@ -140,8 +147,9 @@ def _change_sheet(site: Site, action: str) -> None:
         if reading.table is None:
             raise InputError(reading.refusal)
         uses, units = _changed_in_form("use"), _changed_in_form("unit")
-        if missing := sorted({*uses, *units} - set(reading.table.columns)):
-            raise InputError(f"The sheet has changed meanwhile, and has no column '{missing[0]}'.")
+        if missing_headings := {*uses, *units} - set(reading.table.columns):
+            heading = min(missing_headings)
+            raise InputError(f"The sheet has changed meanwhile, and has no column '{heading}'.")
         _change_uses(site, reading, uses)
         _change_units(site, units)
     elif action == "reset":
@@ -157,7 +165,7 @@ def _change_sheet(site: Site, action: str) -> None:
 def _read_sheet(site: Site, path: Path) -> SheetReading:
     """Read the sheet just as the site's questions read it."""
     reading, tables = SheetReading(), {}
-    study, site_file = site.study, site.file
+    study, site_file = site.study, site.toml
     try:
         tables = tables_in(path)
         options = options_now(study, latest_study(study, site.home, site_file), site_file, path)
@@ -167,10 +175,10 @@ def _read_sheet(site: Site, path: Path) -> SheetReading:
         reading.refusal = str(refusal)
     # Show the worksheet that was read, or else the one in site.toml, or else the longest.
     source = reading.records.source if reading.records else None
-    chosen = [name for name, table in tables.items() if table.name == source]
-    chosen += [name for name in tables if name == site_file.options.get("sheet")]
-    reading.worksheets, reading.worksheet = list(tables), next(iter(chosen), "")
-    reading.table = tables[chosen[0]] if chosen else max(tables.values(), key=len, default=None)
+    names = [name for name, table in tables.items() if table.name == source]
+    names += [name for name in tables if name == site_file.options.get("sheet")]
+    reading.worksheets, reading.worksheet = list(tables), next(iter(names), "")
+    reading.table = tables[names[0]] if names else max(tables.values(), key=len, default=None)
     return reading
 
 
@@ -178,10 +186,10 @@ def _adopt_sheet(site: Site, path: Path) -> None:
     """Make a sheet the site's records. The user's decisions and column roles carry over."""
     tables = tables_in(path)
     if site.sheet and site.sheet != path:
-        earlier = [site.relative(each) for each in (site.sheet, *site.other_sheets)]
-        site.remember(SHEETS, {"earlier": earlier})
+        earlier_paths = [site.relative(each) for each in (site.sheet, *site.other_sheets)]
+        site.remember(SHEETS, {"earlier": earlier_paths})
     options: dict[str, Any] = {"data": site.relative(path)}
-    if site.file.options.get("sheet") not in tables:
+    if site.toml.options.get("sheet") not in tables:
         options["sheet"] = None
     is_first_sheet = site.study.name == "ppv" and site.sheet is None
     # A first sheet that has only airblast makes this a site of airblast.
@@ -202,10 +210,10 @@ def _can_read(study: str, path: Path) -> bool:
 
 def _joined_to_earlier(site: Site, path: Path) -> tuple[Path, bytes] | None:
     """The previous sheet and a workbook of both, if the sheet at `path` has only new rows."""
-    for earlier in site.other_sheets[:1]:
-        with suppress(InputError):
-            if joined_workbook := joined(site, earlier, path):
-                return earlier, joined_workbook
+    earlier = next(iter(site.other_sheets), None)
+    with suppress(InputError):
+        if earlier and (content := joined_workbook(site, earlier, path)):
+            return earlier, content
     return None
 
 
@@ -220,7 +228,10 @@ def _roles(site: Site) -> dict[str, Role]:
 
 
 def _main_roles(site: Site, records: Records) -> dict[str, str]:
-    """The label of each main role → its column and unit, for the user to look over."""
+    """The label of the target and of each role → its column and unit, for the user to look over.
+
+    Roles that come in pairs, such as an easting with its `partner` the northing, are left out.
+    """
     schema, layout = records.schema, site.study.layout
     columns = {layout.target: schema.target}
     columns |= {role: schema.roles.get(role.name, "") for role in layout.roles if not role.partner}
@@ -243,14 +254,15 @@ def _column_uses(site: Site, reading: SheetReading) -> list[ColumnUse]:
         return []
     table, records, roles = reading.table, reading.records, _roles(site)
     with suppress(InputError):  # `reading.refusal` already has this error
-        table = with_settled_units(table, site.file.decisions)
+        table = with_settled_units(table, site.toml.decisions)
     uses = _uses_in_records(site, records) if records else _uses_in_site_file(site, table)
     column_uses = []
     for heading, column in zip(reading.table.columns, table.columns.values(), strict=True):
         use, unit = uses.get(column.name, ""), unit_of(column) or ""
         unused_reason = records.unused.get(column.name, "") if records and use == NO_INPUT else ""
         units = list(roles[use].units) if use in roles else units_like(unit or None)
-        if not holds_numbers(column, share=0) or (use in roles and roles[use].text):
+        has_any_number = holds_numbers(column, share=0)
+        if not has_any_number or (use in roles and roles[use].text):
             units = []
         if unit:
             units = list(dict.fromkeys([unit, *units]))
@@ -260,13 +272,14 @@ def _column_uses(site: Site, reading: SheetReading) -> list[ColumnUse]:
 
 def _uses_in_records(site: Site, records: Records) -> dict[str, str]:
     """Each column's name → its use in the records."""
-    schema, keys = records.schema, {role.name: key for key, role in _roles(site).items()}
+    schema = records.schema
+    key_by_role = {role.name: key for key, role in _roles(site).items()}
     uses = dict.fromkeys(records.unused, NO_INPUT) | dict.fromkeys(schema.inputs, INPUT)
-    if site.study.name == "ppv" and (airblast := _airblast_column(site)):
-        uses[airblast] = AIRBLAST
+    if site.study.name == "ppv" and (airblast_column := _airblast_column(site)):
+        uses[airblast_column] = AIRBLAST
     if schema.group:
         uses[schema.group] = "group"
-    uses |= {column: keys[role] for role, column in schema.roles.items()}
+    uses |= {column: key_by_role[role] for role, column in schema.roles.items()}
     return uses | {schema.target: "target"}
 
 
@@ -281,7 +294,7 @@ def _airblast_column(site: Site) -> str | None:
 
 def _uses_in_site_file(site: Site, table: Table) -> dict[str, str]:
     """Each column that site.toml gives a role → that role. A missing column has the key ""."""
-    options, uses = site.file.options, {}
+    options, uses = site.toml.options, {}
     for key in _roles(site).keys() & options.keys():
         with suppress(InputError):
             uses[match_name(str(options[key]), table.columns) or ""] = key
@@ -291,7 +304,7 @@ def _uses_in_site_file(site: Site, table: Table) -> dict[str, str]:
 def _change_uses(site: Site, reading: SheetReading, uses: Mapping[str, str]) -> None:
     """Write the uses that the user has changed, by heading, to site.toml.
 
-    A role that the reader only guessed is written too, since saving the form confirms it.
+    A role that was only guessed from the sheet is written too, since saving the form confirms it.
     """
     columns = {each.heading: each for each in _column_uses(site, reading)}
     uses_in_file = _uses_in_site_file(site, reading.table) if reading.table else {}
@@ -300,34 +313,35 @@ def _change_uses(site: Site, reading: SheetReading, uses: Mapping[str, str]) -> 
     for heading, use in uses.items():
         if new_roles.count(use) > 1:
             raise InputError(f"Only one column can be the {roles[use].label}.")
-        # A role that was found from a heading, and goes to no other column, would be found again.
+        # A role that was detected from a heading is detected again, unless another column gets it.
         old_use = columns[heading].use
-        is_found_again = old_use in roles and old_use not in (*new_roles, *uses_in_file.values())
-        if is_found_again and use not in roles:
+        is_detected_again = old_use in roles and old_use not in (*new_roles, *uses_in_file.values())
+        if is_detected_again and use not in roles:
             role = roles[old_use]
             if use == INPUT or role.required or old_use == "group":
-                until = "until another column is given that role"
-                raise InputError(f"'{heading}' stays the {role.label} {until}.")
+                condition = "until another column is given that role"
+                raise InputError(f"'{heading}' stays the {role.label} {condition}.")
 
     # Remove the roles of changed or missing columns, confirm the guessed roles, and add the new.
     outdated_roles = [use for name, use in uses_in_file.items() if name in uses or not name]
     options: dict[str, Any] = dict.fromkeys(outdated_roles)
+    # The warning about a guessed role names that role's option.
     guessed_roles = roles.keys() & options_in(" ".join(reading.provenance.warnings))
     for heading, column in columns.items():
         if column.use in guessed_roles and heading not in uses:
             options[column.use] = heading
     options |= {use: heading for heading, use in uses.items() if use in roles}
 
-    changed = {columns[heading].name: use for heading, use in uses.items()}
+    use_by_name = {columns[heading].name: use for heading, use in uses.items()}
     changes_inputs = INPUT in uses.values() or NO_INPUT in uses.values()
-    if reading.records and (changes_inputs or "inputs" in site.file.options):
-        added = [name for name, use in changed.items() if use == INPUT]
-        dropped = [name for name, use in changed.items() if use in (NO_INPUT, "target", AIRBLAST)]
-        inputs = dict.fromkeys(reading.records.schema.inputs + added)
-        options["inputs"] = [name for name in inputs if name not in dropped]
+    if reading.records and (changes_inputs or "inputs" in site.toml.options):
+        added_inputs = [name for name, use in use_by_name.items() if use == INPUT]
+        inputs = dict.fromkeys(reading.records.schema.inputs + added_inputs)
+        non_input_uses = (NO_INPUT, "target", AIRBLAST)
+        options["inputs"] = [name for name in inputs if use_by_name.get(name) not in non_input_uses]
     # Vibration and airblast each have their own target, and share the other roles.
-    if airblast := options.pop(AIRBLAST, None):
-        site.set_options({"target": airblast}, AIRBLAST)
+    if airblast_heading := options.pop(AIRBLAST, None):
+        site.set_options({"target": airblast_heading}, AIRBLAST)
     if "target" in options:
         site.set_options({"target": options.pop("target")}, site.study.name)
     site.set_options(options)
@@ -337,8 +351,8 @@ def _change_units(site: Site, units: Mapping[str, str]) -> None:
     """Write each changed unit, by heading, to site.toml. An empty unit removes the entry."""
     with editing(site.home) as edit:
         for heading, unit in units.items():
-            for earlier in _unit_decisions(site, heading):
-                edit.withdraw(earlier, site.study.name)
+            for old_decision in _unit_decisions(site, heading):
+                edit.withdraw(old_decision, site.study.name)
             if find_unit(unit):
                 edit.add(Decision("column", heading, unit))
 
@@ -354,21 +368,22 @@ def _reset_columns(site: Site) -> None:
 
 
 def _has_changed_columns(site: Site) -> bool:
+    """Whether site.toml sets any column's role or unit."""
     keys = set(reading_keys(site.study.layout)) - {"sheet"}
-    has_roles = keys & site.file.options.keys() or site.file.has_own(AIRBLAST, "target")
-    return bool(has_roles or _unit_decisions(site))
+    has_roles = bool(keys & site.toml.options.keys()) or site.toml.has_own(AIRBLAST, "target")
+    return has_roles or bool(_unit_decisions(site))
 
 
 def _unit_decisions(site: Site, heading: str | None = None) -> list[Decision]:
-    return [each for each in site.file.decisions.on("column", heading) if find_unit(each.means)]
+    return [each for each in site.toml.decisions.on("column", heading) if find_unit(each.means)]
 
 
-def _changed_in_form(kind: str) -> dict[str, str]:
+def _changed_in_form(attribute: str) -> dict[str, str]:
     """Each heading → its new `use` or `unit`, where the form's value differs from the one that
     the form was shown with. So changes that were made in another tab are not overwritten."""
     form = request.form
     return {
-        name.removeprefix(f"{kind}:"): value
+        name.removeprefix(f"{attribute}:"): value
         for name, value in form.items()
-        if name.startswith(f"{kind}:") and value != form.get(f"was-{name}")
+        if name.startswith(f"{attribute}:") and value != form.get(f"was-{name}")
     }

@@ -47,7 +47,7 @@ SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".csv", ".tsv", ".txt")
 _START_FOLDER_SLUG = "~"
 """The name in a URL of the folder that the page was started in."""
 
-_LONGEST_NAME = 60
+_MAX_NAME_LENGTH = 60
 _RESERVED_NAMES = r"con|prn|aux|nul|(com|lpt)\d|mlruns|wrf-runs|site(?=\.toml)|mlflow(?=\.db)"
 """A pattern for the names that Windows or a home uses for something else."""
 
@@ -85,55 +85,55 @@ class Site:
         return shipped(FIELDS[self.field][0])
 
     @property
-    def file(self) -> SiteFile:
+    def toml(self) -> SiteFile:
         """What site.toml says for the site's study, read afresh."""
         return read_site_file(self.home, self.study.name)
 
     @property
     def name(self) -> str:
         with suppress(InputError):
-            return str(self.file.options.get("site", self.folder.name))
+            return str(self.toml.options.get("site", self.folder.name))
         return self.folder.name
 
     @property
     def sheet(self) -> Path | None:
-        """The records: those that site.toml names, or else those of the last run."""
-        return self.file.data or next(iter(self.sheets_run), None)
+        """The file of the site's records: the one that site.toml names, or else the last run's."""
+        return self.toml.data or next(iter(self.sheets_of_runs), None)
 
     @property
-    def sheets_run(self) -> list[Path]:
+    def sheets_of_runs(self) -> list[Path]:
         """The sheets that the site's current studies were run on."""
         files = (each.data_file for each in self.home.current(self.study.name))
         return [path for file in files if file and (path := file.find(self.folder))]
 
     @property
     def other_sheets(self) -> list[Path]:
-        """The sheets that were the site's records before, the one that was last replaced first."""
-        replaced = [self.folder / each for each in self.recall(SHEETS).get("earlier", ())]
-        paths = dict.fromkeys([*replaced, *self.uploaded(SHEETS), *self.sheets_run])
-        in_use = self.sheet
-        return [path for path in paths if path.is_file() and path != in_use]
+        """The site's sheets that are not in use, starting with the one that was replaced last."""
+        replaced_sheets = [self.folder / each for each in self.recall(SHEETS).get("earlier", ())]
+        paths = dict.fromkeys([*replaced_sheets, *self.uploaded(SHEETS), *self.sheets_of_runs])
+        current_sheet = self.sheet
+        return [path for path in paths if path.is_file() and path != current_sheet]
 
     @property
-    def receptors(self) -> Path | None:
-        return self.file.options.get("receptors")
+    def receptors_file(self) -> Path | None:
+        return self.toml.options.get("receptors")
 
     @property
     def receptors_folder(self) -> Path:
         """The folder of the receptors' file, and of the tables of limits that it names."""
-        return self.receptors.parent if self.receptors else self.folder / RECEPTORS
+        return self.receptors_file.parent if self.receptors_file else self.folder / RECEPTORS
 
     @cached_property
     def digest(self) -> str:
         """A hash of site.toml, the sheet and the receptors: the files that answers depend on."""
-        files = (self.folder / SITE_FILE, self.sheet, self.receptors)
+        files = (self.folder / SITE_FILE, self.sheet, self.receptors_file)
         return fingerprint([digest_of(each) for each in files if each and each.is_file()])[:12]
 
     def uploaded(self, folder: str) -> list[Path]:
-        """The files in one of the site's folders, the newest first."""
+        """The workbooks and text tables in one of the site's subfolders, the newest first."""
         files = filter(Path.is_file, (self.folder / folder).glob("*"))
-        tables = [path for path in files if path.suffix.lower() in SUFFIXES]
-        return sorted(tables, key=lambda path: path.stat().st_mtime, reverse=True)
+        table_files = [path for path in files if path.suffix.lower() in SUFFIXES]
+        return sorted(table_files, key=lambda path: path.stat().st_mtime, reverse=True)
 
     def relative(self, path: Path) -> str:
         """A path as it is written in site.toml, so that the site's folder can be moved."""
@@ -142,12 +142,13 @@ class Site:
 
     def set_options(self, options: dict[str, Any], study: str | None = None) -> None:
         """Write options for one `study`, or else for the whole field. None removes an option."""
-        own_study = self.study.name
-        # If another field's studies share the folder, the top level would apply to them too.
-        is_shared = bool(self.study_names - set(FIELDS[self.field]))
+        site_study = self.study.name
+        # Options go at the top level of site.toml, unless another field would then get them too, or
+        # the study's table already overrides them.
+        is_folder_shared = bool(self.study_names - set(FIELDS[self.field]))
         with editing(self.home) as edit:
             for key, value in options.items():
-                table = own_study if is_shared or edit.has(key, own_study) else None
+                table = site_study if is_folder_shared or edit.has(key, site_study) else None
                 edit.set(key, value, study or table)
 
     def state_file(self, name: str) -> Path:
@@ -168,44 +169,45 @@ class Site:
             replace_whole(path, lambda draft: draft.write_text(json.dumps(values)))
 
 
-def sites_in(home: Path) -> list[Site]:
-    return [site for slug, folder in _folders(home).items() for site in _sites_of(slug, folder)]
+def sites_in(start_folder: Path) -> list[Site]:
+    paths = _paths_by_slug(start_folder)
+    return [site for slug, path in paths.items() for site in _sites_of(slug, path)]
 
 
-def find_site(home: Path, field: str, slug: str) -> Site | None:
-    folder = _folders(home).get(slug)
+def find_site(start_folder: Path, field: str, slug: str) -> Site | None:
+    folder = _paths_by_slug(start_folder).get(slug)
     sites = _sites_of(slug, folder) if folder else []
     return next((each for each in sites if each.field == field), None)
 
 
-def _folders(home: Path) -> dict[str, Path]:
-    """Slug → folder. Symbolic links are left out, since they could lead out of the home."""
-    entries = {each.name: each for each in sorted(home.iterdir()) if not each.is_symlink()}
-    return {_START_FOLDER_SLUG: home} | entries
+def _paths_by_slug(start_folder: Path) -> dict[str, Path]:
+    """The start folder and its entries. Symbolic links are left out, as they may lead anywhere."""
+    entries = [each for each in sorted(start_folder.iterdir()) if not each.is_symlink()]
+    return {_START_FOLDER_SLUG: start_folder} | {each.name: each for each in entries}
 
 
 def _sites_of(slug: str, folder: Path) -> list[Site]:
     """A site for each field that the folder has studies of; with only a site.toml, for both."""
     with suppress(OSError):  # a folder that may not be read
         candidates = [Site(field, slug, folder) for field in FIELDS]
-        with_studies = [each for each in candidates if each.study_names & set(FIELDS[each.field])]
-        return with_studies or (candidates if (folder / SITE_FILE).is_file() else [])
+        sites = [each for each in candidates if each.study_names & set(FIELDS[each.field])]
+        return sites or (candidates if (folder / SITE_FILE).is_file() else [])
     return []
 
 
-def create_site(home: Path, field: str, name: str) -> Site:
+def create_site(start_folder: Path, field: str, name: str) -> Site:
     """Create a site in a new folder, which is named after it."""
     name = " ".join(name.split())
     if not (slug := safe_name(name)):
         raise InputError("Give it a name, with a letter or a digit in it.")
     try:
-        (home / slug).mkdir()
+        (start_folder / slug).mkdir()
     except FileExistsError:
         raise InputError(f"There is a folder '{slug}' already. Choose another name.") from None
-    site = Site(field, slug, home / slug)
+    site = Site(field, slug, start_folder / slug)
     with editing(site.home) as edit:
         edit.set("site", name)
-        edit.table(FIELDS[field][0])
+        edit.table(FIELDS[field][0])  # an empty table, which marks the site's field
     return site
 
 
@@ -216,7 +218,7 @@ def safe_name(name: str) -> str:
     ('Carrière- nord-sud', '', 'NUL-')
     """
     cleaned = re.sub(r"[^\w .,()&+'-]", "-", unicodedata.normalize("NFC", name))
-    cleaned = cleaned[:_LONGEST_NAME].strip(" .-")
+    cleaned = cleaned[:_MAX_NAME_LENGTH].strip(" .-")
     return re.sub(rf"(?i)^({_RESERVED_NAMES})(?=\.|$)", r"\1-", cleaned)
 
 
@@ -229,7 +231,7 @@ class Sample:
     description: str
     files: dict[str, str]
     """A folder of the site → the sample sheet to put in it."""
-    typed: dict[str, dict[str, str]]
+    form_values: dict[str, dict[str, str]]
     """A question's name → what is typed in its form. The sample opens on the first."""
 
 
@@ -267,20 +269,20 @@ SAMPLES = {
 }
 
 
-def sample_site(home: Path, sample: Sample) -> Site:
+def sample_site(start_folder: Path, sample: Sample) -> Site:
     """The sample's site, which is created on first use."""
-    if site := find_site(home, sample.field, sample.name):
+    if site := find_site(start_folder, sample.field, sample.name):
         return site
     names = (f"{sample.name} {number}" if number > 1 else sample.name for number in count(1))
-    free_name = next(name for name in names if not (home / name).exists())
-    site = create_site(home, sample.field, free_name)
+    free_name = next(name for name in names if not (start_folder / name).exists())
+    site = create_site(start_folder, sample.field, free_name)
     for folder, name in sample.files.items():
         path = site.folder / folder / name
         path.parent.mkdir()
         path.write_bytes(resources.files("studies.samples").joinpath(name).read_bytes())
         if option := {SHEETS: "data", RECEPTORS: "receptors"}.get(folder):
             site.set_options({option: site.relative(path)})
-    for question, typed in sample.typed.items():
+    for question, typed in sample.form_values.items():
         site.remember(question, typed)
     return site
 
@@ -292,7 +294,7 @@ class SiteFileEdit:
     document: tomlkit.TOMLDocument
 
     def table(self, study: str | None) -> Any:
-        """The study's table, which is created if it is missing. For None, the top level."""
+        """The study's TOML table, which is created if it is missing. For None, the top level."""
         if study and study not in self.document:
             self.document[study] = tomlkit.table()
         return self.document[study] if study else self.document
@@ -301,27 +303,29 @@ class SiteFileEdit:
         return key in self.document.get(study, ())
 
     def set(self, key: str, value: object, study: str | None = None) -> None:
-        """A value of None removes the option from the study's table, or else the top level."""
+        """Set an option. None removes it, from the study's table or else from the top level."""
         if value is not None:
             self.table(study)[key] = value
         else:
             self.table(study if study and self.has(key, study) else None).pop(key, None)
 
-    def settle(self, reply: Decision, ways: Sequence[Decision], study: str) -> None:
-        """Add the reply, unless site.toml already has it.
+    def settle(self, reply: Decision, offered_replies: Sequence[Decision], study: str) -> None:
+        """Add the user's reply to a doubt about the sheet, unless site.toml already has it.
 
-        `ways` are all the possible replies. If another one was saved meanwhile, this is refused.
+        It is refused if another of the `offered_replies` was saved meanwhile. A decision `covers`
+        some groups (blasts or mixes), or applies to all if it names none.
         """
-        alternatives = {folded(each.means) for each in ways}
-        groups = {folded(name) for each in ways for name in each.covers}
-        saved = [each for array in self._settled_arrays(study) for each in _decisions(array)]
-        for earlier in Decisions(tuple(saved)).on(reply.topic, reply.subject):
-            covered = set(map(folded, earlier.covers))  # if empty, it applies to every group
+        offered_meanings = {folded(each.means) for each in offered_replies}
+        groups = {folded(name) for each in offered_replies for name in each.covers}
+        decisions = [each for array in self._settled_arrays(study) for each in _decisions(array)]
+        for earlier in Decisions(tuple(decisions)).on(reply.topic, reply.subject):
+            earlier_groups = set(map(folded, earlier.covers))
+            includes_reply = groups <= earlier_groups if reply.covers else not earlier_groups
+            overlaps_reply = bool(groups & earlier_groups) or not earlier_groups
             if folded(earlier.means) == folded(reply.means):
-                includes_reply = groups <= covered if reply.covers else not covered
                 if includes_reply:
                     return
-            elif folded(earlier.means) in alternatives and (groups & covered or not covered):
+            elif folded(earlier.means) in offered_meanings and overlaps_reply:
                 raise InputError(
                     f"'{reply.subject}' has been settled meanwhile, as '{earlier.means}'. To "
                     "change that, withdraw the reply on the Sheet page first."
@@ -331,6 +335,7 @@ class SiteFileEdit:
     def add(self, decision: Decision) -> None:
         (entry,) = tomlkit.parse(f"{decision.as_toml()}\n\n")[SETTLED]
         entries = self.document.setdefault(SETTLED, tomlkit.aot())
+        # The user may have written an inline array, and not an array of tables (AoT).
         entries.append(entry if isinstance(entries, AoT) else entry.unwrap())
 
     def withdraw(self, decision: Decision, study: str) -> None:
@@ -339,6 +344,7 @@ class SiteFileEdit:
                 del entries[decisions.index(decision)]
 
     def _settled_arrays(self, study: str) -> list[Any]:
+        """The `[[settled]]` arrays of decisions, at the top level and in the study's table."""
         parts = (self.document, self.document.get(study, {}))
         return [part[SETTLED] for part in parts if SETTLED in part]
 
@@ -346,9 +352,9 @@ class SiteFileEdit:
 @contextmanager
 def editing(home: Home) -> Iterator[SiteFileEdit]:
     """Edit site.toml under a lock, and replace it whole, so that no reader sees half of it."""
-    path, locks = home.folder / SITE_FILE, files_folder(home.folder)
-    locks.mkdir(exist_ok=True)
-    with FileLock(locks / f"{SITE_FILE}.lock"):
+    path, lock_folder = home.folder / SITE_FILE, files_folder(home.folder)
+    lock_folder.mkdir(exist_ok=True)
+    with FileLock(lock_folder / f"{SITE_FILE}.lock"):
         parse_site_file(home)  # called only to raise an InputError if site.toml is unreadable
         text = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
         edit = SiteFileEdit(tomlkit.parse(text))

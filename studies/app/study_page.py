@@ -7,7 +7,7 @@ from typing import Any
 from flask import current_app, g, request
 from flask.typing import ResponseReturnValue
 
-from studies.app.forms import Field, labels_of, typed_in
+from studies.app.forms import Field, filled_values, labels_of
 from studies.app.question_page import send_output
 from studies.app.questions import Output
 from studies.app.rendering import TextTable, download, redirect_to, render_screen
@@ -26,14 +26,15 @@ _MODEL_IN_A_SENTENCE = re.compile(r"\b(answers is|that of|But|so) (\w+)")
 
 def study(site: Site) -> ResponseReturnValue:
     """Show the last run, after starting or stopping one if the form asks."""
-    programs = current_app.config["PROGRAMS"]
-    default_trials = site.file.options.get("trials", Options.trials)
+    subprocesses = current_app.config["SUBPROCESSES"]
+    default_trials = site.toml.options.get("trials", Options.trials)
     hint = f"How many settings of the forest to try. By default, {default_trials}."
     field = Field("trials", "Trials", hint, "number")
-    g.labels = labels_of([field])
-    typed, mistakes = typed_in([field], request.form), {}
+    g.labels = labels_of([field])  # messages name the field by its label, and not as --trials
+    typed = filled_values([field], request.form)
+    mistakes = {}
     if request.form.get("action") == "stop":
-        programs.stop_run(site)
+        subprocesses.stop_run(site)
         return redirect_to("study")
     if request.method == "POST" and site.sheet:
         try:
@@ -41,11 +42,11 @@ def study(site: Site) -> ResponseReturnValue:
             if trials and not trials.isdecimal():
                 raise InputError(f"'{trials}' is not a whole number.")
             Options(trials=int(trials or Options.trials))  # refuses a number that is out of range
-            programs.start_run(site, trials)
+            subprocesses.start_run(site, trials)
             return redirect_to("study")
         except InputError as refusal:
             mistakes[field.name] = str(refusal)
-    progress = programs.progress(site)
+    progress = subprocesses.progress(site)
     last_study = next(iter(site.home.current(site.study.name)), None)
     result = last_study.result if last_study else {}
     models = _models_table(site, result) if result.get("models") else None
@@ -56,9 +57,9 @@ def study(site: Site) -> ResponseReturnValue:
         typed=typed or {"trials": progress.trials},
         mistakes=mistakes,
         progress=progress,
-        may_stop=programs.has_live_run(site),
+        may_stop=subprocesses.has_live_run(site),
         last_study=last_study,
-        is_outdated=last_study and _is_outdated(site),
+        is_outdated=bool(last_study) and _is_outdated(site),
         models=models,
         summary=_summary(site, result),
     )
@@ -68,27 +69,29 @@ def _models_table(site: Site, result: dict[str, Any]) -> TextTable:
     """The models, each under its description. The last column has the short name used in MLflow."""
     table = models_table(site.study, result)
     short_names = table["model"]
-    table["model"] = [words[0].upper() + words[1:] for words in table.pop("what it is")]
+    table["model"] = [text[0].upper() + text[1:] for text in table.pop("what it is")]
     table["short name"] = short_names
-    unit = f", with errors in {result['unit']}" if result.get("unit") else ""
-    return TextTable.of(f"The models, the best first{unit}", table)
+    unit_remark = f", with errors in {result['unit']}" if result.get("unit") else ""
+    return TextTable.from_frame(f"The models, the best first{unit_remark}", table)
 
 
 def _summary(site: Site, result: dict[str, Any]) -> list[str]:
     """The run's sentences on its models, with a description in place of each short name."""
 
     def with_description(match: re.Match[str]) -> str:
-        if match[2] not in (result.get("answering"), result.get("chosen")):
+        preceding_words, name = match.groups()
+        # Only two models are named: the one that answers questions, and the one that the run chose.
+        if name not in (result.get("answering"), result.get("chosen")):
             return match[0]
-        return f"{match[1]} “{in_few_words(match[2], site.study, result.get('added', []))}”"
+        return f"{preceding_words} “{in_few_words(name, site.study, result.get('added', []))}”"
 
-    advice = result.get("advice", {}).get("answer", [])
-    sentences = [each for each in result.get("summary", []) if each not in advice]
+    answer_sentences = result.get("advice", {}).get("answer", [])
+    sentences = [each for each in result.get("summary", []) if each not in answer_sentences]
     return [_MODEL_IN_A_SENTENCE.sub(with_description, each) for each in sentences]
 
 
 def _is_outdated(site: Site) -> bool:
-    """Whether the last run no longer answers: it needs a refit, or a question is refused."""
+    """Whether questions need a refit of the last run's model, or are refused altogether."""
     with suppress(InputError):
         current = answering(site.study, site.home)
         return bool(current.refit or at_level(current.provenance.findings, "open"))
@@ -107,13 +110,13 @@ def report(site: Site) -> ResponseReturnValue:
 
 def mlflow(site: Site) -> ResponseReturnValue:
     """Start MLflow, and show a notice that reloads until MLflow is ready, and then redirects."""
-    programs = current_app.config["PROGRAMS"]
+    subprocesses = current_app.config["SUBPROCESSES"]
     if request.method == "POST":
-        programs.start_mlflow(site)
+        subprocesses.start_mlflow(site)
         return redirect_to("mlflow")
-    if not programs.has_mlflow(site):
+    if not subprocesses.has_live_mlflow(site):
         raise InputError("MLflow is not running. Open it from the Study page, after a run.")
-    link = programs.mlflow_link(site)
+    link = subprocesses.mlflow_link(site)
     text = "This takes some seconds. It will open in this tab."
     page = render_screen("message", title="Starting MLflow", text=text)
     page.headers["Refresh"] = f"0; url={link}" if link else "1"

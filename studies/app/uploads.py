@@ -21,6 +21,8 @@ from wrf.tables.reading import read_grids, table_of
 from wrf.tables.table import Column, Table
 from wrf.text import plain
 
+_SIGNIFICANT_DIGITS = 12  # enough for any typed number, and too few to show rounding errors
+
 
 def upload_of(name: str) -> tuple[str, IO[bytes]] | None:
     """The name and content of the file that was sent in this field of the form, if any."""
@@ -28,7 +30,7 @@ def upload_of(name: str) -> tuple[str, IO[bytes]] | None:
     return (file.filename, file.stream) if file and file.filename else None
 
 
-def keep_upload(
+def store_upload(
     site: Site,
     folder: str,
     name: str,
@@ -65,31 +67,36 @@ def keep_upload(
 def tables_in(path: Path) -> dict[str, Table]:
     """Each worksheet that holds a table, by its name. A text file has one, under the name ""."""
     grids, refusals = read_grids(path, None)
-    tables, messages = {}, list(map(str, refusals))
+    error_messages = list(map(str, refusals))
+    tables = {}
     for grid in grids:
         try:
             tables[grid.sheet or ""] = table_of(grid)
         except InputError as error:
-            messages.append(str(error))
+            error_messages.append(str(error))
     if not tables:
-        raise InputError(messages[0] if messages else f"{path.name} has no visible sheet.")
+        raise InputError(next(iter(error_messages), f"{path.name} has no visible sheet."))
     return tables
 
 
-def joined(site: Site, earlier: Path, later: Path) -> bytes | None:
-    """A workbook of the rows of both, if the later holds only new rows under the same headings.
+def joined_workbook(site: Site, earlier: Path, later: Path) -> bytes | None:
+    """A workbook of both files' rows, or None unless `later` has only new rows, and one file's
+    headings are all among the other's.
 
-    None also if either has notes or totals among its rows, since those could not be kept.
+    None also if either has lines that are, or may be, notes, totals or malformed rows, or numbers
+    with an unclear decimal mark. The workbook could not keep those as they are.
     """
     tables = [table for path in (earlier, later) for table in tables_in(path).values()]
-    if len(tables) > 2 or any(each.skipped or each.broken or each.suspect for each in tables):
+    if len(tables) > 2:  # a file has several worksheets
+        return None
+    if any(each.skipped or each.broken or each.suspect for each in tables):
         return None
     if tables[1].titles not in ((), tables[0].titles):  # a title may give a unit or an age
         return None
     if any(column.ambiguity for table in tables for column in table.columns.values()):
         return None
-    tables = [with_settled_units(each, site.file.decisions) for each in tables]
-    fewer_headings, headings = sorted((as_plain_rows(each)[0] for each in tables), key=len)
+    tables = [with_settled_units(each, site.toml.decisions) for each in tables]
+    fewer_headings, headings = sorted((headings_and_rows(each)[0] for each in tables), key=len)
     old_rows, new_rows = (_rows_under(headings, each) for each in tables)
     is_addition = set(fewer_headings) <= set(headings) and set(old_rows).isdisjoint(new_rows)
     return workbook(headings, old_rows + new_rows, titles=tables[0].titles) if is_addition else None
@@ -97,27 +104,28 @@ def joined(site: Site, earlier: Path, later: Path) -> bytes | None:
 
 def _rows_under(headings: list[str], table: Table) -> list[tuple[str, ...]]:
     """The table's rows with their cells in the order of `headings`, and "" for a missing column."""
-    own_headings, rows = as_plain_rows(table)
-    cells_by_heading = (dict(zip(own_headings, row, strict=True)) for row in rows)
+    table_headings, rows = headings_and_rows(table)
+    cells_by_heading = (dict(zip(table_headings, row, strict=True)) for row in rows)
     return [tuple(cells.get(heading, "") for heading in headings) for cells in cells_by_heading]
 
 
-def as_plain_rows(table: Table) -> tuple[list[str], list[list[str]]]:
-    """A table's headings and rows, as text that is read in the same way in any other file."""
+def headings_and_rows(table: Table) -> tuple[list[str], list[list[str]]]:
+    """A table's headings and rows, as text that means the same when copied to another file."""
     columns = table.columns.values()
-    rows = zip(*map(_plain_cells, columns), strict=True)
-    return list(map(_with_unit, columns)), list(map(list, rows))
+    rows = zip(*map(_cells_with_decimal_points, columns), strict=True)
+    return list(map(_heading_with_unit, columns)), list(map(list, rows))
 
 
-def _with_unit(column: Column) -> str:
+def _heading_with_unit(column: Column) -> str:
+    """The column's heading, with the unit from its caption (a second row of headings), if any."""
     unit = unit_of(column)
     return heading_in_unit(column.name, unit) if unit and column.caption else column.name
 
 
-def _plain_cells(column: Column) -> list[str]:
-    """Decimal commas become points, since they would be ambiguous beside another file's numbers."""
+def _cells_with_decimal_points(column: Column) -> list[str]:
+    """Numbers are rewritten without commas, which would be ambiguous beside another file's."""
     return [
-        plain(number, 12) if math.isfinite(number) and "," in text else text
+        plain(number, _SIGNIFICANT_DIGITS) if math.isfinite(number) and "," in text else text
         for text, number in zip(column.text, column.numbers, strict=True)
     ]
 
@@ -128,7 +136,8 @@ def _copy_into(draft: Path, folder: Path) -> tuple[Path, bool]:
     If a different file has the same name, a number is added to the name.
     """
     for number in count(1):
-        path = folder / (draft if number == 1 else draft.with_stem(f"{draft.stem} ({number})")).name
+        stem = draft.stem if number == 1 else f"{draft.stem} ({number})"
+        path = folder / f"{stem}{draft.suffix}"
         with suppress(FileExistsError), path.open("xb") as file:
             file.write(draft.read_bytes())
             return path, True

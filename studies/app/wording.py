@@ -6,7 +6,7 @@ from collections.abc import Mapping
 _SHEET_OPTION = r"--(?:[a-z-]+-column|target|group|inputs|sheet)\b"
 """A pattern for the options that the Sheet page sets."""
 _ON_SHEET_PAGE = "on the Sheet page"
-_PHRASES = {
+_REPLACEMENTS = {
     r" MLflow's @current is behind until the next run\.": "",
     r" A question takes such options from site\.toml.*": "",
     r"site\.toml has changed": "What you have said of the sheet has changed",
@@ -33,7 +33,7 @@ _PHRASES = {
     r"Add the unit to its header, as in .*?, and run the study again": (
         f"Give its unit {_ON_SHEET_PAGE}"
     ),
-    r"un the study again with " + _SHEET_OPTION: r"ead a column as such, " + _ON_SHEET_PAGE,
+    r"([Rr])un the study again with " + _SHEET_OPTION: rf"\1ead a column as such, {_ON_SHEET_PAGE}",
     rf"Name it with {_SHEET_OPTION}; the columns are .*": (
         f"Give its column that role {_ON_SHEET_PAGE}."
     ),
@@ -58,6 +58,7 @@ _PHRASES = {
 _OPTION_IN_MESSAGE = re.compile(
     r"(?<![\w-])--([a-z][a-z-]*)(?: '[^']*=VALUE'| EAST,NORTH(?:,LEVEL)?)?"
 )
+"""An option, with any placeholder for its value. The group is its name without the dashes."""
 
 
 def in_page_words(text: str, labels: Mapping[str, str]) -> str:
@@ -66,7 +67,7 @@ def in_page_words(text: str, labels: Mapping[str, str]) -> str:
     >>> in_page_words("Say where the shot is, with --at EAST,NORTH.", {"at": "Place"})
     'Say where the shot is, with “Place”.'
     """
-    for pattern, replacement in _PHRASES.items():
+    for pattern, replacement in _REPLACEMENTS.items():
         text = re.sub(pattern, replacement, text)
     return _OPTION_IN_MESSAGE.sub(
         lambda match: f"“{labels[match[1]]}”" if match[1] in labels else match[0], text

@@ -1,4 +1,8 @@
-"""Picks the study that a question goes to, and prints the answer with its findings."""
+"""Picks the study that a question goes to, and prints the answer with its findings.
+
+Findings are the remarks that go with an answer, such as cautions. A model's provenance names its
+study and its records, and has the findings that all of its answers share.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +46,7 @@ class AnswerPrinter:
         self._findings = list(provenance.findings)
         if provenance.outdated:  # this is the only caution that is printed before the answer
             note(provenance.outdated.text)
-        self._transcript = current_transcript()
+        self._transcript = current_transcript()  # collects the output for the web page, or is None
         click.get_current_context().call_on_close(self._print_findings)
 
     def add_findings(self, findings: Iterable[Finding]) -> None:
@@ -73,19 +77,21 @@ class AnswerPrinter:
                 title += f": the last {_MAX_CHECK_ROWS} of {len(table):,}."
                 title += " --output and --json have all"
                 table = table.tail(_MAX_CHECK_ROWS)
-            show = self.print_table if number == len(tables) else print_table
-            show(table, f"\n{title}")
+            if number < len(tables):
+                print_table(table, f"\n{title}")
+            else:  # only the last table has the footer
+                self.print_table(table, f"\n{title}")
 
     def _print_findings(self) -> None:
         if self._transcript:
             self._transcript.findings = list(dict.fromkeys(self._findings))
             return
         # The first of the provenance's findings names the study. It is printed last.
-        study_title, *others = dict.fromkeys(self._findings)
-        refusal = sys.exception()
-        already_printed = [self.provenance.outdated, *getattr(refusal, "findings", ())]
-        print_findings(each for each in others if each not in already_printed)
-        note(wrapped(study_title.text))
+        title_finding, *findings = dict.fromkeys(self._findings)
+        findings_in_error = getattr(sys.exception(), "findings", ())
+        printed_elsewhere = [self.provenance.outdated, *findings_in_error]
+        print_findings(each for each in findings if each not in printed_elsewhere)
+        note(wrapped(title_finding.text))
 
 
 @dataclass(frozen=True)

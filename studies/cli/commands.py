@@ -1,4 +1,7 @@
-"""The commands on a finished study that all fields share: predict, report, export, list and ui."""
+"""The commands on a finished study that all fields share: predict, report, export, list and ui.
+
+A field is blasting, backfill or the like. A home is the folder that holds a site's studies.
+"""
 
 import os
 import shutil
@@ -37,7 +40,7 @@ _OPTIONAL_ANSWER_COLUMNS = """
     problem
 """
 """The columns that `predict` adds to some answers only."""
-_DIGITS_ON_SCREEN = 4
+_DIGITS_ON_SCREEN = 4  # significant digits
 _DIGITS_IN_FILE = 8
 _STATE_LABELS = {
     "current": "current",
@@ -46,7 +49,7 @@ _STATE_LABELS = {
     "older_method": "older method",
     "damaged": "damaged",
 }
-"""A flag in the JSON of `list` → its words in the table."""
+"""A flag in the JSON of `list` → its label in the table."""
 
 
 def predict_command(*field_options: Decorator) -> click.Command:
@@ -93,13 +96,15 @@ def predict_command(*field_options: Decorator) -> click.Command:
         for name in answer.select_dtypes("float"):
             answer[name] = [float(f"{value:.{digits}g}") for value in answer[name].tolist()]
         answer["based_on"] = " ".join(picked.printer.provenance.sentences)
-        replaced = set(answer)
-        if "outside" in planned.table:  # an earlier answer, whose verdict must not stay
-            replaced.update(_OPTIONAL_ANSWER_COLUMNS.split())
-        if dropped := [name for name in planned.table if name in replaced]:
-            warning = f"The file's own {', '.join(dropped)} gave way to this answer."
+        answer_columns = set(answer)
+        # Every answer has the column `outside`. If the file is an earlier answer, its old verdict
+        # must not stay beside the new bound.
+        if "outside" in planned.table:
+            answer_columns.update(_OPTIONAL_ANSWER_COLUMNS.split())
+        if replaced_columns := [name for name in planned.table if name in answer_columns]:
+            warning = f"The file's own {', '.join(replaced_columns)} gave way to this answer."
             picked.printer.add_findings([caution(warning)])
-        table = planned.table.drop(columns=dropped).join(answer)
+        table = planned.table.drop(columns=replaced_columns).join(answer)
         if output:
             write_output(output, partial(write_csv, table))
         else:
@@ -112,9 +117,9 @@ def report_command(
     *field_options: Decorator,
     read_options: Callable[..., Mapping[str, object]] = lambda picked: {},
 ) -> click.Command:
-    """The `report` command, with a field's own options.
+    """The `report` command, with a field's further click options.
 
-    `read_options` turns the values of `field_options` into arguments of the field's `advice`.
+    `read_options` turns the values of `field_options` into the question that the report answers.
     """
 
     @click.command()
@@ -132,12 +137,13 @@ def report_command(
         require_html(output)
         if output and output.exists() and output.samefile(stored_report):
             raise InputError(f"{output} is the study's own report. Choose another name.")
-        has_question = site or any(value not in (None, {}, ()) for value in field_values.values())
+        has_field_options = any(value not in (None, {}, ()) for value in field_values.values())
+        has_question = bool(site) or has_field_options
         if has_question or output:
             picked.provenance.require_settled()
         # Whoever reads a copy does not see the terminal's warning that the sheet has changed. So
-        # an outdated report is written again, except for a study of format 1.
-        is_outdated = picked.provenance.stale and picked.finished.format > 1
+        # an outdated report is written again, unless the study is of format 1 and has no records.
+        is_outdated = bool(picked.provenance.stale) and picked.finished.format > 1
         if has_question or picked.refit or (output and is_outdated):
             from studies.exporting import report_for_question
 
@@ -193,7 +199,7 @@ def list_studies(study: Study, home: Path, as_json: bool) -> None:
     """List the finished studies, the last run first."""
     home_folder = Home(home)
     current_names = [each.name for each in home_folder.current(study.name)]
-    rows = [
+    entries = [
         {
             **provenance_of(study, home_folder, each).as_json(),
             **{key: each.result[key] for key in ("target", "trials", "chosen")},
@@ -206,22 +212,22 @@ def list_studies(study: Study, home: Path, as_json: bool) -> None:
     for reason in home_folder.survey().unreadable.values():
         note(reason)
     if as_json:
-        print_json({"studies": rows})
-    elif rows:
-        table_rows = [_table_row(row) for row in rows]
-        columns = [(name, name == "rows") for name in table_rows[0]]
+        print_json({"studies": entries})
+    elif entries:
+        table_rows = [_table_row(entry) for entry in entries]
+        columns = [(name, name == "rows") for name in table_rows[0]]  # only "rows" is numeric
         print_rows(columns, (row.values() for row in table_rows), f"Finished {study.name} studies")
     else:
         say(f"There is no finished {study.name} study in {full_path(home)}.")
 
 
-def _table_row(row: dict[str, Any]) -> dict[str, Any]:
+def _table_row(entry: dict[str, Any]) -> dict[str, Any]:
     """One study's row in the printed table, from its entry in the JSON of `list`."""
-    states = [words for key, words in _STATE_LABELS.items() if row[key]]
+    states = [label for key, label in _STATE_LABELS.items() if entry[key]]
     return {
-        **{key: row[key] for key in ("study", "source", "target", "rows")},
-        "dates": " to ".join(row["dates"]) if row["dates"] else None,
-        "finished": row["finished"],
+        **{key: entry[key] for key in ("study", "source", "target", "rows")},
+        "dates": " to ".join(entry["dates"]) if entry["dates"] else None,
+        "finished": entry["finished"],
         "state": ", ".join(states),
     }
 
@@ -232,11 +238,13 @@ def links_as_text(links: dict[str, str]) -> str:
 
 def links_of_latest(home: Home, study_kind: str, port: int) -> dict[str, str]:
     """The MLflow links of the study that was last logged to a local database, on `port`."""
+    from studies.legacy.homes import links_of_format_1
     from wrf.tracking.ui import LOCAL_SERVER, on_port
 
-    for finished in home.finished(study_kind):
-        links = finished.result.get("links", {}) if finished.run_ids else {}
-        if links and all(link.startswith(f"{LOCAL_SERVER}/") for link in links.values()):
+    logged_studies = [each for each in home.finished(study_kind) if each.run_ids]
+    for finished in logged_studies:
+        links = finished.result["links"] if finished.format > 1 else links_of_format_1(finished)
+        if all(link.startswith(f"{LOCAL_SERVER}/") for link in links.values()):
             return on_port(links, port)
     return on_port({"runs": ""}, port)  # MLflow's front page
 
@@ -263,4 +271,5 @@ def ui(study: Study, home: Path, port: int, no_browser: bool) -> None:
     server = start_server(home_folder.mlflow_db, port)
     note(f"Starting MLflow; Ctrl-C stops it.\n{links_as_text(links)}")
     with announced(home_folder.mlflow_db, port):
-        wait_for(server, port, lambda: no_browser or webbrowser.open(next(iter(links.values()))))
+        first_link = next(iter(links.values()))
+        wait_for(server, port, lambda: None if no_browser else webbrowser.open(first_link))

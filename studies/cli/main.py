@@ -20,8 +20,8 @@ from studies.cli.options import (
     home_option,
     is_on_command_line,
     json_option,
+    run_option,
     run_options,
-    setting,
     split_option,
     verbose_option,
 )
@@ -44,6 +44,7 @@ from wrf.errors import InputError, describe_os_error
 
 _EXIT_CODE_OF_USER_ERROR = 2
 _EXIT_CODE_OF_CTRL_C = 130
+_STDERR_FD = 2
 
 
 def main(study: Study) -> None:
@@ -63,7 +64,7 @@ def main(study: Study) -> None:
     >>> b"charge" in subprocess.check_output([sys.executable, "-c", script, "--help"])
     True
     """
-    if study.program == Study.program:  # the study does not say which command starts it
+    if study.program == Study.program:  # the default: the study names no command that starts it
         study = replace(study, program=oslex.join(["python", sys.argv[0]]))
     signal.signal(signal.SIGINT, _exit_at_once)
     # Imports create millions of lasting objects. Frequent garbage collection would cost seconds.
@@ -85,7 +86,7 @@ def run_for_web_page(study: Study, arguments: Sequence[str], transcript: Transcr
     TRANSCRIPT.set(transcript)
     try:
         command_line(study).main(arguments, study.program, standalone_mode=False)
-    except click.UsageError as mistake:  # click quotes an option's name, and our messages do not
+    except click.UsageError as mistake:  # remove click's quotation marks around an option's name
         raise InputError(re.sub(r"'(--[\w-]+)'", r"\1", mistake.format_message())) from None
     except OSError as error:
         raise InputError(describe_os_error(error)) from error
@@ -98,7 +99,7 @@ def command_line(study: Study) -> click.Group:
     description = f"{study.title}. With no command: tune, compare and track models of your records."
 
     @click.group(
-        cls=_Commands,
+        cls=_StudyGroup,
         invoke_without_command=True,
         help=description,
         context_settings={"obj": study, "help_option_names": ["-h", "--help"]},
@@ -115,16 +116,16 @@ def command_line(study: Study) -> click.Group:
     @commands.command()
     @data_options(study)
     @run_options(study.folds)
-    @setting("--repeats", "How often to cross-validate the whole procedure.")
-    @setting("--sampler-seeds", "How many seeds for each of firefly, TPE and random.")
+    @run_option("--repeats", "How often to cross-validate the whole procedure.")
+    @run_option("--sampler-seeds", "How many seeds for each of firefly, TPE and random.")
     def compare(**option_values: Any) -> None:
         """Run the study, with every comparison in the three papers."""
         _run_study(study, compare=True, **option_values)
 
     @commands.command()
     @data_options(study)
-    @setting("--seed", "The run's seed. Its test rows are ignored in choosing inputs.")
-    @setting("--test-size", "The run's share of rows held out.")
+    @run_option("--seed", "The run's seed. Its test rows are ignored in choosing inputs.")
+    @run_option("--test-size", "The run's share of rows held out.")
     @split_option
     @home_option
     @json_option
@@ -134,7 +135,7 @@ def command_line(study: Study) -> click.Group:
         from studies.cli.run_output import print_records
         from studies.runs.plan import gather_records
 
-        print_records(gather_records(study, _options(study, option_values)), as_json)
+        print_records(gather_records(study, _gather_options(study, option_values)), as_json)
 
     # A study's own command replaces the shared one of the same name.
     for command in (list_studies, report_command(), export, ui, *study.commands):
@@ -146,14 +147,14 @@ def _run_study(study: Study, as_json: bool, **option_values: Any) -> None:
     from studies.runs import warm_up
     from wrf.parallel import SpareCores
 
-    options = _options(study, option_values)
+    options = _gather_options(study, option_values)
     with SpareCores(options.jobs) as cores:
-        warm_up(cores)
-        from studies.cli.run_output import print_ending, print_what_was_read
+        warm_up(cores)  # the workers start while this process imports the slow modules
+        from studies.cli.run_output import print_records_summary, print_result
         from studies.runs.plan import Plan, gather_records
 
         plan = Plan(study, options, gather_records(study, options))
-        print_what_was_read(plan.records)
+        print_records_summary(plan.records)
         with progress() as step:
             from studies.runs.steps import run_plan
 
@@ -163,33 +164,36 @@ def _run_study(study: Study, as_json: bool, **option_values: Any) -> None:
     if as_json:
         print_json(result)
     else:
-        print_ending(study, options, result)
+        print_result(study, options, result)
 
 
-def _options(study: Study, option_values: dict[str, Any]) -> Options:
+def _gather_options(study: Study, option_values: dict[str, Any]) -> Options:
     """The options of a run. Click has already merged site.toml's into `option_values`."""
     site_file = read_site_file(Home(option_values["home"]), study.name)
     from_site_file = {"decisions": site_file.decisions, "site_options": site_file.without_passwords}
     return options_from(study.layout, option_values | from_site_file)
 
 
-class _Commands(click.Group):
+class _StudyGroup(click.Group):
     """Takes defaults from site.toml, and prints the user's mistakes without a traceback."""
 
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
         with _printing_user_errors(context):
-            typed, subcommand = split_arguments(self, arguments, context)
-            if not subcommand and "help" not in typed:  # then it is a run
-                context.default_map = site_defaults(self, typed, context.obj)
+            typed_options, subcommand_arguments = split_arguments(self, arguments, context)
+            is_run = not subcommand_arguments and "help" not in typed_options
+            if is_run:
+                context.default_map = site_defaults(self, typed_options, context.obj)
         return super().parse_args(context, arguments)
 
     def resolve_command(self, context: click.Context, arguments: list[str]) -> Any:
         name, command, arguments = super().resolve_command(context, arguments)
         if name and command:
-            typed, _ = split_arguments(command, arguments, context)
-            defaults = {} if "help" in typed else site_defaults(command, typed, context.obj)
+            typed_options, _ = split_arguments(command, arguments, context)
+            defaults = {}
+            if "help" not in typed_options:
+                defaults = site_defaults(command, typed_options, context.obj)
             context.default_map = {name: defaults}
-            if "limit" in typed:  # a typed limit adds to the site's, and does not replace them
+            if "limit" in typed_options:  # a typed limit applies as well as those in site.toml
                 arguments = [f"--limit={each}" for each in defaults.get("limit", ())] + arguments
         return name, command, arguments
 
@@ -219,6 +223,7 @@ def _exit_at_once(*_: object) -> None:
 
     No clean-up is needed, since a run can resume from any point.
     """
-    show_cursor = b"\x1b[?25h" if os.isatty(2) else b""
-    os.write(2, show_cursor + b"\nStopped. Nothing finished is lost: the same command resumes.\n")
+    show_cursor = b"\x1b[?25h" if os.isatty(_STDERR_FD) else b""
+    message = b"\nStopped. Nothing finished is lost: the same command resumes.\n"
+    os.write(_STDERR_FD, show_cursor + message)
     os._exit(_EXIT_CODE_OF_CTRL_C)

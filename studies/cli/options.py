@@ -44,7 +44,7 @@ def split_pairs(_: Any, option: click.Parameter, pairs: tuple[str, ...]) -> dict
     return settings
 
 
-def _keep_in_context(context: click.Context, option: click.Parameter, is_set: bool) -> bool:
+def _store_in_context(context: click.Context, option: click.Parameter, is_set: bool) -> bool:
     """A click callback for a flag that the printing code reads from the context."""
     context.meta[option.opts[0]] = is_set
     return is_set
@@ -60,11 +60,11 @@ verbose_option = click.option(
     VERBOSE,
     is_flag=True,
     expose_value=False,
-    callback=_keep_in_context,
+    callback=_store_in_context,
     help="Also print the details.",
 )
 json_option = click.option(
-    AS_JSON, "as_json", is_flag=True, callback=_keep_in_context, help="Print one JSON object."
+    AS_JSON, "as_json", is_flag=True, callback=_store_in_context, help="Print one JSON object."
 )
 study_option = with_options(
     click.option(
@@ -120,8 +120,8 @@ def data_options(study: Study) -> Decorator:
     )
 
 
-def setting(flag: str, help_text: str, value_type: Any = None) -> Decorator:
-    """A run's option, with its default from `Options` or `SearchSpace`, as `Options.test_size`."""
+def run_option(flag: str, help_text: str, value_type: Any = None) -> Decorator:
+    """A run's option. Its default is the like-named attribute of `Options` or `SearchSpace`."""
     name = flag.removeprefix("--").replace("-", "_")
     default = getattr(Options if hasattr(Options, name) else SearchSpace, name)
     return click.option(flag, default=default, type=value_type, show_default=True, help=help_text)
@@ -130,28 +130,28 @@ def setting(flag: str, help_text: str, value_type: Any = None) -> Decorator:
 def run_options(folds: int) -> Decorator:
     """The options of a run. `folds` is the study's default number of folds."""
     return with_options(
-        setting("--trials", "Tuning trials in all. A larger number extends the study."),
+        run_option("--trials", "Tuning trials in all. A larger number extends the study."),
         click.option("--folds", default=folds, show_default=True, help="Cross-validation folds."),
-        setting("--seed", "Fixes every random choice."),
-        setting("--test-size", "The share of rows held out."),
+        run_option("--seed", "Fixes every random choice."),
+        run_option("--test-size", "The share of rows held out."),
         split_option,
-        setting("--sampler", "What proposes the trials.", click.Choice(SAMPLER_NAMES)),
-        setting("--forest", "mixed is more accurate, and slower.", click.Choice(FORESTS)),
-        setting("--weighting", "The tree weighting used in tuning.", click.Choice(WEIGHTINGS)),
-        setting("--max-trees", "The most trees searched."),
-        setting(
+        run_option("--sampler", "What proposes the trials.", click.Choice(SAMPLER_NAMES)),
+        run_option("--forest", "mixed is more accurate, and slower.", click.Choice(FORESTS)),
+        run_option("--weighting", "The tree weighting used in tuning.", click.Choice(WEIGHTINGS)),
+        run_option("--max-trees", "The most trees searched."),
+        run_option(
             "--max-depth",
             "The greatest depth searched.  [default: 10 to 20, by the table's size]",
             int,
         ),
-        setting("--min-gamma", "The least γ.  [default: 0.001; mixed, 0.08]", float),
-        setting("--max-gamma", "The greatest γ searched."),
-        setting("--trees", "Fixes the number of trees.  [default: tuned]", int),
-        setting("--depth", "Fixes the trees' depth.  [default: tuned]", int),
-        setting("--gamma", "Fixes γ.  [default: tuned]", float),
-        setting("--swarm-size", "Agents in a search for tree weights."),
-        setting("--iterations", "The most generations in a search for tree weights."),
-        setting(
+        run_option("--min-gamma", "The least γ.  [default: 0.001; mixed, 0.08]", float),
+        run_option("--max-gamma", "The greatest γ searched."),
+        run_option("--trees", "Fixes the number of trees.  [default: tuned]", int),
+        run_option("--depth", "Fixes the trees' depth.  [default: tuned]", int),
+        run_option("--gamma", "Fixes γ.  [default: tuned]", float),
+        run_option("--swarm-size", "Agents in a search for tree weights."),
+        run_option("--iterations", "The most generations in a search for tree weights."),
+        run_option(
             "--swarm-rules",
             "The swarms' update equations.  "
             "[default: published for weights, improved for --sampler]",
@@ -160,7 +160,7 @@ def run_options(folds: int) -> Decorator:
         click.option(
             "--study", "name", help="The study's name.  [default: from the data and settings]"
         ),
-        setting("--jobs", "Cores to use; -1 for all. Results do not depend on it."),
+        run_option("--jobs", "Cores to use; -1 for all. Results do not depend on it."),
         home_option,
         click.option("--storage", metavar="URL", help="Optuna's database: SQLite or PostgreSQL."),
         click.option("--tracking-uri", metavar="URI", help="An MLflow server or SQLite file."),

@@ -28,7 +28,7 @@ VERBOSE = "--verbose"
 AS_JSON = "--json"
 
 # Widths in characters
-_PIPED_TABLE_WIDTH = 200
+_PIPED_TABLE_WIDTH = 200  # when standard output is not a terminal
 _COLUMN_GAP = 3
 _WRAPPER = textwrap.TextWrapper(
     width=100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
@@ -125,7 +125,7 @@ def print_table(frame: "pd.DataFrame", title: str) -> None:
 def print_rows(
     columns: list[tuple[str, bool]], rows: Iterable[Iterable[object]], title: str
 ) -> None:
-    """Print a table without importing pandas. One that is too wide is printed in blocks.
+    """Print a table without importing pandas. A wide one is printed in blocks of columns.
 
     `columns` has each column's heading, and whether the column holds numbers.
     """
@@ -138,8 +138,8 @@ def print_rows(
         console.width = _PIPED_TABLE_WIDTH
     cells = [[_printable(as_text(cell)) for cell in row] for row in rows]
     all_columns = [
-        Column(_printable(name), [row[index] for row in cells], is_number)
-        for index, (name, is_number) in enumerate(columns)
+        Column(_printable(name), [row[index] for row in cells], is_numeric)
+        for index, (name, is_numeric) in enumerate(columns)
     ]
     available_width = console.width + _COLUMN_GAP  # the last column has no gap after it
     blocks = in_blocks(all_columns, available_width, lambda each: each.least_width() + _COLUMN_GAP)
@@ -150,19 +150,20 @@ def print_rows(
             table.add_column(column.heading, justify=justify, overflow="fold", max_width=width)
         for row in zip(*(column.cells for column in block), strict=True):
             table.add_row(*row)
-        say("" if index else title)
+        say(title if index == 0 else "")
         console.print(table)
 
 
 def _wrap_widths(block: list[Column], available_width: int) -> list[int | None]:
-    """The width of each column that must wrap, or None. By itself, Rich would break numbers."""
+    """For each column, the width to wrap it at, or None if it fits. Rich would split numbers."""
     full_widths = [max(len(column.heading), column.longest_cell) for column in block]
     min_widths = [column.least_width() for column in block]
     widths = list(full_widths)
     while sum(widths) + _COLUMN_GAP * len(block) > available_width:
         slack = [width - minimum for width, minimum in zip(widths, min_widths, strict=True)]
         widths[slack.index(max(slack))] -= 1
-    return [each if each < full else None for each, full in zip(widths, full_widths, strict=True)]
+    width_pairs = zip(widths, full_widths, strict=True)
+    return [width if width < full_width else None for width, full_width in width_pairs]
 
 
 @contextmanager

@@ -24,12 +24,13 @@ _MAX_LINES_LISTED = 8
 """`inspect` lists at most this many line numbers for each reason for leaving rows out."""
 
 
-def print_ending(study: Study, options: Options, result: dict[str, Any]) -> None:
+def print_result(study: Study, options: Options, result: dict[str, Any]) -> None:
     """Print the models, the answer and the next commands. `result` is what --json prints."""
-    advice = result["advice"]
+    advice = result["advice"]  # the study's answer to the engineer's question, such as a charge
     _print_models(study, result)
-    in_advice = {*advice["answer"], *advice["notes"]}
-    say("\n".join([*(each for each in result["summary"] if each not in in_advice), ""]))
+    advice_sentences = {*advice["answer"], *advice["notes"]}
+    model_sentences = [each for each in result["summary"] if each not in advice_sentences]
+    say("\n".join([*model_sentences, ""]))
     print_links(result, Path(options.home))
     findings = list(map(Finding.from_json, result["findings"]))
     cautions = texts(at_level(findings, "caution"))
@@ -76,8 +77,8 @@ def _print_models(study: Study, result: dict[str, Any]) -> None:
     if not result["models"]:
         say(f"\nStudy {result['study']}")
         return
-    unit = f", errors in {result['unit']}" if result["unit"] else ""
-    title = f"\nStudy {result['study']}: {result['trials']} trials{unit}"
+    unit_remark = f", errors in {result['unit']}" if result["unit"] else ""
+    title = f"\nStudy {result['study']}: {result['trials']} trials{unit_remark}"
     print_table(models_table(study, result), title)
     say("")
 
@@ -107,20 +108,22 @@ def _options_selecting_study(study: Study, home: Path, name: str) -> list[str]:
     return arguments if is_default else [*arguments, "--study", name]
 
 
-def print_what_was_read(records: Records) -> None:
+def print_records_summary(records: Records) -> None:
     """Print the short account of the records with which a run starts."""
     schema = records.schema
-    roles = {column: f"{column} [{role}]" for role, column in schema.roles.items()}
+    label_by_column = {column: f"{column} [{role}]" for role, column in schema.roles.items()}
     note(f"Read {len(records):,} rows from {records.source}.")
     if records.simulated:
         note("These records are simulated. Give your own with --data FILE.")
-    group = f". Group: {schema.group}" if schema.group else ""
-    note(f"Target: {schema.label(schema.target)}{group}")
-    note(f"Inputs: {', '.join(roles.get(column, column) for column in schema.inputs)}")
-    if unused := [column for column in records.unused if column != schema.group]:
-        note(f"Not inputs: {', '.join(unused)}")
+    group_remark = f". Group: {schema.group}" if schema.group else ""
+    note(f"Target: {schema.label(schema.target)}{group_remark}")
+    input_labels = [label_by_column.get(column, column) for column in schema.inputs]
+    note(f"Inputs: {', '.join(input_labels)}")
+    if unused_columns := [column for column in records.unused if column != schema.group]:
+        note(f"Not inputs: {', '.join(unused_columns)}")
     if records.left_out or records.cells_left_out:
-        counts = [f"{kind} left out: {len(each):,}." for kind, each in _left_out(records).items()]
+        left_out = _left_out(records).items()
+        counts = [f"{kind} left out: {len(entries):,}." for kind, entries in left_out]
         note(f"{' '.join(counts)} The report and `inspect` give their lines and reasons.")
 
 
@@ -133,7 +136,7 @@ def print_records(records: Records, as_json: bool) -> None:
             {
                 "rows": len(records),
                 **{key: getattr(records.schema, key) for key in schema_keys},
-                "censored": len(records) - len(records.measured),
+                "censored": len(records) - len(records.measured),  # below trigger, or clipped
                 "groups": len(set(records.groups)),
                 "left_out": list(map(asdict, records.left_out)),
                 "cells_left_out": list(map(asdict, records.cells_left_out)),
@@ -164,7 +167,7 @@ def _by_reason(entries: list[LeftOut]) -> pd.DataFrame:
     for entry in entries:
         entries_by_reason.setdefault(re.sub(r"[\d.,]+", "", entry.reason), []).append(entry)
     rows = []
-    for alike in entries_by_reason.values():
-        lines = ", ".join(str(entry.line) for entry in alike[:_MAX_LINES_LISTED])
-        rows.append((len(alike), lines, alike[0].reason))
+    for same_reason in entries_by_reason.values():
+        lines = ", ".join(str(entry.line) for entry in same_reason[:_MAX_LINES_LISTED])
+        rows.append((len(same_reason), lines, same_reason[0].reason))
     return pd.DataFrame(rows, columns=["count", "first lines", "reason of the first"])

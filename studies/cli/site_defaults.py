@@ -39,16 +39,16 @@ def site_defaults(
 def split_arguments(
     command: click.Command, arguments: list[str], parent: click.Context
 ) -> tuple[dict[str, Any], list[str]]:
-    """The typed options' texts by key, and the rest: a subcommand with all that follows it.
+    """The typed options' texts by their keys in site.toml, and any subcommand with its arguments.
 
     Nothing is converted or run. A repeated option that takes only one value is refused.
     """
     context = click.Context(command, parent, resilient_parsing=True)
-    values, leftover, options = command.make_parser(context).parse_args(list(arguments))
+    values, subcommand_arguments, options = command.make_parser(context).parse_args(list(arguments))
     for option, count in Counter(options).items():
         if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
             raise InputError(f"{option.opts[0]} is given {count} times, but takes only one value.")
-    return {_key(option): values[str(option.name)] for option in options}, leftover
+    return {_key(option): values[str(option.name)] for option in options}, subcommand_arguments
 
 
 def _key(option: click.Parameter) -> str:
@@ -62,7 +62,7 @@ def _as_text(value: object, option: click.Parameter) -> str | list[str]:
     if option.multiple:
         return values
     if option.name == "inputs" and isinstance(value, list):
-        line = io.StringIO()
+        line = io.StringIO()  # CSV quotes any column name that has a comma
         csv.writer(line, lineterminator="").writerow(values)
         return line.getvalue()
     if len(values) > 1:

@@ -19,18 +19,21 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _TEXT_SUFFIXES = ("", ".csv", ".txt")
+_FOOTER_FONT_POINTS = 7.5
 _FOOTER_LETTERS_PER_INCH = 16
 _FOOTER_LINE_INCHES = 0.14
 
 
-def check_table_output(path: Path, home: Home, planned: Path) -> None:
-    """Refuse to write CSV over the `planned` rows or any file of the user's, or as another kind."""
+def check_table_output(path: Path, home: Home, input_file: Path) -> None:
+    """Refuse a path for CSV output that has another format's suffix, or that is the `input_file`,
+    a study's sheet, or any file that the user made or edited."""
     if path.is_file():
         data_files = [each.data_file for each in home.survey().studies]
-        sheets = [planned, *(each.find(home.folder) for each in data_files if each)]
+        sheets = [input_file, *(each.find(home.folder) for each in data_files if each)]
         if any(sheet and sheet.exists() and path.samefile(sheet) for sheet in sheets):
             raise InputError(f"--output would overwrite your data in {path}. Choose another name.")
         file = path.resolve()
+        # OUTPUTS_LIST names the file that lists the earlier outputs, which may be replaced.
         require_replaceable(file.with_name(OUTPUTS_LIST), {file.name: b""})
     if path.suffix.lower() not in _TEXT_SUFFIXES:
         raise InputError(f"The answer is CSV, so name it {path.with_suffix('.csv')}, not {path}.")
@@ -43,8 +46,11 @@ def write_output(path: Path, write: Callable[[Path], object]) -> None:
             draft = Path(temporary_folder, f"draft{path.suffix.lower()}")
             write(draft)
             content = draft.read_bytes()
-        file = path.resolve()
-        write_files(file.with_name(OUTPUTS_LIST), {file.name: content})
+        if path.exists() and not path.is_file():
+            path.write_bytes(content)  # a pipe or a device, such as /dev/stdout
+        else:
+            file = path.resolve()
+            write_files(file.with_name(OUTPUTS_LIST), {file.name: content})
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
@@ -64,12 +70,12 @@ def save_chart(figure: Figure, path: Path, provenance: Provenance) -> None:
     width, height = figure.get_size_inches()
     lines = textwrap.wrap(" ".join(provenance.sentences), int(width * _FOOTER_LETTERS_PER_INCH))
     figure.set_size_inches(width, height + len(lines) * _FOOTER_LINE_INCHES)
-    figure.supxlabel("\n".join(lines), fontsize=7.5)
+    figure.supxlabel("\n".join(lines), fontsize=_FOOTER_FONT_POINTS)
     save_figure(figure, path)
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    """Save a figure that already shows its provenance."""
+    """Save a figure as it is, with no footer added."""
     if path.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"The chart's name must end in .png, .pdf or .svg, unlike {path}.")
     write_output(path, figure.savefig)

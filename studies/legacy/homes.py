@@ -137,6 +137,13 @@ def after_upgrade(plan: Plan, home: Home) -> tuple[Plan, list[str]]:
     return plan, [] if home.find_undamaged(plan.name) else [_why_a_new_study(plan, older[0])]
 
 
+def links_of_format_1(finished: Finished) -> dict[str, str]:
+    """The MLflow link to the runs of a study of format 1, which stored only its experiment's id."""
+    from wrf.tracking.ui import LOCAL_SERVER, experiment_path
+
+    return {"runs": LOCAL_SERVER + experiment_path(finished.result["experiment_id"])}
+
+
 def supersede_nested_trials(runs: StudyRuns) -> None:
     """Mark as superseded the tuning and trial runs that format 1 put in the main experiment."""
     for slot_prefix in ("tuning", "trial/"):

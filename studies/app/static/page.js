@@ -16,8 +16,8 @@ function clearBusy() {
 }
 addEventListener("pageshow", () => {
   clearBusy();
-  const wrong = document.querySelector("[aria-invalid]");
-  if (wrong) setTimeout(() => wrong.focus());
+  const invalidInput = document.querySelector("[aria-invalid]");
+  if (invalidInput) setTimeout(() => invalidInput.focus());
   else if (!location.hash) document.querySelector(".mistake")?.scrollIntoView({ block: "center" });
 });
 
@@ -35,8 +35,8 @@ for (const box of all(".scroll:has(mark)")) {
 }
 
 // Warn before leaving a page that has unsaved edits in a table, except to download a file.
-on("[data-keep]", "input", (form) => form.toggleAttribute("data-unsaved", true));
-on("[data-keep]", "submit", (form) => form.removeAttribute("data-unsaved"));
+on("[data-warn-unsaved]", "input", (form) => form.toggleAttribute("data-unsaved", true));
+on("[data-warn-unsaved]", "submit", (form) => form.removeAttribute("data-unsaved"));
 let isSavingAFile = false;
 on("body", "click", (_, event) => (isSavingAFile = event.target.matches(".save")));
 addEventListener("beforeunload", (event) => {
@@ -54,8 +54,8 @@ for (const type of ["dragover", "drop"]) {
     if (isFile && event.target.type !== "file") event.preventDefault();
   });
 }
-on("[data-drop]", "dragover", (form) => form.classList.add("is-under"));
-on("[data-drop]", "dragleave", (form) => form.classList.remove("is-under"));
+on("[data-drop]", "dragover", (form) => form.classList.add("is-dragged-over"));
+on("[data-drop]", "dragleave", (form) => form.classList.remove("is-dragged-over"));
 on("[data-drop]", "change", (form) => form.elements.file.files.length && form.requestSubmit());
 on("[data-drop]", "drop", (form, event) => {
   event.preventDefault();
@@ -63,6 +63,7 @@ on("[data-drop]", "drop", (form, event) => {
   form.requestSubmit();
 });
 
+// The receptors' table: clear a row, or add one.
 on(".entry", "click", (table, event) => {
   if (!event.target.matches("[data-clear]")) return;
   all("input", event.target.closest("tr")).forEach((input) => (input.value = ""));
@@ -84,6 +85,7 @@ on("[data-add-row]", "click", () => {
 
 function coordinatesOf(map, event) {
   const point = new DOMPoint(event.clientX, event.clientY).matrixTransform(map.getScreenCTM().inverse());
+  // The map's top left corner, and the length on the ground of one of its pixels.
   const [west, north, step] = ["west", "north", "step"].map((name) => Number(map.dataset[name]));
   return [west + point.x * step, north - point.y * step].map((each) => each.toFixed(step < 0.5 ? 1 : 0));
 }

@@ -24,8 +24,9 @@ def test_nothing_is_served_or_changed_without_the_key(visitor, start):
 
 @pytest.mark.parametrize("host", ["site.example:8000", "localhost:8000", "127.0.0.1:1", ""])
 def test_another_host_name_is_refused_even_with_the_key(visitor, host):
-    response = visitor.client.get(f"/{KEY}/", base_url=ORIGIN, headers={"Host": host})
-    assert response.status_code == 403
+    for path in ("", "/", "/static/page.css", "/blasting/~", "/nowhere"):
+        response = visitor.client.get(f"/{KEY}{path}", base_url=ORIGIN, headers={"Host": host})
+        assert response.status_code == 403 and KEY not in f"{response.headers}{response.text}"
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,9 @@ def test_a_link_alone_changes_nothing(pit):
     for address in (f"/{KEY}/?sample=quarry", "?action=reset", "study?trials=1", "study/mlflow"):
         pit.get(address)
     assert pit.get(f"/{KEY}/stop").status == pit.get("settle").status == 405
-    assert files_in(pit.home) == before and not (pit.programs.runs or pit.programs.mlflows)
+    assert files_in(pit.home) == before and not (
+        pit.subprocesses.runs or pit.subprocesses.mlflow_servers
+    )
 
 
 def test_no_page_may_load_from_elsewhere_be_framed_or_pass_its_address_on(pit):

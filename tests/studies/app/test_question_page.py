@@ -5,8 +5,10 @@ import pytest
 from driving import SLIPS, call
 from visiting import KEY, SAMPLES, TO_TYPE, Visitor, season
 
-from studies.app.questions import QUESTIONS
+from studies.app.forms import field_at_fault
+from studies.app.questions import QUESTIONS, FormContext
 from studies.app.sites import SAMPLES as SAMPLE_SITES
+from studies.app.sites import find_site
 from studies.app.wording import in_page_words
 
 AT = {"easting": "451000", "northing": "5620000"}
@@ -132,6 +134,14 @@ def test_a_mistake_stands_beside_its_field_and_what_was_typed_stays(
     assert all(page.values(name) == [text] for name, text in typed.items())
 
 
+def test_the_worksheet_is_not_blamed_for_every_message_that_says_sheet(visitor):
+    visitor.add("blasting", "Pit")
+    context = FormContext(find_site(visitor.home, "blasting", "Pit"), {})
+    fields, typed = QUESTIONS["blasting"]["check"].fields(context), {"sheet": "May"}
+    assert field_at_fault("Correct the sheet.", fields, typed) is None
+    assert field_at_fault("a.xlsx has no sheet 'May'.", fields, typed).label == "Worksheet"
+
+
 @pytest.mark.slow
 def test_a_form_is_remembered_by_a_later_page_but_never_a_shot(pit):
     pit.ask("charge", {"distance": "300", "limit": "7"})
@@ -169,6 +179,7 @@ def test_questions_before_any_records(visitor):
     assert "Load at most 29 kg" in visitor.ask("plan", {}).text
     visitor.add("backfill", "Lab")
     assert "Add the sheet" in visitor.get("ask/mix").text
+    assert "the sheet has a column for that test" in visitor.get("ask/next").text
     page = visitor.ask("next", NEED | {"count": "3", "binder-from": "3", "binder-to": "9"})
     headings, first, *_ = visitor.get(page.link("Sheet for the laboratory")).cells()
     assert headings[-1].value == "UCS (kPa)" and [each.value for each in first] == [
@@ -231,7 +242,7 @@ def test_each_sample_answers_its_questions_and_gives_each_of_their_files(visitor
     starts = {".html": b"<!doctype", ".pdf": b"%PDF", ".png": b"\x89PNG", ".csv": b"PK"}
     listed = visitor.folder / "stopes" / "simulated-stopes.csv"
     stopes = {"stopes": {"stopes": str(listed)}} if listed.exists() else {}
-    for name, typed in (site.typed | stopes).items():
+    for name, typed in (site.form_values | stopes).items():
         assert "Print this answer" in visitor.ask(name, typed).text
         for key, output in QUESTIONS[site.field][name].outputs.items():
             file = visitor.get(f"ask/{name}/{key}", query_string=typed)

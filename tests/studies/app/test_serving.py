@@ -61,7 +61,7 @@ def test_a_run_that_another_page_started_shows_here_and_is_offered_again_once_cu
     with run_lock(site, 0):
         page = pit.post("study", {"trials": "8"})
         assert "Tuning: 3 of 8" in page.text and 'value="0.3"' in page.html
-        assert not pit.programs.runs
+        assert not pit.subprocesses.runs
     page = pit.get("study")
     assert "Resume the run" in page.text and page.values("trials") == ["8"]
     assert "from 1 to" in pit.post("study", {"trials": "0"}).mistakes["trials"]
@@ -107,10 +107,10 @@ def test_mlflow_opens_on_the_studys_models_and_stops_with_the_page(home):
             lambda: visitor.get("study/mlflow").response.headers["Refresh"].partition("url=")[2]
         )
         assert "/#/experiments/" in link and requests.get(link).ok
-        program = visitor.programs.mlflows[home][0]
+        program = visitor.subprocesses.mlflow_servers[home][0]
         programs = psutil.Process(program.pid).children(recursive=True)
     finally:
-        visitor.programs.stop_all()
+        visitor.subprocesses.stop_all()
     program.wait(60)
     assert not psutil.wait_procs(programs, 60)[1]
 

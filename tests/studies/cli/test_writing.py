@@ -1,4 +1,5 @@
 import errno
+import os
 import shutil
 
 import pandas as pd
@@ -45,6 +46,14 @@ def test_an_earlier_answer_is_replaced_whole_or_not_at_all(home, monkeypatch):
     monkeypatch.setattr(wrf.tables, "write_csv", fill_the_disk)
     assert "Cannot write answers.csv: No space" in predict_to("answers.csv").stderr
     assert {path: path.read_bytes() for path in home.iterdir() if path.is_file()} == before
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_an_answer_can_be_written_to_a_pipe():
+    os.mkfifo("pipe")
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        assert predict_to("pipe").exit_code == 0
+        assert pipe.read().startswith(b"Distance (m)")
 
 
 def test_a_missing_folder_is_named():

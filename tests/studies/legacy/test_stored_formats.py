@@ -14,6 +14,7 @@ from driving import answer, artifact, call
 
 import studies
 from studies import backfill, ppv
+from studies.cli.commands import links_of_latest
 from studies.home.folder import Home
 from studies.home.sites import site_of
 from studies.records.reading import read_records
@@ -64,6 +65,12 @@ def test_a_home_opens_whole(pinned, kind):
     for run_id, predicted in expected["logged"].items():
         (folder,) = Path().glob(f"mlruns/*/{run_id}/artifacts/model")
         assert mlflow.pyfunc.load_model(str(folder)).predict(rows) == pytest.approx(predicted)
+
+
+def test_mlflow_opens_on_the_study_and_not_on_its_front_page(pinned):
+    for kind in STUDIES:
+        first_link, *_ = links_of_latest(Home(Path()), kind, 5600).values()
+        assert first_link.startswith("http://127.0.0.1:5600/#/experiments/")
 
 
 @pytest.mark.parametrize("kind", STUDIES)
