@@ -44,8 +44,8 @@ class AnswerPrinter:
     def __init__(self, provenance: Provenance) -> None:
         self.provenance = provenance
         self._findings = list(provenance.findings)
-        if provenance.outdated:  # this is the only caution that is printed before the answer
-            note(provenance.outdated.text)
+        if provenance.outdated_caution:  # the only caution that is printed before the answer
+            note(provenance.outdated_caution.text)
         self._transcript = current_transcript()  # collects the output for the web page, or is None
         click.get_current_context().call_on_close(self._print_findings)
 
@@ -89,7 +89,7 @@ class AnswerPrinter:
         # The first of the provenance's findings names the study. It is printed last.
         title_finding, *findings = dict.fromkeys(self._findings)
         findings_in_error = getattr(sys.exception(), "findings", ())
-        printed_elsewhere = [self.provenance.outdated, *findings_in_error]
+        printed_elsewhere = [self.provenance.outdated_caution, *findings_in_error]
         print_findings(each for each in findings if each not in printed_elsewhere)
         note(wrapped(title_finding.text))
 
