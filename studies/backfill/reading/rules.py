@@ -63,9 +63,9 @@ _SHORT_SHARE_OF_LOG = 0.25
 class LabRules(ReadingRules):
     """`ReadingRules` says what each step is for."""
 
-    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
-        long = wide.long_form(table, target, named)
-        if BINDER.name not in named:
+    def unfold(self, table: Table, target: str | None, user_columns: Mapping[str, str]) -> LongForm:
+        long = wide.long_form(table, target, user_columns)
+        if BINDER.name not in user_columns:
             long.not_inputs.update(_ratios_beside_an_amount(long.table))
         return long
 
@@ -75,8 +75,8 @@ class LabRules(ReadingRules):
             sheet = with_age_from_heading(sheet)
         return _with_specimen_type(_with_additives_filled(sheet))
 
-    def tells_apart(self, own: Column, other: Column) -> bool:
-        ours, theirs = wide.read_result_heading(own), wide.read_result_heading(other)
+    def tells_apart(self, main: Column, other: Column) -> bool:
+        ours, theirs = wide.read_result_heading(main), wide.read_result_heading(other)
         is_other_age = theirs.days not in (None, ours.days)
         is_in_a_series = bool(ours.numbers and theirs.numbers)  # `UCS 7` beside `UCS 28`
         is_required = heading_of(other).mentions(vocabulary.REQUIRED)

@@ -42,8 +42,8 @@ class BlastRules(ReadingRules):
     def check(self, table: Table) -> None:
         monitors.refuse_a_waveform(table)
 
-    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
-        if DISTANCE.name in named or target in table.columns:
+    def unfold(self, table: Table, target: str | None, user_columns: Mapping[str, str]) -> LongForm:
+        if DISTANCE.name in user_columns or target in table.columns:
             return LongForm(table)
         return monitors.unfold_monitors(table)
 
@@ -51,7 +51,7 @@ class BlastRules(ReadingRules):
         sheet = with_monitors(_with_charge_per_delay(sheet), self.places, self.coordinate_unit)
         return with_distance(sheet, model_units)
 
-    def tells_apart(self, own: Column, other: Column) -> bool:
+    def tells_apart(self, main: Column, other: Column) -> bool:
         return mentions(heading_of(other).words, _INSTRUMENT_SETTING)
 
     def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:
