@@ -333,9 +333,8 @@ def factorize_rows(columns: Sequence[np.ndarray]) -> Ints:
 
 def factorize_by(table: Table, names: Iterable[str]) -> Ints:
     """`factorize_rows` for the values of the named columns. With no names, every row gets 0."""
-    return factorize_rows(
-        [np.zeros(len(table)), *(cell_values(table.columns[name]) for name in names)]
-    )
+    columns = [cell_values(table.columns[name]) for name in names]
+    return factorize_rows([np.zeros(len(table)), *columns])
 
 
 def factorize_names(names: np.ndarray) -> Ints:

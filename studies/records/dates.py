@@ -20,7 +20,7 @@ from wrf.typing import Floats
 _YEAR_FIRST = re.compile(r"(?P<y>\d{4})[-/.年](?P<m>\d\d?)[-/.月](?P<d>\d\d?)(?!\d)")
 _EITHER_ORDER = re.compile(r"(?P<d>\d\d?)[-/.](?P<m>\d\d?)[-/.](?P<y>\d{4}|\d\d)(?!\d)")
 _DAY_THEN_NAME = re.compile(
-    r"(?P<d>\d\d?)\.?[-/ ](?:de )?(?P<m>[^\W\d]{3,10})\.?[-/ ](?:de )?(?P<y>\d{4}|\d\d)"
+    r"(?P<d>\d\d?)\.?[-/ ](?:de )?(?P<m>[^\W\d]{3,10})\.?[-/ ](?:de )?(?P<y>\d{4}|\d\d(?!\d))"
 )
 _NAME_THEN_DAY = re.compile(
     r"(?P<m>[^\W\d]{3,10})\.?[ -](?P<d>\d\d?)(?:, ?| ?/|[ -])(?P<y>\d{4}|\d\d)(?![\d:])"
@@ -156,11 +156,8 @@ def days_between(start: Column, end: Column) -> Floats | None:
     intervals = [np.diff(days.reshape(2, -1), axis=0)[0] for days in days_by_order.values()]
     if len(intervals) > 1:
         intervals = [each for each in intervals if not (each < 0).any()]
-    return (
-        intervals[0]
-        if intervals and np.array_equal(intervals[0], intervals[-1], equal_nan=True)
-        else None
-    )
+    orders_agree = intervals and np.array_equal(intervals[0], intervals[-1], equal_nan=True)
+    return intervals[0] if orders_agree else None
 
 
 def _heading_rank(column: Column) -> int:
@@ -204,12 +201,8 @@ def _written_date(cell: str) -> tuple[str | None, re.Pattern[str] | None, float,
         if year < 100:
             year += 2000 if year < _CENTURY_PIVOT else 1900
         if month or form is not _NAME_THEN_DAY:  # `Bench 12-15` is no date.
-            return (
-                match[0],
-                form,
-                _days_from_1970(year, month, day),
-                _days_from_1970(year, day, month),
-            )
+            days = _days_from_1970(year, month, day)
+            return match[0], form, days, _days_from_1970(year, month=day, day=month)
     return None, None, np.nan, np.nan
 
 

@@ -141,10 +141,8 @@ def select_inputs(
         to_examine = [name for name in without_role if name not in dropped]
         id_like_columns = _find_id_like_columns(sheet, layout, to_examine)
         bookkeeping = _find_bookkeeping(sheet, layout, to_examine, id_like_columns)
-        remaining_inputs = [
-            name for name in possible_inputs if name not in (*dropped, *bookkeeping)
-        ]
-        inputs = remaining_inputs or list(requested_inputs or [])
+        inputs = [name for name in possible_inputs if name not in (*dropped, *bookkeeping)]
+        inputs = inputs or list(requested_inputs or [])
         groups, notes = find_groups(sheet, layout, inputs, results, id_like_columns)
         return _Grouping(groups, notes, bookkeeping)
 

@@ -64,7 +64,7 @@ def find_leaks(
             leaks[name] = "the target's mean or maximum over several rows"
         elif name in numeric and _predicts_too_well(values, y, causes, has_law):
             leaks[name] = TOO_CLOSE
-        elif has_law and _is_binned_target(values, y):
+        elif has_law and _is_binned_target(values, y, causes):
             leaks[name] = "the target again, in classes"
     return leaks | dict.fromkeys(find_directions(y, numeric), "a part of the target")
 
@@ -219,11 +219,8 @@ def _is_mean_or_maximum(values: Floats, y: Floats) -> bool:
 def _predicts_too_well(values: Floats, y: Floats, causes: Sequence[Floats], has_law: bool) -> bool:
     """Whether the values leave almost no variance unexplained, alone or beside the causes."""
     is_complete = np.isfinite([values, *causes]).all(axis=0)
-    values, y, causes = (
-        values[is_complete],
-        y[is_complete],
-        [cause[is_complete] for cause in causes],
-    )
+    values, y = values[is_complete], y[is_complete]
+    causes = [cause[is_complete] for cause in causes]
     if len(y) < _MIN_ROWS_TO_CORRELATE + len(causes) or not _is_varied(values, y):
         return False
     raw_and_log, log_y = (values, _log_if_positive(values)), _log_if_positive(y)
@@ -236,14 +233,25 @@ def _predicts_too_well(values: Floats, y: Floats, causes: Sequence[Floats], has_
     return bool(causes) and partial_r2 >= _R2_OF_RESIDUALS
 
 
-def _is_binned_target(values: np.ndarray, y: Floats) -> bool:
-    """Whether the values are a few classes, each of which is one interval of the target."""
-    codes = pd.factorize(values[y.argsort()])[0]
-    codes = codes[codes >= 0]
+def _is_binned_target(values: np.ndarray, y: Floats, causes: Sequence[Floats]) -> bool:
+    """Whether the values are a few classes, each of which is one interval of the target.
+
+    Classes that the causes separate just as well, such as near and far, may be a true input.
+    """
+    is_complete = pd.notna(values) & np.isfinite(causes).all(axis=0)
+    codes, log_y = pd.factorize(values[is_complete])[0], _log_if_positive(y[is_complete])
     sizes = np.bincount(codes)
     if len(codes) < _MIN_ROWS_FOR_CLASSES or not 2 <= len(sizes) <= _MAX_CLASSES:
         return False
-    return len(codes) - sizes.max() >= _MIN_ROWS_TO_COMPARE and bool((np.diff(codes) >= 0).all())
+    if len(codes) - sizes.max() < _MIN_ROWS_TO_COMPARE:
+        return False
+
+    def are_intervals_of(numbers: Floats) -> bool:
+        change_count = np.count_nonzero(np.diff(codes[numbers.argsort()]))
+        return bool(change_count < len(sizes))
+
+    fitted = log_y - _residuals(log_y, [cause[is_complete] for cause in causes])
+    return are_intervals_of(log_y) and not are_intervals_of(fitted)
 
 
 def _is_varied(values: Floats, y: Floats) -> bool:
@@ -254,9 +262,8 @@ def _is_varied(values: Floats, y: Floats) -> bool:
 def _agree(values: Floats, written: Floats) -> bool:
     """Whether the two are equal, allowing for the rounding of `written` and for a few typos."""
     is_complete = np.isfinite(values) & np.isfinite(written)
-    return _nearly_all(
-        np.abs(values[is_complete] - written[is_complete]) <= _tolerance(written[is_complete])
-    )
+    values, written = values[is_complete], written[is_complete]
+    return _nearly_all(np.abs(values - written) <= _tolerance(written))
 
 
 def _tolerance(values: Floats) -> Floats:

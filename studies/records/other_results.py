@@ -264,11 +264,10 @@ def _with_larger_components(sheet: Sheet, target: Role) -> Sheet:
         return sheet
     main = sheet.table.columns[sheet.target]
     larger_values = larger_components(main, sheet.table, target)
-    if not len(lines := sheet.table.lines[np.isfinite(larger_values)]):
+    is_larger = np.isfinite(larger_values)
+    if not len(lines := sheet.table.lines[is_larger]):
         return sheet
-    table = sheet.table.with_column(
-        with_quantities(main, np.isfinite(larger_values), larger_values)
-    )
+    table = sheet.table.with_column(with_quantities(main, is_larger, larger_values))
     text = f"A component is larger than '{main.name}' on {name_lines(lines)}"
     finding = caution(f"{text}, and is taken as the reading.", lines)
     return replace(sheet, table=table).noting(finding)
@@ -399,14 +398,15 @@ def _has_similar_results(
     }
     if in_target_unit and len(set(shared_columns.values()) - in_target_unit) > 1:
         return True
-    shares_several = len(shared_columns) > 2  # A summary shares only the groups and the results.
+    # A summary shares only two columns, the groups and the results. But two may be most of a table.
+    shares_enough = len(shared_columns) > min(2, len(table.columns) / 2)
     if not candidates(other, target) and not find_components(other, target):
         shares_groups = any(name in shared_columns for name in candidates(table, layout.group))
-        return (shares_groups or shares_several) and _has_wide_results(other, layout)
+        return (shares_groups or shares_enough) and _has_wide_results(other, layout)
     required = [role for role in layout.roles if role.required]
     has_roles = bool(required) and all(candidates(other, role) for role in required)
     shares_dates = any(is_time(table.columns[name]) for name in shared_columns)
-    return has_roles or shares_several or shares_dates
+    return has_roles or shares_enough or shares_dates
 
 
 def _has_wide_results(table: Table, layout: Layout) -> bool:

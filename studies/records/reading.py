@@ -130,9 +130,8 @@ def read_records(
     # 5. Put the rows in order of time, and add the findings of the study's field.
     order = find_order(used_sheet, as_written, groups, layout)
     findings += order.findings
-    findings += layout.rules().review(
-        ChosenInputs(used_sheet, results, X, groups, selection.unused)
-    )
+    chosen_inputs = ChosenInputs(used_sheet, results, X, groups, selection.unused)
+    findings += layout.rules().review(chosen_inputs)
 
     # A line with several results is still used when one of them is left out.
     used_lines = set(table.lines.tolist())
@@ -277,9 +276,7 @@ def _schema(
     constant_names = [name for name, why in selection.unused.items() if why == CONSTANT]
     constants, _ = _read_inputs(sheet, layout, constant_names)
     text_inputs = [name for name, cells in X.items() if cells.dtype != float]
-    numeric_names = [
-        name for name, cells in (*X.items(), *constants.items()) if cells.dtype == float
-    ]
+    numeric_names = [name for name, each in (*X.items(), *constants.items()) if each.dtype == float]
     numeric_columns = [results.column, *(sheet.table.columns[name] for name in numeric_names)]
     roles = {role: name for role, name in sheet.roles.items() if name in selection.inputs}
     return Schema(

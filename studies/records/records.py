@@ -198,9 +198,8 @@ def column_table(records: Records) -> pd.DataFrame:
     role_uses = {column: f"input: {role}" for role, column in schema.roles.items()}
     uses = {schema.target: "target"}
     for column in schema.inputs:
-        uses[column] = role_uses.get(
-            column, "input: text" if column in schema.text_inputs else "input"
-        )
+        use_without_role = "input: text" if column in schema.text_inputs else "input"
+        uses[column] = role_uses.get(column, use_without_role)
     if schema.group:
         uses.setdefault(schema.group, "group: its rows stay on one side of every split")
     for column, reason in records.unused.items():

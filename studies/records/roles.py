@@ -76,14 +76,13 @@ def with_roles(sheet: Sheet, layout: Layout, user_columns: Mapping[str, str]) ->
         if role.text and role is not layout.group:
             excluded += [name for name, column in table.columns.items() if holds_numbers(column)]
         if role.is_place and (group := columns_by_role.get("group")):
-            for name in candidates(table, role, excluded):
-                if _describes_the_group(table, name, group, role):
-                    excluded.append(name)
-                    text = (
-                        f"'{name}' never changes within a {layout.group.label}, so it is not taken "
-                        f"as the {role.label}; {role.option} changes that."
-                    )
-                    findings.append(caution(text))
+            for name in _group_descriptions(table, role, group, excluded):
+                excluded.append(name)
+                text = (
+                    f"'{name}' never changes within a {layout.group.label}, so it is not taken "
+                    f"as the {role.label}; {role.option} changes that."
+                )
+                findings.append(caution(text))
         columns = candidates(table, role, excluded)
         if role is layout.target and not columns:
             columns = candidates(table, role, taken)
@@ -217,9 +216,9 @@ def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[st
     best_columns: list[Column] = []
     for name, rank in ranks.items():
         column = table.columns[name]
-        if rank == best_rank and not any(
-            _are_same_quantity(column, other) for other in best_columns
-        ):
+        if rank != best_rank:
+            continue
+        if not any(_are_same_quantity(column, other) for other in best_columns):
             best_columns.append(column)
     # Between mere symbols, such as D and R, the one with a unit wins.
     if best_columns and role.is_guess(best_rank):
@@ -293,9 +292,8 @@ def _weak_match_findings(table: Table, column: Column, role: Role) -> list[Findi
         advice = f"Name the column with {role.option}."
         raise InputError(f"{problem} '{name}' would be a guess. {advice}")
     # A whole blast's explosive, taken for the charge per delay, would allow many times too much.
-    if role.per_group and (
-        is_last_resort or (unit_of(column) and not has_usual_median(column, role))
-    ):
+    has_odd_size = role.per_group and unit_of(column) and not has_usual_median(column, role)
+    if has_odd_size or (role.per_group and is_last_resort):
         key = role.option.removeprefix("--")
         text = (
             f"'{name}' may be the {role.label}, or a total. If it is the {role.label}, write "
@@ -335,6 +333,13 @@ def _other_study_findings(
                 raise InputError(f"{advice} This one is for {layout.target.label}.")
             findings.append(detail(advice))
     return findings[:1]
+
+
+def _group_descriptions(table: Table, role: Role, group: str, taken: list[str]) -> list[str]:
+    """The role's candidates that only describe the group, and then those next in rank that do."""
+    headings = candidates(table, role, taken)
+    names = [name for name in headings if _describes_the_group(table, name, group, role)]
+    return names + _group_descriptions(table, role, group, taken + names) if names else []
 
 
 def _describes_the_group(table: Table, name: str, group: str, role: Role) -> bool:
@@ -415,7 +420,7 @@ def _values_suit(column: Column, role: Role, sheet: Sheet, layout: Layout) -> bo
     if role.levels:  # Only customary values, such as ages, with the most customary among them.
         levels = set(column.numbers[np.isfinite(column.numbers)])
         are_customary = len(levels) > 1 and role.levels[0] in levels and levels <= set(role.levels)
-        return are_customary and has_fitting_unit(column, role)
+        return are_customary and column.is_numeric and has_fitting_unit(column, role)
     # Monitors have a few names, which seldom repeat within a blast.
     if not is_category(column) or is_time(column):
         return False

@@ -110,9 +110,8 @@ def fill_down(
     key_column = group or next((column.name for column in date_columns(sheet.table)), None)
     if key_column is None:
         return sheet
-    _, first_rows, line_indices = np.unique(
-        sheet.table.lines, return_index=True, return_inverse=True
-    )
+    lines = sheet.table.lines
+    _, first_rows, line_indices = np.unique(lines, return_index=True, return_inverse=True)
     table = sheet.table.take(first_rows)  # one row for each line of the file
     keyed_rows = np.flatnonzero(table.columns[key_column].cells != "")
     keys = table.columns[key_column].cells[keyed_rows]

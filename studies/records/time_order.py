@@ -268,14 +268,13 @@ def _far_date_findings(
         return []
     expected_days = _interpolate_times(days, sequence)
     is_far = np.zeros(len(days), dtype=bool)
-    if expected_days is not None and (
-        is_numbered or len(distinct_days) >= _MIN_DATES_FOR_FILE_ORDER
-    ):
+    has_many_dates = len(distinct_days) >= _MIN_DATES_FOR_FILE_ORDER
+    if expected_days is not None and (is_numbered or has_many_dates):
         max_days = _FAR_DAYS
         if is_numbered and _is_in_sequence(days, sequence).mean() >= _MIN_FRACTION_ON_SCHEDULE:
             max_days = _MAX_POSTPONED_DAYS
         is_far = np.abs(days - expected_days) > max_days
-    if expected_days is None and len(distinct_days) >= _MIN_DATES_FOR_FILE_ORDER:
+    if expected_days is None and has_many_dates:
         is_far = _has_wrong_year(days, sequence)
     if expected_days is None or not is_numbered:
         # Divide the dates into periods at long gaps. A period with very few dates is suspect.

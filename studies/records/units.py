@@ -9,9 +9,7 @@ from wrf.errors import InputError
 
 Numbers = TypeVar("Numbers", bound=Any)
 
-_SPELLINGS_OF_DAYS = (
-    "d day dia dias jour jours j tag tage tagen giorni gg gun hari dni сут суток 天"
-)
+_DAY_SPELLINGS = "d day dia dias jour jours j tag tage tagen giorni gg gun hari dni сут суток 天"
 # Unit → its kind, its size in that kind's first unit, and how else it is written.
 _UNITS = {
     "m": ("length", 1.0, "meter meters metre metres metros mtr mtrs mts м 米"),
@@ -39,7 +37,7 @@ _UNITS = {
     "psi": ("pressure", 0.006894757293168, "lb/in2"),
     "ksi": ("pressure", 6.894757293168, ""),
     "kgf/cm²": ("pressure", 0.0980665, "kg/cm2"),
-    "days": ("time", 1.0, _SPELLINGS_OF_DAYS),
+    "days": ("time", 1.0, _DAY_SPELLINGS),
     "hours": ("time", 1 / 24, "h hr hrs hour horas"),
     "weeks": ("time", 7.0, "wk wks week"),
     "ms": ("time", 1 / 86_400_000, "msec"),

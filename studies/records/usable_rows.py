@@ -112,15 +112,13 @@ def _leave_out(
     sheet = usable.sheet.noting(*findings)
     if not reasons:
         return replace(usable, sheet=sheet)
-    usable_indices = np.delete(np.arange(len(table)), list(reasons))
-    if not len(usable_indices):
+    used_rows = np.delete(np.arange(len(table)), list(reasons))
+    if not len(used_rows):
         first_reason = f"Line {table.lines[0]}: {reasons[0]}"
         raise InputError(f"No row of {table.name} can be used. {first_reason}.")
     new_entries = dict.fromkeys(LeftOut(int(table.lines[row]), why) for row, why in reasons.items())
     left_out = sorted([*usable.left_out, *new_entries], key=lambda entry: entry.line)
-    return UsableRows(
-        sheet.take(usable_indices), usable.results.take(usable_indices), left_out, usable.blank
-    )
+    return UsableRows(sheet.take(used_rows), usable.results.take(used_rows), left_out, usable.blank)
 
 
 def _incomplete_rows(sheet: Sheet, layout: Layout, no_result: Collection[int]) -> dict[int, Fault]:
@@ -166,9 +164,8 @@ def _in_another_unit(usable: UsableRows, layout: Layout) -> dict[int, Fault]:
     for name, role in layout.by_column(sheet.roles).items():
         if not (role.text or role.signed or role.is_stage):
             column, kind = sheet.table.columns[name], f"whose {role.label} may be in another unit"
-            row_faults |= _minority_faults(
-                column, quantities(column, role), kind, includes_high=True
-            )
+            values = quantities(column, role)
+            row_faults |= _minority_faults(column, values, kind, includes_high=True)
     return row_faults
 
 

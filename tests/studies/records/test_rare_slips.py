@@ -98,3 +98,39 @@ def test_planned_cylinders_are_rows_even_if_the_records_have_no_age(samples):
     table = table[table.pop(age) == 28]
     records = read_records(table, LAB)
     assert len(read_planned(table, records.schema, LAB).X) == len(records) == 3 * len(table)
+
+
+def test_no_label_of_the_blast_is_taken_as_the_monitor(site):
+    blasts = pd.factorize(site["Blast"])[0]
+    site["Stope location"] = np.array(["North", "South"])[blasts % 2]
+    site["Closest monitor"] = np.array(["Mill", "Farm", "School"])[blasts % 3]
+    assert "location" not in read_records(site, SITE).schema.roles
+
+
+def test_a_year_of_three_digits_is_not_read_by_its_first_two():
+    cells = np.array(["31 Mar 202"], dtype=object)
+    column = Column("Date", "", cells, np.array([np.nan]), np.array([""], dtype=object))
+    assert np.isnan(read_dates(column).days[0])
+
+
+def test_a_class_that_goes_with_the_distance_is_no_leak(site):
+    is_near = np.arange(len(site)) % 3 == 0
+    site.loc[is_near, "D (m)"] /= 30
+    site.loc[is_near, "PPV"] *= 30**1.6
+    site["Rock"] = np.where(is_near, "granite", "shale")
+    assert "Rock" in read_records(site, SITE).schema.inputs
+
+
+def test_a_column_of_text_with_a_few_numbers_is_not_guessed_to_be_the_age(lab):
+    mixes = lab[lab.pop("Age") == 28]
+    mixes = mixes.assign(Hylly=["7", "28", *["left", "right"] * 5])
+    assert "age" not in read_records(mixes, LAB).schema.roles
+
+
+def test_more_results_on_another_narrow_sheet_are_open(lab, tmp_path):
+    mixes, path = lab.loc[lab["Age"] == 28, ["Binder (%)", UCS]], tmp_path / "lab.xlsx"
+    with pd.ExcelWriter(path) as book:
+        mixes.to_excel(book, sheet_name="May", index=False)
+        (mixes * [1, 0.5]).to_excel(book, sheet_name="June", index=False)
+    (point,) = at_level(read_records(path, LAB, sheet="May").findings, "open")
+    assert "'June'" in point.text
