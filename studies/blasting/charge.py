@@ -1,8 +1,9 @@
 """The largest charge per delay that meets a limit, and the nearest safe distance for a charge.
 
-The search at the end of this module also serves `plan`. A shot is "outside" if it is unlike the
-shots on record. The bound's "breaks" are the log distances and log charges between which it has no
-local maximum. The "line" is the quoted 95% line, which engineers can check by hand.
+The "bound" is the upper confidence bound on a reading. Its "breaks" are the log distances and log
+charges between which it has no local maximum. A shot is "outside" if it is unlike the shots on
+record. The "line" is the 95% site law quoted to the user: reading = K × charge^a / distance^b.
+A "finding" is a note for the user. The search at the end of this module also serves `plan`.
 """
 
 from collections.abc import Callable, Sequence
@@ -32,7 +33,7 @@ _MAX_DISTANCES = 1000
 _ANSWER_DIGITS = 4
 """The significant digits of an answer in Python and JSON."""
 _LOADED_DIGITS = 2
-"""The significant digits of a charge that is printed for people to load."""
+"""The significant digits of a charge that is printed for the crew who load the holes."""
 _OSMRE_SCALED_DISTANCES = ((300, 50), (5000, 55), (np.inf, 65))
 """From 30 CFR 816.67(d)(3): up to each distance in feet, the least scaled distance in ft/√lb."""
 
@@ -52,7 +53,7 @@ class Charge(HasFindings):
     findings: list[Finding]
     line: QuotedLine
     factors: dict[str, float]
-    """The line's reading for this shot, times all of these, is the bound."""
+    """By cause, the factors that multiply the line's reading for this shot to give the bound."""
     distance_findings: list[Finding]
     """The findings that concern this distance alone, and not the whole question."""
     unmonitored_charge: float | None
@@ -61,7 +62,7 @@ class Charge(HasFindings):
 
 @dataclass(frozen=True)
 class SafeDistance(HasFindings):
-    """The distance beyond which the bound meets the limit everywhere. See `Charge` for the rest."""
+    """The distance beyond which the bound always meets the limit. Fields are as in `Charge`."""
 
     charge: float
     limit: float
@@ -123,33 +124,41 @@ class ChargeQuestion:
         return np.array([self.fitted.read_amount(each, column) for each in distances])
 
     def charges_at(self, distances: Floats) -> list[Charge]:
-        """`max_charges` for distances that are in the records' unit."""
+        """`max_charges` for distances that are already numbers in the records' unit."""
         fitted, scale, line = self.fitted, self.fitted.scale, self.fitted.line
-        log_distances, planned_limits = np.log(distances), self.limit.planned(distances, self.band)
-        log_allowed = largest_log_charges(
+        log_distances = np.log(distances)
+        planned_limits = self.limit.planned(distances, self.band)
+
+        def is_outside_at(cases: Ints, log_charges: Floats) -> Bools:
+            return fitted.is_outside(self._rows_at(log_distances[cases], log_charges))
+
+        log_uncapped_charges = largest_log_charges(
             lambda cases, limits: self._largest_log_charges(log_distances[cases], limits),
-            lambda cases, tried: fitted.is_outside(self._rows_at(log_distances[cases], tried)),
+            is_outside_at,
             planned_limits,
         )
-        allowed, total_explosive = np.exp(log_allowed), fitted.total_explosive(self.row)
-        charges = [rounded(each) for each in np.minimum(allowed, total_explosive)]
+        total_explosive = fitted.total_explosive(self.row)
+        uncapped_charges = np.exp(log_uncapped_charges)
+        charges = [rounded(each) for each in np.minimum(uncapped_charges, total_explosive)]
+        # Where there is no charge, 1 stands in for it, so that every row can be evaluated.
         rows = self._rows_at(log_distances, np.log(np.nan_to_num(charges, nan=1)))
-        outside, factors = fitted.is_outside(rows), self._factors(rows)
-        limits = planned_limits.where(outside)
+        is_outside, factors = fitted.is_outside(rows), self._factors(rows)
+        limits = planned_limits.where(is_outside)
         log_law_charges = (self._log_limit_over_constant(limits) + line.b * log_distances) / line.a
-        unmonitored = [unmonitored_charge(self.limit, each, scale) for each in distances.tolist()]
-        findings = self._limit_findings(outside) + unmonitored_charge_findings(unmonitored, scale)
-        findings = fitted.answer_findings(rows, findings)
+        osmre_charges = [unmonitored_charge(self.limit, each, scale) for each in distances.tolist()]
+        limit_findings = self._limit_findings(is_outside)
+        limit_findings += unmonitored_charge_findings(osmre_charges, scale)
+        common_findings = fitted.answer_findings(rows, limit_findings)
 
         answers = []
         for case, (distance, charge) in enumerate(zip(distances.tolist(), charges, strict=True)):
             if np.isnan(charge):
-                where = distance_text(distance, scale)
-                text = f"At {where}, this limit is too far from the records for a charge."
+                shown_distance = distance_text(distance, scale)
+                text = f"At {shown_distance}, this limit is too far from the records for a charge."
                 distance_findings = [caution(text)]
             else:
-                distance_findings = fitted.charge_findings(charge, outside[case])
-            if allowed[case] > total_explosive:
+                distance_findings = fitted.charge_findings(charge, is_outside[case])
+            if uncapped_charges[case] > total_explosive:
                 text = "The limit would allow more, but the design holds no more explosive."
                 distance_findings.append(caution(text))
             answer = Charge(
@@ -158,12 +167,12 @@ class ChargeQuestion:
                 self.confidence,
                 max_charge=charge,
                 site_law_charge=rounded(np.exp(log_law_charges[case])),
-                outside=bool(outside[case]),
-                findings=findings + distance_findings,
+                outside=bool(is_outside[case]),
+                findings=common_findings + distance_findings,
                 line=line,
                 factors={} if np.isnan(charge) else factors[case],
                 distance_findings=distance_findings,
-                unmonitored_charge=unmonitored[case],
+                unmonitored_charge=osmre_charges[case],
             )
             answers.append(answer)
         return answers
@@ -171,49 +180,48 @@ class ChargeQuestion:
     def safe_distance(self, amount: Amount) -> SafeDistance:
         fitted, scale, line = self.fitted, self.fitted.scale, self.fitted.line
         charge = fitted.read_amount(amount, scale.charge)
-        asked, log_charge = with_unit(charge, scale.charge, scale.schema), np.log(charge)
+        shown_charge, log_charge = with_unit(charge, scale.charge, scale.schema), np.log(charge)
         if charge > fitted.total_explosive(self.row):
-            totals = " or ".join(fitted.require_site().totals)
-            raise InputError(f"{asked} per delay is more than this design's {totals}.")
+            headings = " or ".join(fitted.require_site().totals)
+            raise InputError(f"{shown_charge} per delay is more than this design's {headings}.")
         # Every farther point must pass, and some are outside the records. So the stricter limits,
         # for shots outside the records, apply.
-        step_starts = self.limit.steps
+        step_starts = self.limit.steps  # the distances at which the limit changes its value
         step_ends = np.append(step_starts[1:], np.inf)
         limits = self.limit.planned(step_ends, self.band).outside
 
-        def beyond_every_failure(log_distances: Floats) -> float:
-            """The farthest failing distance, given the nearest passing one under each step.
+        def farthest_failure(log_nearest_passing: Floats) -> float:
+            """The farthest failing distance, from the nearest passing one for each step's limit.
 
-            A limit that steps down with distance can fail again farther out.
+            If the limit steps down with distance, a shot that passes can fail again farther out.
             """
-            nearest = np.exp(log_distances)
-            failing_to = np.minimum(nearest, step_ends)[nearest > step_starts]
-            return rounded(failing_to.max(initial=0.0), ROUND_CEILING)
+            nearest_passing = np.exp(log_nearest_passing)
+            failure_ends = np.minimum(nearest_passing, step_ends)[nearest_passing > step_starts]
+            return rounded(failure_ends.max(initial=0.0), ROUND_CEILING)
 
-        distance = beyond_every_failure(self._nearest_log_distances(log_charge, limits))
+        distance = farthest_failure(self._nearest_log_distances(log_charge, limits))
         if np.isnan(distance):
-            raise InputError(f"{asked} at this limit is too far from the records to place.")
+            raise InputError(f"{shown_charge} at this limit is too far from the records to place.")
         log_law_distances = (line.a * log_charge - self._log_limit_over_constant(limits)) / line.b
         row = self._rows_at(np.log([distance]), np.log([charge]))
-        outside = bool(fitted.is_outside(row).item())
-        findings = self._limit_findings(np.array([True])) + self.limit.conditions
+        is_outside = bool(fitted.is_outside(row).item())
+        findings = self._limit_findings(is_outside=np.array([True])) + self.limit.conditions
+        findings += fitted.charge_findings(charge, is_outside)
         return SafeDistance(
             charge,
             self.limit.planned(np.array([distance]), self.band).outside.item(),
             self.confidence,
             safe_distance=distance,
-            site_law_distance=beyond_every_failure(log_law_distances),
-            outside=outside,
-            findings=fitted.answer_findings(
-                row, findings + fitted.charge_findings(charge, outside)
-            ),
+            site_law_distance=farthest_failure(log_law_distances),
+            outside=is_outside,
+            findings=fitted.answer_findings(row, findings),
             line=line,
             factors=self._factors(row)[0],
         )
 
     @cached_property
     def band(self) -> Floats:
-        """The lowest and the highest usual frequency at the design's location, or NaN."""
+        """The lowest and the highest usual frequency, in Hz, at the design's location; or NaN."""
         return self.fitted.frequency_bands(self.fitted.scale.locations(self.row))[0]
 
     def _largest_log_charges(self, log_distances: Floats, limits: Floats) -> Floats:
@@ -221,32 +229,34 @@ class ChargeQuestion:
         distance_breaks, charge_breaks = self.fitted.bound.breaks(self.row)
         bound = self.fitted.bound.bound_for(self.row, self.confidence)
         # The bound may peak farther out, but only at a break, so each limit is tried there too.
-        peaks = distance_breaks[distance_breaks > log_distances.min()]
-        distinct_limits, limit_index = np.unique(limits, return_inverse=True)
-        tried = np.append(log_distances, np.tile(peaks, len(distinct_limits)))
-        log_charges = last_passing(
-            lambda cases, log_charges: bound(np.column_stack([tried[cases], log_charges])),
-            self.fitted.scale.level(np.append(limits, distinct_limits.repeat(len(peaks)))),
-            charge_breaks,
-        )
-        at_distances, at_peaks = np.split(log_charges, [len(limits)])
-        at_peaks = at_peaks.reshape(len(distinct_limits), len(peaks))[limit_index]
-        is_beyond = peaks > log_distances[:, None]
-        return np.minimum(at_distances, at_peaks.min(axis=1, where=is_beyond, initial=np.inf))
+        breaks = distance_breaks[distance_breaks > log_distances.min()]
+        distinct_limits, limit_indices = np.unique(limits, return_inverse=True)
+        case_log_distances = np.append(log_distances, np.tile(breaks, len(distinct_limits)))
+        case_limits = np.append(limits, distinct_limits.repeat(len(breaks)))
+
+        def log_bounds(cases: Ints, log_charges: Floats) -> Floats:
+            return bound(np.column_stack([case_log_distances[cases], log_charges]))
+
+        log_charges = last_passing(log_bounds, self.fitted.scale.level(case_limits), charge_breaks)
+        at_distances, at_breaks = np.split(log_charges, [len(limits)])
+        at_breaks = at_breaks.reshape(len(distinct_limits), len(breaks))[limit_indices]
+        is_beyond = breaks > log_distances[:, None]
+        return np.minimum(at_distances, at_breaks.min(axis=1, where=is_beyond, initial=np.inf))
 
     def _nearest_log_distances(self, log_charge: float, limits: Floats) -> Floats:
         """For each limit, the log distance beyond which this charge and any smaller one passes."""
         distance_breaks, charge_breaks = self.fitted.bound.breaks(self.row)
         bound = self.fitted.bound.bound_for(self.row, self.confidence)
         log_charges = np.append(charge_breaks[charge_breaks < log_charge], log_charge)
-        tried = np.tile(log_charges, len(limits))
-        # The search runs inwards from afar, so its variable is the negative log distance.
-        closest = last_passing(
-            lambda cases, closeness: bound(np.column_stack([-closeness, tried[cases]])),
-            self.fitted.scale.level(limits).repeat(len(log_charges)),
-            -distance_breaks[::-1],
-        )
-        return -closest.reshape(len(limits), -1).min(axis=1)
+        case_log_charges = np.tile(log_charges, len(limits))
+        case_log_limits = self.fitted.scale.level(limits).repeat(len(log_charges))
+
+        # The search runs inwards from afar, so its variable is closeness: minus the log distance.
+        def log_bounds(cases: Ints, closeness: Floats) -> Floats:
+            return bound(np.column_stack([-closeness, case_log_charges[cases]]))
+
+        greatest_closeness = last_passing(log_bounds, case_log_limits, -distance_breaks[::-1])
+        return -greatest_closeness.reshape(len(limits), -1).min(axis=1)
 
     def _log_limit_over_constant(self, limits: Floats) -> Floats:
         """log(limit / K), with the line's K moved to this confidence. NaN if there is no law."""
@@ -255,8 +265,8 @@ class ChargeQuestion:
             return np.full(len(limits), np.nan)
         law = site.laws.chosen
         t_at_95, t_at_confidence = stdtrit(law.line.textbook.freedom, [0.95, self.confidence])
-        further_margin = law.margin * (t_at_confidence / t_at_95 - 1)
-        return scale.level(limits) - scale.level(np.array(self.fitted.line.K)) - further_margin
+        margin_over_95 = law.margin * (t_at_confidence / t_at_95 - 1)
+        return scale.level(limits) - scale.level(np.array(self.fitted.line.K)) - margin_over_95
 
     def _rows_at(self, log_distances: Floats, log_charges: Floats) -> pd.DataFrame:
         rows = self.row.iloc[[0] * len(log_distances)].reset_index(drop=True)
@@ -264,26 +274,28 @@ class ChargeQuestion:
 
     def _factors(self, rows: pd.DataFrame) -> list[dict[str, float]]:
         """For each row, the factors that lead from the line to the bound."""
-        scale, parts = self.fitted.scale, self.fitted.bound.parts(rows, self.confidence)
-        on_line = self.fitted.line.level(scale, scale.shots(rows))
-        parts.insert(0, "law and scatter", parts.pop("law") + parts.pop("scatter") - on_line)
-        return np.exp(parts).round(3).to_dict("records")
+        scale, log_factors = self.fitted.scale, self.fitted.bound.parts(rows, self.confidence)
+        log_line_readings = self.fitted.line.level(scale, scale.shots(rows))
+        law_and_scatter = log_factors.pop("law") + log_factors.pop("scatter")
+        log_factors.insert(0, "law and scatter", law_and_scatter - log_line_readings)
+        return np.exp(log_factors).round(3).to_dict("records")
 
-    def _limit_findings(self, outside: Bools) -> list[Finding]:
-        findings = self.limit.frequency_findings(np.tile(self.band, (len(outside), 1)), outside)
+    def _limit_findings(self, is_outside: Bools) -> list[Finding]:
+        bands = np.tile(self.band, (len(is_outside), 1))
+        findings = self.limit.frequency_findings(bands, is_outside)
         findings += self.limit.findings(self.fitted.schema.meaning)
         return findings + unapplied_limit_findings(self.fitted)
 
 
 def rounded(value: float, rounding: str = ROUND_FLOOR) -> float:
-    """To an answer's significant digits, in one direction. NaN where the search found nothing."""
+    """Rounded to `_ANSWER_DIGITS`. NaN unless positive and finite, as after a failed search."""
     if not 0 < value < np.inf:
         return np.nan
     return float(Context(_ANSWER_DIGITS, rounding).create_decimal_from_float(value))
 
 
 def as_loaded(charge: float) -> float:
-    """An allowed charge as people read it: rounded down to two significant digits.
+    """An allowed charge as it is printed for loading: rounded down to two significant digits.
 
     >>> as_loaded(54.99), as_loaded(1290), as_loaded(0.29)
     (54.0, 1200.0, 0.29)
@@ -309,8 +321,9 @@ def unmonitored_charge(limit: Limit, distance: float, scale: LogScale) -> float 
     has_units = {scale.distance, scale.charge} <= scale.schema.units.keys()
     if not (has_units and any(clause.name == "osmre" for clause in limit.clauses)):
         return None
+    # The rounding and the 1e-9 below absorb the floating-point error of the changes of unit.
     feet = round(convert(distance * scale.metres_per_distance, "m", "ft"), 6)
-    scaled_distance = next(each for farthest, each in _OSMRE_SCALED_DISTANCES if feet <= farthest)
+    scaled_distance = next(least for up_to, least in _OSMRE_SCALED_DISTANCES if feet <= up_to)
     pounds = (feet / scaled_distance) ** 2
     return rounded(convert(pounds, "lb", "kg") / scale.kilograms_per_charge + 1e-9)
 
@@ -319,10 +332,10 @@ def unmonitored_charge_findings(charges: list[float | None], scale: LogScale) ->
     """One caution on the `unmonitored_charge` of a single shot, or of a table of shots."""
     if not (charge_texts := [charge_text(each, scale) for each in charges if each is not None]):
         return []
-    amounts = charge_texts[0] if len(charge_texts) == 1 else "the one given beside each answer"
+    cap_text = charge_texts[0] if len(charge_texts) == 1 else "the one given beside each answer"
     text = (
         "The limit osmre applies only with a seismograph record of the blast. Without one, the "
-        f"scaled-distance rule also caps the charge, at {amounts}."
+        f"scaled-distance rule also caps the charge, at {cap_text}."
     )
     return [caution(text)]
 
@@ -330,15 +343,15 @@ def unmonitored_charge_findings(charges: list[float | None], scale: LogScale) ->
 # The search. A case is one shot and one place to protect. Callbacks are given indices of cases.
 
 SEARCH_REACH = 12.0
-"""In logs: how far past the first and the last break the search looks."""
-_STEPS_PAST_BREAKS = np.array([0.5, 1.5, 3, 6, SEARCH_REACH])
+"""How far past the first and the last break the search looks, as a natural logarithm."""
+_OFFSETS_PAST_BREAKS = np.array([0.5, 1.5, 3, 6, SEARCH_REACH])
 _ROUNDING_MARGIN = 1e-9
 """Subtracted from each log limit, so that a rounding error cannot put an answer over it."""
 _PRECISION = 1e-6
 """The search stops when every bound is this close under its limit, in logs."""
 _MAX_ITERATIONS = 20
 _EDGE_STEPS = 12
-"""The number of intervals in the grid on which the edge of the records is sought."""
+"""The number of intervals in a grid that seeks the charge at which a shot becomes outside."""
 _EDGE_REFINEMENTS = 3
 """How many such grids are used, each within one interval of the grid before."""
 
@@ -350,62 +363,65 @@ def largest_log_charges(
 ) -> Floats:
     """The largest log charge of each case.
 
-    `largest_under` gives the log charges at which some cases reach given limits. Where the limit
-    is higher inside the records, the charge rises until it reaches that limit or leaves the
-    records. `is_outside` says whether cases are outside the records at given log charges.
+    `largest_under(cases, limits)` gives the largest log charges whose bounds meet those limits.
+    `is_outside(cases, log_charges)` says whether those shots are outside the records. Where the
+    limit is higher inside, the charge rises until its bound reaches that limit or it is outside.
     """
     log_charges = largest_under(np.arange(len(limits.outside)), limits.outside)
-    rising = np.flatnonzero((limits.inside > limits.outside) & np.isfinite(log_charges))
-    if not len(rising):
+    rising_cases = np.flatnonzero((limits.inside > limits.outside) & np.isfinite(log_charges))
+    if not len(rising_cases):
         return log_charges
-    ends = largest_under(rising, limits.inside[rising])
+    grid_ends = largest_under(rising_cases, limits.inside[rising_cases])
     for _ in range(_EDGE_REFINEMENTS):
-        may_rise = np.isfinite(ends) & (ends > log_charges[rising])
+        may_rise = np.isfinite(grid_ends) & (grid_ends > log_charges[rising_cases])
         if not may_rise.any():
             break
-        rising = rising[may_rise]
-        grid = np.linspace(log_charges[rising], ends[may_rise], _EDGE_STEPS + 1, axis=1)
-        outside = is_outside(rising.repeat(_EDGE_STEPS + 1), grid.ravel()).reshape(grid.shape)
-        has_left = np.logical_or.accumulate(outside, axis=1)
-        # The edge lies between the last point that is inside and the first that is not.
-        log_charges[rising] = np.where(has_left, grid[:, :1], grid).max(axis=1)
-        ends = np.where(has_left, grid, grid[:, -1:]).min(axis=1)
+        rising_cases = rising_cases[may_rise]
+        grid = np.linspace(log_charges[rising_cases], grid_ends[may_rise], _EDGE_STEPS + 1, axis=1)
+        is_point_outside = is_outside(rising_cases.repeat(_EDGE_STEPS + 1), grid.ravel())
+        is_past_edge = np.logical_or.accumulate(is_point_outside.reshape(grid.shape), axis=1)
+        # The next grid spans from the last point that is inside to the first that is outside.
+        log_charges[rising_cases] = np.where(is_past_edge, grid[:, :1], grid).max(axis=1)
+        grid_ends = np.where(is_past_edge, grid, grid[:, -1:]).min(axis=1)
     return log_charges
 
 
 def last_passing(
-    bound: Callable[[Ints, Floats], Floats], log_limits: Floats, breaks: Floats
+    log_bound: Callable[[Ints, Floats], Floats], log_limits: Floats, breaks: Floats
 ) -> Floats:
-    """For each case, the point up to which its bound stays under its limit.
+    """For each case, the largest x up to which `log_bound(cases, x)` stays under its log limit.
 
-    The result is −∞ if the bound is over the limit from the start, and +∞ if it never gets there.
+    The result is −∞ if the bound is over the limit at the least x tried, and +∞ if it never is.
     A bound has no peak between its `breaks`, so trying the breaks misses no failure. The crossing
-    is then found by false position (regula falsi). The answer is a point that was seen to pass.
+    is then found by false position (regula falsi). The result is an x that was seen to pass.
     """
-    steps = np.r_[breaks[0] - _STEPS_PAST_BREAKS[::-1], breaks, breaks[-1] + _STEPS_PAST_BREAKS]
+    grid = np.r_[breaks[0] - _OFFSETS_PAST_BREAKS[::-1], breaks, breaks[-1] + _OFFSETS_PAST_BREAKS]
     cases, log_limits = np.arange(len(log_limits)), log_limits - _ROUNDING_MARGIN
-    bounds = bound(cases.repeat(len(steps)), np.tile(steps, len(cases)))
-    excess = bounds.reshape(len(cases), -1) - log_limits[:, None]
-    first_over = (excess > 0).argmax(axis=1)
-    answers = np.where(excess[:, 0] > 0, -np.inf, np.inf)
-    cases, first_over = cases[first_over > 0], first_over[first_over > 0]
-    low, high = steps[first_over - 1], steps[first_over]
-    low_excess, high_excess = excess[cases, first_over - 1], excess[cases, first_over]
+    log_bounds = log_bound(cases.repeat(len(grid)), np.tile(grid, len(cases)))
+    excess = log_bounds.reshape(len(cases), -1) - log_limits[:, None]
+    first_failing = (excess > 0).argmax(axis=1)  # an index into `grid`; 0 if no point fails
+    last_passing_x = np.where(excess[:, 0] > 0, -np.inf, np.inf)
+    cases, first_failing = cases[first_failing > 0], first_failing[first_failing > 0]
+    low, high = grid[first_failing - 1], grid[first_failing]
+    low_excess, high_excess = excess[cases, first_failing - 1], excess[cases, first_failing]
     for _ in range(_MAX_ITERATIONS if len(cases) else 0):
         # The guess aims just under the limit, so that a guess that is close enough also passes.
         guess = low - (low_excess + _PRECISION / 2) * (high - low) / (high_excess - low_excess)
-        guess_excess = bound(cases, guess) - log_limits[cases]
+        guess_excess = log_bound(cases, guess) - log_limits[cases]
         passes = guess_excess <= 0
         low, low_excess = np.where(passes, guess, low), np.where(passes, guess_excess, low_excess)
         high = np.where(passes, high, guess)
         high_excess = np.where(passes, high_excess, guess_excess)
         if low_excess.min() > -_PRECISION:
             break
-    answers[cases] = low
-    return answers
+    last_passing_x[cases] = low
+    return last_passing_x
 
 
-def scores_of_limits(log_limits: Floats, bounds: Floats, score_grid: Floats) -> Floats:
-    """The z-score at which each case's bound meets its limit. `bounds` is cases × `score_grid`."""
-    pairs = zip(log_limits, bounds, strict=True)
-    return np.array([np.interp(limit, case_bounds, score_grid) for limit, case_bounds in pairs])
+def scores_of_limits(log_limits: Floats, log_bounds: Floats, score_grid: Floats) -> Floats:
+    """The z-score of the confidence at which each case's bound equals its limit.
+
+    `log_bounds` has a row for each case, and a column for each z-score in `score_grid`.
+    """
+    pairs = zip(log_limits, log_bounds, strict=True)
+    return np.array([np.interp(log_limit, row, score_grid) for log_limit, row in pairs])

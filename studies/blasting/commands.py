@@ -1,6 +1,7 @@
 """The commands `predict`, `charge`, `plan`, `check` and `report` of a blasting study.
 
-Each command imports what it needs when it runs, so that `--help` is quick.
+Each command imports what it needs when it runs, so that `--help` is quick. `prior` is the published
+law of vibration or of airblast, `home` the site's folder, and `settings` the values of --set.
 """
 
 from __future__ import annotations
@@ -50,7 +51,6 @@ if TYPE_CHECKING:
 
 
 def commands_for(prior: Prior) -> tuple[click.Command, ...]:
-    """`prior` says whether the commands are for vibration or airblast, and is a new site's law."""
     predict = predict_command(_limit_option(prior, "Add a verdict."), _frequency_option)
     report = report_command(
         _limit_option(prior, "For the first page."),
@@ -100,12 +100,12 @@ def _charge_command(prior: Prior) -> click.Command:
         distance_texts = _split_distances(distances)
         if is_on_command_line("site") and not chart:
             raise InputError("--site is the name on the chart, so add --chart.")
-        typed_unit = reading_unit = None
+        input_unit = reading_unit = None
         if model_options["new_site"]:
-            typed_amount = distance_texts[0] if charge is None else charge
-            typed_unit = parse_quantity(typed_amount)[1]
+            first_amount = distance_texts[0] if charge is None else charge
+            input_unit = parse_quantity(first_amount)[1]
             reading_unit = written_unit(split_limits(limit)[0])
-        fitted, printer = _answering_model(prior, typed_unit, reading_unit, **model_options)
+        fitted, printer = _answering_model(prior, input_unit, reading_unit, **model_options)
 
         design = parse_settings(settings, fitted.schema, LAYOUT)
         question = ChargeQuestion.of(fitted, limit, confidence, design, frequency)
@@ -134,7 +134,7 @@ def _plan_command(prior: Prior) -> click.Command:
     @_limit_option(prior, "For every receptor, beside its own.")
     @_planning_options
     @_printout_option("--output", help="Write a shot sheet to sign to this HTML file.")
-    @_printout_option("--map", "map_", help="Draw the pit to this PNG, PDF or SVG.")
+    @_printout_option("--map", "map_path", help="Draw the pit to this PNG, PDF or SVG.")
     @_answer_options
     def plan(
         receptors: Path,
@@ -145,7 +145,7 @@ def _plan_command(prior: Prior) -> click.Command:
         confidence: float,
         settings: dict[str, str],
         output: Path | None,
-        map_: Path | None,
+        map_path: Path | None,
         site: str | None,
         as_json: bool,
         **model_options: Any,
@@ -159,24 +159,24 @@ def _plan_command(prior: Prior) -> click.Command:
         from studies.blasting.receptors import read_receptors
 
         require_html(output)
-        if is_on_command_line("site") and not (map_ or output):
+        if is_on_command_line("site") and not (map_path or output):
             raise InputError("--site is the name on the page, so add --output or --map.")
-        typed_unit = None
+        input_unit = None
         if model_options["new_site"]:
             metric_scale = predictor.new_site(prior=prior).scale
-            typed_unit = read_receptors(receptors, metric_scale).length_unit
+            input_unit = read_receptors(receptors, metric_scale).length_unit
         reading_unit = "dB" if is_of_airblast(prior.unit) else None
-        fitted, printer = _answering_model(prior, typed_unit, reading_unit, **model_options)
+        fitted, printer = _answering_model(prior, input_unit, reading_unit, **model_options)
 
         design = parse_settings(settings, fitted.schema, LAYOUT)
         question = PlanQuestion.of(fitted, receptors, confidence, limit, frequency, design)
-        is_only_a_map = map_ and at is None and charge is None and not (as_json or output)
-        shot_plan = None if is_only_a_map else plan_shot(question, at, charge)
+        needs_plan = not map_path or at is not None or charge is not None or as_json or bool(output)
+        shot_plan = plan_shot(question, at, charge) if needs_plan else None
         printer.add_findings((shot_plan or question).findings)
-        if map_:
+        if map_path:
             from studies.blasting.present.printouts import pit_map
 
-            save_figure(pit_map(question, shot_plan if at else None, site), map_)
+            save_figure(pit_map(question, shot_plan if at else None, site), map_path)
         if shot_plan is None:
             return
         if output:
@@ -217,9 +217,12 @@ def _check_command(prior: Prior) -> click.Command:
         if is_on_command_line("site") and not output:
             raise InputError("--site is the name on the page, so add --output.")
         fitted, printer = _model_if_any(home, name, data)
-        airblast = is_of_airblast(prior.unit)
         compliance = check_readings(
-            data, airblast=airblast, fitted=fitted, provenance=printer.provenance, **check_options
+            data,
+            airblast=is_of_airblast(prior.unit),
+            fitted=fitted,
+            provenance=printer.provenance,
+            **check_options,
         )
         printer.add_findings(compliance.findings)
         if output:
@@ -253,7 +256,7 @@ def _read_report_options(
 
 def _answering_model(
     prior: Prior,
-    typed_unit: str | None,
+    input_unit: str | None,
     reading_unit: str | None,
     *,
     new_site: bool,
@@ -264,7 +267,7 @@ def _answering_model(
 ) -> tuple[FittedSite, AnswerPrinter]:
     """The stored study's model or, with --new-site, a model from published laws.
 
-    `typed_unit` is the unit of the distance or charge that the user gave. It decides whether a new
+    `input_unit` is the unit of the distance or charge that the user gave. It decides whether a new
     site answers in metric or US units, with readings in `reading_unit` if that is given. The
     keyword parameters are the command's options, of which `name` is the value of --study.
     """
@@ -290,10 +293,10 @@ def _answering_model(
         )
 
     units = ("m", "kg", reading_unit or prior.unit)
-    if typed_unit in predictor.US_UNITS:
+    if input_unit in predictor.US_UNITS:
         units = ("ft", "lb", reading_unit or ("in/s" if prior.unit == "mm/s" else prior.unit))
-    K_and_b = _parse_numbers(law, (2,), "--law as K,b, such as 1140,1.6")
-    model = predictor.new_site(K_and_b, law_units=law_units, units=units, prior=prior)
+    law_constants = _parse_numbers(law, (2,), "--law as K,b, such as 1140,1.6")
+    model = predictor.new_site(law_constants, law_units=law_units, units=units, prior=prior)
     provenance = replace(model.provenance, decisions=site_file.decisions)
     return replace(model, provenance=provenance), AnswerPrinter(provenance)
 
@@ -326,6 +329,7 @@ def _site_file(home: Path) -> SiteFile:
 
 def _split_distances(distances: tuple[str, ...]) -> list[str]:
     for text in distances:
+        # Such as 1,200 or 12,5, whose comma may be a thousands separator or a decimal mark.
         if re.fullmatch(r"(\d,\d{3}|\d+,\d)[^\d,]*", text.strip()):
             raise InputError(
                 f"--distance {text} could be one number or two. Write one without a comma, or "
@@ -337,12 +341,12 @@ def _split_distances(distances: tuple[str, ...]) -> list[str]:
     return separate_texts
 
 
-def _parse_numbers(text: str | None, counts: tuple[int, ...], form: str) -> Any:
-    """As many numbers, separated by commas, as one of `counts`. `form` says how to write them."""
+def _parse_numbers(text: str | None, allowed_counts: tuple[int, ...], form: str) -> Any:
+    """The comma-separated numbers in `text`. `form` describes the right syntax, for the error."""
     if text is None:
         return None
     with suppress(ValueError):
-        if len(numbers := tuple(map(float, text.split(",")))) in counts:
+        if len(numbers := tuple(map(float, text.split(",")))) in allowed_counts:
             return numbers
     raise InputError(f"Write {form}, and not as {text}.")
 
@@ -353,33 +357,33 @@ def _parse_at(_context: click.Context, _option: click.Parameter, text: str | Non
 
 
 def _warn_unless_replaced(context: click.Context, _option: click.Parameter, path: Any) -> Any:
-    """Warn at the end if a refusal leaves an earlier file at `path`, which could pass for new."""
+    """When the command ends, warn if an old file is still at `path`, since it may look current."""
 
     def warn() -> None:
-        if path.is_file() and path.stat().st_mtime_ns == modified:
+        if path.is_file() and path.stat().st_mtime_ns == original_mtime:
             note(f"{path} was not replaced. It is from before this question, and is out of date.")
 
     if path and path.is_file():
-        modified = path.stat().st_mtime_ns
+        original_mtime = path.stat().st_mtime_ns
         context.find_root().call_on_close(warn)
     return path
 
 
 def _limit_option(prior: Prior, purpose: str, required: bool = False) -> Decorator:
-    names = ", ".join(names_of_standards(is_of_airblast(prior.unit)))
+    standard_names = ", ".join(names_of_standards(is_of_airblast(prior.unit)))
     return click.option(
         "--limit",
         multiple=True,
         required=required,
         callback=lambda _context, _option, texts: list(map(as_limit, texts)) or None,
         help=f"{purpose} A number, with its unit if you wish; a file of frequency and limit; or "
-        f"one of: {names}. Repeat it, and all apply.".strip(),
+        f"one of: {standard_names}. Repeat it, and all apply.".strip(),
     )
 
 
 def _receptors_option(required: bool) -> Decorator:
-    text = "A table of name, distance or coordinates, and limit."
-    return click.option("--receptors", type=FILE_PATH, required=required, help=text)
+    help_text = "A table of name, distance or coordinates, and limit."
+    return click.option("--receptors", type=FILE_PATH, required=required, help=help_text)
 
 
 _at_option = click.option(
@@ -388,7 +392,8 @@ _at_option = click.option(
     callback=_parse_at,
     help="Where the shot is, on the receptors' grid.",
 )
-# An option that names a file to write. It is read first, since any other option may be refused.
+# An option that names a file to write. It is eager, so that its warning is set up before any other
+# option can be refused.
 _printout_option = partial(
     click.option, type=FILE_PATH, is_eager=True, callback=_warn_unless_replaced
 )

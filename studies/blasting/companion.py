@@ -1,4 +1,7 @@
-"""Finds a study's companion: the site's airblast study for a vibration study, or the reverse."""
+"""Finds a study's companion: the site's airblast study for a vibration study, or the reverse.
+
+The home is the site's folder, which holds its studies and its settings, site.toml.
+"""
 
 from collections import Counter
 from contextlib import suppress
@@ -19,7 +22,7 @@ from wrf.saving.archive import load_model
 
 
 def companion_name(is_airblast: bool) -> str:
-    """The companion's name in the home and in site.toml. `is_airblast` describes this study."""
+    """The name of the companion of an airblast study, or else of a vibration study."""
     return "ppv" if is_airblast else "airblast"
 
 
@@ -58,45 +61,49 @@ def companion_study(fitted: FittedSite) -> Current | None:
     home, study = Home(provenance.home), shipped(companion_name(fitted.scale.is_airblast))
     site_file = read_site_file(home, study.name)
     separate_sheet = site_file.data if site_file.has_own(study.name, "data") else None
-    has_both_quantities = provenance.sheet and _has_readings_for(study, fitted)
-    shared_sheet = Path(provenance.sheet) if provenance.sheet and has_both_quantities else None
-    if not (finished := _study_of_same_shots(fitted, home, study)):
+    shared_sheet = None  # the sheet of `fitted`, if it has readings of both quantities
+    if provenance.sheet and _has_readings_for(study, fitted):
+        shared_sheet = Path(provenance.sheet)
+    if not (stored_run := _run_of_same_shots(fitted, home, study)):
         sheet = separate_sheet or shared_sheet
         return fitted_beside(study, home, provenance.study, site_file, sheet) if sheet else None
     if shared_sheet and not separate_sheet:
-        # The companion was run on an older copy of the shared sheet, or on a separate log.
+        # The companion may have been run on an older copy of the shared sheet, so that sheet is
+        # tried first. Failing that, the companion keeps the sheet that it was run on.
         with suppress(InputError):
-            refitted = up_to_date(study, home, finished, site_file, shared_sheet)
-            if refitted.refit or not at_level(refitted.provenance.findings, "open"):
-                return refitted
-    return up_to_date(study, home, finished, site_file, separate_sheet)
+            on_shared_sheet = up_to_date(study, home, stored_run, site_file, shared_sheet)
+            if on_shared_sheet.refit or not at_level(on_shared_sheet.provenance.findings, "open"):
+                return on_shared_sheet
+    return up_to_date(study, home, stored_run, site_file, separate_sheet)
 
 
 def _has_readings_for(study: Study, fitted: FittedSite) -> bool:
     """Whether the sheet behind `fitted` also has a column of the other study's readings."""
     target = study.layout.target
     headings = map(read_heading, fitted.records.unused if fitted.records else ())
+    # A heading has a rank if its words name the target.
     return any(each.rank(target) is not None or each.unit in target.units for each in headings)
 
 
-def _study_of_same_shots(fitted: FittedSite, home: Home, study: Study) -> Finished | None:
+def _run_of_same_shots(fitted: FittedSite, home: Home, study: Study) -> Finished | None:
     """The latest run of `study` that is of the same site as `fitted`.
 
     Over half of the shots in the smaller of the two sets of records must be in the other too.
     """
     fitted_shots = _shot_counts(fitted)
-    for finished in home.current(study.name):
-        if finished.format > 1 and (fitted.provenance.simulated or not finished.simulated):
-            run_shots = _shot_counts(load_model(home.model_of(finished)))
+    for run in home.current(study.name):
+        # Runs in the oldest storage format are skipped, as are simulated ones at a real site.
+        if run.format > 1 and (fitted.provenance.simulated or not run.simulated):
+            run_shots = _shot_counts(load_model(home.model_of(run)))
             common_count = (fitted_shots & run_shots).total()
             if 2 * common_count > min(fitted_shots.total(), run_shots.total()):
-                return finished
+                return run
     return None
 
 
 def _shot_counts(fitted: FittedSite) -> Counter[tuple[float, ...]]:
     """Counts each (log distance, log charge), in metric units and rounded to hide conversions."""
     scale = fitted.scale
-    to_metric = np.log([scale.metres_per_distance, scale.kilograms_per_charge])
-    shots = scale.shots(fitted.inputs_in_firing_order) + to_metric
-    return Counter(map(tuple, shots.round(2).tolist()))
+    log_unit_factors = np.log([scale.metres_per_distance, scale.kilograms_per_charge])
+    log_shots = scale.shots(fitted.inputs_in_firing_order) + log_unit_factors
+    return Counter(map(tuple, log_shots.round(2).tolist()))

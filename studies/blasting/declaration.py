@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from studies.blasting.predictor import BlastPredictor
     from studies.spec.study import Field
 
+# Each model's key, and its description in the report.
 _MODEL_NAMES = (
     ("site_law", "scaled-distance law alone"),
     ("site_model", "law, plus place, time and design"),
@@ -27,7 +28,7 @@ def blast_study(name: str, title: str, target: Role, prior: Prior) -> Study[Blas
     Parameters
     ----------
     name, title
-        The study's name in the home folder, and its title in the report.
+        The study's name in the site's folder, and its title in the report.
     target
         How the reading's column is recognised.
     prior
@@ -45,7 +46,8 @@ def blast_study(name: str, title: str, target: Role, prior: Prior) -> Study[Blas
     'highwall'
     """
 
-    def field() -> Field[BlastPredictor]:
+    def load_field() -> Field[BlastPredictor]:
+        """The models that are particular to blasting. Importing them is slow, so it is put off."""
         from studies.blasting.field import BlastField
 
         return BlastField(prior)
@@ -56,7 +58,7 @@ def blast_study(name: str, title: str, target: Role, prior: Prior) -> Study[Blas
         title,
         layout,
         folds=4,
-        field=field,
+        field=load_field,
         commands=commands,
         field_model="site_model",
         model_names=_MODEL_NAMES,

@@ -1,4 +1,7 @@
-"""What a run needs from blasting: the models to compare, the model for use, and its coverage."""
+"""What a run needs from blasting: the models to compare, and the model that answers questions.
+
+A "field" is a field of engineering. Coverage is the fraction of readings under the upper bound.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -39,12 +42,13 @@ class BlastField:
     def fit(
         self, records: Records, model: Regressor, *, seed: int, n_jobs: int | None
     ) -> BlastPredictor:
-        assert isinstance(
-            model, SiteModelRegressor
-        )  # the site model is always the one that answers
+        """The predictor that answers questions, from the site `model` fitted to the `records`."""
+        assert isinstance(model, SiteModelRegressor)
         screened = Screened.of(records, self.prior)
+        # The other models follow the blasts in time, or leave out a spell of low readings.
         other_models, quiet_spell_findings = screened.other_models()
-        scale, site = screened.scale, Site.fit(screened, screened.findings + quiet_spell_findings)
+        scale = screened.scale
+        site = Site.fit(screened, screened.findings + quiet_spell_findings)
         if site.laws.attenuates:
             line = QuotedLine.of(scale, site.laws.chosen, site.laws.chosen.margin)
         else:
@@ -64,22 +68,24 @@ class BlastField:
     ) -> pd.DataFrame:
         """The bound's coverage when each fifth of the blasts is predicted from those before it.
 
-        As in the `charge` command, each blast's design and coordinates are withheld.
+        As in the `charge` command, each blast's design and coordinates are withheld. Its kind,
+        such as production or presplit, is not.
         """
         records = train.whole or train.joined(test)
         scale = LogScale(records.schema)
-        kinds = Screened.of(records, self.prior).scale.kinds
-        withheld = [name for name in scale.design if name not in kinds] + scale.coordinates("shot")
-        is_covered, latest_rows = coverage.replay_coverage(records, self.predictor, withheld)
+        kind_columns = Screened.of(records, self.prior).scale.kinds
+        withheld_inputs = [name for name in scale.design if name not in kind_columns]
+        withheld_inputs += scale.coordinates("shot")
+        is_covered, latest_rows = coverage.replay_coverage(records, self.predictor, withheld_inputs)
         subsets = {"later readings, as predicted from earlier blasts": is_covered}
-        label = scale.schema.label(scale.distance)
-        subsets |= coverage.by_band(records.X[scale.distance], label, is_covered)
+        distance_label = scale.schema.label(scale.distance)
+        subsets |= coverage.by_band(records.X[scale.distance], distance_label, is_covered)
         if scale.location:
             subsets |= coverage.by_level(records.X[scale.location], scale.location, is_covered)
         return coverage.coverage_table(subsets | {"the latest blasts": is_covered[latest_rows]})
 
     def sections(self, predictor: BlastPredictor, records: Records) -> list[Section]:
-        # These imports are late, so that a question which refits does not load Matplotlib.
+        # Imported here and in `advice`, so that fitting a model does not load Matplotlib.
         from studies.blasting.report import law_sections
 
         return law_sections(predictor, records)
@@ -91,7 +97,7 @@ class BlastField:
 
 
 class SiteModelRegressor(FromRecords):
-    """The site model as an estimator. It predicts the mean reading, and ignores time."""
+    """An estimator of the mean reading, from the law, place and design. It ignores time."""
 
     def __init__(self, schema: Schema, prior: Prior) -> None:
         self.schema = schema
@@ -108,7 +114,9 @@ class SiteModelRegressor(FromRecords):
 class SiteLaw(FromRecords):
     """The scaled-distance law, or the general law where that is clearly better.
 
-    It predicts the mean reading, which lies above the law's median.
+    The general law fits the exponents of distance and charge separately. `scaling` is the charge's
+    power in scaled distance. `terms_` maps (log distance, log charge) to the regressors of `line_`.
+    `mean_shift_` is added to a log prediction, to give the mean reading and not the median.
     """
 
     def __init__(self, schema: Schema, scaling: float = 0.5) -> None:

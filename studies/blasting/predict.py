@@ -1,7 +1,8 @@
 """What each planned blast will read, and whether it passes its limit.
 
 A row is "outside" if it is unlike the blasts on record. What a row "states" is its own limit,
-frequency or measured reading, which are not inputs of the model.
+frequency or measured reading, which are not inputs of the model. The "other" quantity is airblast
+in a study of vibration, or the reverse, and the "companion" is the same site's model of it.
 """
 
 from dataclasses import replace
@@ -52,7 +53,7 @@ def predict_rows(
     limit: Limits | None = None,
     frequency: float | None = None,
 ) -> Answer:
-    """See `BlastPredictor.predict`."""
+    """Each row's prediction and upper bound; with a limit, its verdict and chance of exceeding."""
     scale, schema = fitted.scale, fitted.schema
     fitted.provenance.require_settled()
     fitted.require_bound(confidence)
@@ -63,26 +64,25 @@ def predict_rows(
     rows_as_given = fitted.read_rows(converted.X)
     rows = fitted.with_usable_designs(rows_as_given)
 
-    is_limited = bool(common_limit.clauses) or (stated[LIMIT] != "").any()
-    scores = np.array([ndtri(confidence)])
-    if is_limited:
-        highest_score = ndtri(fitted.highest_confidence)
-        scores = np.union1d(np.linspace(-highest_score, highest_score, _SCORE_COUNT), scores)
+    has_limits = bool(common_limit.clauses) or (stated[LIMIT] != "").any()
+    z_scores = np.array([ndtri(confidence)])
+    if has_limits:
+        highest_z = ndtri(fitted.highest_confidence)
+        z_scores = np.union1d(np.linspace(-highest_z, highest_z, _SCORE_COUNT), z_scores)
     else:
-        require_use_of_frequency([], frequency)
-    expected, bounds = fitted.bound.levels(rows, ndtr(scores))
-    outside = fitted.is_outside(rows)
-    if fitted.site and fitted.site.contradiction:
-        expected[outside] = bounds[outside] = np.nan  # no law to extrapolate with
-    outside = outside | converted.untested
-    upper = scale.reading(bounds[:, np.searchsorted(scores, ndtri(confidence))])
-    table = pd.DataFrame(
-        {"prediction": scale.reading(expected), "upper": upper, "outside": outside}, X.index
-    )
+        require_use_of_frequency([], frequency)  # refuses any frequency, since no limit can use it
+    log_expected, log_bounds = fitted.bound.levels(rows, ndtr(z_scores))
+    is_outside = fitted.is_outside(rows)
+    if fitted.site and fitted.site.contradiction:  # the records give no law to extrapolate with
+        log_expected[is_outside] = log_bounds[is_outside] = np.nan
+    is_outside = is_outside | converted.untested
+    upper = scale.reading(log_bounds[:, np.searchsorted(z_scores, ndtri(confidence))])
+    prediction = scale.reading(log_expected)
+    table = pd.DataFrame({"prediction": prediction, "upper": upper, "outside": is_outside}, X.index)
 
     findings: list[Finding] = []
-    if is_limited:
-        limits, findings = _limit_values(fitted, rows, outside, common_limit, stated)
+    if has_limits:
+        limits, findings = _limit_values(fitted, rows, is_outside, common_limit, stated)
         measured_statuses = _measured_statuses(stated, limits)
         passes = (upper <= limits) & ~np.isin(measured_statuses, [EXCEEDS, UNDECIDED])
         verdicts = np.select([np.isnan(limits), passes], ["", "pass"], "fail")
@@ -93,9 +93,9 @@ def predict_rows(
         findings += companion_findings + unapplied_limit_findings(fitted)
         if (measured_statuses != "").any():
             table["as_measured"] = measured_statuses
-        chances = ndtr(-scores_of_limits(scale.level(limits), bounds, scores))
+        chances_over = ndtr(-scores_of_limits(scale.level(limits), log_bounds, z_scores))
         # Without the rounding, 0.005 would be 0.005000000000000004.
-        table["chance_of_exceeding"] = np.where(np.isnan(upper), np.nan, chances.round(9))
+        table["chance_of_exceeding"] = np.where(np.isnan(upper), np.nan, chances_over.round(9))
     findings += converted.findings
     findings += site_findings.stale_distance_findings(scale, fitted.records, rows_as_given)
     return Answer(table, fitted.answer_findings(rows_as_given, findings))
@@ -107,72 +107,84 @@ def _stated_in(X: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     Rows that were read from a file have those columns already. In a table from a Python caller,
     they are found here by their headings.
     """
-    if any(name in X for name in STATED):
+    if any(heading in X for heading in STATED):
         return X.reset_index(drop=True)
     X = X.loc[:, ~X.columns.duplicated()]
     extra_columns = X.drop(columns=[*schema.inputs, *schema.roles], errors="ignore")
     if not extra_columns.notna().any(axis=None):
         return pd.DataFrame(index=range(len(X)))
     table = read_matching_sheet(extra_columns, None, lambda table: table)
-    stated, row_indices = read_stated(Sheet(table, {}), schema)[0], table.lines - FIRST_LINE
-    if name := next((each for each in (schema.roles["charge"], "charge") if each in X), None):
-        charges = pd.to_numeric(X[name], errors="coerce").to_numpy(dtype=float)[row_indices]
-        column = Column.of_numbers(schema.roles["charge"], charges)
-        require_settled(larger_charge_findings(table, column))
+    stated, _ = read_stated(Sheet(table, {}), schema)
+    row_indices = table.lines - FIRST_LINE  # the reader drops empty rows
+    if heading := next((each for each in (schema.roles["charge"], "charge") if each in X), None):
+        charges = pd.to_numeric(X[heading], errors="coerce").to_numpy(dtype=float)[row_indices]
+        charge_column = Column.of_numbers(schema.roles["charge"], charges)
+        require_settled(larger_charge_findings(table, charge_column))
     return stated.set_axis(row_indices).reindex(range(len(X)))
 
 
 def _limit_values(
-    fitted: FittedSite, rows: pd.DataFrame, outside: Bools, common: Limit, stated: pd.DataFrame
+    fitted: FittedSite,
+    rows: pd.DataFrame,
+    is_outside: Bools,
+    common_limit: Limit,
+    stated: pd.DataFrame,
 ) -> tuple[Floats, list[Finding]]:
-    """Each row's limit, or NaN: the strictest of the `common` one, its own and its receptor's."""
-    scale, hertz = fitted.scale, stated[FREQUENCY].to_numpy(dtype=float)
-    named, locations = limits_of_named_receptors(fitted, rows), scale.locations(rows)
-    by_name = {name: replace(each, frequency=common.frequency) for name, each in named.items()}
-    groups = list(group_by_limit(common, stated[LIMIT], locations, by_name, scale.schema))
-    require_use_of_frequency([limit for limit, _ in groups], common.frequency)
-    distances, values, findings = rows[scale.distance].to_numpy(), np.empty(len(rows)), []
-    bands = fitted.frequency_bands(locations)
+    """Each row's limit, or NaN: the strictest of the common one, the row's and its receptor's."""
+    scale, locations = fitted.scale, fitted.scale.locations(rows)
+    receptor_limits = {
+        name: replace(limit, frequency=common_limit.frequency)
+        for name, limit in limits_of_named_receptors(fitted, rows).items()
+    }
+    groups = group_by_limit(common_limit, stated[LIMIT], locations, receptor_limits, scale.schema)
+    require_use_of_frequency([limit for limit, _ in groups], common_limit.frequency)
+    distances, hertz = rows[scale.distance].to_numpy(), stated[FREQUENCY].to_numpy(dtype=float)
+    bands = fitted.frequency_bands(locations)  # the range of the frequencies recorded at each
+    values, findings = np.empty(len(rows)), []
     for limit, indices in groups:
         has_hertz = np.isfinite(hertz[indices])
-        given, missing = indices[has_hertz], indices[~has_hertz]
-        values[indices] = limit.planned(distances[indices], bands[indices]).where(outside[indices])
-        # A row's own frequency replaces the recorded or assumed one, but not the question's.
-        highest = values[given] if limit.frequency else np.inf
-        values[given] = np.minimum(limit.at(distances[given], hertz[given]), highest)
-        if limit.depends_on_frequency and len(given):
+        with_hertz, without_hertz = indices[has_hertz], indices[~has_hertz]
+        planned_limits = limit.planned(distances[indices], bands[indices])
+        values[indices] = planned_limits.where(is_outside[indices])
+        # A row's frequency replaces a recorded or assumed one. If the caller gave a frequency too,
+        # the stricter limit applies.
+        ceiling = values[with_hertz] if limit.frequency else np.inf
+        values[with_hertz] = np.minimum(limit.at(distances[with_hertz], hertz[with_hertz]), ceiling)
+        if limit.depends_on_frequency and has_hertz.any():
             findings.append(detail("A row that gives a frequency is judged at that frequency."))
-        findings += limit.frequency_findings(bands[missing], outside[missing])
+        findings += limit.frequency_findings(bands[without_hertz], is_outside[without_hertz])
         findings += limit.findings(scale.schema.meaning) + limit.conditions
     return np.where(np.isfinite(values), values, np.nan), findings
 
 
 def _measured_statuses(stated: pd.DataFrame, limits: Floats) -> np.ndarray:
     """Whether each row's measured reading complies; empty where it has no reading, or no limit."""
+    # Censoring is −1 for a reading below the trigger, +1 for one that may be higher, or else 0.
     readings, censoring = stated[[READING, CENSORING]].to_numpy(dtype=float).T
-    is_given = (stated[WRITTEN] != "") | np.isfinite(readings) | (np.abs(censoring) > 0)
+    has_reading = (stated[WRITTEN] != "") | np.isfinite(readings) | (np.abs(censoring) > 0)
     statuses = compliance_status(readings, censoring, limits)
-    return np.where(is_given & np.isfinite(limits), statuses, "")
+    return np.where(has_reading & np.isfinite(limits), statuses, "")
 
 
 def _with_companions_verdicts(
-    fitted: FittedSite, X: pd.DataFrame, verdicts: np.ndarray, limits: np.ndarray, confidence: float
+    fitted: FittedSite,
+    X: pd.DataFrame,
+    verdicts: np.ndarray,
+    limit_texts: np.ndarray,
+    confidence: float,
 ) -> tuple[np.ndarray, list[Finding]]:
-    """The verdicts, with each row's `limits` on the other quantity applied too.
-
-    The other quantity is airblast in a vibration study, or the reverse. The companion is its model.
-    """
-    is_limited, other_quantity = limits != "", fitted.scale.other_quantity
-    if not is_limited.any():
+    """The verdicts, with each row's limit on the other quantity applied too."""
+    has_limit, other_quantity = limit_texts != "", fitted.scale.other_quantity
+    if not has_limit.any():
         return verdicts, []
     if (companion := find_companion(fitted)) is None:
         text = (
             f"A row with a limit on {other_quantity} cannot pass, since there are no records of "
             f"{other_quantity}."
         )
-        return np.where(is_limited & (verdicts == "pass"), UNDECIDED, verdicts), [caution(text)]
-    shots = X.drop(columns=list(STATED), errors="ignore")  # those concern this study's quantity
-    companion_answer = predict_rows(companion, shots.assign(**{LIMIT: limits}), confidence)
+        return np.where(has_limit & (verdicts == "pass"), UNDECIDED, verdicts), [caution(text)]
+    shots = X.drop(columns=list(STATED), errors="ignore")  # these columns are not the companion's
+    companion_answer = predict_rows(companion, shots.assign(**{LIMIT: limit_texts}), confidence)
     fails = (companion_answer.table["verdict"] == "fail").to_numpy()
     text = (
         f"The rows' limits on {other_quantity} apply too. Rows that fail on {other_quantity}: "

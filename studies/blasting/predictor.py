@@ -44,7 +44,8 @@ class BlastPredictor(FittedSite):
     """What `studies.load` returns for a blasting study. For its attributes, see `FittedSite`.
 
     An amount is a number in the records' unit, or text with a unit, such as "300 ft". Answers are
-    in the records' units. The example asks the study that these commands make:
+    in the records' units. A shot is `outside` if it is unlike those on record. The example uses
+    the study that these commands make:
 
         python -m studies.samples
         python -m studies.ppv --data simulated-season.csv
@@ -87,13 +88,14 @@ class BlastPredictor(FittedSite):
             The share of readings that should stay under the limit.
         design
             Values of other inputs: the location, coordinates, or the blast's whole design. With no
-            location, the answer is for the worst.
+            location, the answer is for the location that reads highest.
         frequency
             In Hz, for a limit that depends on it. By default the recorded frequencies, or 4 Hz.
 
         Returns
         -------
-        The `max_charge`, with the `factors` that lead to it and the `notes` to read first.
+        The `max_charge`, the `notes` to read first, and the `factors` by which the upper bound
+        differs from the quoted 95% line.
         """
         return ChargeQuestion.of(self, limit, confidence, design, frequency).max_charge(distance)
 
@@ -215,7 +217,8 @@ class BlastPredictor(FittedSite):
     ) -> ShotPlan:
         """The largest charge per delay that every receptor allows, and what each allows alone.
 
-        Limits on the other quantity, airblast or vibration, apply too if the home has its records.
+        Limits on the other quantity, airblast or vibration, apply too if the site's folder has
+        records of that quantity.
 
         Parameters
         ----------
@@ -230,7 +233,7 @@ class BlastPredictor(FittedSite):
         limit, frequency
             A further limit for every receptor, and the frequency for receptors that give none.
         design
-            The kind of blast, or its whole design. With no kind, the answer is for the worst.
+            The kind of blast, or its whole design. With no kind, the loudest kind is assumed.
 
         Returns
         -------
@@ -267,7 +270,7 @@ class BlastPredictor(FittedSite):
         end: Day = None,
         sheet: str | None = None,
     ) -> Compliance:
-        """Measured readings against their limits, and against the blasts before them.
+        """Compare measured readings with their limits, and with what earlier blasts predict.
 
         Parameters
         ----------
@@ -301,15 +304,16 @@ class BlastPredictor(FittedSite):
         return compliance_page(found, site)
 
     def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, list[Finding]]:
-        """A planned file's own limits, frequencies and readings, as `predict` takes them."""
+        """The limits, frequencies and readings in a sheet of planned blasts, for `predict`."""
         return read_stated(sheet, self.schema)
 
     def summary(self) -> list[str]:
         """Sentences on the site law, and on anything that prevents or weakens an answer."""
         if self.site is None:
             return []
-        middle_shot = (self.site.laws.least + self.site.laws.most)[None] / 2
-        row = self.scale.moved(self.read_design(None), middle_shot)
+        # A shot midway through the recorded ranges of log distance and log charge.
+        log_middle_shot = (self.site.laws.least + self.site.laws.most)[None] / 2
+        row = self.scale.moved(self.read_design(None), log_middle_shot)
         return site_findings.summary(self.site) + texts(self.bound.findings(row))
 
 
@@ -325,15 +329,15 @@ def new_site(
     Parameters
     ----------
     law
-        K and b of your own median law. The usual scatter is added to it. Without one, the answer
-        also allows for how much sites differ.
+        K and b of your median law, reading = K / scaled distance^b. The usual scatter is added to
+        it. Without a law, the answer also allows for how much sites differ.
     law_units
         `metric` for mm/s (or kPa), m and kg, or `us` for in/s (or psi), ft and lb. It is metric by
         default, but must be given if any amount is in US units.
     units
         The units of the answers' distance, charge and reading. By default they are metric.
     prior
-        What is published about the kind of reading.
+        The published law and scatter of vibration, or of airblast.
 
     Examples
     --------
@@ -359,9 +363,9 @@ def new_site(
     roles = {"distance": "distance", "charge": "charge"}
     unit_by_column = dict(zip([*roles, "reading"], units, strict=True))
     scale = LogScale(Schema("reading", list(roles), [], None, roles, unit_by_column))
-    model = NewSiteBound(scale, prior, law)
+    published_bound = NewSiteBound(scale, prior, law)
     provenance = Provenance("a new site", f"no records, but {source}", rows=0)
-    return BlastPredictor(scale, model, model.line, None, provenance)
+    return BlastPredictor(scale, published_bound, published_bound.line, None, provenance)
 
 
 def _metric_law(K: float, b: float, prior: Prior) -> tuple[float, float]:

@@ -1,4 +1,8 @@
-"""Reads the user's file of receptors: the places to protect, each with its own limit."""
+"""Reads the user's file of receptors: the places to protect, each with its own limit.
+
+A role is what a column means, with the patterns that recognise its heading. A level is an
+elevation. A finding is a note for the user, and an open point is one that must be settled first.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -45,12 +49,13 @@ from wrf.typing import Bools, Floats, Ints
 Source: TypeAlias = str | Path | pd.DataFrame
 
 NEARBY = 150.0
-"""In metres. At this distance apart, two places' ground effects have a correlation of about 0.5."""
+"""In metres: the farthest that a monitor counts as near a receptor. This far apart, the ground's
+effects on readings at two places have a correlation of about 0.5."""
 
 
-def _length_role(name: str, words: str, unless: str) -> Role:
-    """A column of lengths, whose heading matches the pattern `words` but not `unless`."""
-    return Role(name, name, (words,), unless, DISTANCE.units, signed=True)
+def _length_role(name: str, pattern: str, excluded_pattern: str) -> Role:
+    """A column of lengths, whose heading matches `pattern` but not `excluded_pattern`."""
+    return Role(name, name, (pattern,), excluded_pattern, DISTANCE.units, signed=True)
 
 
 _NAME = Role("name", "name", (r"name|nombre|nom|receptor|名称", *LOCATION.names), text=True)
@@ -63,11 +68,12 @@ _DEPTH = _length_role("depth", DEPTH, _NOT_A_HEIGHT)
 
 _NUMBER = r"(\d+(?:[.,]\d+)?)"
 _NUMBER_WITH_UNIT = re.compile(rf"{_NUMBER} ?([^\W\d]+(?:/[^\W\d]+)?)")
-# A number soon after the word, unless it is part of a date or has a unit.
+# A number soon after the word "limit", unless it is part of a date or has a unit.
 _NUMBER_AFTER_LIMIT = re.compile(
     rf"(?i)\blimit\D{{0,24}}?{_NUMBER}(?![\d/-]|[.,]\d| ?[^\W\d]+/| ?db)"
 )
 _COMPARED_FREQUENCIES = np.geomspace(1, 100, 20)
+"""In Hz: where a standard that a remark names is compared with the limit that is applied."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class Receptors:
     names: list[str]
     """In the records' spelling, where the records have the name."""
     limits: list[Limit]
-    """On the study's own quantity. A limit may have no clauses."""
+    """On the quantity that was read for, vibration or airblast. A blank cell gives no clauses."""
     distances: Floats
     """In the records' unit."""
     points: Floats
@@ -100,26 +106,27 @@ class Receptors:
 
     @property
     def metres_per_unit(self) -> float:
+        """The metres in one `coordinate_unit`."""
         return convert(1.0, self.coordinate_unit or "m", "m")
 
     @property
     def is_limited(self) -> Bools:
         return np.array([bool(limit.clauses) for limit in self.limits])
 
-    def names_where(self, chosen: Bools) -> list[str]:
-        return [self.names[position] for position in np.flatnonzero(chosen)]
+    def names_where(self, mask: Bools) -> list[str]:
+        return [self.names[index] for index in np.flatnonzero(mask)]
 
-    def with_limit(self, limit: Limit) -> Self:
-        """Add a limit to every receptor. Its frequency serves the receptors that give none."""
+    def with_limit(self, extra: Limit) -> Self:
+        """Add the `extra` limit to every receptor, and its frequency to those that give none."""
         limits = [
-            replace(own.joined(limit), frequency=own.frequency or limit.frequency)
-            for own in self.limits
+            replace(existing.joined(extra), frequency=existing.frequency or extra.frequency)
+            for existing in self.limits
         ]
         return replace(self, limits=limits)
 
 
 def read_receptors(source: Source, scale: LogScale, is_primary_quantity: bool = True) -> Receptors:
-    """`scale` is of vibration or of airblast, and the limits on that quantity are read.
+    """The receptors, with their limits on the quantity of `scale`: vibration or airblast.
 
     If `is_primary_quantity`, a column headed just `Limit` is for that quantity.
     """
@@ -132,15 +139,16 @@ def read_receptors(source: Source, scale: LogScale, is_primary_quantity: bool = 
 def limits_of_named_receptors(fitted: FittedSite, rows: pd.DataFrame) -> dict[str, Limit]:
     """By name, the limit of each of site.toml's receptors that is a location in `rows`."""
     home, scale = fitted.provenance.home, fitted.scale
-    names, study = set(scale.locations(rows).dropna()), "airblast" if scale.is_airblast else "ppv"
-    if not (home and names):
+    location_names = set(scale.locations(rows).dropna())
+    if not (home and location_names):
         return {}
-    path = read_site_file(Home(home), study).options.get("receptors")
+    study_name = "airblast" if scale.is_airblast else "ppv"
+    path = read_site_file(Home(home), study_name).options.get("receptors")
     if not path or not Path(path).exists():
         return {}
     receptors = read_receptors(path, scale, is_primary_quantity=not scale.is_airblast)
     pairs = zip(receptors.names, receptors.limits, strict=True)
-    return {name: limit for name, limit in pairs if name in names}
+    return {name: limit for name, limit in pairs if name in location_names}
 
 
 def blank_limit(quantity: str, receptor: str) -> Ambiguity:
@@ -148,10 +156,10 @@ def blank_limit(quantity: str, receptor: str) -> Ambiguity:
     return Ambiguity("rows", f"{quantity} at {receptor}", ("not limited",))
 
 
-def nearest_to(points: Floats, others: Floats) -> tuple[Ints, Floats]:
-    """For each point, the index of the nearest of `others` and its distance; or −1 and ∞."""
-    # The first column stands for no point at all. It wins if every distance is unknown.
-    distances = cdist(points, np.vstack([[np.nan, np.nan], others]))
+def nearest_to(points: Floats, targets: Floats) -> tuple[Ints, Floats]:
+    """For each point, the index of the nearest of `targets` and its distance; or −1 and ∞."""
+    # Column 0 is a dummy, which `argmin` picks if every distance is unknown. Its index becomes −1.
+    distances = cdist(points, np.vstack([[np.nan, np.nan], targets]))
     distances[np.isnan(distances)] = np.inf
     return distances.argmin(axis=1) - 1, distances.min(axis=1)
 
@@ -161,59 +169,64 @@ def _read(
 ) -> Receptors:
     _require_every_line(table)
     schema = scale.schema
-    own_limits, other_limits = limit_columns(table, scale.is_airblast, is_primary_quantity)
-    used = [column.name for column in (*own_limits, *other_limits)]
-    of_text = [name for name, column in table.columns.items() if not holds_numbers(column)]
+    # The columns of limits on the quantity of `scale`, and those on the other quantity.
+    applied_columns, other_columns = limit_columns(table, scale.is_airblast, is_primary_quantity)
+    used_headings = [column.name for column in (*applied_columns, *other_columns)]
+    text_headings = [each.name for each in table.columns.values() if not holds_numbers(each)]
 
-    def take(role: Role, unless: Sequence[str] = ()) -> Column | None:
-        """The column of a role, which then counts as used."""
-        headings = candidates(table, role, [*used, *unless])
+    def claim_column(role: Role, excluded: Sequence[str] = ()) -> Column | None:
+        """The column of a role, if any. Its heading is added to `used_headings`."""
+        headings = candidates(table, role, [*used_headings, *excluded])
         if len(headings) > 1 and not role.text:
             raise InputError(f"{quoted(headings)} could each be the {role.label}. Keep one.")
-        used.extend(headings[:1])
+        used_headings.extend(headings[:1])
         return table.columns[headings[0]] if headings else None
 
-    distance, east, north = take(DISTANCE), take(_EASTING), take(_NORTHING)
-    cover, level = take(_COVER, unless=of_text), take(_LEVEL, unless=of_text)
-    depth = None if level else take(_DEPTH, unless=of_text)
+    distance_column = claim_column(DISTANCE)
+    east_column, north_column = claim_column(_EASTING), claim_column(_NORTHING)
+    cover_column = claim_column(_COVER, text_headings)
+    level_column = claim_column(_LEVEL, text_headings)
+    depth_column = None if level_column else claim_column(_DEPTH, text_headings)
     first_column = next(iter(table.columns.values()))
-    if (name_column := take(_NAME)) is None and first_column.name in used:
+    if (name_column := claim_column(_NAME)) is None and first_column.name in used_headings:
         raise InputError(f"{table.name} needs a column 'Name'. It has {quoted(table.columns)}.")
     name_column = name_column or first_column
 
-    needing_units = [(column, schema.target) for column in own_limits]
-    require_clear_units([*needing_units, (distance, scale.distance)], schema)
+    unit_checks = [(column, schema.target) for column in applied_columns]
+    require_clear_units([*unit_checks, (distance_column, scale.distance)], schema)
     distances = np.full(len(table), np.nan)
-    if distance:
-        distances, unit = _numbers(table, distance, positive=True), unit_of(distance)
-        distances *= in_unit_of(scale.distance, schema, 1.0, unit) if unit else 1.0
-    grid_unit = _grid_unit(scale, east, north)
-    axes = (east, north) if east and north else (None, None)
-    points = np.column_stack([_metres(table, axis, grid_unit) for axis in axes])
-    if len(rows := np.flatnonzero(np.isnan(points).sum(axis=1) == 1)):
-        raise InputError(f"{table.name} gives only one coordinate on {table.name_lines(rows)}.")
-    heights = _metres(table, level or depth, grid_unit)
+    if distance_column:
+        distances = _numbers(table, distance_column, must_be_positive=True)
+        if unit := unit_of(distance_column):
+            distances *= in_unit_of(scale.distance, schema, 1.0, unit)
+    grid_unit = _grid_unit(scale, east_column, north_column)
+    axis_columns = (east_column, north_column) if east_column and north_column else (None, None)
+    points = np.column_stack([_metres(table, axis, grid_unit) for axis in axis_columns])
+    if (has_one_coordinate := np.isnan(points).sum(axis=1) == 1).any():
+        lines = table.name_lines(np.flatnonzero(has_one_coordinate))
+        raise InputError(f"{table.name} gives only one coordinate on {lines}.")
+    heights = _metres(table, level_column or depth_column, grid_unit)
 
     frequencies, frequency_headings, notes = _frequencies(table)
-    used += [*frequency_headings, name_column.name]
-    cells = limit_texts(own_limits, len(table))
-    limits = _limits(table, cells, frequencies, scale, folder)
-    unused = [column for name, column in table.columns.items() if name not in used]
+    used_headings += [*frequency_headings, name_column.name]
+    limit_cells = limit_texts(applied_columns, len(table))
+    limits = _limits(table, limit_cells, frequencies, scale, folder)
+    unused_columns = [each for each in table.columns.values() if each.name not in used_headings]
     findings = [detail(note) for note in (*table.notes, *notes)]
-    findings += _unused_findings(table, unused, limits, scale)
-    length_units = [unit_of(column) for column in (east, north, distance) if column]
+    findings += _unused_findings(table, unused_columns, limits, scale)
+    length_units = [unit_of(each) for each in (east_column, north_column, distance_column) if each]
     return Receptors(
         _names(table, name_column, scale),
         limits,
         distances,
         points,
-        levels=heights if level else -np.abs(heights),
-        covers=np.abs(_metres(table, cover, grid_unit)),
+        levels=heights if level_column else -np.abs(heights),
+        covers=np.abs(_metres(table, cover_column, grid_unit)),
         coordinate_unit=grid_unit,
         length_unit=length_units[0] if length_units and all(length_units) else None,
-        by_depth=bool(depth),
-        has_other_limits=any(limit_texts(other_limits, len(table))),
-        has_bare_limits=any(is_bare_number(each) for each in split_limits(cells) if each),
+        by_depth=bool(depth_column),
+        has_other_limits=any(limit_texts(other_columns, len(table))),
+        has_bare_limits=any(is_bare_number(each) for each in split_limits(limit_cells) if each),
         findings=findings,
     )
 
@@ -221,17 +234,18 @@ def _read(
 def _require_every_line(table: Table) -> None:
     """Refuse a file with a line that was not read, since that line may be a receptor."""
     if table.broken:
-        line, why = next(iter(table.broken.items()))
-        raise InputError(f"Line {line} of {table.name} cannot be read: {why}.")
+        line, reason = next(iter(table.broken.items()))
+        raise InputError(f"Line {line} of {table.name} cannot be read: {reason}.")
     if table.skipped:
-        line, why = min(table.skipped.items())
+        line, reason = min(table.skipped.items())
         raise InputError(
-            f"Line {line} of {table.name} looks like {why}. If it is a receptor, reword its name. "
-            "If not, remove the line."
+            f"Line {line} of {table.name} looks like {reason}. If it is a receptor, reword its "
+            "name. If not, remove the line."
         )
 
 
 def _require_read(table: Table, column: Column, is_read: Bools, remedy: str = "") -> None:
+    """Refuse a cell that is not empty, but whose value could not be read."""
     if len(unread_rows := np.flatnonzero(column.given & ~is_read)):
         raise InputError(
             f"'{column.name}' cannot be {column.quote(unread_rows[0])}, on line "
@@ -239,10 +253,10 @@ def _require_read(table: Table, column: Column, is_read: Bools, remedy: str = ""
         )
 
 
-def _numbers(table: Table, column: Column, positive: bool = False) -> Floats:
+def _numbers(table: Table, column: Column, must_be_positive: bool = False) -> Floats:
     column.check()
     numbers = quantities(column)
-    _require_read(table, column, numbers > 0 if positive else np.isfinite(numbers))
+    _require_read(table, column, numbers > 0 if must_be_positive else np.isfinite(numbers))
     return numbers
 
 
@@ -254,8 +268,9 @@ def _metres(table: Table, column: Column | None, default_unit: str | None) -> Fl
 
 def _grid_unit(scale: LogScale, *axes: Column | None) -> str | None:
     """The unit of the file's coordinates, or else of the records' coordinates or distances."""
-    recorded = [*scale.coordinates("shot"), *scale.coordinates("monitor"), scale.distance]
-    units = [unit_of(axis) for axis in axes if axis] + list(map(scale.schema.units.get, recorded))
+    record_headings = [*scale.coordinates("shot"), *scale.coordinates("monitor"), scale.distance]
+    units = [unit_of(axis) for axis in axes if axis]
+    units += [scale.schema.units.get(heading) for heading in record_headings]
     return next(filter(None, units), None)
 
 
@@ -263,6 +278,7 @@ def _frequencies(table: Table) -> tuple[Floats, list[str], list[str]]:
     """Each receptor's frequency, the headings of the columns that give it, and notes."""
     given_frequencies, notes = read_frequencies(table)
     frequencies = np.full(len(table), np.nan) if given_frequencies is None else given_frequencies
+    # Rank 0 is the best match of a heading to a role.
     columns = [each for each in table.columns.values() if heading_of(each).rank(FREQUENCY) == 0]
     for column in columns:
         _require_read(table, column, ~np.isnan(frequencies), " Give a number of Hz, or nothing.")
@@ -270,7 +286,8 @@ def _frequencies(table: Table) -> tuple[Floats, list[str], list[str]]:
 
 
 def _names(table: Table, column: Column, scale: LogScale) -> list[str]:
-    names = pd.Series(respell(column.labels, scale.schema.levels.get(scale.location or "", ())))
+    recorded_names = scale.schema.levels.get(scale.location or "", ())
+    names = pd.Series(respell(column.labels, recorded_names))
     if len(invalid_rows := np.flatnonzero(names.isna() | names.duplicated())):
         raise InputError(
             f"Each receptor needs a name of its own, unlike on {table.name_lines(invalid_rows)} of "
@@ -282,7 +299,7 @@ def _names(table: Table, column: Column, scale: LogScale) -> list[str]:
 def _limits(
     table: Table, cells: list[str], frequencies: Floats, scale: LogScale, folder: Path | None
 ) -> list[Limit]:
-    """A cell may name a table of limits, which is looked for in the receptors' own `folder`."""
+    """Each receptor's limit. A cell may name a file of limits, which is looked for in `folder`."""
     limit_by_cell = {}
     for cell in dict.fromkeys(cells):
         texts = [text.strip() for text in cell.split(";") if text.strip()]
@@ -297,53 +314,54 @@ def _limits(
 
 
 def _unused_findings(
-    table: Table, unused: list[Column], limits: list[Limit], scale: LogScale
+    table: Table, unused_columns: list[Column], limits: list[Limit], scale: LogScale
 ) -> Iterator[Finding]:
-    """Findings on the unused columns and on the cells' comments, which must hide no limit."""
-    if column := next(filter(looks_like_unapplied_limit, unused), None):
+    """Report the unused columns and the cells' comments, and question any that may be a limit."""
+    if column := next(filter(looks_like_unapplied_limit, unused_columns), None):
         raise InputError(
             f"'{column.name}' in {table.name} may be a limit. If it is, head it with the word "
             "'limit' and its unit. If not, remove it."
         )
-    if unused:
-        headings = quoted(column.name for column in unused)
+    if unused_columns:
+        headings = quoted(column.name for column in unused_columns)
         yield detail(f"Columns of {table.name} that are not used: {headings}.")
-    warning = (
+    ending = (
         f"may be a stricter limit on {scale.quantity}. If it is, write it in the column of limits. "
         "If not, take it out of the remark."
     )
     for row, line in enumerate(table.lines.tolist()):
         opening = f"Line {line} of {table.name} says"
-        for column in unused:
+        for column in unused_columns:
             is_remark = column.given[row] and np.isnan(column.numbers[row])
             if is_remark and _is_stricter(column.text[row], limits[row], scale):
-                remark = f"{column.quote(row)} under '{column.name}'"
-                yield open_point(f"{opening} {remark}, which {warning}")
+                quotation = f"{column.quote(row)} under '{column.name}'"
+                yield open_point(f"{opening} {quotation}, which {ending}")
         if (comment := table.comments.get(line)) and _is_stricter(comment, limits[row], scale):
-            yield open_point(f"{opening} '{comment}' in a comment, which {warning}")
+            yield open_point(f"{opening} '{comment}' in a comment, which {ending}")
         elif comment:  # a workbook keeps its comments out of sight
             yield caution(f"{opening} '{comment}' in a comment, which is not applied.")
 
 
 def _is_stricter(remark: str, applied_limit: Limit, scale: LogScale) -> bool:
-    """Whether a remark names an amount or a standard under `applied_limit` at some frequency."""
-    highest = applied_limit.at(np.ones(1), _COMPARED_FREQUENCIES[-1]).item()
-    if any(amount < highest * (1 - TOLERANCE) for amount in _amounts_in(remark, scale)):
+    """Whether a remark names an amount or a standard that is below the limit at some frequency."""
+    value_at_100_hz = applied_limit.at(np.ones(1), 100.0).item()
+    if any(amount < value_at_100_hz * (1 - TOLERANCE) for amount in _amounts_in(remark, scale)):
         return True
-    words = "-".join(re.findall(r"\w+", remark.casefold()))
-    standards = [name for name in names_of_standards(scale.is_airblast) if name in words]
-    if not standards or scale.schema.target not in scale.schema.units:
+    hyphenated = "-".join(re.findall(r"\w+", remark.casefold()))
+    standard_names = [name for name in names_of_standards(scale.is_airblast) if name in hyphenated]
+    if not standard_names or scale.schema.target not in scale.schema.units:
         return False
-    any_distance = np.full(len(_COMPARED_FREQUENCIES), np.nan)
-    named = read_limit(standards, scale.schema).at(any_distance, _COMPARED_FREQUENCIES)
-    return bool((named < applied_limit.at(any_distance, _COMPARED_FREQUENCIES)).any())
+    nan_distances = np.full(len(_COMPARED_FREQUENCIES), np.nan)
+    remarked_limit = read_limit(standard_names, scale.schema)
+    remarked_values = remarked_limit.at(nan_distances, _COMPARED_FREQUENCIES)
+    return bool((remarked_values < applied_limit.at(nan_distances, _COMPARED_FREQUENCIES)).any())
 
 
 def _amounts_in(remark: str, scale: LogScale) -> Iterator[float]:
     """In the records' unit: each number with a unit of this quantity, or after the word `limit`."""
     has_unit = scale.schema.target in scale.schema.units
-    for number, word in _NUMBER_WITH_UNIT.findall(remark) if has_unit else ():
-        if (unit := find_unit(word)) and quantity_of_unit(unit) == scale.quantity:
+    for number, unit_text in _NUMBER_WITH_UNIT.findall(remark) if has_unit else ():
+        if (unit := find_unit(unit_text)) and quantity_of_unit(unit) == scale.quantity:
             yield scale.converted(np.array([float(number.replace(",", "."))]), unit).item()
     if not scale.is_airblast:
         yield from (float(each.replace(",", ".")) for each in _NUMBER_AFTER_LIMIT.findall(remark))

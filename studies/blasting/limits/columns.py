@@ -1,10 +1,12 @@
 """The columns that a sheet of shots has beside their inputs: limits, frequencies and readings.
 
 `predict` and `check` both read such sheets. A file of receptors has the same columns of limits.
+A role is what a column means, and `schema` describes the columns of the study's records. A finding
+is a note for the user, and an open point is one that the user must settle first.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -50,17 +52,19 @@ COMPLIES, EXCEEDS, UNDECIDED = "complies", "exceeds", "undecided"
 
 _LIMIT_WORDS = r"limite?s?|allow\w*|permi(tted|ssible|tido)|grenzwert|criteri\w*|standard|限值"
 _PERMIT_WORDS = r"permit|consent|licen[cs]e"  # with no unit, this may be the permit's number
-_READING_WORDS = (
+# The words, other than those for a limit, that a limit's heading may have if it has no unit.
+_QUALIFYING_WORDS = (
     r"ppv|vpp|pvs|vector|sum|component|largest|vibrations?|ground|peak|particle|velocity|max\w*"
     r"|permit|site|own|level|air|blast|airblast|over ?pressure|aop|noise|sound|of|de|\d"
 )
 _VIBRATION_WORDS = r"ppv|vpp|pvs|vector|component|vibrations?|ground|velocity"
+# The unit in a remark such as "air in Pa".
 _UNIT_AFTER_IN = re.compile(r"(?i)\bin (?=([^\W\d]+(?:/[^\W\d]+)?))")
 _MASS = re.compile(r"(?i)(?<![\d.,])(\d+(?:\.\d+)?) ?(kg|lb)")
 _FIRED_TOGETHER = re.compile(r"(?i)(per|one|same) delay|together|simultan")
-_PEAK_ROUNDING = 1.02
+_PEAK_ROUNDING_RATIO = 1.02
 """The ratio by which two figures for the same peak may differ through rounding."""
-_CHARGE_ROUNDING = 1.05
+_CHARGE_ROUNDING_RATIO = 1.05
 """The ratio by which two figures for the same charge may differ through rounding."""
 
 
@@ -70,34 +74,35 @@ def read_stated(
     """The `STATED` columns of the sheet. For `is_primary_quantity`, see `limit_columns`."""
     table, scale = sheet.table, LogScale(schema)
     stated = pd.DataFrame(np.nan, range(len(table)), STATED)
-    own_limits, other_limits = limit_columns(table, scale.is_airblast, is_primary_quantity)
-    applied_headings = {column.name for column in (*own_limits, *other_limits)}
+    # The columns of limits on this study's quantity, and those on the other quantity.
+    applied_columns, other_columns = limit_columns(table, scale.is_airblast, is_primary_quantity)
+    limit_headings = {column.name for column in (*applied_columns, *other_columns)}
     findings = [
         caution(f"'{column.name}' is not applied, since it is no limit on vibration or airblast.")
         for column in _columns_written_by_user(table)
-        if column.name not in applied_headings and mentions(heading_of(column).words, _LIMIT_WORDS)
+        if column.name not in limit_headings and mentions(heading_of(column).words, _LIMIT_WORDS)
     ]
-    stated[LIMIT] = limit_texts(own_limits, len(table))
-    stated[OTHER_LIMIT] = limit_texts(other_limits, len(table))
-    if own_limits:
-        names = quoted(column.name for column in own_limits)
-        findings.append(detail(f"Each row's own limit applies, from {names}."))
+    stated[LIMIT] = limit_texts(applied_columns, len(table))
+    stated[OTHER_LIMIT] = limit_texts(other_columns, len(table))
+    if applied_columns:
+        headings = quoted(column.name for column in applied_columns)
+        findings.append(detail(f"Each row's own limit applies, from {headings}."))
     frequencies, notes = read_frequencies(table)
     if frequencies is not None and not scale.is_airblast:
         stated[FREQUENCY] = frequencies
         findings += map(detail, notes)
 
     role = OVERPRESSURE if scale.is_airblast else PPV
-    column = measured_column(table, schema, role)
-    needing_units = [(each, schema.target) for each in (*own_limits, column)]
-    for name in ("distance", "charge"):
-        if name in sheet.roles:
-            needing_units.append((sheet.column(name), schema.roles[name]))
-    require_clear_units(needing_units, schema)
-    if column:
-        readings, reading_findings = _read_readings(sheet, column, role, scale, own_limits)
-        stated = stated.assign(**readings)
-        findings += reading_findings
+    reading_column = measured_column(table, schema, role)
+    unit_checks = [(each, schema.target) for each in (*applied_columns, reading_column)]
+    for role_name in ("distance", "charge"):
+        if role_name in sheet.roles:
+            unit_checks.append((sheet.column(role_name), schema.roles[role_name]))
+    require_clear_units(unit_checks, schema)
+    if reading_column:
+        values, cell_findings = _read_readings(sheet, reading_column, role, scale, applied_columns)
+        stated = stated.assign(**values)
+        findings += cell_findings
     elif "charge" in sheet.roles:
         findings += larger_charge_findings(table, sheet.column("charge"))
     return stated, findings
@@ -106,22 +111,24 @@ def read_stated(
 def group_by_limit(
     common_limit: Limit,
     row_limits: pd.Series,
-    receptors: pd.Series,
+    row_receptors: pd.Series,
     receptor_limits: dict[str, Limit],
     schema: Schema,
-) -> Iterator[tuple[Limit, Ints]]:
+) -> list[tuple[Limit, Ints]]:
     """Each distinct limit, with the indices of the rows that must meet it.
 
     A row must meet the `common_limit`, the one in its own cell of `row_limits`, and its receptor's.
     """
-    names = receptors.where(receptors.isin(list(receptor_limits)), "").to_numpy()
-    groups = row_limits.groupby([row_limits.to_numpy(), names], sort=False).indices
-    for (text, name), rows in groups.items():
+    names = row_receptors.where(row_receptors.isin(list(receptor_limits)), "").to_numpy()
+    rows_by_key = row_limits.groupby([row_limits.to_numpy(), names], sort=False).indices
+    groups = []
+    for (text, name), rows in rows_by_key.items():
         try:
             limit = common_limit.joined(read_limit(text or None, schema))
         except InputError as mistake:
             raise InputError(f"The limit of row {rows[0] + 1} is wrong. {mistake}") from None
-        yield receptor_limits[name].joined(limit) if name else limit, rows
+        groups.append((receptor_limits[name].joined(limit) if name else limit, rows))
+    return groups
 
 
 def compliance_status(readings: Floats, censoring: Floats, limits: Floats) -> np.ndarray:
@@ -146,22 +153,24 @@ def limit_columns(
     quantity. But if another column is explicitly for airblast, that heading is for vibration.
     """
     columns = list(filter(_is_limit_column, _columns_written_by_user(table)))
-    by_heading = [_is_for_airblast(column) for column in columns]
-    by_default = is_airblast_study == is_primary_quantity and not any(by_heading)
-    airblast: list[Column] = []
-    vibration: list[Column] = []
-    for column, is_airblast in zip(columns, by_heading, strict=True):
-        if is_airblast or (is_airblast is None and by_default):
-            airblast.append(column)
+    airblast_flags = [_is_for_airblast(column) for column in columns]
+    is_primary_airblast = is_airblast_study == is_primary_quantity
+    defaults_to_airblast = is_primary_airblast and not any(airblast_flags)
+    for_airblast: list[Column] = []
+    for_vibration: list[Column] = []
+    for column, is_airblast in zip(columns, airblast_flags, strict=True):
+        if is_airblast or (is_airblast is None and defaults_to_airblast):
+            for_airblast.append(column)
         else:
-            vibration.append(column)
-    return (airblast, vibration) if is_airblast_study else (vibration, airblast)
+            for_vibration.append(column)
+    return (for_airblast, for_vibration) if is_airblast_study else (for_vibration, for_airblast)
 
 
-def limit_texts(columns: list[Column], rows: int) -> list[str]:
+def limit_texts(columns: list[Column], row_count: int) -> list[str]:
     """Each row's limits as `read_limit` takes them; empty where the row has none."""
-    cells = [_cell_texts(column) for column in columns]
-    return ["; ".join(each[row] for each in cells if each[row]) for row in range(rows)]
+    texts_by_column = [_cell_texts(column) for column in columns]
+    rows = ([texts[row] for texts in texts_by_column] for row in range(row_count))
+    return ["; ".join(filter(None, row_texts)) for row_texts in rows]
 
 
 def looks_like_unapplied_limit(column: Column) -> bool:
@@ -179,8 +188,8 @@ def require_clear_units(columns: Sequence[tuple[Column | None, str]], schema: Sc
     Each column comes with the name of the records' column whose unit it would take.
     """
     without_unit, in_other_unit = [], []
-    for column, name in columns:
-        records_unit = schema.units.get(name)
+    for column, records_heading in columns:
+        records_unit = schema.units.get(records_heading)
         if column is None or not records_unit or is_of_airblast(records_unit):
             continue
         column_unit = unit_of(column)
@@ -197,15 +206,15 @@ def require_clear_units(columns: Sequence[tuple[Column | None, str]], schema: Sc
 
 def _columns_written_by_user(table: Table) -> list[Column]:
     """All the columns, except `limit` in a table that `predict` itself wrote."""
-    is_an_answer = table.columns.keys() >= {"limit", "outside", "verdict"}
-    return [each for name, each in table.columns.items() if not (is_an_answer and name == "limit")]
+    is_predicted = table.columns.keys() >= {"limit", "outside", "verdict"}
+    return [each for name, each in table.columns.items() if not (is_predicted and name == "limit")]
 
 
 def _is_limit_column(column: Column) -> bool:
     words, unit = heading_of(column).words, unit_of(column)
     if unit:
         return bool(quantity_of_unit(unit)) and mentions(words, f"{_LIMIT_WORDS}|{_PERMIT_WORDS}")
-    other_words = re.sub(rf"\b({_LIMIT_WORDS}|{_READING_WORDS})\b", "", words).strip()
+    other_words = re.sub(rf"\b({_LIMIT_WORDS}|{_QUALIFYING_WORDS})\b", "", words).strip()
     return mentions(words, _LIMIT_WORDS) and not other_words
 
 
@@ -220,7 +229,7 @@ def _is_for_airblast(column: Column) -> bool | None:
 
 
 def _cell_texts(column: Column) -> list[str]:
-    """Each cell as text, with the heading's unit and measure written after a number."""
+    """Each cell as text. A number gains the heading's unit, and `component` or `vector sum`."""
     column.check()
     heading = heading_of(column)
     if not unit_of(column) and heading.other_unit:
@@ -245,18 +254,21 @@ def measured_column(table: Table, schema: Schema, role: Role) -> Column | None:
         headings = [similar_heading]
     if len(headings) > 1:
         remedy = "Keep one, and copy into it the readings that only the other has"
-        remedy = f"Call the right one '{schema.target}'" if schema.target else remedy
+        if schema.target:
+            remedy = f"Call the right one '{schema.target}'"
         raise InputError(f"{quoted(headings)} could each be what was measured. {remedy}.")
-    components = _component_names(table, role)
-    if len(set(components)) == 3 and set(headings) <= set(components) and not has_target_heading:
-        return largest_component(table, components, role)
+    component_headings = _component_headings(table, role)
+    has_only_components = not has_target_heading and set(headings) <= set(component_headings)
+    if has_only_components and len(set(component_headings)) == 3:
+        return largest_component(table, component_headings, role)
     if headings and has_fitting_unit(table.columns[headings[0]], role):
         return table.columns[headings[0]]
     return None
 
 
-def _component_names(table: Table, role: Role) -> list[str]:
-    return [names[0] for part in role.components if (names := candidates(table, part))]
+def _component_headings(table: Table, role: Role) -> list[str]:
+    headings_by_component = [candidates(table, component) for component in role.components]
+    return [headings[0] for headings in headings_by_component if headings]
 
 
 def _read_readings(
@@ -269,15 +281,18 @@ def _read_readings(
     merged = with_second_columns(column, role, sheet, replace(LAYOUT, target=role), used_headings)
     results, cell_findings = _read_cells(sheet, merged.column, role)
     readings, censoring, findings = results.y, results.censoring, [*merged.findings, *cell_findings]
-    largest = larger_components(merged.column, table, role)  # these need not state a unit
+    # Each row's largest component, or NaN. A component with no unit takes the reading's unit.
+    peak_components = larger_components(merged.column, table, role)
     if unit and unit != schema.units.get(schema.target):
-        readings, largest = scale.converted(readings, unit), scale.converted(largest, unit)
+        readings = scale.converted(readings, unit)
+        peak_components = scale.converted(peak_components, unit)
         findings.append(detail(f"'{column.name}' is converted to {schema.units[schema.target]}."))
     if column.name != schema.target:
         findings.append(detail(f"'{column.name}' is taken as what was measured."))
 
-    components = [table.columns[name] for name in _component_names(table, role)]
-    if column.name not in table.columns:  # made of the components: a missing one may be the largest
+    components = [table.columns[name] for name in _component_headings(table, role)]
+    if column.name not in table.columns:
+        # The column was made from the components, and a missing component may be the largest.
         lacks_component = np.isnan([each.amounts for each in components]).any(axis=0)
         is_exact = np.isfinite(readings) & (censoring == 0)
         censoring = np.where(lacks_component & is_exact, 1, censoring)
@@ -285,25 +300,28 @@ def _read_readings(
     if schema.meaning in (None, "largest", "vector sum") and schema.target in schema.units:
         for each in components:
             if (component_unit := unit_of(each)) and has_fitting_unit(each, role):
-                largest = np.fmax(largest, scale.converted(np.abs(each.numbers), component_unit))
-    if (is_too_low := largest > readings * _PEAK_ROUNDING).any():
-        readings = np.where(is_too_low, largest, readings)
+                magnitudes = scale.converted(np.abs(each.numbers), component_unit)
+                peak_components = np.fmax(peak_components, magnitudes)
+    if (is_too_low := peak_components > readings * _PEAK_ROUNDING_RATIO).any():
+        readings = np.where(is_too_low, peak_components, readings)
         censoring = np.where(is_too_low, results.censoring.clip(min=0), censoring)
         rows = np.flatnonzero(is_too_low)
         text = f"A component is larger than '{column.name}' on {table.name_lines(rows)}"
         findings.insert(0, caution(f"{text}, and is taken as the reading.", table.lines[rows]))
-    written = np.where(results.column.given, results.column.text, "")
+    cell_texts = np.where(results.column.given, results.column.text, "")
     findings += _other_unit_findings(table, column)
-    return {READING: readings, CENSORING: censoring, WRITTEN: written}, findings
+    return {READING: readings, CENSORING: censoring, WRITTEN: cell_texts}, findings
 
 
 def _read_cells(sheet: Sheet, column: Column, role: Role) -> tuple[Results, list[Finding]]:
-    """Unlike a study's records, these readings may all be censored, or be missing."""
+    """The readings and their censoring. All of them may be censored, and some may be missing."""
     target = read_target(column, sheet, replace(LAYOUT, target=role))
-    y, censoring = target.results.y, target.results.censoring
-    y = np.where((censoring < 0) & np.isnan(y), trigger_levels(sheet, target.results), y)
-    results, rows = replace(target.results, y=y), np.flatnonzero(np.isfinite(y) | (censoring != 0))
-    if censoring[rows].all():
+    readings, censoring = target.results.y, target.results.censoring
+    lacks_trigger = (censoring < 0) & np.isnan(readings)
+    readings = np.where(lacks_trigger, trigger_levels(sheet, target.results), readings)
+    results = replace(target.results, y=readings)
+    rows = np.flatnonzero(np.isfinite(readings) | (censoring != 0))
+    if censoring[rows].all():  # there is no exact reading from which to infer a censoring limit
         return results, target.findings
     filled, findings = with_censoring_limits(results.take(rows), None, role, sheet.table.take(rows))
     results.y[rows] = filled.y
@@ -315,12 +333,13 @@ def _read_cells(sheet: Sheet, column: Column, role: Role) -> tuple[Results, list
 
 def larger_charge_findings(table: Table, charges: Column) -> list[Finding]:
     """An open point for a remark such as `70 kg firing together` beside a charge of 35."""
-    column_unit, largest_consistent = unit_of(charges), _CHARGE_ROUNDING * quantities(charges)
+    column_unit = unit_of(charges)
+    tolerated_charges = _CHARGE_ROUNDING_RATIO * quantities(charges)
 
     def names_larger_charge(text: str, row: int) -> bool:
         masses = _MASS.findall(text.lower()) if _FIRED_TOGETHER.search(text) else []
         return any(
-            convert(float(mass), unit, column_unit or unit) > largest_consistent[row]
+            convert(float(mass), unit, column_unit or unit) > tolerated_charges[row]
             for mass, unit in masses
         )
 

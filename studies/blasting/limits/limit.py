@@ -1,4 +1,8 @@
-"""A limit in the records' units, and how it is read from a number, a standard's name or a table."""
+"""A limit in the records' units, and how it is read from a number, a standard's name or a table.
+
+`schema` describes the records' columns, and its `target` is the heading of the readings. A finding
+is a note for the user. A measure is which peak is meant: the largest component, or the vector sum.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -46,9 +50,9 @@ TOLERANCE = 1e-9
 """The relative error allowed for a change of units, so that 91.44 m still counts as 300 ft."""
 MAX_INCHES_WITHOUT_UNIT = 2.0
 """In in/s. No standard allows more, so a larger number with no unit may be meant as mm/s."""
-_MEASURES = {"largest": "the largest component", "vector sum": "the vector sum"}
+_MEASURE_TEXTS = {"largest": "the largest component", "vector sum": "the vector sum"}
 _WEIGHTED_WORDS = r"weighted|ponder\w*"
-_QUALIFIERS = re.compile(
+_LIMIT_PARTS = re.compile(
     r"(?is)(?P<amount>.*?)(?: (?P<measure>vector sum|pvs|(?:largest )?component))?"
     r"(?: for (?P<share>\d\d?(?:\.\d+)?) ?%(?: of blasts)?)?"
 )
@@ -76,26 +80,26 @@ class Clause:
     condition: str | None = None
     """A sentence on what must hold for the clause to apply."""
 
-    def at(self, distances: Floats, low: Floats, high: Floats) -> Floats:
-        """The lowest value between the frequencies `low` and `high`, for each distance.
+    def at(self, distances: Floats, low_hz: Floats, high_hz: Floats) -> Floats:
+        """For each distance, the lowest value between the frequencies `low_hz` and `high_hz`.
 
         If the clause steps with distance and the distance is unknown, its lowest step applies.
         """
         if self.by_frequency is None:
-            starts, values = np.array(self.by_distance).T
-            steps = np.searchsorted(starts * (1 + TOLERANCE), distances) - 1
-            return np.where(distances > 0, values[steps], values.min())
-        corners = [np.clip(corner, low, high) for corner in self.corners]
-        frequencies = np.array([low, high, *corners])
-        distinct, inverse = np.unique(frequencies, return_inverse=True)
-        values = np.array([self.by_frequency(hertz) for hertz in distinct.tolist()])
-        return values[inverse].reshape(frequencies.shape).min(axis=0)
+            step_starts, values = np.array(self.by_distance).T
+            step_indices = np.searchsorted(step_starts * (1 + TOLERANCE), distances) - 1
+            return np.where(distances > 0, values[step_indices], values.min())
+        corners_in_band = [np.clip(corner, low_hz, high_hz) for corner in self.corners]
+        frequencies = np.array([low_hz, high_hz, *corners_in_band])
+        distinct_hz, distinct_indices = np.unique(frequencies, return_inverse=True)
+        values = np.array([self.by_frequency(hertz) for hertz in distinct_hz.tolist()])
+        return values[distinct_indices].reshape(frequencies.shape).min(axis=0)
 
 
 class PlannedLimits(NamedTuple):
-    """Each planned shot's limit if the shot is inside the records, and if it is outside them.
+    """Each planned shot's limit if it is like the recorded shots (`inside`), and if it is not.
 
-    The recorded frequencies may earn a higher limit, but only for a shot like the recorded ones.
+    The recorded frequencies may give a higher limit than the assumed one, but only inside.
     """
 
     inside: Floats
@@ -104,8 +108,9 @@ class PlannedLimits(NamedTuple):
     def take(self, indices: Ints) -> "PlannedLimits":
         return PlannedLimits(self.inside[indices], self.outside[indices])
 
-    def where(self, outside: Bools) -> Floats:
-        return np.where(outside, self.outside, self.inside)
+    def where(self, is_outside: Bools) -> Floats:
+        """The one limit of the two that applies to each shot."""
+        return np.where(is_outside, self.outside, self.inside)
 
 
 @dataclass(frozen=True)
@@ -136,32 +141,37 @@ class Limit:
 
     @property
     def conditions(self) -> list[Finding]:
-        """Each clause's `condition` as a caution, for answers that do not apply it themselves."""
+        """Each clause's `condition` as a caution, for answers that do not enforce the condition."""
         return [caution(clause.condition) for clause in self.clauses if clause.condition]
 
     def joined(self, other: Self) -> Self:
+        """The clauses of both limits, with this limit's frequency."""
         return replace(self, clauses=self.clauses + other.clauses)
 
     def only(self, is_kept: Callable[[Clause], bool]) -> Self:
         return replace(self, clauses=tuple(filter(is_kept, self.clauses)))
 
-    def at(self, distances: Floats, low: ArrayLike = np.nan, high: ArrayLike = np.nan) -> Floats:
-        """The value at the frequency `low`, or the lowest from there to `high`. ∞ with no clauses.
+    def at(
+        self, distances: Floats, low_hz: ArrayLike = np.nan, high_hz: ArrayLike = np.nan
+    ) -> Floats:
+        """The value at the frequency `low_hz`, or the lowest value from there up to `high_hz`.
 
-        Where `low` is NaN, the frequency is the user's, or else the assumed one.
+        Where `low_hz` is NaN, the frequency is the user's, or else the assumed one. With no
+        clauses, the value is ∞.
         """
-        lows = np.full(len(distances), low, dtype=float)
-        lows[np.isnan(lows)] = self.frequency or ASSUMED_FREQUENCY
-        values = [each.at(distances, lows, np.fmax(high, lows)) for each in self._applied_clauses]
+        band_starts = np.full(len(distances), low_hz, dtype=float)
+        band_starts[np.isnan(band_starts)] = self.frequency or ASSUMED_FREQUENCY
+        band_ends = np.fmax(high_hz, band_starts)
+        values = [each.at(distances, band_starts, band_ends) for each in self._applied_clauses]
         return np.min([np.full(len(distances), np.inf), *values], axis=0)
 
     def planned(self, distances: Floats, bands: Floats) -> PlannedLimits:
         """The values for shots not yet fired. `bands` is one band for all, or a row for each."""
-        assumed = self.at(distances)
-        inside = assumed if self.frequency else self.at(distances, *bands.T)
-        return PlannedLimits(inside, np.minimum(assumed, inside))
+        without_band = self.at(distances)
+        inside = without_band if self.frequency else self.at(distances, *bands.T)
+        return PlannedLimits(inside, np.minimum(without_band, inside))
 
-    def frequency_text(self, band: Floats, outside: bool) -> str | None:
+    def frequency_text(self, band: Floats, is_outside: bool) -> str | None:
         """The frequency that `planned` uses, such as `4 Hz (assumed)`. None if it needs none."""
         if not self.depends_on_frequency:
             return None
@@ -170,14 +180,14 @@ class Limit:
         if np.isnan(band).any():
             return f"{ASSUMED_FREQUENCY:g} Hz (assumed)"
         limits = self.planned(np.ones(1), band)
-        if outside and limits.outside < limits.inside:
+        if is_outside and limits.outside < limits.inside:
             return f"{ASSUMED_FREQUENCY:g} Hz (assumed outside the records)"
         return f"{plain(band[0], 3)} to {plain(band[1], 3)} Hz (recorded there)"
 
-    def frequency_findings(self, bands: Floats, outside: Bools) -> list[Finding]:
+    def frequency_findings(self, bands: Floats, is_outside: Bools) -> list[Finding]:
         """A note on each distinct `frequency_text`. The arrays have a row for each shot."""
-        cases = pd.DataFrame(bands).assign(outside=outside).drop_duplicates().to_numpy(dtype=float)
-        texts = dict.fromkeys(self.frequency_text(case[:2], bool(case[2])) for case in cases)
+        is_first = ~pd.DataFrame(bands).assign(is_outside=is_outside).duplicated().to_numpy()
+        texts = dict.fromkeys(map(self.frequency_text, bands[is_first], is_outside[is_first]))
         return [detail(f"The limit {self.name} is taken at {text}.") for text in texts if text]
 
     def findings(self, measure: str | None) -> list[Finding]:
@@ -238,7 +248,7 @@ def split_limits(limit: Limits | None) -> list[OneLimit]:
 def written_unit(limit: OneLimit) -> str | None:
     """The unit that follows the number, if the limit is a number."""
     if isinstance(limit, str) and _starts_as_number(limit):
-        return parse_quantity(_qualifiers(limit)["amount"])[1]
+        return parse_quantity(_limit_parts(limit)["amount"])[1]
     return None
 
 
@@ -279,15 +289,16 @@ def require_use_of_frequency(limits: Sequence[Limit], frequency: float | None) -
 
 
 def _other_measure_finding(name: str, limited_measure: str, recorded_measure: str) -> Finding:
-    recorded_words = _MEASURES.get(recorded_measure, f"the {recorded_measure} component")
+    recorded_words = _MEASURE_TEXTS.get(recorded_measure, f"the {recorded_measure} component")
     text = (
-        f"The limit {name} is for {_MEASURES[limited_measure]}, but the records hold "
+        f"The limit {name} is for {_MEASURE_TEXTS[limited_measure]}, but the records hold "
         f"{recorded_words}."
     )
     if recorded_measure == "vector sum":
         return detail(f"{text} The sum is never smaller, so the answer errs on the safe side.")
-    risk = "The sum can be up to 1.73 times as large"
-    risk = risk if recorded_measure == "largest" else "That can be larger"
+    risk = "That can be larger"
+    if recorded_measure == "largest":
+        risk = "The sum can be up to 1.73 times as large"
     return caution(f"{text} {risk}, so the answer may be too generous.")
 
 
@@ -295,9 +306,9 @@ def _starts_as_number(text: str) -> bool:
     return text[:1] in "0123456789+-."
 
 
-def _qualifiers(text: str) -> re.Match[str]:
+def _limit_parts(text: str) -> re.Match[str]:
     """Split text such as `5 mm/s vector sum for 95%` into `amount`, `measure` and `share`."""
-    match = _QUALIFIERS.fullmatch(text)
+    match = _LIMIT_PARTS.fullmatch(text)
     assert match is not None  # every part of the pattern is optional
     return match
 
@@ -312,7 +323,7 @@ def _clauses(limit: OneLimit, schema: Schema) -> list[Clause]:
     if not _starts_as_number(limit):
         names = ", ".join(names_of_standards(LogScale(schema).is_airblast))
         raise InputError(f"There is no limit named {limit!r}. Give a number, or one of: {names}.")
-    parts = _qualifiers(limit)
+    parts = _limit_parts(limit)
     clause = _from_number(*parse_quantity(parts["amount"]), schema)
     if parts["measure"]:
         is_component = "component" in parts["measure"].lower()
@@ -334,9 +345,10 @@ def _from_number(number: float, unit: str | None, schema: Schema) -> Clause:
 
 def _from_standard(name: str, standard: Standard, schema: Schema) -> list[Clause]:
     to_records_unit, curve = _converter(standard.unit, schema), standard.by_frequency
+    distance_heading = schema.roles.get("distance", "")
     # A step at 0 ft is not converted, so a flat limit needs no unit of distance.
     steps = tuple(
-        (feet and in_unit_of(schema.roles["distance"], schema, feet, "ft"), to_records_unit(value))
+        (in_unit_of(distance_heading, schema, feet, "ft") if feet else 0, to_records_unit(value))
         for feet, value in standard.by_distance
     )
     clause = Clause(
@@ -345,7 +357,7 @@ def _from_standard(name: str, standard: Standard, schema: Schema) -> list[Clause
         (lambda hertz: to_records_unit(curve(hertz))) if curve else None,
         measure=None if is_of_airblast(standard.unit) else "largest",
         source=standard.source,
-        when_weighted=standard.when_weighted and to_records_unit(standard.when_weighted),
+        when_weighted=to_records_unit(standard.when_weighted) if standard.when_weighted else None,
         condition=standard.condition,
     )
     if standard.for_most_blasts is None:
@@ -365,11 +377,13 @@ def _from_table(table: Table, schema: Schema) -> Clause:
         )
     for column in columns:
         column.check()
-    frequency, limit = columns if is_hertz[0] else columns[::-1]
-    heading, unit = heading_of(limit), unit_of(limit)
+    frequency_column, limit_column = columns if is_hertz[0] else columns[::-1]
+    heading, unit = heading_of(limit_column), unit_of(limit_column)
     if heading.other_unit or (heading.bracketed_text and not unit):
-        raise InputError(f"'{limit.name}' of {table.name} is in no known unit. Use mm/s or in/s.")
-    hertz, values = quantities(frequency), quantities(limit)
+        raise InputError(
+            f"'{limit_column.name}' of {table.name} is in no known unit. Use mm/s or in/s."
+        )
+    hertz, values = quantities(frequency_column), quantities(limit_column)
     if not (is_valid := (hertz >= 0) & (values > 0)).all():
         lines = table.name_lines(np.flatnonzero(~is_valid))
         raise InputError(f"{table.name} needs a frequency and a limit above zero on {lines}.")

@@ -17,6 +17,7 @@ REQUIRED_SHARE_OF_BLASTS = 0.95
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 
 Points = tuple[tuple[float, float], ...]
+"""Pairs of (frequency or distance, limit), in ascending order of the first."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Standard:
     source: str
     unit: str
     by_frequency: Callable[[float], float] | None = None
-    """A curve that never falls as the frequency rises."""
+    """The limit at a frequency in Hz. It never falls as the frequency rises."""
     by_distance: Points = ()
     """Steps of (feet beyond which it applies, limit)."""
     for_most_blasts: float | None = None
@@ -44,11 +45,13 @@ def interpolate(points: Points, hertz: float, in_logs: bool = False) -> float:
     """
     if limits_at_hertz := [limit for frequency, limit in points if frequency == hertz]:
         return min(limits_at_hertz)
-    for (left, low), (right, high) in pairwise(points):
-        if left < hertz < right and in_logs:
-            return low * (high / low) ** math.log(hertz / left, right / left)
-        if left < hertz < right:
-            return low + (high - low) * (hertz - left) / (right - left)
+    for (left_hz, left_limit), (right_hz, right_limit) in pairwise(points):
+        if left_hz < hertz < right_hz and in_logs:
+            fraction = math.log(hertz / left_hz, right_hz / left_hz)
+            return left_limit * (right_limit / left_limit) ** fraction
+        if left_hz < hertz < right_hz:
+            limit_change = right_limit - left_limit
+            return left_limit + limit_change * (hertz - left_hz) / (right_hz - left_hz)
     return points[0][1] if hertz < points[0][0] else points[-1][1]
 
 
@@ -58,7 +61,9 @@ def _velocity(displacement: float, hertz: float) -> float:
 
 
 def _ri_8507(plateau: float, hertz: float) -> float:
-    """In in/s: 0.030 in of displacement, then the `plateau`, then 0.008 in, and at most 2 in/s."""
+    """The USBM curve, in in/s. As the frequency rises, it follows a displacement of 0.030 in, then
+    the velocity `plateau`, then a displacement of 0.008 in, and then 2 in/s.
+    """
     return min(2.0, _velocity(0.030, hertz), max(plateau, _velocity(0.008, hertz)))
 
 
@@ -68,9 +73,9 @@ def _din_4150(*limits: float) -> Callable[[float], float]:
 
 
 def _dgms(limits: tuple[float, ...], hertz: float) -> float:
-    """The `limits` are for under 8 Hz, 8 to 25 Hz, and over 25 Hz."""
-    low, middle, high = limits
-    return low if hertz < 8 else middle if hertz <= 25 else high
+    """The limit of India's Directorate General of Mines Safety, which has three bands."""
+    under_8_hz, up_to_25_hz, over_25_hz = limits
+    return under_8_hz if hertz < 8 else up_to_25_hz if hertz <= 25 else over_25_hz
 
 
 def _capped_under_4_hz(points: Points, hertz: float, in_logs: bool = False) -> float:
@@ -81,15 +86,15 @@ def _capped_under_4_hz(points: Points, hertz: float, in_logs: bool = False) -> f
 
 def _france(hertz: float) -> float:
     """10 mm/s divided by the French weighting at this frequency."""
-    weights = ((1, 5), (5, 1), (30, 1), (80, 3 / 8))
-    return 10 / interpolate(weights, hertz, in_logs=True)
+    weight_by_hertz = ((1, 5), (5, 1), (30, 1), (80, 3 / 8))
+    return 10 / interpolate(weight_by_hertz, hertz, in_logs=True)
 
 
 def _flat(source: str, unit: str, limit: float, for_most_blasts: float | None = None) -> Standard:
     return Standard(source, unit, by_distance=((0, limit),), for_most_blasts=for_most_blasts)
 
 
-_RI = "USBM RI 8507"
+_USBM = "USBM RI 8507"
 _DIN = "DIN 4150-3, at the foundation"
 _DGMS = "DGMS Circular 7 of 1997"
 _AS = "AS 2187.2"
@@ -108,8 +113,8 @@ STANDARDS = {
     "osmre": Standard(
         _CFR, "in/s", by_distance=((0, 1.25), (300, 1.0), (5000, 0.75)), condition=_OSMRE_CONDITION
     ),
-    "usbm-plaster": Standard(f"{_RI}, plaster", "in/s", partial(_ri_8507, 0.5)),
-    "usbm-drywall": Standard(f"{_RI}, drywall", "in/s", partial(_ri_8507, 0.75)),
+    "usbm-plaster": Standard(f"{_USBM}, plaster", "in/s", partial(_ri_8507, 0.5)),
+    "usbm-drywall": Standard(f"{_USBM}, drywall", "in/s", partial(_ri_8507, 0.75)),
     "din-commercial": Standard(f"{_DIN}, commercial", "mm/s", _din_4150(20, 40, 50)),
     "din-dwelling": Standard(f"{_DIN}, dwellings", "mm/s", _din_4150(5, 15, 20)),
     "din-sensitive": Standard(f"{_DIN}, sensitive", "mm/s", _din_4150(3, 8, 10)),

@@ -1,11 +1,13 @@
-"""Places a shot among the receptors, and questions a coordinate or a level that may be mistyped.
+"""Places a shot among the receptors, and checks for a coordinate or a level that may be mistyped.
 
 A mistyped figure puts a receptor too far from the shot, and so would allow too much. A level is an
-elevation, and a rise is a receptor's height above the shot. An open point is a question that stops
-the plan until the user has settled it.
+elevation, a rise is a receptor's height above the shot, and cover is the rock between a receptor
+and the workings. A map distance is horizontal, and a slant distance includes the rise. An open
+point is a finding that stops the plan until the user has settled it.
 
-A question's `quantities` are its receptors as matched to each model, of vibration and of airblast,
-and `primary` is the one that was asked. A model's `reach` is its farthest recorded distance.
+A question's `quantities` are its receptors as matched to each model, of vibration and of airblast.
+`primary` is that of the study which the user ran. A model's `reach` is its farthest recorded
+distance, and a `shot` is one row of (east, north), both in metres.
 """
 
 from collections.abc import Sequence
@@ -28,10 +30,10 @@ from wrf.errors import InputError
 from wrf.text import plain
 from wrf.typing import Floats
 
-_FARTHEST_RECEPTOR = 100_000.0
+_MAX_RECEPTOR_DISTANCE = 100_000.0
 """In metres. A receptor that is farther from the shot must be on another grid."""
 _SLANT_RATIO = 1.04
-"""If the median recorded distance is this many times the horizontal one, it includes a height."""
+"""Recorded distances include a height if their median ratio to the horizontal is over this."""
 
 
 def place_shot(question: PlanQuestion, at: Sequence[float] | None) -> PlanQuestion:
@@ -44,8 +46,8 @@ def place_shot(question: PlanQuestion, at: Sequence[float] | None) -> PlanQuesti
     if np.shape(at) not in ((2,), (3,)) or not (np.abs(at) < LARGEST_MEASURE).all():
         raise InputError(f"A shot is at an easting, a northing and perhaps a level, not at {at}.")
     question = replace(question, at=tuple(at))
-    level = at[2] * question.primary.receptors.metres_per_unit if len(at) == 3 else np.nan
-    rises, findings = _rises(question.primary, question.shot, level)
+    shot_level = at[2] * question.primary.receptors.metres_per_unit if len(at) == 3 else np.nan
+    rises, findings = _rises(question.primary, question.shot, shot_level)
     require_settled(findings)
     quantities = [replace(each, rises=rises) for each in question.quantities]
     primary, shot = quantities[0], question.shot
@@ -72,19 +74,19 @@ def _length_text(metres: float, fitted: FittedSite) -> str:
 
 
 def _require_distances(matched: MatchedReceptors, shot: Floats) -> None:
-    (distances,), names = matched.distances_from(shot), matched.receptors.names
-    scale = matched.fitted.scale
+    (distances,) = matched.distances_from(shot)
+    scale, names = matched.fitted.scale, matched.receptors.names
     uses_coordinates = np.isfinite(shot).all() and np.isfinite(matched.points).any()
     if uses_coordinates and (unit := matched.receptors.coordinate_unit):
         in_unit_of(scale.distance, scale.schema, 1.0, unit)  # refuses records that state no unit
     if np.isnan(distances).any():
-        receptor = np.isnan(distances).argmax()
-        if np.isfinite(matched.points[receptor]).all():
+        index = np.isnan(distances).argmax()
+        if np.isfinite(matched.points[index]).all():
             raise InputError("Say where the shot is, with --at EAST,NORTH.")
-        raise InputError(f"{names[receptor]} needs a distance, or an easting and a northing.")
+        raise InputError(f"{names[index]} needs a distance, or an easting and a northing.")
     if (distances <= 0).any():
         raise InputError(f"The shot is at {names[distances.argmin()]} itself. Check --at.")
-    if (metres := distances.max() * scale.metres_per_distance) > _FARTHEST_RECEPTOR:
+    if (metres := distances.max() * scale.metres_per_distance) > _MAX_RECEPTOR_DISTANCE:
         raise InputError(
             f"{names[distances.argmax()]} is {metres / 1000:,.0f} km from the shot. Check that "
             "both are on one grid, and that the easting comes first."
@@ -106,13 +108,14 @@ def _odd_shot_findings(
     matched: MatchedReceptors, at: Sequence[float], shot: Floats
 ) -> list[Finding]:
     """An open point if the shot's coordinates may be mistyped or swapped."""
-    fitted, coordinates = matched.fitted, ",".join(plain(each, 12) for each in at[:2])
+    fitted, at_text = matched.fitted, ",".join(plain(each, 12) for each in at[:2])
+    # The distance to the nearest recorded shot, as typed and with east and north exchanged.
     gap, swapped_gap = nearest_to(np.vstack([shot, shot[:, ::-1]]), fitted.recorded_shots)[1]
-    metres = matched.distances_from(shot)[0] * fitted.scale.metres_per_distance
-    to_receptor = min(metres[np.isfinite(matched.points[:, 0])], default=0.0)
-    nearest = f"receptor is {_length_text(to_receptor, fitted)}"
+    receptor_metres = matched.distances_from(shot)[0] * fitted.scale.metres_per_distance
+    to_receptor = min(receptor_metres[np.isfinite(matched.points[:, 0])], default=0.0)
+    nearest_text = f"receptor is {_length_text(to_receptor, fitted)}"
     if np.isfinite(gap):
-        nearest = f"shot on record is {_length_text(gap, fitted)}"
+        nearest_text = f"shot on record is {_length_text(gap, fitted)}"
     if policy.is_nowhere_near(gap, to_receptor, fitted.reach):
         oddity = "is nowhere near the site"
     elif policy.may_be_swapped(gap, swapped_gap, fitted.reach):
@@ -120,10 +123,10 @@ def _odd_shot_findings(
     else:
         return []
     text = (
-        f"The shot at {coordinates} {oddity}: the nearest {nearest} away. Check --at, and that the "
-        "easting comes first."
+        f"The shot at {at_text} {oddity}: the nearest {nearest_text} away. Check --at, and that "
+        "the easting comes first."
     )
-    return _ask_unless_confirmed(fitted, coordinates, text)
+    return _ask_unless_confirmed(fitted, at_text, text)
 
 
 def _stray_receptor_findings(matched: MatchedReceptors, shot: Floats) -> list[Finding]:
@@ -131,15 +134,14 @@ def _stray_receptor_findings(matched: MatchedReceptors, shot: Floats) -> list[Fi
     fitted, open_points = matched.fitted, []
     metres = matched.distances_from(shot)[0] * fitted.scale.metres_per_distance
     swapped_distances = np.linalg.norm(matched.points[:, ::-1] - shot, axis=1)
-    (to_recorded_shot,), reach = nearest_to(shot, fitted.recorded_shots)[1], fitted.reach
-    is_stray = policy.are_stray(metres, swapped_distances, reach)
-    is_stray |= (matched.monitored == "yes") & policy.are_too_far_to_be_monitored(
-        metres, to_recorded_shot, reach
-    )
-    for receptor in np.flatnonzero(np.isfinite(matched.receptors.points[:, 0]) & is_stray):
-        name = matched.receptors.names[receptor]
+    (to_recorded_shot,) = nearest_to(shot, fitted.recorded_shots)[1]
+    is_stray = policy.are_stray(metres, swapped_distances, fitted.reach)
+    is_too_far = policy.are_too_far_to_be_monitored(metres, to_recorded_shot, fitted.reach)
+    is_stray |= (matched.monitored == "yes") & is_too_far
+    for index in np.flatnonzero(np.isfinite(matched.receptors.points[:, 0]) & is_stray):
+        name = matched.receptors.names[index]
         text = (
-            f"{name} is {_length_text(metres[receptor], fitted)} from the shot, far beyond the "
+            f"{name} is {_length_text(metres[index], fitted)} from the shot, far beyond the "
             "records. If its coordinates are mistyped or swapped, the plan does not protect it."
         )
         open_points += _ask_unless_confirmed(fitted, f"far from {name}", text)
@@ -160,42 +162,45 @@ def _file_distance_findings(matched: MatchedReceptors) -> list[Finding]:
 # Levels
 
 
-def _rises(matched: MatchedReceptors, shot: Floats, level: float) -> tuple[Floats, list[Finding]]:
-    """Each receptor's height above a shot at `level`, in metres; 0 where no height is used."""
+def _rises(
+    matched: MatchedReceptors, shot: Floats, shot_level: float
+) -> tuple[Floats, list[Finding]]:
+    """Each receptor's height above a shot at `shot_level`, in metres; 0 where no height is used."""
     fitted, receptors, findings = matched.fitted, matched.receptors, []
-    horizontal = np.linalg.norm(shot - matched.points, axis=1)
-    recorded_rises, levels = np.abs(_recorded_rises(fitted)), _receptor_levels(matched)
+    map_distances = np.linalg.norm(shot - matched.points, axis=1)
+    recorded_rises, receptor_levels = np.abs(_recorded_rises(fitted)), _receptor_levels(matched)
     uses_depths = receptors.by_depth or "shot_depth" in fitted.schema.roles
-    if uses_depths and not (levels > 0).any():  # everything is measured down from the surface
-        level, levels = -abs(level), np.nan_to_num(levels)
-    elif uses_depths and abs(level) < np.nanmin(np.abs(levels - level)):
-        level, levels = -abs(level), np.zeros_like(levels)
+    if uses_depths and not (receptor_levels > 0).any():
+        # Everything is measured down from the surface.
+        shot_level, receptor_levels = -abs(shot_level), np.nan_to_num(receptor_levels)
+    elif uses_depths and abs(shot_level) < np.nanmin(np.abs(receptor_levels - shot_level)):
+        # The shot's number puts it nearer to the receptors as a depth than as a level.
+        shot_level, receptor_levels = -abs(shot_level), np.zeros_like(receptor_levels)
         text = (
             "The records give depths and the receptors levels, so the shot's third number may be "
             "either. It is taken as a depth, which puts the shot nearer."
         )
         findings.append(caution(text))
-    rises = np.where(np.isfinite(horizontal), levels - level, 0.0)
-    if (is_shallower := receptors.covers < np.abs(rises)).any():
-        rises = np.where(is_shallower, receptors.covers, rises)
-        names = listed(receptors.names_where(is_shallower))
-        findings.append(
-            detail(f"The cover at {names} is less than the shot's depth, so it is used.")
-        )
-    has_some_level = np.isfinite([level, *levels]).any() or len(recorded_rises)
+    rises = np.where(np.isfinite(map_distances), receptor_levels - shot_level, 0.0)
+    if (has_less_cover := receptors.covers < np.abs(rises)).any():
+        rises = np.where(has_less_cover, receptors.covers, rises)
+        names = listed(receptors.names_where(has_less_cover))
+        text = f"The cover at {names} is less than the shot's depth, so it is used."
+        findings.append(detail(text))
+    has_some_level = np.isfinite([shot_level, *receptor_levels]).any() or len(recorded_rises)
     if (is_unknown := np.isnan(rises)).any() and has_some_level:
         assumed_rises = np.full(is_unknown.sum(), max(recorded_rises, default=np.nan))
-        could_change_distance = could_matter(assumed_rises, horizontal[is_unknown])
-        without_level = receptors.names_where(is_unknown) if np.isfinite(level) else []
-        findings.append(_missing_level_finding(fitted, without_level, could_change_distance))
+        could_change_distance = could_matter(assumed_rises, map_distances[is_unknown])
+        names_without_level = receptors.names_where(is_unknown) if np.isfinite(shot_level) else []
+        findings.append(_missing_level_finding(fitted, names_without_level, could_change_distance))
     rises = np.nan_to_num(rises)
-    if not could_matter(rises, horizontal):
+    if not could_matter(rises, map_distances):  # no rise is steep enough to change a distance much
         return rises, findings
     if fitted.records is not None and not len(recorded_rises):
         uses_levels, level_findings = _use_of_levels(fitted)
-        return rises if uses_levels else np.zeros_like(rises), findings + level_findings
+        return (rises if uses_levels else np.zeros_like(rises)), findings + level_findings
     largest_recorded_rise = max(recorded_rises, default=np.inf)
-    findings += _odd_level_findings(matched, np.abs(rises), horizontal, largest_recorded_rise)
+    findings += _odd_level_findings(matched, np.abs(rises), map_distances, largest_recorded_rise)
     return rises, findings
 
 
@@ -208,27 +213,27 @@ def _receptor_levels(matched: MatchedReceptors) -> Floats:
 
 
 def _recorded_rises(fitted: FittedSite) -> Floats:
-    """The heights that the records give, or that their distances imply beside their coordinates."""
+    """The records' rises: from their levels or depths, or else from their slant distances."""
     scale, X = fitted.scale, fitted.inputs_in_firing_order
     rises = scale.heights(X, "monitor_level") - scale.heights(X, "shot_level")
     rises = np.where(np.isnan(rises), scale.heights(X, "shot_depth"), rises)
-    horizontal = np.linalg.norm(scale.points(X, "shot") - scale.points(X, "monitor"), axis=1)
-    if np.isnan(rises).all() and (is_placed := horizontal > 0).any():
-        written = X[scale.distance].to_numpy() * scale.metres_per_distance
-        if np.median(written[is_placed] / horizontal[is_placed]) > _SLANT_RATIO:
-            rises = np.sqrt(np.maximum(written**2 - horizontal**2, 0))
+    map_distances = np.linalg.norm(scale.points(X, "shot") - scale.points(X, "monitor"), axis=1)
+    if np.isnan(rises).all() and (is_placed := map_distances > 0).any():
+        slant_distances = X[scale.distance].to_numpy() * scale.metres_per_distance
+        if np.median(slant_distances[is_placed] / map_distances[is_placed]) > _SLANT_RATIO:
+            rises = np.sqrt(np.maximum(slant_distances**2 - map_distances**2, 0))
     return rises[np.isfinite(rises)]
 
 
 def _missing_level_finding(
-    fitted: FittedSite, receptors: list[str], could_change_distance: bool
+    fitted: FittedSite, receptor_names: list[str], could_change_distance: bool
 ) -> Finding:
-    """The level is missing for these `receptors` or, if there are none, for the shot."""
+    """A finding that there is no level for these `receptor_names` or, if none, for the shot."""
     ambiguity = Ambiguity("shot", "levels", (ALONG_THE_GROUND,))
-    opening = f"There is no level for {listed(receptors) or 'the shot'}"
+    opening = f"There is no level for {listed(receptor_names) or 'the shot'}"
     if not could_change_distance or ambiguity.meaning(fitted.decisions):
         return detail(f"{opening}, so distances are along the ground, which errs on the safe side.")
-    remedy = "each receptor one under 'Level'" if receptors else "it as --at EAST,NORTH,LEVEL"
+    remedy = "each receptor one under 'Level'" if receptor_names else "it as --at EAST,NORTH,LEVEL"
     return ambiguity.ask(
         f"{opening}, and here that could matter to the distance. Give {remedy}. "
         "Distances along the ground are shorter, and so allow less."
@@ -252,10 +257,14 @@ def _use_of_levels(fitted: FittedSite) -> tuple[bool, list[Finding]]:
 
 
 def _odd_level_findings(
-    matched: MatchedReceptors, rises: Floats, horizontal: Floats, largest_recorded_rise: float
+    matched: MatchedReceptors,
+    abs_rises: Floats,
+    map_distances: Floats,
+    largest_recorded_rise: float,
 ) -> list[Finding]:
     """Open points on the shot's level, and on each receptor's, where they may be mistyped."""
-    fitted, least_rise, open_points = matched.fitted, rises[np.isfinite(horizontal)].min(), []
+    fitted, open_points = matched.fitted, []
+    least_rise = abs_rises[np.isfinite(map_distances)].min()
     if policy.is_odd_elevation(least_rise, largest_recorded_rise):
         subject = f"{_length_text(least_rise, fitted)} from the receptors' level"
         text = (
@@ -263,7 +272,7 @@ def _odd_level_findings(
             "--at, and that it has the receptors' datum."
         )
         open_points += _ask_unless_confirmed(fitted, subject, text)
-    for name, rise, distance in zip(matched.receptors.names, rises, horizontal, strict=True):
+    for name, rise, distance in zip(matched.receptors.names, abs_rises, map_distances, strict=True):
         is_stray = policy.has_stray_elevation(rise, least_rise, largest_recorded_rise)
         if is_stray and could_matter(rise, distance):
             text = (

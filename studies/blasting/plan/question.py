@@ -1,7 +1,8 @@
 """The inputs of a plan: the receptors and their limits, matched to the monitored locations.
 
 The primary quantity is the one that the command is about: vibration or airblast. The companion is
-the same site's model of the other quantity.
+the same site's model of the other quantity. A location is a place where the records have readings.
+A finding is a note for the user, and an open point is one that the user must settle first.
 """
 
 from collections.abc import Sequence
@@ -40,9 +41,9 @@ class MatchedReceptors:
     locations: pd.Series
     """The name of the recorded location that is this receptor, or NaN."""
     model_points: Floats
-    """The coordinates that the model is given: `points`, or an unnamed monitor's right beside."""
+    """As `points`, but a receptor within `policy.SAME_SPOT` of an unnamed monitor moves onto it."""
     monitored: np.ndarray
-    """`yes`, `nearby` or `no`."""
+    """`yes` at a location, `nearby` within `NEARBY` metres of one, and otherwise `no`."""
     rises: Floats
     """The height above the shot, in metres."""
 
@@ -61,12 +62,12 @@ class MatchedReceptors:
         locations = names.where(names.isin(fitted.locations))
         is_unplaced = np.isnan(receptors.points) & np.isnan(receptors.distances)[:, None]
         points = np.where(is_unplaced, monitors.reindex(names), receptors.points)
-        nearest, gaps = nearest_to(points, monitors.to_numpy())
-        at_unnamed_monitor = (gaps <= policy.SAME_SPOT) & (not fitted.scale.location)
+        monitor_indices, to_monitor = nearest_to(points, monitors.to_numpy())
+        is_at_unnamed_monitor = (to_monitor <= policy.SAME_SPOT) & (not fitted.scale.location)
         model_points = points.copy()
-        model_points[at_unnamed_monitor] = monitors.iloc[nearest[at_unnamed_monitor]]
-        is_monitored = locations.notna().to_numpy() | at_unnamed_monitor
-        monitored = np.select([is_monitored, gaps <= NEARBY], ["yes", "nearby"], "no")
+        model_points[is_at_unnamed_monitor] = monitors.iloc[monitor_indices[is_at_unnamed_monitor]]
+        is_monitored = locations.notna().to_numpy() | is_at_unnamed_monitor
+        monitored = np.select([is_monitored, to_monitor <= NEARBY], ["yes", "nearby"], "no")
         rises = np.zeros(len(points))
         return cls(
             fitted,
@@ -82,11 +83,11 @@ class MatchedReceptors:
 
     @cached_property
     def bands(self) -> Floats:
-        """The lowest and the highest usual frequency at each receptor, or NaN."""
+        """The lowest and the highest usual frequency at each receptor, in Hz; or NaN."""
         return self.fitted.frequency_bands(self.locations)
 
     def distances_from(self, shots: Floats) -> Floats:
-        """Shots × receptors, in the records' unit. Without coordinates, as the file gives them."""
+        """Shots × receptors, in the records' unit: by coordinates, or else as the file has them."""
         metres = np.hypot(np.linalg.norm(shots[:, None] - self.points, axis=2), self.rises)
         distances = metres / self.fitted.scale.metres_per_distance
         return np.where(np.isnan(distances), self.receptors.distances, distances)
@@ -97,11 +98,11 @@ class PlanQuestion:
     """The receptors and the confidence, to be answered for a shot at any place."""
 
     quantities: list[MatchedReceptors]
-    """For the primary quantity, and then for the companion if that has limits to apply."""
+    """The receptors for the primary quantity, and then for the other if that has limits too."""
     confidence: float
     findings: list[Finding]
     at: Sequence[float] | None = None
-    """The shot's easting, northing and perhaps level on the receptors' grid, once it is placed."""
+    """The shot's easting, northing and perhaps elevation on the receptors' grid, if given."""
 
     @property
     def primary(self) -> MatchedReceptors:
@@ -140,7 +141,7 @@ class PlanQuestion:
         if companion:
             quantities.append(companion)
             findings += _confidence_findings(fitted, confidence)
-        if companion and is_limited.any():  # then a limit on either quantity is enough
+        if companion and is_limited.any():  # then each receptor may have either kind of limit
             is_limited = is_limited | companion.receptors.is_limited
         if names := receptors.names_where(~is_limited):
             raise InputError(
@@ -155,8 +156,8 @@ class PlanQuestion:
                 raise InputError(f"There is no plan for {quantity}. {refusal}") from None
             if names := receptors.names_where(~matched.receptors.is_limited):
                 findings.append(detail(f"There is no limit on {quantity} at {listed(names)}."))
-            for each in matched.receptors.limits:
-                findings += each.findings(matched.fitted.schema.meaning)
+            for receptor_limit in matched.receptors.limits:
+                findings += receptor_limit.findings(matched.fitted.schema.meaning)
         findings += _monitoring_findings(primary)
         require_settled(findings)
         return cls(quantities, confidence, list(dict.fromkeys(findings)))
@@ -177,16 +178,16 @@ def monitor_points(fitted: FittedSite) -> pd.DataFrame:
 def _require_names_to_fit_coordinates(fitted: FittedSite, receptors: Receptors) -> None:
     """Refuse a receptor that is far from the recorded monitor of the same name.
 
-    A mistyped coordinate gives a wrong distance, and a wrong name gives another house's ground.
+    A mistyped coordinate gives a wrong distance, and a wrong name uses another house's readings.
     """
     X = fitted.inputs_in_firing_order
     monitors, locations = fitted.scale.points(X, "monitor"), fitted.scale.locations(X)
     rows_by_name = locations.groupby(locations.to_numpy()).indices
     for name, point in zip(receptors.names, receptors.points, strict=True):
-        (gap,) = nearest_to(point[None], monitors[rows_by_name.get(name, [])])[1]
-        if NEARBY < gap < np.inf:
+        (metres,) = nearest_to(point[None], monitors[rows_by_name.get(name, [])])[1]
+        if NEARBY < metres < np.inf:
             raise InputError(
-                f"{name} is {gap:,.0f} m from where the records have its monitor. Check its "
+                f"{name} is {metres:,.0f} m from where the records have its monitor. Check its "
                 "coordinates, and that the easting comes first. If it is another place, give it "
                 "another name."
             )
@@ -205,9 +206,9 @@ def _read_design(fitted: FittedSite, design: Settings) -> dict[str, float | str]
 
 
 def _match_companion(
-    primary: MatchedReceptors, source: Source, known_findings: list[Finding]
+    primary: MatchedReceptors, source: Source, earlier_findings: list[Finding]
 ) -> tuple[MatchedReceptors | None, list[Finding]]:
-    """The receptors for the other quantity, if that has limits and records; and new findings."""
+    """The receptors for the other quantity, if that has limits and records; and added findings."""
     scale, other_quantity = primary.fitted.scale, primary.fitted.scale.other_quantity
     site_limit = companion_option(primary.fitted.provenance.home, scale.is_airblast, "limit")
     if not (site_limit or primary.receptors.has_other_limits):
@@ -221,16 +222,16 @@ def _match_companion(
     text = f"The limits on {other_quantity} apply too, by {companion.provenance.title}."
     findings.append(detail(text))
     for each in at_level(companion.provenance.findings, "open", "caution"):
-        if each not in known_findings:
+        if each not in earlier_findings:
             findings.append(replace(each, text=f"For {other_quantity}: {each.text}"))
     # The companion's records may have other inputs, so it takes only the kind of blast.
-    kind = {name: value for name, value in primary.design.items() if name in companion.scale.kinds}
+    design = {name: each for name, each in primary.design.items() if name in companion.scale.kinds}
     charge_factor = companion.scale.kilograms_per_charge / scale.kilograms_per_charge
-    return MatchedReceptors.of(companion, receptors, kind, charge_factor), findings
+    return MatchedReceptors.of(companion, receptors, design, charge_factor), findings
 
 
 def _confidence_findings(fitted: FittedSite, confidence: float) -> list[Finding]:
-    """A plan has one confidence, so the companion's table in site.toml may not ask for more."""
+    """A plan has one confidence, so site.toml must not ask for a higher one for the companion."""
     is_airblast = fitted.scale.is_airblast
     companion_confidence = companion_option(fitted.provenance.home, is_airblast, "confidence")
     if not isinstance(companion_confidence, float) or companion_confidence <= confidence:

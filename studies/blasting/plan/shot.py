@@ -1,8 +1,9 @@
 """The charge that every receptor allows: for one shot, or for a grid of shots over the pit.
 
-A quantity is vibration or airblast, and the primary one is that of the study that was asked. A case
-is one receptor on one assumed ground, for one shot. An open point stops the plan until the user has
-settled it.
+A quantity is vibration or airblast, and the primary one is that of the study that the user ran. A
+ground is a location whose fitted effect on the readings is assumed for a receptor. A case is one
+shot, one receptor and one ground. A shot is "outside" if it is unlike the shots on record. An open
+point is a finding that stops the plan until the user has settled it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -32,8 +33,8 @@ from wrf.typing import Bools, Floats
 
 _GRID_SIZE = 24
 """The number of points along each side of the pit's map."""
-_GROUNDS_PER_CELL = 12
-"""How many grounds each point of the map tries. A ground is a location assumed for a receptor."""
+_GROUNDS_PER_POINT = 12
+"""How many grounds each point of the map tries."""
 _GRID_MARGIN = 1.25 * policy.FAR_FROM_RECORDED_SHOTS
 """In metres around the shots, so that the map shows where a shot becomes outside the records."""
 _GRID_OFFSET = 0.00314  # metres, so that no point of the grid lies on a receptor
@@ -56,12 +57,13 @@ class Allowance:
     frequency: str | None
     """The frequency at which the limit is read, in words, if that matters."""
     monitored: str
-    """`yes`, `nearby` or `no`. Unless `yes`, it is allowed no more than the worst location."""
+    """`yes`, `nearby` or `no`. Unless `yes`, its charge is no more than the loudest location's."""
     outside: bool
     """Whether a shot of `max_charge` at this distance is unlike the shots on record."""
     unmonitored_charge: float | None
     """Under the limit `osmre`, the largest charge per delay if no seismograph records the blast."""
     verdict: str | None
+    """`pass` or `fail` for the user's proposed charge. With none, this and the chance are None."""
     chance_of_exceeding: float | None
 
 
@@ -71,7 +73,7 @@ class ShotPlan(HasFindings):
 
     max_charge: float
     governed_by: str
-    """The name of the receptor that allows the least."""
+    """The receptor that allows the least. `limited_by` and `outside` are from its `Allowance`."""
     limited_by: str
     outside: bool
     confidence: float
@@ -84,7 +86,7 @@ class ShotPlan(HasFindings):
     unmonitored_charge: float | None
     """The least `unmonitored_charge` of any receptor."""
     charge: float | None
-    """The charge that was asked about. Without one, the verdict and the chance are None."""
+    """The charge that the user proposed. Without one, the verdict and the chance are None."""
     verdict: str | None
     chance_of_exceeding: float | None
     """The chance that the limit of any receptor is exceeded."""
@@ -108,18 +110,18 @@ class Pit:
     outside: Bools
 
 
-class _Result(NamedTuple):
+class _QuantityAllowance(NamedTuple):
     """What the limit on one quantity allows at one receptor."""
 
     charge: float
     """In the primary quantity's unit, and rounded down."""
     limit: float
-    outside: bool
+    is_outside: bool
     is_found: bool
-    """False if the search reached one of its ends."""
-    receptor: int
-    case: int
-    """The index in `cases` of the one that governs."""
+    """False if the search for the charge ran to the end of its range."""
+    receptor_index: int
+    case_index: int
+    """The index in `cases` of the receptor's strictest case."""
     matched: MatchedReceptors
     cases: Cases
 
@@ -127,31 +129,33 @@ class _Result(NamedTuple):
 def plan_shot(
     question: PlanQuestion, at: Sequence[float] | None, charge: Amount | None = None
 ) -> ShotPlan:
-    """See `BlastPredictor.plan`."""
+    """The plan for a shot `at` (east, north and perhaps level), and the verdict on any `charge`."""
     fitted, confidence = question.primary.fitted, question.confidence
-    asked = None if charge is None else fitted.read_amount(charge, fitted.scale.charge)
+    proposed_charge = None if charge is None else fitted.read_amount(charge, fitted.scale.charge)
     question = place_shot(question, at)
     shot = question.shot
     (distances,) = question.primary.distances_from(shot)
-    results: list[_Result] = []
+    quantity_allowances: list[_QuantityAllowance] = []
     # The chances of exceeding vibration's and airblast's limits are taken as independent.
     chances_under, chance_all_under = np.ones(len(distances)), 1.0
     for matched in question.quantities:
         grounds = possible_grounds(matched, shot, matched.distances_from(shot), confidence)
         cases = Cases.of(matched, grounds, shot, confidence)
-        results += _results(matched, cases)
-        if asked:
-            chances, chance_any = cases.chances_of_exceeding(np.log(asked / matched.charge_factor))
-            chances_under[chances.index] *= 1 - chances.to_numpy()
-            chance_all_under *= 1 - chance_any
+        quantity_allowances += _quantity_allowances(matched, cases)
+        if proposed_charge:
+            log_charge = np.log(proposed_charge / matched.charge_factor)
+            chances_over, chance_any_over = cases.chances_of_exceeding(log_charge)
+            chances_under[chances_over.index] *= 1 - chances_over.to_numpy()
+            chance_all_under *= 1 - chance_any_over
 
     allowances = []
-    for receptor, distance in enumerate(distances.tolist()):
-        own_results = [each for each in results if each.receptor == receptor]
-        chance = 1 - chances_under[receptor].item()
-        allowances.append(_allowance(question.primary, own_results, distance, asked, chance))
-    governing = min(results, key=lambda each: (each.charge, each.receptor))
-    strictest = allowances[governing.receptor]
+    for index, distance in enumerate(distances.tolist()):
+        parts = [each for each in quantity_allowances if each.receptor_index == index]
+        chance_over = 1 - chances_under[index].item()
+        allowance = _allowance(question.primary, parts, distance, proposed_charge, chance_over)
+        allowances.append(allowance)
+    governing = min(quantity_allowances, key=lambda each: (each.charge, each.receptor_index))
+    strictest = allowances[governing.receptor_index]
     if not governing.is_found:
         raise InputError(f"At {strictest.name}, the limit is too far from the records.")
     unmonitored_charges = [each.unmonitored_charge for each in allowances]
@@ -172,132 +176,148 @@ def plan_shot(
         question,
         kind=_kind_of_blast(governing),
         unmonitored_charge=least_unmonitored,
-        charge=asked,
+        charge=proposed_charge,
         verdict=strictest.verdict,
-        chance_of_exceeding=1 - chance_all_under if asked else None,
+        chance_of_exceeding=1 - chance_all_under if proposed_charge else None,
     )
 
 
 def survey_pit(question: PlanQuestion) -> Pit:
-    """Charges on a grid that covers the recorded shots and any planned one, at its level."""
+    """Charges on a grid over the recorded shots and any planned shot, at that shot's elevation."""
     primary = question.primary
     if names := primary.receptors.names_where(np.isnan(primary.points[:, 0])):
-        missing = site_findings.listed(names)
-        raise InputError(f"A map needs each receptor's easting and northing. Missing: {missing}.")
+        name_list = site_findings.listed(names)
+        raise InputError(f"A map needs each receptor's easting and northing. Missing: {name_list}.")
     covered_points = primary.fitted.recorded_shots
     if question.at:
         covered_points = np.vstack([covered_points, question.shot])
     if not len(covered_points):
         raise InputError("The records do not say where the pit is. Give a place in it with --at.")
-    low, high = covered_points.min(axis=0) - _GRID_MARGIN, covered_points.max(axis=0) + _GRID_MARGIN
-    eastings, northings = np.linspace(low, high, _GRID_SIZE).T
-    cells = np.stack(np.meshgrid(eastings, northings), axis=-1).reshape(-1, 2) + _GRID_OFFSET
-    by_quantity = [_plan_cells(each, cells, question.confidence) for each in question.quantities]
-    charges, outside = map(np.array, zip(*by_quantity, strict=True))
-    outside = np.choose(charges.argmin(axis=0), outside)
+    south_west = covered_points.min(axis=0) - _GRID_MARGIN
+    north_east = covered_points.max(axis=0) + _GRID_MARGIN
+    eastings, northings = np.linspace(south_west, north_east, _GRID_SIZE).T
+    points = np.stack(np.meshgrid(eastings, northings), axis=-1).reshape(-1, 2) + _GRID_OFFSET
+    by_quantity = [_plan_grid(each, points, question.confidence) for each in question.quantities]
+    charges, is_outside = map(np.array, zip(*by_quantity, strict=True))
+    is_outside = np.choose(charges.argmin(axis=0), is_outside)  # as for the stricter quantity
     shape = (_GRID_SIZE, _GRID_SIZE)
-    return Pit(eastings, northings, charges.min(axis=0).reshape(shape), outside.reshape(shape))
+    return Pit(eastings, northings, charges.min(axis=0).reshape(shape), is_outside.reshape(shape))
 
 
-def _plan_cells(
-    matched: MatchedReceptors, cells: Floats, confidence: float
+def _plan_grid(
+    matched: MatchedReceptors, points: Floats, confidence: float
 ) -> tuple[Floats, Bools]:
-    """Each cell's charge, and whether that shot is outside the records.
+    """The charge at each point of the grid, and whether that shot is outside the records.
 
-    The grounds are ranked once, for a shot at the centre. Each cell tries only the grounds that
-    would be the worst if nothing but the distance changed.
+    Each ground's excess, log(bound / limit), is computed for a shot at the centre, and moved to
+    each point by the site law's distance exponent, b. A point tries only the worst grounds.
     """
-    centre, distances = cells.mean(axis=0, keepdims=True), matched.distances_from(cells)
-    corners = cells[[0, _GRID_SIZE - 1, -_GRID_SIZE, -1]]
-    probes = np.vstack([centre, (centre + corners) / 2])
-    grounds = possible_grounds(matched, probes, distances, confidence)
+    centre, distances = points.mean(axis=0, keepdims=True), matched.distances_from(points)
+    corners = points[[0, _GRID_SIZE - 1, -_GRID_SIZE, -1]]
+    probe_shots = np.vstack([centre, (centre + corners) / 2])
+    grounds = possible_grounds(matched, probe_shots, distances, confidence)
     central_cases = Cases.of(matched, grounds, centre, confidence)
-    log_distance_ratios = np.log(central_cases.distances / distances[:, central_cases.receptors])
+    log_distance_ratios = np.log(central_cases.distances / distances[:, grounds.receptor_indices])
     excess = central_cases.excess_at_middle_charge() + matched.fitted.line.b * log_distance_ratios
-    ground_indices = np.argsort(-excess, axis=1)[:, :_GROUNDS_PER_CELL]
-    cases = Cases.of(matched, grounds, cells, confidence, ground_indices)
-    cell_of_case = np.arange(len(cells)).repeat(ground_indices.shape[1])
-    log_charges, governing = cases.largest_log_charges(cell_of_case)
-    return np.exp(log_charges) * matched.charge_factor, cases.is_outside(governing, log_charges)
+    ground_indices = np.argsort(-excess, axis=1)[:, :_GROUNDS_PER_POINT]
+    cases = Cases.of(matched, grounds, points, confidence, ground_indices)
+    point_of_case = np.arange(len(points)).repeat(ground_indices.shape[1])
+    log_charges, strictest_cases = cases.largest_log_charges(point_of_case)
+    is_outside = cases.is_outside(strictest_cases, log_charges)
+    return np.exp(log_charges) * matched.charge_factor, is_outside
 
 
-def _results(matched: MatchedReceptors, cases: Cases) -> Iterator[_Result]:
-    log_charges, governing = cases.largest_log_charges(cases.receptors)
-    least, greatest = cases.search_ends
+def _quantity_allowances(matched: MatchedReceptors, cases: Cases) -> Iterator[_QuantityAllowance]:
+    log_charges, strictest_cases = cases.largest_log_charges(cases.receptor_indices)
+    search_start, search_end = cases.search_ends
     charges = [rounded(each) for each in np.exp(log_charges) * matched.charge_factor]
     rounded_log_charges = np.log(np.array(charges) / matched.charge_factor)
-    limits = cases.limits_at(governing, rounded_log_charges).tolist()
-    outside = cases.is_outside(governing, rounded_log_charges).tolist()
-    for row, case in enumerate(governing):
-        receptor, is_found = cases.receptors[case], least < log_charges[row] < greatest
-        yield _Result(
-            charges[row], limits[row], outside[row], is_found, receptor, case, matched, cases
+    limits = cases.limits_at(strictest_cases, rounded_log_charges).tolist()
+    is_outside = cases.is_outside(strictest_cases, rounded_log_charges).tolist()
+    for index, case_index in enumerate(strictest_cases):
+        yield _QuantityAllowance(
+            charges[index],
+            limits[index],
+            is_outside[index],
+            is_found=search_start < log_charges[index] < search_end,
+            receptor_index=cases.receptor_indices[case_index],
+            case_index=case_index,
+            matched=matched,
+            cases=cases,
         )
 
 
 def _allowance(
     primary: MatchedReceptors,
-    results: list[_Result],
+    parts: list[_QuantityAllowance],
     distance: float,
-    asked: float | None,
-    chance: float,
+    proposed_charge: float | None,
+    chance_of_exceeding: float,
 ) -> Allowance:
-    """One receptor's `results` joined, with its `chance` of exceeding at the `asked` charge."""
-    strictest = min(results, key=lambda each: each.charge)
-    receptor, limit_texts, frequency, joined_limit = strictest.receptor, {}, None, Limit()
-    for result in results:
-        scale, limit = result.matched.fitted.scale, result.matched.receptors.limits[receptor]
-        limit_texts[scale.quantity] = reading_text(result.limit, scale)
-        band = result.matched.bands[receptor]
-        frequency = frequency or limit.frequency_text(band, result.outside)
+    """What one receptor allows under all its limits. The primary quantity's part comes first."""
+    strictest = min(parts, key=lambda each: each.charge)
+    index = strictest.receptor_index
+    limit_texts, frequency_text, joined_limit = {}, None, Limit()
+    for part in parts:
+        scale, limit = part.matched.fitted.scale, part.matched.receptors.limits[index]
+        limit_texts[scale.quantity] = reading_text(part.limit, scale)
+        band = part.matched.bands[index]
+        frequency_text = frequency_text or limit.frequency_text(band, part.is_outside)
         joined_limit = joined_limit.joined(limit)
+    verdict = None
+    if proposed_charge:
+        verdict = "pass" if proposed_charge <= strictest.charge else "fail"
     return Allowance(
-        name=primary.receptors.names[receptor],
+        name=primary.receptors.names[index],
         distance=distance,
-        limit=results[0].limit if results[0].matched is primary else None,
+        limit=parts[0].limit if parts[0].matched is primary else None,
         max_charge=strictest.charge,
         limited_by=strictest.matched.fitted.scale.quantity,
         limits=limit_texts,
-        frequency=frequency,
-        monitored=str(primary.monitored[receptor]),
-        outside=strictest.outside,
+        frequency=frequency_text,
+        monitored=str(primary.monitored[index]),
+        outside=strictest.is_outside,
         unmonitored_charge=unmonitored_charge(joined_limit, distance, primary.fitted.scale),
-        verdict=("pass" if asked <= strictest.charge else "fail") if asked else None,
-        chance_of_exceeding=chance if asked else None,
+        verdict=verdict,
+        chance_of_exceeding=chance_of_exceeding if proposed_charge else None,
     )
 
 
-def _governing_findings(result: _Result) -> list[Finding]:
+def _governing_findings(governing: _QuantityAllowance) -> list[Finding]:
     """What to know about the receptor that governs, at the charge that it allows."""
-    matched, fitted = result.matched, result.matched.fitted
-    name, charge = matched.receptors.names[result.receptor], result.charge / matched.charge_factor
-    row, findings = result.cases.rows_at(np.array([result.case]), np.log([charge])), fitted.findings
-    if matched.monitored[result.receptor] != "yes":
+    matched, fitted = governing.matched, governing.matched.fitted
+    name = matched.receptors.names[governing.receptor_index]
+    charge = governing.charge / matched.charge_factor
+    row = governing.cases.rows_at(np.array([governing.case_index]), np.log([charge]))
+    findings = fitted.findings
+    if matched.monitored[governing.receptor_index] != "yes":
         if fitted.scale.location:  # the bound's findings then say that the name has no readings
             row[fitted.scale.location] = name
         elif fitted.scale.has_places:
             findings.append(caution(site_findings.unmonitored_sentence([name])))
     findings += fitted.bound.findings(row)
-    if result.cases.is_far_from_shots[result.case]:
+    if governing.cases.is_far_from_shots[governing.case_index]:
         text = f"The shot is over {policy.FAR_FROM_RECORDED_SHOTS:g} m from any on record."
         findings.append(detail(text))
-    return findings + fitted.charge_findings(charge, result.outside)
+    return findings + fitted.charge_findings(charge, governing.is_outside)
 
 
 def _blank_limit_findings(matched: MatchedReceptors, distances: Floats) -> list[Finding]:
     """An open point for each receptor with no limit that is nearer than any with one."""
     quantity, open_points = matched.fitted.scale.quantity, []
-    nearest_limited = distances[matched.receptors.is_limited].min()
-    for name in matched.receptors.names_where(distances < nearest_limited):
-        if not (ambiguity := blank_limit(quantity, name)).meaning(matched.fitted.decisions):
+    nearest_with_limit = distances[matched.receptors.is_limited].min()
+    for name in matched.receptors.names_where(distances < nearest_with_limit):
+        ambiguity = blank_limit(quantity, name)
+        if not ambiguity.meaning(matched.fitted.decisions):  # the user has not settled it
             text = f"{name} has no limit on {quantity}, but is nearer than any receptor that has."
             open_points.append(ambiguity.ask(text))
     return open_points
 
 
-def _kind_of_blast(result: _Result) -> str | None:
-    fitted, cases = result.matched.fitted, result.cases
-    if not (isinstance(bound := fitted.bound, SiteBound) and fitted.scale.kinds):
+def _kind_of_blast(governing: _QuantityAllowance) -> str | None:
+    fitted, cases = governing.matched.fitted, governing.cases
+    bound = fitted.bound
+    if not (isinstance(bound, SiteBound) and fitted.scale.kinds):
         return None
     middle_log_charge = np.median(cases.breaks, keepdims=True)
-    return bound.kind_of(cases.rows_at(np.array([result.case]), middle_log_charge))
+    return bound.kind_of(cases.rows_at(np.array([governing.case_index]), middle_log_charge))
