@@ -16,7 +16,7 @@ from wrf.typing import Floats, Ints, Regressor
 from wrf.weights import normalise
 
 _SHUFFLED_ROWS = 1000  # The most rows that permutation importance uses.
-_SHUFFLES = 5  # How often each column is shuffled.
+_SHUFFLE_COUNT = 5  # How often each column is shuffled.
 _AVERAGED_ROWS = 150  # The most rows that partial dependence averages over.
 _GRID_POINTS = 20  # The most values that partial dependence tries for an input.
 _ROWS_PER_CALL = 20_000  # The most rows in one call of `predict`.
@@ -38,12 +38,13 @@ def permutation_importance(model: Regressor, X: pd.DataFrame, y: ArrayLike, seed
     rng = np.random.default_rng(seed)
     rows = rng.permutation(len(X))[:_SHUFFLED_ROWS]
     y = np.asarray(y, dtype=float)[rows]
-    shuffles = [rng.permutation(rows) for _ in range(_SHUFFLES)]
-    # A swap gives one column the values of other rows, the donors.
+    shuffles = [rng.permutation(rows) for _ in range(_SHUFFLE_COUNT)]
+    # A swap is a column's position, and the donor rows whose values replace that column's.
     swaps = [(column, donors) for column in range(X.shape[1]) for donors in shuffles]
-    unshuffled, *shuffled = _predict_swapped(model, X, rows, [(0, rows), *swaps])
+    no_swap = (0, rows)
+    unshuffled, *shuffled = _predict_swapped(model, X, rows, [no_swap, *swaps])
     shuffled_rmses = [rmse(y, predicted) for predicted in shuffled]
-    rises = np.reshape(shuffled_rmses, (-1, _SHUFFLES)) - rmse(y, unshuffled)
+    rises = np.reshape(shuffled_rmses, (-1, _SHUFFLE_COUNT)) - rmse(y, unshuffled)
     return pd.Series(rises.mean(axis=1), index=X.columns)
 
 
@@ -61,7 +62,11 @@ def partial_dependence(model: Regressor, X: pd.DataFrame) -> dict[Hashable, pd.S
     """
     rows = np.random.default_rng(0).permutation(len(X))[:_AVERAGED_ROWS]
     grids = [_grid(column.reset_index(drop=True)) for _, column in X.items()]
-    swaps = [(k, np.full(len(rows), donor)) for k, grid in enumerate(grids) for donor in grid.index]
+    swaps = [
+        (column, np.full(len(rows), donor))
+        for column, grid in enumerate(grids)
+        for donor in grid.index
+    ]
     means = (predicted.mean() for predicted in _predict_swapped(model, X, rows, swaps))
     return {
         name: pd.Series(list(islice(means, len(grid))), index=grid.to_numpy())
@@ -72,8 +77,9 @@ def partial_dependence(model: Regressor, X: pd.DataFrame) -> dict[Hashable, pd.S
 
 def importance_sample(rows: Floats, seed: int) -> Floats:
     """A sample of the training `rows`, drawn with `seed`, to store for `importance_shares`."""
-    drawn = np.random.default_rng(seed).permutation(max(len(rows), _SAMPLE_ROWS)) % len(rows)
-    return rows[drawn[:_SAMPLE_ROWS]]
+    # Rows repeat if there are fewer than the sample needs.
+    positions = np.random.default_rng(seed).permutation(max(len(rows), _SAMPLE_ROWS)) % len(rows)
+    return rows[positions[:_SAMPLE_ROWS]]
 
 
 def importance_shares(predict: Callable[[Floats], Floats], sample: Floats, sources: Ints) -> Floats:
@@ -115,9 +121,12 @@ def _predict_swapped(
     swaps_per_call = _ROWS_PER_CALL // len(rows)
     for start in range(0, len(swaps), swaps_per_call):
         batch = swaps[start : start + swaps_per_call]
-        copies = {}
+        stacked_columns = {}
         for index, (name, column) in enumerate(X.items()):
-            source_rows = [donors if swapped == index else rows for swapped, donors in batch]
-            copies[name] = column.iloc[np.concatenate(source_rows)].reset_index(drop=True)
-        predictions.extend(np.reshape(model.predict(pd.DataFrame(copies)), (len(batch), -1)))
+            source_rows = [
+                donors if swapped_index == index else rows for swapped_index, donors in batch
+            ]
+            stacked_columns[name] = column.iloc[np.concatenate(source_rows)].reset_index(drop=True)
+        predicted = model.predict(pd.DataFrame(stacked_columns))
+        predictions.extend(np.reshape(predicted, (len(batch), -1)))
     return predictions

@@ -1,4 +1,4 @@
-"""Scores of predictions, and the rank scores that sum them up across models."""
+"""Scores of predictions, and the ranking of models by those scores."""
 
 import math
 import re
@@ -27,9 +27,9 @@ def rmse(y: ArrayLike, predicted: ArrayLike) -> float:
 def score(y: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
     """Six scores of the `predicted` values against the measured `y`.
 
-    They are the scores of the three papers in docs/methods.md: `r2`, `rmse`, `mae`, `vaf` (variance
-    accounted for, %), `a20` (the share of measurements within 20% of their prediction) and `r`
-    (Pearson's). A score that is undefined, such as R² of a constant target, is NaN.
+    They are `r2`, `rmse`, `mae`, `vaf` (variance accounted for, %), `a20` (the share of
+    measurements within 20% of their prediction) and `r` (Pearson's). A score that is undefined,
+    such as R² of a constant target, is NaN.
 
     >>> score([1, 2, 3], [1, 2, 4])["r2"]
     0.5
@@ -65,12 +65,14 @@ def rank_scores(table: pd.DataFrame) -> pd.DataFrame:
     return (len(table) + 1 - ranks).astype(int)
 
 
-def _metric_in(name: object) -> str:
-    text = unicodedata.normalize("NFKC", str(name)).lower()
-    for word in re.findall(r"[a-z0-9]+", re.sub(r"(?<=r)\^|(?<=a)-(?=20)", "", text)):
+def _metric_in(column_name: object) -> str:
+    text = unicodedata.normalize("NFKC", str(column_name)).lower()
+    text = text.replace("r^", "r").replace("a-20", "a20")
+    for word in re.findall(r"[a-z0-9]+", text):
         if word in HIGHER_IS_BETTER:
             return word
-    raise InputError(f"Cannot rank {name!r}: it names none of {', '.join(HIGHER_IS_BETTER)}.")
+    metrics = ", ".join(HIGHER_IS_BETTER)
+    raise InputError(f"Cannot rank {column_name!r}: it names none of {metrics}.")
 
 
 def _paired(y: ArrayLike, predicted: ArrayLike) -> tuple[Floats, Floats]:

@@ -25,8 +25,8 @@ _MIN_IMPORTANCE = 0.95  # Importance is 1 − p of an F-test against the target.
 def screen(X: ArrayLike, y: ArrayLike) -> dict[Hashable, str]:
     """The inputs of `X` that screening drops, each with the first test that it fails.
 
-    The tests are those of paper B in docs/methods.md. `X` may hold text and empty cells, and `y` is
-    the target.
+    `X` may hold text and empty cells, and `y` is the target. docs/methods.md gives the source of
+    the tests and their limits.
 
     >>> screen(pd.DataFrame({"a": [1, 2, 3, 4], "b": 7}), [2, 4, 6, 8])
     {'b': 'it is constant'}
@@ -70,20 +70,26 @@ class Screened(RegressorMixin, BaseEstimator):
         self._columns = table.columns
         dropped = screen(table, y)
         self.dropped_ = dropped if len(dropped) < table.shape[1] else {}
-        self.estimator_ = fit_clone(self.estimator, self._kept_inputs(table), y, groups)
+        self.estimator_ = fit_clone(self.estimator, self._without_dropped(table), y, groups)
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        """Predict the rows of `X`. An array needs every column, and a DataFrame the kept ones."""
+        """Predict the rows of `X`, which has all the training columns or only those that passed."""
         check_is_fitted(self)
         table = pd.DataFrame(X)
         if not isinstance(X, pd.DataFrame):
-            if table.shape[1] != len(self._columns):
-                raise InputError(f"X has {table.shape[1]} columns, but needs {len(self._columns)}.")
-            table.columns = self._columns
-        return self.estimator_.predict(self._kept_inputs(table))
+            # An array has no names, so its width tells whether it has the dropped columns.
+            passed_columns = self._columns.drop(list(self.dropped_))
+            if table.shape[1] not in (len(self._columns), len(passed_columns)):
+                raise InputError(
+                    f"X has {table.shape[1]} columns. Give the {len(self._columns)} that the model "
+                    f"was fitted on, or the {len(passed_columns)} that passed screening."
+                )
+            has_all_columns = table.shape[1] == len(self._columns)
+            table.columns = self._columns if has_all_columns else passed_columns
+        return self.estimator_.predict(self._without_dropped(table))
 
-    def _kept_inputs(self, table: pd.DataFrame) -> pd.DataFrame:
+    def _without_dropped(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.drop(columns=list(self.dropped_), errors="ignore")
 
 
@@ -129,8 +135,8 @@ def _importance(column: pd.Series, y: Floats) -> float:
         return 0.0
     if unexplained <= 0:
         return 1.0
-    f = explained / model_df / (unexplained / residual_df)
-    return float(1 - fdtrc(model_df, residual_df, f))
+    f_statistic = explained / model_df / (unexplained / residual_df)
+    return float(1 - fdtrc(model_df, residual_df, f_statistic))
 
 
 def _rounded_down(value: float) -> str:

@@ -12,7 +12,7 @@ CONFIDENCE = 0.95
 It is not corrected for multiple comparisons, so no verdict depends on the other models.
 """
 MEAN = "mean"
-"""The column of the predictor that ignores the inputs and gives the training mean."""
+"""The column name of the model that ignores the inputs and predicts the training mean."""
 
 _RELATIVE_TOLERANCE = 1e-9  # A smaller share of the baseline's error is only rounding error.
 
@@ -46,12 +46,12 @@ def verdicts(errors: pd.DataFrame, baseline: str, folds: int) -> pd.DataFrame:
     return table
 
 
-def _intervals(errors: pd.DataFrame, reference: str, folds: int) -> pd.DataFrame:
+def _intervals(errors: pd.DataFrame, reference: str, fold_count: int) -> pd.DataFrame:
     differences = errors.sub(errors[reference], axis=0)
     mean, count = differences.mean(), differences.count()
-    # The corrected resampled t-test. Repeats reuse the same rows, so the term 1/folds does not
-    # shrink with them. Nadeau and Bengio (2003) have 1/(folds − 1) there, which gives slightly
-    # wider intervals: see docs/benchmarks.md.
-    standard_error = differences.std() * np.sqrt(1 / count + 1 / folds)
+    # The corrected resampled t-test. Repeats reuse the same rows, so the term 1/fold_count does not
+    # shrink with more repeats. Nadeau and Bengio (2003) have 1/(fold_count − 1) there, which gives
+    # slightly wider intervals: see docs/benchmarks.md.
+    standard_error = differences.std() * np.sqrt(1 / count + 1 / fold_count)
     margin = standard_error * stdtrit(count - 1, (1 + CONFIDENCE) / 2)
     return pd.DataFrame({"difference": mean, "low": mean - margin, "high": mean + margin})

@@ -1,7 +1,8 @@
 """Weights for a forest's trees: the published fitness, and the seven ways to choose them.
 
 The fitness of weights `w` is `RMSE + γ·‖w‖`. With the Gram matrix `G` of the trees' residuals, the
-RMSE is `√(wᵀGw)`, so the cost of trying weights does not depend on the number of rows.
+RMSE is `√(wᵀGw)`, so the cost of trying weights does not depend on the number of rows. Lower is
+better. A swarm is an optimiser whose agents each hold one candidate vector of weights.
 """
 
 import math
@@ -26,7 +27,7 @@ __all__ = ["SWARMS", "fitness", "normalise", "residual_gram", "solve", "solve_gr
 Method = str | type[Swarm]
 """The name of a weighting, or the caller's subclass of `Swarm`."""
 
-SWARMS = ("gwo", "woa", "tsa")
+SWARMS = ("gwo", "woa", "tsa")  # Grey wolf, whale and tunicate swarm optimisers.
 PATIENCE = 200
 """A swarm stops once this many generations have brought no gain."""
 
@@ -36,7 +37,7 @@ _LONGEST_STEP = 3.0  # In log λ.
 _TOLERANCE = 1e-5  # In log λ.
 _MAX_NEWTON_STEPS = 100
 _MAX_PIVOTS = 12
-_TINY = 1e-300  # It stands in for zero under a log.
+_TINY = 1e-300  # Stands in for zero under a log.
 
 
 def solve(
@@ -61,7 +62,7 @@ def solve(
     method
         `uniform`, `r2`, `rmse`, `gwo`, `woa`, `tsa`, `exact`, or a subclass of `wrf.swarms.Swarm`.
     gamma
-        The penalty on the weights' norm. Larger values keep them more even.
+        The penalty on the weights' norm. Larger values keep the weights more even.
     swarm_size, iterations, seed
         A swarm's number of agents, its greatest number of generations, and its random seed.
     patience
@@ -81,9 +82,9 @@ def solve(
         raise InputError("predictions must be rows × trees, with one row for each value of y.")
     if not (np.isfinite(by_tree).all() and np.isfinite(target).all()):
         raise InputError("predictions and y must be finite numbers.")
-    checked_weights = row_weights(sample_weight, len(target))
+    weight_of_row = row_weights(sample_weight, len(target))
     with one_blas_thread():
-        gram = residual_gram(by_tree, target, target_sd(target, checked_weights), checked_weights)
+        gram = residual_gram(by_tree, target, target_sd(target, weight_of_row), weight_of_row)
         return solve_gram(gram, method, gamma, swarm_size, iterations, patience, seed, rules=rules)
 
 
@@ -171,14 +172,14 @@ def generation_fitness(gram: Floats, gamma: float) -> Fitness:
     ones = np.ones(len(gram), dtype=np.float32)
     tiny, penalty = np.float32(1e-30), np.float32(gamma)
 
-    def score(x: Floats) -> Floats:
-        products = strmm(1.0, triangle, x.T, lower=True).T
-        errors = np.sqrt(np.abs(np.vecdot(products, x)))
-        norms = np.sqrt(np.vecdot(x, x))
+    def fitness_of_agents(agents: Floats) -> Floats:
+        products = strmm(1.0, triangle, agents.T, lower=True).T
+        rmses = np.sqrt(np.abs(np.vecdot(products, agents)))
+        norms = np.sqrt(np.vecdot(agents, agents))
         # An agent at the origin has no weights, and scores 1e15 rather than 0/0.
-        return (errors + penalty * norms + np.float32(1e-15)) / (x @ ones + tiny)
+        return (rmses + penalty * norms + np.float32(1e-15)) / (agents @ ones + tiny)
 
-    return score
+    return fitness_of_agents
 
 
 def normalise(x: ArrayLike) -> Floats:
@@ -188,8 +189,9 @@ def normalise(x: ArrayLike) -> Floats:
 
 
 def _inverse_rmse(gram: Floats) -> Floats:
-    errors = np.sqrt(gram.diagonal())
-    return normalise(1 / errors if errors.all() else errors == 0)
+    rmses = np.sqrt(gram.diagonal())
+    # If some trees have no error, those share all the weight.
+    return normalise(1 / rmses if rmses.all() else rmses == 0)
 
 
 FORMULAS: dict[str, Callable[[Floats], Floats]] = {
@@ -207,66 +209,73 @@ def exact_weights(gram: Floats, gamma: float) -> Floats:
     Newton's method finds log λ, and each ridge problem starts from the previous one's support (the
     set of trees whose weight is above zero).
     """
-    size = len(gram)
-    scale = float(np.trace(gram)) / size
-    if scale <= 0:
-        return np.full(size, 1 / size)
-    gram, gamma = gram / scale, gamma / math.sqrt(scale)
+    tree_count = len(gram)
+    mean_diagonal = float(np.trace(gram)) / tree_count
+    if mean_diagonal <= 0:
+        return np.full(tree_count, 1 / tree_count)
+    gram, gamma = gram / mean_diagonal, gamma / math.sqrt(mean_diagonal)
     min_log_ridge = math.log(_SMALLEST_RIDGE)
     # Equal weights have the least norm and at least the optimum's error, so the formula for λ gives
-    # an upper limit when it is applied to them.
-    high = math.log(max(gamma * math.sqrt(max(gram.mean(), 0) * size), _SMALLEST_RIDGE))
-    low, log_ridge = -math.inf, high
-    support = np.ones(size, dtype=bool)
+    # an upper limit when it is applied to them. The solution lies from `log_low` to `log_high`.
+    max_ridge = gamma * math.sqrt(max(gram.mean(), 0) * tree_count)
+    log_high = math.log(max(max_ridge, _SMALLEST_RIDGE))
+    log_low, log_ridge = -math.inf, log_high
+    in_support = np.ones(tree_count, dtype=bool)
     for _ in range(_MAX_NEWTON_STEPS):
         ridge = math.exp(log_ridge)
         # `v` is the weights on the support, before they are scaled to sum to one.
-        v, factor, support = _non_negative_ridge(gram, ridge, support)
-        weights = np.zeros(size)
-        weights[support] = v / v.sum()
+        v, cholesky_factor, in_support = _non_negative_ridge(gram, ridge, in_support)
+        weights = np.zeros(tree_count)
+        weights[in_support] = v / v.sum()
         squared_norm = float(weights @ weights)
         squared_error = max(float(weights @ gram @ weights), _TINY)
         implied_log_ridge = math.log(max(gamma, _TINY)) + math.log(squared_error / squared_norm) / 2
         excess = implied_log_ridge - log_ridge
         if abs(excess) < _TOLERANCE or (log_ridge <= min_log_ridge and excess < 0):
             break
-        low, high = (log_ridge, high) if excess > 0 else (low, log_ridge)
-        # On this support dv/dλ = −u, which gives the slope of `excess` in log λ.
-        u = dpotrs(factor, v, lower=1)[0]
-        error_rate = (ridge * (v @ u) - v @ v) / (squared_error * v.sum() ** 2)
-        slope = min(ridge * (error_rate + (v @ u) / (v @ v)) - 1, -1e-3)
+        log_low, log_high = (log_ridge, log_high) if excess > 0 else (log_low, log_ridge)
+        # On this support dv/dλ = −u, which gives the slope of `excess` in log λ. The slope is
+        # kept below zero, so that a step goes the right way.
+        u = dpotrs(cholesky_factor, v, lower=1)[0]
+        error_slope = (ridge * (v @ u) - v @ v) / (squared_error * v.sum() ** 2)
+        slope = min(ridge * (error_slope + (v @ u) / (v @ v)) - 1, -1e-3)
         log_ridge = max(log_ridge + max(-excess / slope, -_LONGEST_STEP), min_log_ridge)
-        if not low < log_ridge < high:
-            log_ridge = (max(low, min_log_ridge) + high) / 2
-        if high - max(low, min_log_ridge) < _TOLERANCE:
+        if not log_low < log_ridge < log_high:
+            log_ridge = (max(log_low, min_log_ridge) + log_high) / 2
+        if log_high - max(log_low, min_log_ridge) < _TOLERANCE:
             break
     return weights
 
 
-def _non_negative_ridge(gram: Floats, ridge: float, support: Bools) -> tuple[Floats, Floats, Bools]:
+def _non_negative_ridge(
+    gram: Floats, ridge: float, in_support: Bools
+) -> tuple[Floats, Floats, Bools]:
     """Minimise `½vᵀ(G + λI)v − Σv` for `v ≥ 0`, by block principal pivoting.
 
     The result is `v` on its support, the Cholesky factor of `G + λI` there, and the support.
     """
     for _ in range(_MAX_PIVOTS):
-        v, factor, rows = _solve_on_support(gram, ridge, support)
-        next_support = v @ rows < 1 - 1e-9
-        next_support[support] = v > 0
-        if np.array_equal(next_support, support):
-            return v, factor, support
-        support = next_support
+        v, cholesky_factor, gram_rows = _solve_on_support(gram, ridge, in_support)
+        # A tree enters if the objective falls as its weight rises, and leaves if its `v` ≤ 0.
+        in_next_support = v @ gram_rows < 1 - 1e-9
+        in_next_support[in_support] = v > 0
+        if np.array_equal(in_next_support, in_support):
+            return v, cholesky_factor, in_support
+        in_support = in_next_support
     # Swapping whole blocks can cycle when G is nearly singular. NNLS swaps one weight at a time,
     # and cannot cycle.
-    upper = cholesky(gram + ridge * np.eye(len(gram)))
-    target = solve_triangular(upper, np.ones(len(gram)), trans="T")
-    v = nnls(upper, target, maxiter=50 * len(gram))[0]
+    upper_factor = cholesky(gram + ridge * np.eye(len(gram)))
+    target = solve_triangular(upper_factor, np.ones(len(gram)), trans="T")
+    v = nnls(upper_factor, target, maxiter=50 * len(gram))[0]
     return v[v > 0], _solve_on_support(gram, ridge, v > 0)[1], v > 0
 
 
-def _solve_on_support(gram: Floats, ridge: float, support: Bools) -> tuple[Floats, Floats, Floats]:
+def _solve_on_support(
+    gram: Floats, ridge: float, in_support: Bools
+) -> tuple[Floats, Floats, Floats]:
     """The solution of `(G + λI)v = 1` on the support, its Cholesky factor, and G's rows there."""
-    rows = gram[support]
-    block = rows.compress(support, axis=1)
+    gram_rows = gram[in_support]
+    block = gram_rows.compress(in_support, axis=1)
     block.flat[:: len(block) + 1] += ridge
-    factor = dpotrf(block.T, lower=1, overwrite_a=1, clean=0)[0]
-    return dpotrs(factor, np.ones(len(block)), lower=1)[0], factor, rows
+    cholesky_factor = dpotrf(block.T, lower=1, overwrite_a=1, clean=0)[0]
+    return dpotrs(cholesky_factor, np.ones(len(block)), lower=1)[0], cholesky_factor, gram_rows

@@ -63,10 +63,11 @@ def test_the_wrapper_ignores_what_it_dropped_in_training():
 
 
 @pytest.mark.parametrize("as_table", [np.asarray, lambda X: pd.DataFrame(X, columns=["a", "b"])])
-def test_an_array_has_all_the_columns(as_table):
+def test_an_array_may_have_all_columns_or_only_the_kept_ones(as_table):
     X = np.column_stack([np.ones(20), np.arange(20.0)])
     model = Screened(LinearRegression()).fit(as_table(X), 2 * X[:, 1])
     assert model.predict(X) == pytest.approx(2 * X[:, 1])
+    assert model.predict(X[:, 1:]) == pytest.approx(2 * X[:, 1])
     with pytest.raises(ValueError, match="X has 4 columns"):
         model.predict(np.hstack([X, X]))
 

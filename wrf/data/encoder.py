@@ -26,6 +26,7 @@ class Encoder:
     levels: list[list[str] | None]
     """Per input column: its levels (distinct texts), or None if it is numeric."""
     medians: Floats
+    """Per input column: its median, or 0 if it is text or wholly empty."""
 
     @classmethod
     def fit(cls, table: pd.DataFrame | Floats) -> Self:
@@ -37,8 +38,8 @@ class Encoder:
                 medians[index] = column.median() if column.notna().any() else 0.0
             else:
                 counts = _labels(column).value_counts().sort_index()
-                commonest = counts.sort_values(ascending=False, kind="stable").index[:MAX_LEVELS]
-                levels.append(sorted(commonest) or [""])
+                commonest_first = counts.sort_values(ascending=False, kind="stable")
+                levels.append(sorted(commonest_first.index[:MAX_LEVELS]) or [""])
         return cls(levels, medians)
 
     @property
@@ -61,8 +62,8 @@ class Encoder:
             numbers = np.asarray(table, dtype=float)
             return np.where(np.isnan(numbers), self.medians, numbers)
         blocks = []
-        for index, (_, column) in enumerate(pd.DataFrame(table).items()):
-            levels, median = self.levels[index], self.medians[index]
+        columns = [column for _, column in pd.DataFrame(table).items()]
+        for column, levels, median in zip(columns, self.levels, self.medians, strict=True):
             if levels is None:
                 blocks.append(column.to_numpy(dtype=float, na_value=median)[:, None])
             else:

@@ -1,4 +1,4 @@
-"""The base of our scikit-learn estimators: checked tables with text, empty cells and weights."""
+"""Base classes of the estimators, which check and encode tables with text and empty cells."""
 
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from wrf.data.splits import TrainingRows, number_groups
 from wrf.errors import InputError
 from wrf.typing import Floats
 
-_NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
+_NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")  # From `infer_dtype`.
 
 
 class EncodingEstimator(BaseEstimator):
@@ -41,8 +41,10 @@ class EncodingEstimator(BaseEstimator):
             y = np.asarray(y)[has_weight]
         self.encoder_, matrix, target = encode_training(X, y, self)
         validate_data(self, X, y, skip_check_array=True)
-        labels = number_groups(groups, len(weights))[has_weight]
-        return TrainingRows(matrix, target, number_groups(labels, len(target)), weights[has_weight])
+        group_numbers = number_groups(groups, len(weights))
+        if not has_weight.all():  # A group that is left out would leave a gap in the numbers.
+            group_numbers = number_groups(group_numbers[has_weight], len(target))
+        return TrainingRows(matrix, target, group_numbers, weights[has_weight])
 
     def _encode(self, X: ArrayLike) -> Floats:
         X = _with_numeric_types(X)
@@ -59,7 +61,7 @@ class EncodingEstimator(BaseEstimator):
 
 
 class EncodingRegressor(RegressorMixin, EncodingEstimator):
-    """Fits a user's `estimator` to a DataFrame of numbers, with empty cells as medians.
+    """Fits a user's `estimator` to the table, once encoded as numbers with medians for gaps.
 
     A text column becomes a column `name=level` for each level. A pipeline that begins with a
     `ColumnTransformer` encodes the columns itself, so it gets the table unchanged.
@@ -140,6 +142,7 @@ def _with_numeric_types(X: Any) -> Any:
     if isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2:
         has_text = any(isinstance(cell, str) for cell in X.flat)
         return _with_numeric_types(pd.DataFrame(X)) if has_text else X
+    # The dtype kinds O, M and m are objects, dates and durations.
     if not isinstance(X, pd.DataFrame) or not any(dtype.kind in "OMm" for dtype in X.dtypes):
         return X
     converted = X.copy(deep=False)

@@ -1,4 +1,4 @@
-"""Inputs and targets as smooth models take them: transformed, standardised and complete."""
+"""Inputs and targets as smooth models take them: transformed, standardised, with no empty cell."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,15 +17,15 @@ _INPUT_MARGIN = 0.25
 _INDICATOR_STEP = 1.4
 """The distance, in standardised units, between having a level of a text and not having it."""
 _IMPUTATION_RIDGE = 0.05
-"""Added to the diagonal of the inputs' covariance, so that collinear inputs can be inverted."""
+"""Added to the diagonal of the inputs' covariance, so that it has an inverse even if singular."""
 _POWERS = (1.0, 0.75, 0.5, 0.25, 0.0)
 """The Box–Cox powers that are tried for the target."""
 _NOISE_RATIOS = np.logspace(-4, 1, 11)
 """The ratios of noise variance to signal variance that are tried with each power."""
 _LOG_FLOOR_SHARE = 0.01
 """Before its log is taken, an input is raised to at least this share of its training minimum."""
-_TARGET_FACTOR = 10.0
-"""A prediction of a positive target stays within this factor of the training targets' range."""
+_MAX_EXTRAPOLATION_FACTOR = 10.0
+"""A prediction of a positive target stays within this factor of the extreme training targets."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Standardiser:
     @classmethod
     def fit(cls, values: Floats) -> Self:
         sd = values.std(axis=0)
-        varies = sd > 1e-12 * np.abs(values).max(axis=0)
-        return cls(np.asarray(values.mean(axis=0)), np.where(varies, sd, 0.0))
+        is_varying = sd > 1e-12 * np.abs(values).max(axis=0)  # By more than rounding error.
+        return cls(np.asarray(values.mean(axis=0)), np.where(is_varying, sd, 0.0))
 
     def apply(self, values: Floats) -> Floats:
         scaled = (values - self.centre) / np.where(self.sd > 0, self.sd, np.inf)
@@ -54,7 +54,7 @@ class Standardiser:
 
 
 def _log_shift(values: Floats) -> float:
-    """What to add to values that are not negative before a log: nothing, unless some are zero."""
+    """What to add before a log: 0, or if any value is zero, the positive ones' lower quartile."""
     positive = values[values > 0]
     if len(positive) == len(values):
         return 0.0
@@ -102,12 +102,12 @@ class InputScale:
     logs: LoggedColumns
     standard: Standardiser
     precision: Floats
-    """The inverse covariance of the standard columns, from which empty cells are filled."""
+    """The inverse covariance of the standardised columns, from which empty cells are filled."""
     low: Floats
     high: Floats
     """The standardised columns are clipped to `low` and `high`."""
     compounds: Floats
-    """Columns × compound terms: the weights that make each term, in standard form."""
+    """Columns × compound terms: the weight of each standardised column in each scaled term."""
 
     @classmethod
     def fit(
@@ -118,26 +118,24 @@ class InputScale:
         `in_trend` marks the columns that a physical law uses. They are taken in logs, and are
         extrapolated without limit.
         """
-        logs = LoggedColumns.fit(matrix, in_trend & ~is_indicator)
-        logged = logs.apply(matrix)
-        standard = Standardiser.fit(logged)
-        # An indicator gets a fixed scale. Divided by its small sd, a rare level would be an
-        # outlier.
-        sd = np.where(is_indicator, np.ptp(logged, axis=0) / _INDICATOR_STEP, standard.sd)
-        standard = Standardiser(standard.centre, sd)
-        scaled = standard.apply(logged)
+        logged_columns = LoggedColumns.fit(matrix, in_trend & ~is_indicator)
+        logged = logged_columns.apply(matrix)
+        standardiser = Standardiser.fit(logged)
+        # An indicator gets a fixed scale: its small sd would make a rare level an outlier.
+        sd = np.where(is_indicator, np.ptp(logged, axis=0) / _INDICATOR_STEP, standardiser.sd)
+        standardiser = Standardiser(standardiser.centre, sd)
+        scaled = standardiser.apply(logged)
         covariance = scaled.T @ scaled / len(scaled)
         precision = np.linalg.inv(covariance + _IMPUTATION_RIDGE * np.eye(len(covariance)))
         margin = np.where(in_trend, np.inf, _INPUT_MARGIN * np.ptp(scaled, axis=0))
-        compounds = compound_terms * standard.sd[:, None]
+        compounds = compound_terms * standardiser.sd[:, None]
         # Each term is scaled by its sd. The lower limit on that scale keeps a nearly constant term
         # small, such as the scaled distance of blasts designed to one value of it.
-        term_scale = np.maximum(
-            (scaled @ compounds).std(axis=0), np.abs(compounds).max(axis=0) / 10
-        )
+        min_term_scale = np.abs(compounds).max(axis=0) / 10
+        term_scale = np.maximum((scaled @ compounds).std(axis=0), min_term_scale)
         compounds = (compounds / np.where(term_scale > 0, term_scale, 1)).round(6)
         low, high = scaled.min(axis=0) - margin, scaled.max(axis=0) + margin
-        return cls(logs, standard, precision, low, high, compounds)
+        return cls(logged_columns, standardiser, precision, low, high, compounds)
 
     def apply(self, matrix: Floats, is_empty: Bools | None = None) -> Floats:
         scaled = self.standard.apply(self.logs.apply(matrix)).clip(self.low, self.high)
@@ -158,14 +156,17 @@ class InputScale:
         if not len(incomplete_rows):
             return
         scaled[is_empty] = 0
-        packed = np.packbits(is_empty[incomplete_rows], axis=1)
-        _, pattern_numbers = np.unique(packed, axis=0, return_inverse=True)
+        # Rows that have the same pattern of empty cells are solved together.
+        packed_patterns = np.packbits(is_empty[incomplete_rows], axis=1)
+        _, pattern_numbers = np.unique(packed_patterns, axis=0, return_inverse=True)
         for same_pattern in positions_by_label(pattern_numbers):
             rows = incomplete_rows[same_pattern]
-            empty = np.flatnonzero(is_empty[rows[0]])
-            precision = self.precision[empty]
-            expected = -np.linalg.solve(precision[:, empty], precision @ scaled[rows].T).T
-            scaled[np.ix_(rows, empty)] = expected.clip(self.low[empty], self.high[empty])
+            empty_columns = np.flatnonzero(is_empty[rows[0]])
+            precision_rows = self.precision[empty_columns]
+            empty_block = precision_rows[:, empty_columns]
+            expected = -np.linalg.solve(empty_block, precision_rows @ scaled[rows].T).T
+            low, high = self.low[empty_columns], self.high[empty_columns]
+            scaled[np.ix_(rows, empty_columns)] = expected.clip(low, high)
 
 
 def _absolute_skewness(values: Floats) -> float:
@@ -177,7 +178,7 @@ class TargetScale:
     """A Box–Cox power of the target, standardised. Power 0 is the log."""
 
     power: float | None
-    """None for a target with negative values, which is fitted as it is."""
+    """None if the target has negative values or is all zero. It is then only standardised."""
     unit: float
     """The mean of the training targets, by which the target is divided."""
     shift: float
@@ -186,7 +187,7 @@ class TargetScale:
     limits: Floats
     """The lowest and the highest prediction, on the Box–Cox scale."""
     correction: float = 1.0
-    """The retransformation correction, which `bias_corrected` sets."""
+    """A factor on back-transformed predictions, which `bias_corrected` sets."""
 
     @classmethod
     def fit(cls, y: Floats, power: float) -> Self:
@@ -194,8 +195,8 @@ class TargetScale:
             return cls(None, 1.0, 0.0, Standardiser.fit(y), np.array([-np.inf, np.inf]))
         unit = float(y.mean())
         shift = _log_shift(y / unit)
-        extremes = np.array([y.min() / _TARGET_FACTOR, y.max() * _TARGET_FACTOR])
-        limits = boxcox(extremes / unit + shift, power)
+        lowest, highest = y.min() / _MAX_EXTRAPOLATION_FACTOR, y.max() * _MAX_EXTRAPOLATION_FACTOR
+        limits = boxcox(np.array([lowest, highest]) / unit + shift, power)
         return cls(power, unit, shift, Standardiser.fit(boxcox(y / unit + shift, power)), limits)
 
     def apply(self, y: Floats) -> Floats:
@@ -232,10 +233,12 @@ def likeliest_power(y: Floats, covariance: Floats) -> float:
         return 1.0
     shifted = y / y.mean() + _log_shift(y / y.mean())
     # At a geometric mean of one, every power has the same Jacobian.
-    values = boxcox(shifted[:, None] / np.exp(np.log(shifted).mean()), _POWERS)
-    signal, axes = np.linalg.eigh(covariance)
-    variances = signal + _NOISE_RATIOS[:, None]
-    squared_errors = (1 / variances) @ (axes.T @ (values - values.mean(axis=0))) ** 2
-    cost = np.log(squared_errors) + np.log(variances).mean(axis=1, keepdims=True)
+    transformed = boxcox(shifted[:, None] / np.exp(np.log(shifted).mean()), _POWERS)
+    eigenvalues, eigenvectors = np.linalg.eigh(covariance)
+    variances = eigenvalues + _NOISE_RATIOS[:, None]
+    projections = eigenvectors.T @ (transformed - transformed.mean(axis=0))
+    squared_errors = (1 / variances) @ projections**2
+    # Noise ratios × powers: the negative log likelihood, up to a constant and a factor.
+    costs = np.log(squared_errors) + np.log(variances).mean(axis=1, keepdims=True)
     # A target with two values is as likely under any power; the first is then taken.
-    return _POWERS[int(cost.min(axis=0).round(9).argmin())]
+    return _POWERS[int(costs.min(axis=0).round(9).argmin())]

@@ -49,10 +49,10 @@ class TrainingRows:
     def group_count(self) -> int:
         return int(self.groups.max()) + 1
 
-    def take(self, rows: Ints) -> Self:
+    def take(self, positions: Ints) -> Self:
         """The rows at these positions, with their groups numbered anew."""
-        groups = number_groups(self.groups[rows], len(rows))
-        X, y, weights = self.X[rows], self.y[rows], self.weights[rows]
+        groups = number_groups(self.groups[positions], len(positions))
+        X, y, weights = self.X[positions], self.y[positions], self.weights[positions]
         return replace(self, X=X, y=y, groups=groups, weights=weights)
 
     def folds(self, count: int, seed: int) -> list[Split]:
@@ -61,7 +61,7 @@ class TrainingRows:
 
 
 def number_groups(groups: ArrayLike | None, row_count: int) -> Ints:
-    """Number any labels from 0 in order of appearance. A row without one is its own group."""
+    """Number any labels from 0 in order of appearance. Unlabelled rows follow, one group each."""
     if groups is None:
         return np.arange(row_count)
     codes, labels = pd.factorize(np.asarray(groups).ravel())
@@ -72,33 +72,35 @@ def number_groups(groups: ArrayLike | None, row_count: int) -> Ints:
     return codes
 
 
-def positions_by_label(labels: Ints, count: int = 0) -> list[Ints]:
-    """For each label from 0, and for at least `count` labels, the positions where it occurs."""
-    ends = np.bincount(labels, minlength=count).cumsum()
+def positions_by_label(labels: Ints, min_labels: int = 0) -> list[Ints]:
+    """For each label from 0, the positions where it occurs. There are `min_labels` or more."""
+    ends = np.bincount(labels, minlength=min_labels).cumsum()
     return np.split(labels.argsort(kind="stable"), ends[:-1])
 
 
 def hold_out(groups: Ints, share: float, seed: int) -> Split:
     """Hold out whole groups, drawn at random, that come nearest to this `share` of the rows."""
     groups = number_groups(groups, len(groups))
-    sizes = np.bincount(groups)
-    order = np.random.default_rng([seed, 0]).permutation(len(sizes))
-    held_group_count = 1 + np.abs(np.cumsum(sizes[order][:-1]) - share * len(groups)).argmin()
+    group_sizes = np.bincount(groups)
+    order = np.random.default_rng([seed, 0]).permutation(len(group_sizes))
+    cumulative_rows = np.cumsum(group_sizes[order][:-1])  # The last group is never held out.
+    held_group_count = 1 + np.abs(cumulative_rows - share * len(groups)).argmin()
     is_held_out = np.isin(groups, order[:held_group_count])
     return np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
 
 
-def k_folds(groups: Ints, folds: int, seed: int) -> list[Split]:
-    """Deal the groups at random into folds with equal numbers of groups."""
+def k_folds(groups: Ints, fold_count: int, seed: int) -> list[Split]:
+    """Deal the groups at random into folds with nearly equal numbers of groups."""
     groups = number_groups(groups, len(groups))
-    count = int(groups.max()) + 1
-    if not 2 <= folds <= count:
+    group_count = int(groups.max()) + 1
+    if not 2 <= fold_count <= group_count:
         raise InputError(
-            f"Cannot make {folds} folds: there must be at least 2, and no more than the "
-            f"{count} independent rows or groups."
+            f"Cannot make {fold_count} folds: there must be at least 2, and no more than the "
+            f"{group_count} independent rows or groups."
         )
-    fold = (np.random.default_rng([seed, 1]).permutation(count) % folds)[groups]
-    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(folds)]
+    fold_of_row = (np.random.default_rng([seed, 1]).permutation(group_count) % fold_count)[groups]
+    masks = (fold_of_row == fold for fold in range(fold_count))
+    return [(np.flatnonzero(~is_scored), np.flatnonzero(is_scored)) for is_scored in masks]
 
 
 def splits_of(
@@ -111,15 +113,17 @@ def splits_of(
         raise InputError(
             f"folds must be a whole number, a splitter or pairs of rows, not {folds!r}."
         )
-    rows = np.arange(len(y))
+    positions = np.arange(len(y))
     try:
         pairs = folds.split(X, y, groups) if isinstance(folds, Splitter) else folds
-        splits: list[Split] = [(rows[fitted], rows[scored]) for fitted, scored in pairs]
+        splits: list[Split] = [
+            (positions[training], positions[scored]) for training, scored in pairs
+        ]
     except (ValueError, IndexError, TypeError) as failure:
         raise InputError(f"The folds cannot be made from {len(y)} rows: {failure}") from failure
     if not splits or not all(np.ndim(part) and len(part) for split in splits for part in split):
         raise InputError("Each of the folds needs rows to fit on, and rows to score.")
-    if leaking_folds := folds_sharing(rows, splits):
+    if leaking_folds := folds_sharing(positions, splits):
         raise InputError(
             f"Number {leaking_folds[0]} of the folds is scored on rows that it is fitted on."
         )
@@ -130,17 +134,21 @@ def folds_sharing(labels: Ints, splits: list[Split]) -> list[int]:
     """The folds, counted from 1, in which a label is in both the training and scored rows."""
     return [
         number
-        for number, (fitted, scored) in enumerate(splits, start=1)
-        if np.isin(labels[scored], labels[fitted]).any()
+        for number, (training, scored) in enumerate(splits, start=1)
+        if np.isin(labels[scored], labels[training]).any()
     ]
 
 
 def sample_rows(groups: Ints, size: int, seed: int) -> Ints:
-    """At most `size` rows: a few from each of many groups, to tell a group's effect from noise."""
+    """The positions of at most `size` rows.
+
+    They are a few from each of many groups, so that a group's effect can be told from noise.
+    """
     rng = np.random.default_rng(seed)
-    shuffled = rng.permutation(len(groups))
-    labels = rng.permutation(groups.max() + 1)[groups[shuffled]]
-    order = labels.argsort(kind="stable")
-    index_in_group = np.arange(len(groups)) - np.searchsorted(labels[order], labels[order])
+    shuffled_rows = rng.permutation(len(groups))
+    group_ranks = rng.permutation(groups.max() + 1)[groups[shuffled_rows]]
+    order = group_ranks.argsort(kind="stable")
+    group_starts = np.searchsorted(group_ranks[order], group_ranks[order])
+    index_in_group = np.arange(len(groups)) - group_starts
     pass_number = index_in_group // _SAMPLED_ROWS_PER_GROUP
-    return shuffled[order][pass_number.argsort(kind="stable")[:size]]
+    return shuffled_rows[order][pass_number.argsort(kind="stable")[:size]]

@@ -1,8 +1,11 @@
 """The stacked forest's Gaussian process, with each row's prediction from the other groups.
 
+The target is modelled as the sum of a constant, a straight line and a smooth curve in each input,
+a surface (a Matérn process in all the inputs), an effect for each group of rows, and noise. A trend
+is a physical law, such as the scaled-distance law, that is a straight line in some columns.
+
 A large table is cut into cells of neighbouring rows, each with its own posterior. The cost
-then grows in proportion to the rows, and not with their cube. Unlike the models of
-`wrf.uncertainty`, it learns a length scale for each input, and gives only a mean.
+then grows in proportion to the rows, and not with their cube.
 """
 
 from collections.abc import Sequence
@@ -27,25 +30,26 @@ _CURVE_VARIANCE = 0.05  # Of all the inputs' curves together.
 _MATERN_VARIANCES = (0.1, 0.2, 0.25)  # At smoothness 1/2, 3/2 and 5/2.
 _GROUP_VARIANCE = 0.03
 _NOISE_VARIANCE = 0.1
-_FIRST_TREND_VARIANCE = 0.5  # For the slopes of the first trend (a physical law of the field).
-_OTHER_TREND_VARIANCE = 0.05
-_SHARE_BESIDE_A_TREND = 0.1
-"""If a trend is given, the prior variances of other lines and curves are multiplied by this."""
+_FIRST_TREND_VARIANCE = 0.5  # For the slopes of the first, most trusted trend.
+_LATER_TREND_VARIANCE = 0.05
+_VARIANCE_FACTOR_WITH_TREND = 0.1
+"""If a trend is given, the prior variances of curves and non-trend lines are scaled by this."""
 
 # Where the last five of a kernel's parameters are. `Prior` gives the whole order.
-_MATERN, _GROUP, _NOISE = slice(-5, -2), -2, -1
+_MATERN_SLICE, _GROUP_INDEX, _NOISE_INDEX = slice(-5, -2), -2, -1
 
 # The optimiser, Rprop. Its step sizes are in the logs of the parameters.
-_STEPS = 12
+_STEP_COUNT = 12
 _FIRST_STEP = 0.8
 _LONGEST_STEP = 1.5
 _STEP_GROWTH = 1.2  # A step is multiplied by this while the gradient keeps its sign.
 _STEP_SHRINKAGE = 0.5  # A step is multiplied by this when the gradient changes sign.
 
-_KERNEL_ROWS = 450  # A kernel is learned on a sample of this size, or more above 1,000 rows.
+_KERNEL_ROWS = 450  # A kernel is learned on a sample of this size, if the table is not large.
+_LARGE_TABLE_ROWS = 1000  # Beyond this, the sample grows as the table's size to the power 0.4.
 _MAX_KERNEL_ROWS = 1000
 _CELL_ROWS = 1500  # About the most rows in a cell.
-_OVERSIZED_CELL = 1.2  # Only a cell of identical rows exceeds `_CELL_ROWS` by this factor.
+_OVERSIZED_CELL_FACTOR = 1.2  # Only a cell of identical rows exceeds `_CELL_ROWS` by this factor.
 _BATCH_ROWS = 256  # The rows that are predicted at once.
 
 
@@ -54,7 +58,7 @@ class Kernel:
     """The covariance of a constant, lines and curves, a Matérn surface, groups and noise."""
 
     inverse_lengths: Floats
-    """Per input: one over the surface's length scale."""
+    """Per column: one over the surface's length scale."""
     amplitudes: Floats
     """Per feature of `Curves`: the standard deviation of its coefficient."""
     matern: Floats
@@ -63,28 +67,29 @@ class Kernel:
     noise: float
     """The variances of a group's effect and of one row's noise."""
 
-    def surface(self, distance: Floats, decay: Floats) -> Floats:
+    def surface_at(self, distance: Floats, decay: Floats) -> Floats:
         """The surface's covariance at `distance`. `decay` is `exp(−distance)`."""
-        _, medium, smooth = self.matern
-        covariance = distance * (smooth / 3)
-        covariance += medium + smooth
+        _, variance_3_2, variance_5_2 = self.matern
+        covariance = distance * (variance_5_2 / 3)
+        covariance += variance_3_2 + variance_5_2
         covariance *= distance
         covariance += self.matern.sum()
         covariance *= decay
         return covariance
 
-    def between(self, X: Floats, others: Floats) -> Floats:
+    def surface_between(self, X: Floats, other_X: Floats) -> Floats:
         """The surface's covariance between two sets of rows."""
-        distance = distances(X * self.inverse_lengths, others * self.inverse_lengths)
-        return self.surface(distance, np.exp(-distance))
+        distance = distances(X * self.inverse_lengths, other_X * self.inverse_lengths)
+        return self.surface_at(distance, np.exp(-distance))
 
-    def covariance(self, surface: Floats, features: Floats, rows: TrainingRows) -> Floats:
-        """The full covariance, added to `surface` in place. Twice the weight halves the noise."""
-        weighted = np.column_stack([features * self.amplitudes, np.ones(len(rows))])
-        surface += weighted @ weighted.T
-        np.add(surface, self.group, out=surface, where=rows.groups[:, None] == rows.groups)
-        surface.flat[:: len(rows) + 1] += self.noise / rows.weights + _JITTER
-        return surface
+    def add_to_surface(self, covariance: Floats, features: Floats, rows: TrainingRows) -> Floats:
+        """Add every other term to the surface's `covariance` in place, and return it."""
+        scaled_features = np.column_stack([features * self.amplitudes, np.ones(len(rows))])
+        covariance += scaled_features @ scaled_features.T
+        is_same_group = rows.groups[:, None] == rows.groups
+        np.add(covariance, self.group, out=covariance, where=is_same_group)
+        covariance.flat[:: len(rows) + 1] += self.noise / rows.weights + _JITTER
+        return covariance
 
 
 @dataclass(frozen=True)
@@ -113,8 +118,7 @@ class Curves:
         return cls(columns, knots, (_from_zero_to_one(ranks) + _from_zero_to_one(knots)) / 2)
 
     @property
-    def sources(self) -> Ints:
-        """For each cosine, its input."""
+    def column_of_each_cosine(self) -> Ints:
         return np.repeat(self.columns, len(_HARMONICS))
 
     def features(self, X: Floats) -> Floats:
@@ -123,7 +127,7 @@ class Curves:
         for index, column in enumerate(self.columns):
             positions[:, index] = np.interp(X[:, column], self.knots[index], self.positions[index])
         cosines = np.cos(np.pi * positions[:, :, None] * _HARMONICS) / _HARMONICS
-        return np.hstack([X, cosines.reshape(len(X), len(self.sources))])
+        return np.hstack([X, cosines.reshape(len(X), len(self.column_of_each_cosine))])
 
 
 def _from_zero_to_one(ascending: Floats) -> Floats:
@@ -142,25 +146,26 @@ class Prior:
 
     curves: Curves
     sources: Ints
-    """For each column, its input."""
+    """For each column, the index of the input that it encodes."""
     mean: Floats
     sd: Floats
 
     @classmethod
     def fit(cls, X: Floats, sources: Ints, trends: Sequence[Ints]) -> Self:
-        """`trends` lists each law's columns. The first law is expected to explain the most."""
+        """`trends` lists each trend's columns. The first is expected to explain the most."""
         input_count = sources.max() + 1
-        variance_share = (_SHARE_BESIDE_A_TREND if trends else 1.0) / input_count
+        variance_factor = (_VARIANCE_FACTOR_WITH_TREND if trends else 1.0) / input_count
         inverse_lengths = np.full(input_count, _INVERSE_LENGTH / np.sqrt(input_count))
-        lines = np.full(input_count, _LINE_VARIANCE * variance_share)
-        curves = np.full(input_count, _CURVE_VARIANCE * variance_share)
+        line_variances = np.full(input_count, _LINE_VARIANCE * variance_factor)
+        curve_variances = np.full(input_count, _CURVE_VARIANCE * variance_factor)
         for columns in trends[1:]:
-            lines[sources[columns]] = _OTHER_TREND_VARIANCE
+            line_variances[sources[columns]] = _LATER_TREND_VARIANCE
         if trends:
-            lines[sources[trends[0]]] = _FIRST_TREND_VARIANCE
-        last_five = [*_MATERN_VARIANCES, _GROUP_VARIANCE, _NOISE_VARIANCE]
-        mean = np.log(np.concatenate([inverse_lengths, lines, curves, last_five]))
-        # The sd of the logs: of the lengths, the lines and curves, Matérn and group, and the noise.
+            line_variances[sources[trends[0]]] = _FIRST_TREND_VARIANCE
+        shared_variances = [*_MATERN_VARIANCES, _GROUP_VARIANCE, _NOISE_VARIANCE]
+        medians = [inverse_lengths, line_variances, curve_variances, shared_variances]
+        mean = np.log(np.concatenate(medians))
+        # In turn: the lengths, the lines and curves, the Matérn and group variances, and the noise.
         sd = np.repeat([1.0, 1.3, 2.0, 3.0], [input_count, 2 * input_count, 4, 1])
         return cls(Curves.fit(X), sources, mean, sd)
 
@@ -171,15 +176,14 @@ class Prior:
     @property
     def variance_index_of_features(self) -> Ints:
         """For each feature, which parameter is its variance."""
-        curves = self.input_count + self.sources[self.curves.sources]
-        return self.input_count + np.concatenate([self.sources, curves])
+        curve_indices = self.input_count + self.sources[self.curves.column_of_each_cosine]
+        return self.input_count + np.concatenate([self.sources, curve_indices])
 
     def kernel(self, log_params: Floats) -> Kernel:
-        """The kernel that has these parameters."""
-        values = np.exp(log_params)
-        amplitudes = np.sqrt(values[self.variance_index_of_features])
-        group, noise = float(values[_GROUP]), float(values[_NOISE])
-        return Kernel(values[self.sources], amplitudes, values[_MATERN], group, noise)
+        params = np.exp(log_params)
+        amplitudes = np.sqrt(params[self.variance_index_of_features])
+        group, noise = float(params[_GROUP_INDEX]), float(params[_NOISE_INDEX])
+        return Kernel(params[self.sources], amplitudes, params[_MATERN_SLICE], group, noise)
 
     def gradient(self, log_params: Floats) -> Floats:
         """The gradient of the negative log prior.
@@ -187,26 +191,28 @@ class Prior:
         The length scales' priors are correlated, so that all may grow or shrink together. The same
         holds for the lines' variances, and for the curves'.
         """
-        scores = (log_params - self.mean) / self.sd
-        families = scores[: 3 * self.input_count].reshape(3, -1)  # A view, so `scores` changes.
-        families -= families.sum(axis=1, keepdims=True) / (self.input_count + 1)
-        return scores / self.sd
+        z_scores = (log_params - self.mean) / self.sd
+        # A view of `z_scores`, with a row each for the length scales, the lines and the curves.
+        by_kind = z_scores[: 3 * self.input_count].reshape(3, -1)
+        by_kind -= by_kind.sum(axis=1, keepdims=True) / (self.input_count + 1)
+        return z_scores / self.sd
 
 
 def learn_kernel(prior: Prior, rows: TrainingRows) -> Kernel:
     """The kernel of maximum posterior density, by Rprop (Riedmiller and Braun 1993)."""
     features = prior.curves.features(rows.X)
     log_params = prior.mean.copy()
-    steps, previous_gradient = np.full(len(log_params), _FIRST_STEP), np.zeros(len(log_params))
-    for _ in range(_STEPS):
-        from_data = likelihood_gradient(prior, log_params, rows, features)
-        gradient = from_data + prior.gradient(log_params)
+    step_sizes = np.full(len(log_params), _FIRST_STEP)
+    previous_gradient = np.zeros(len(log_params))
+    for _ in range(_STEP_COUNT):
+        data_gradient = likelihood_gradient(prior, log_params, rows, features)
+        gradient = data_gradient + prior.gradient(log_params)
         # Positive where the gradient has kept its sign.
         agreement = gradient * previous_gradient
-        steps[agreement > 0] *= _STEP_GROWTH
-        steps[agreement < 0] *= _STEP_SHRINKAGE
-        steps = np.minimum(steps, _LONGEST_STEP)
-        log_params -= np.sign(gradient) * steps
+        step_sizes[agreement > 0] *= _STEP_GROWTH
+        step_sizes[agreement < 0] *= _STEP_SHRINKAGE
+        step_sizes = np.minimum(step_sizes, _LONGEST_STEP)
+        log_params -= np.sign(gradient) * step_sizes
         previous_gradient = np.where(agreement < 0, 0, gradient)
     return prior.kernel(log_params)
 
@@ -214,34 +220,41 @@ def learn_kernel(prior: Prior, rows: TrainingRows) -> Kernel:
 def likelihood_gradient(
     prior: Prior, log_params: Floats, rows: TrainingRows, features: Floats
 ) -> Floats:
-    """The gradient of the negative log likelihood: `½ Σ (K⁻¹ − ααᵀ) ∘ ∂K`."""
-    kernel = prior.kernel(log_params)
-    rough, medium, smooth = kernel.matern
-    scaled = rows.X * kernel.inverse_lengths
-    distance = distances(scaled, scaled)
-    decay = np.exp(-distance)
-    # `sensitivity` becomes K⁻¹ − ααᵀ, where α = K⁻¹y.
-    sensitivity = invert(kernel.covariance(kernel.surface(distance, decay), features, rows))
-    alpha = sensitivity @ rows.y
-    sensitivity -= np.outer(alpha, alpha)
+    """The gradient of the negative log likelihood: `½ Σ (K⁻¹ − ααᵀ) ∘ ∂K`.
 
-    weighted = features * kernel.amplitudes
-    by_feature = np.einsum("ij,ij->j", weighted, sensitivity @ weighted) / 2
+    `K` is the covariance of the rows, and `α = K⁻¹y`. `features` are those of `Curves`.
+    """
+    kernel = prior.kernel(log_params)
+    variance_1_2, variance_3_2, variance_5_2 = kernel.matern
+    scaled_X = rows.X * kernel.inverse_lengths
+    distance = distances(scaled_X, scaled_X)
+    decay = np.exp(-distance)
+    inverse = invert(kernel.add_to_surface(kernel.surface_at(distance, decay), features, rows))
+    alpha = inverse @ rows.y
+    # `out=` here and below overwrites a large matrix that is no longer needed.
+    sensitivity = np.subtract(inverse, np.outer(alpha, alpha), out=inverse)
+
+    scaled_features = features * kernel.amplitudes
+    by_feature = np.einsum("ij,ij->j", scaled_features, sensitivity @ scaled_features) / 2
     gradient = np.zeros(len(log_params))
     np.add.at(gradient, prior.variance_index_of_features, by_feature)
-    gradient[_GROUP] = kernel.group * sensitivity.sum(where=rows.groups[:, None] == rows.groups) / 2
-    gradient[_NOISE] = kernel.noise * (sensitivity.diagonal() / rows.weights).sum() / 2
+    is_same_group = rows.groups[:, None] == rows.groups
+    gradient[_GROUP_INDEX] = kernel.group * sensitivity.sum(where=is_same_group) / 2
+    gradient[_NOISE_INDEX] = kernel.noise * (sensitivity.diagonal() / rows.weights).sum() / 2
 
-    decay *= sensitivity
-    decay_times_distance = decay * distance
-    moments = [decay.sum(), decay_times_distance.sum(), np.vdot(decay_times_distance, distance) / 3]
-    gradient[_MATERN] = kernel.matern * np.cumsum(moments) / 2
+    # At distance d, the Matérn correlations are the first 1, 2 and 3 terms of (1 + d + d²/3)·decay.
+    constant_term = np.multiply(decay, sensitivity, out=decay)
+    linear_term = constant_term * distance
+    term_sums = [constant_term.sum(), linear_term.sum(), np.vdot(linear_term, distance) / 3]
+    gradient[_MATERN_SLICE] = kernel.matern * np.cumsum(term_sums) / 2
 
-    # `decay` is reused for sensitivity × |∂K/∂distance| / distance. Zero distances contribute
-    # nothing.
-    decay *= rough / np.maximum(distance, 1e-4, out=distance) + (medium + smooth / 3)
-    decay += smooth / 3 * decay_times_distance
-    by_column = decay.sum(axis=1) @ scaled**2 - np.einsum("ij,ij->j", scaled, decay @ scaled)
+    # `slopes` is sensitivity × |∂K/∂d| / d. Pairs at d = 0 add nothing, so d is floored to divide.
+    floored_distance = np.maximum(distance, 1e-4, out=distance)
+    multiplier = variance_1_2 / floored_distance + (variance_3_2 + variance_5_2 / 3)
+    slopes = np.multiply(constant_term, multiplier, out=constant_term)
+    slopes += variance_5_2 / 3 * linear_term
+    cross_products = np.einsum("ij,ij->j", scaled_X, slopes @ scaled_X)
+    by_column = slopes.sum(axis=1) @ scaled_X**2 - cross_products
     gradient[: prior.input_count] = -np.bincount(prior.sources, by_column)
     return gradient
 
@@ -273,8 +286,8 @@ class Cells:
     def __len__(self) -> int:
         return len(self.offsets) + 1
 
-    def rows_in_each(self, X: Floats) -> list[Ints]:
-        """The positions of the rows in each cell."""
+    def positions_by_cell(self, X: Floats) -> list[Ints]:
+        """For each cell, the positions of the rows of `X` that lie in it."""
         nodes = np.zeros(len(X), dtype=int)
         for _ in range(len(self.offsets).bit_length()):
             is_beyond = np.einsum("ij,ij->i", X, self.normals[nodes]) > self.offsets[nodes]
@@ -285,11 +298,11 @@ class Cells:
 def _threshold_near_median(values: Floats) -> float:
     """A threshold near the median, between two values, so that rounding moves no value across."""
     ordered = np.sort(values)
-    gaps = np.flatnonzero(np.diff(ordered) > 1e-9)
-    if not len(gaps):
+    gap_indices = np.flatnonzero(np.diff(ordered) > 1e-9)  # A smaller gap is only rounding error.
+    if not len(gap_indices):
         return np.inf
-    gap = gaps[np.abs(gaps + 1 - len(values) / 2).argmin()]
-    return float(ordered[gap : gap + 2].mean())
+    middle_index = gap_indices[np.abs(gap_indices + 1 - len(values) / 2).argmin()]
+    return float(ordered[middle_index : middle_index + 2].mean())
 
 
 @dataclass(frozen=True)
@@ -303,27 +316,30 @@ class Posterior:
     starts: Ints
     """Where each cell begins in `rows_by_cell`."""
     alpha: Floats
-    """`K⁻¹y`, as `rows_by_cell` × outputs."""
+    """`K⁻¹y`, where `K` is a cell's covariance, as `rows_by_cell` × outputs (columns of `y`)."""
     coefficients: Floats
-    """Cells × features × outputs."""
+    """The posterior mean coefficients of the lines and curves, as cells × features × outputs."""
 
-    def predict(self, X: Floats, training: Floats, curves: Curves, n_jobs: int | None) -> Floats:
-        result = np.empty((len(X), self.alpha.shape[1]))
+    def predict(self, X: Floats, training_X: Floats, curves: Curves, n_jobs: int | None) -> Floats:
+        predictions = np.empty((len(X), self.alpha.shape[1]))
 
         def fill(batch: tuple[int, Ints]) -> None:
-            cell, rows = batch
-            in_cell = slice(*self.starts[cell : cell + 2])
-            surface = self.kernel.between(X[rows], training[self.rows_by_cell[in_cell]])
-            result[rows] = surface @ self.alpha[in_cell] + self.alpha[in_cell].sum(axis=0)
-            result[rows] += curves.features(X[rows]) @ self.coefficients[cell]
+            cell, positions = batch
+            cell_slice = slice(*self.starts[cell : cell + 2])
+            cell_X, alpha = training_X[self.rows_by_cell[cell_slice]], self.alpha[cell_slice]
+            surface = self.kernel.surface_between(X[positions], cell_X) @ alpha
+            constant = alpha.sum(axis=0)
+            predictions[positions] = surface + constant
+            predictions[positions] += curves.features(X[positions]) @ self.coefficients[cell]
 
+        positions_by_cell = self.cells.positions_by_cell(X * self.kernel.inverse_lengths)
         batches = [
-            (cell, rows[start : start + _BATCH_ROWS])
-            for cell, rows in enumerate(self.cells.rows_in_each(X * self.kernel.inverse_lengths))
-            for start in range(0, len(rows), _BATCH_ROWS)
+            (cell, positions[start : start + _BATCH_ROWS])
+            for cell, positions in enumerate(positions_by_cell)
+            for start in range(0, len(positions), _BATCH_ROWS)
         ]
         in_threads(fill, batches, n_jobs if len(X) > _BATCH_ROWS else 1)
-        return result
+        return predictions
 
 
 @dataclass(frozen=True)
@@ -331,6 +347,7 @@ class Process:
     """The mean of several posteriors, whose kernels were learned on different groups."""
 
     training: Floats
+    """The inputs of the training rows."""
     curves: Curves
     posteriors: list[Posterior]
 
@@ -346,55 +363,59 @@ def fit_process(
 ) -> tuple[Process, Floats]:
     """The fitted process, and each row's prediction without its group.
 
-    `rows.y` has a column for each output. The kernels are learned on the first, and serve all. A
+    `rows.y` has a column for each output. The kernels are learned on the first column only. A
     kernel can overfit, so each fold's predictions come from a kernel learned on the other folds.
     """
     # A small table needs more folds, to leave enough rows for each kernel.
     fold_count = 2 if len(rows) > 500 else 3 if len(rows) > 200 else 5
     folds = rows.folds(fold_count, seed)
-    sample_size = min(int(_KERNEL_ROWS * max(1, len(rows) / 1000) ** 0.4), _MAX_KERNEL_ROWS)
+    sample_growth = max(1, len(rows) / _LARGE_TABLE_ROWS) ** 0.4
+    sample_size = min(int(_KERNEL_ROWS * sample_growth), _MAX_KERNEL_ROWS)
 
-    def learn(training: Ints) -> Kernel:
-        sample = rows.take(training[sample_rows(rows.groups[training], sample_size, seed)])
+    def learn(positions: Ints) -> Kernel:
+        sample = rows.take(positions[sample_rows(rows.groups[positions], sample_size, seed)])
         return learn_kernel(prior, replace(sample, y=sample.y[:, 0]))
 
     kernels = in_threads(learn, [training for training, _ in folds], n_jobs)
     posteriors, out_of_group = [], np.empty(rows.y.shape)
     for kernel, (_, held_out) in zip(kernels, folds, strict=True):
-        posterior, predictions = condition(kernel, prior.curves, rows, n_jobs)
+        posterior, predictions = fit_posterior(kernel, prior.curves, rows, n_jobs)
         posteriors.append(posterior)
         out_of_group[held_out] = predictions[held_out]
     return Process(rows.X.astype(np.float32), prior.curves, posteriors), out_of_group
 
 
-def condition(
+def fit_posterior(
     kernel: Kernel, curves: Curves, rows: TrainingRows, n_jobs: int | None
 ) -> tuple[Posterior, Floats]:
     """The posterior, and in closed form each row's prediction without its group."""
-    scaled = rows.X * kernel.inverse_lengths
-    cells = Cells.fit(scaled, _CELL_ROWS)
+    scaled_X = rows.X * kernel.inverse_lengths
+    cells = Cells.fit(scaled_X, _CELL_ROWS)
     out_of_group = np.empty(rows.y.shape)
 
     def solve(positions: Ints) -> tuple[Ints, Floats, Floats]:
-        if len(positions) > _OVERSIZED_CELL * _CELL_ROWS:
+        """One cell's part of `Posterior.rows_by_cell`, `alpha` and `coefficients`."""
+        if len(positions) > _OVERSIZED_CELL_FACTOR * _CELL_ROWS:
             # Half of these identical rows are enough for the posterior. The other half is solved
             # only to fill in `out_of_group`.
             solve(positions[1::2])
             return solve(positions[::2])
-        cell = rows.take(positions)
-        if not len(cell):
-            return positions, cell.y, np.zeros((len(kernel.amplitudes), cell.y.shape[1]))
-        features = curves.features(cell.X)
-        inverse = invert(kernel.covariance(kernel.between(cell.X, cell.X), features, cell))
-        alpha = inverse @ cell.y
+        cell_rows = rows.take(positions)
+        if not len(cell_rows):
+            return positions, cell_rows.y, np.zeros((len(kernel.amplitudes), rows.y.shape[1]))
+        features = curves.features(cell_rows.X)
+        surface = kernel.surface_between(cell_rows.X, cell_rows.X)
+        inverse = invert(kernel.add_to_surface(surface, features, cell_rows))
+        alpha = inverse @ cell_rows.y
         errors = alpha / inverse.diagonal()[:, None]
-        for group in positions_by_label(cell.groups):
-            if len(group) > 1:
-                errors[group] = np.linalg.solve(inverse[group[:, None], group], alpha[group])
-        out_of_group[positions] = cell.y - errors
+        for group_positions in positions_by_label(cell_rows.groups):
+            if len(group_positions) > 1:
+                block = inverse[group_positions[:, None], group_positions]
+                errors[group_positions] = np.linalg.solve(block, alpha[group_positions])
+        out_of_group[positions] = cell_rows.y - errors
         return positions, alpha, kernel.amplitudes[:, None] ** 2 * (features.T @ alpha)
 
-    solved = in_threads(solve, cells.rows_in_each(scaled), n_jobs)
+    solved = in_threads(solve, cells.positions_by_cell(scaled_X), n_jobs)
     positions, alphas, coefficients = zip(*solved, strict=True)
     starts = np.cumsum([0, *map(len, positions)])
     posterior = Posterior(

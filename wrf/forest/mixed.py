@@ -2,7 +2,8 @@
 
 A member's start is its base model: a smooth regression, or zero. The member predicts that start
 plus the mean of three trees, which are grown on the start's out-of-group residuals. Its scale is
-either the target itself or the target's log.
+either the target itself or the target's log. An out-of-group prediction of a row is made without
+that row's group.
 """
 
 from collections.abc import Iterable, Sequence
@@ -25,15 +26,15 @@ _INPUT_MARGIN = 0.1
 _TARGET_MARGIN = 0.5
 """How far past the training targets a prediction may lie, as a share of their range."""
 _UNLOGGED_ERROR_RATIO = 0.7
-"""Inputs are not logged if that cuts a linear fit's squared error to under this share."""
+"""Inputs stay unlogged if a line then has under this share of its squared error with logs."""
 _MIN_LEAF_WEIGHT = 0.1
-"""The least weight of a leaf, in average rows, so that a row of slight weight cannot fill one."""
+"""A leaf's least total weight, where the mean row has 1. A very light row cannot be a leaf."""
 _ROWS_AT_ONCE = 20_000  # This bounds the memory, since a start has about 200 terms for each row.
 _MAX_MULTIPLIED_INPUTS = 14  # The most inputs whose squares and products a start may use.
-_FOURIER_FEATURES = 150
+_FOURIER_FEATURE_COUNT = 150
 
-# Each pair is the ridge penalty on the inputs' slopes, and the penalty on the further terms.
-_LINE_PENALTIES = [(slopes, 0.0) for slopes in (0.01, 0.1, 1, 10, 100, 1000)]
+# Each pair is the ridge penalty on the inputs' slopes, and the penalty on the basis's terms.
+_LINE_PENALTIES = [(penalty, 0.0) for penalty in (0.01, 0.1, 1, 10, 100, 1000)]
 _PRODUCT_PENALTIES = list(product((0.1, 3), (0.1, 1, 10, 100, 1000)))
 _FOURIER_PENALTIES = list(product((0.3, 10), (0.003, 0.03, 0.3, 3)))
 _MIN_PRODUCT_PENALTY = 10.0
@@ -45,23 +46,29 @@ class Kind(NamedTuple):
 
     in_logs: bool
     start: str
-    random_splits: bool
+    has_random_splits: bool
 
     @property
     def tree_settings(self) -> dict[str, Any]:
-        if self.random_splits:
-            return {"leaf": 1, "splitter": "random"}
+        if self.has_random_splits:
+            return {"min_leaf_rows": 1, "splitter": "random"}
+        if self.start == "nothing":
+            return {"min_leaf_rows": 1}
         # A start's residuals are largely noise, so trees with optimal splits need larger leaves.
-        return {"leaf": 1} if self.start == "nothing" else {"leaf": 3, "max_features": 0.5}
+        return {"min_leaf_rows": 3, "max_features": 0.5}
 
 
 KINDS = [
-    Kind(in_logs, start, random_splits)
-    for random_splits in (True, False)
+    Kind(in_logs, start, has_random_splits)
+    for has_random_splits in (True, False)
     for start in ("nothing", "surface", "line", "products")
     for in_logs in (False, True)
 ]
-"""The members take these kinds in turn. A `surface` is a start on `FourierFeatures`."""
+"""The members take these kinds in turn.
+
+The start `nothing` is zero, `line` is linear in the inputs, `surface` adds `FourierFeatures` to
+that line, and `products` adds `Products` to it.
+"""
 
 
 @dataclass(frozen=True)
@@ -81,21 +88,22 @@ class Scales:
     def fit(cls, X: Floats, y: Floats, in_logs: bool) -> Self:
         """Skewed inputs are always in logs. With `in_logs`, so is the target.
 
-        The other positive inputs are then in logs too, which makes a power law a straight line,
-        unless a line clearly fits better without that.
+        With `in_logs`, all positive inputs are logged too, which makes a power law a straight line,
+        unless a line clearly fits better without those logs.
         """
-        target = TargetScale.fit(y, 0.0 if in_logs else 1.0)
-        inputs = _input_scale(X, np.zeros(X.shape[1], dtype=bool))
+        target_scale = TargetScale.fit(y, power=0.0 if in_logs else 1.0)
+        input_scale = _input_scale(X, np.zeros(X.shape[1], dtype=bool))
         if in_logs:
-            logged_inputs = _input_scale(X, X.min(axis=0) > 0)
-            error_without_logs = _line_error(inputs.apply(X), target.apply(y))
-            error_with_logs = _line_error(logged_inputs.apply(X), target.apply(y))
+            log_input_scale = _input_scale(X, X.min(axis=0) > 0)
+            error_without_logs = _line_error(input_scale.apply(X), target_scale.apply(y))
+            error_with_logs = _line_error(log_input_scale.apply(X), target_scale.apply(y))
             if error_without_logs >= _UNLOGGED_ERROR_RATIO * error_with_logs:
-                inputs = logged_inputs
-        rows = inputs.apply(X)
-        axes = np.linalg.eigh(rows.T @ rows)[1]
-        box, limits = _range_of(rows @ axes, _INPUT_MARGIN), _range_of(y, _TARGET_MARGIN)
-        return cls(inputs, target, axes, box, limits)
+                input_scale = log_input_scale
+        standardised = input_scale.apply(X)
+        axes = np.linalg.eigh(standardised.T @ standardised)[1]
+        box = _range_of(standardised @ axes, _INPUT_MARGIN)
+        limits = _range_of(y, _TARGET_MARGIN)
+        return cls(input_scale, target_scale, axes, box, limits)
 
     def clipped_to_training_box(self, rows: Floats) -> Floats:
         """Standardised rows, moved into a box along the principal axes of the training rows.
@@ -119,7 +127,7 @@ class Products:
 
     @classmethod
     def fit(cls, rows: Floats, y: Floats, is_allowed: Bools) -> Self:
-        """Of the `is_allowed` columns, take those that are most correlated with `y`."""
+        """Take the allowed columns of the standardised `rows` that correlate most with `y`."""
         columns = np.flatnonzero(is_allowed)
         order = np.argsort(-np.abs(y @ rows[:, columns]), kind="stable")
         columns = columns[order[:_MAX_MULTIPLIED_INPUTS]]
@@ -133,7 +141,7 @@ class Products:
 
 @dataclass(frozen=True)
 class FourierFeatures:
-    """Random Fourier features (Rahimi and Recht 2007), whose sum can be any smooth surface."""
+    """Random Fourier features (Rahimi and Recht 2007), whose weighted sum is a smooth surface."""
 
     frequencies: Floats
     phases: Floats
@@ -141,8 +149,8 @@ class FourierFeatures:
     @classmethod
     def draw(cls, input_count: int, seed: int) -> Self:
         rng = np.random.default_rng(seed)
-        frequencies = rng.normal(0, input_count**-0.5, (input_count, _FOURIER_FEATURES))
-        return cls(frequencies, rng.uniform(0, np.pi, _FOURIER_FEATURES))
+        frequencies = rng.normal(0, input_count**-0.5, (input_count, _FOURIER_FEATURE_COUNT))
+        return cls(frequencies, rng.uniform(0, np.pi, _FOURIER_FEATURE_COUNT))
 
     def terms(self, rows: Floats) -> Floats:
         return np.cos(rows @ self.frequencies + self.phases) * np.sqrt(2 / len(self.phases))
@@ -171,33 +179,35 @@ class MixedRows:
     scales: dict[bool, Scales]
     tree_inputs: dict[bool, Floats]
     start_predictions: dict[bool, dict[str, Floats]]
+    """The inner key is the name of the start."""
 
     @classmethod
     def of(
         cls, X: Floats, scales: dict[bool, Scales], starts: dict[bool, dict[str, Start]]
     ) -> Self:
-        inputs, predictions = {}, {}
+        tree_inputs, start_predictions = {}, {}
         with one_blas_thread():
             for in_logs, scale in scales.items():
                 standardised = scale.inputs.apply(X)
                 clipped = scale.clipped_to_training_box(standardised)
-                inputs[in_logs] = as_tree_input(standardised)
-                predictions[in_logs] = {
+                tree_inputs[in_logs] = as_tree_input(standardised)
+                start_predictions[in_logs] = {
                     name: start.predict(clipped) for name, start in starts[in_logs].items()
                 }
-        return cls(scales, inputs, predictions)
+        return cls(scales, tree_inputs, start_predictions)
 
     def inputs_of(self, member: int) -> Floats:
-        """The rows as that member's trees take them."""
+        """The rows as the trees of member number `member` take them."""
         return self.tree_inputs[KINDS[member % len(KINDS)].in_logs]
 
     def predictions(self, tree_outputs: Floats, positions: Ints) -> Floats:
         """The members' predictions, from their trees' outputs: members × rows at `positions`."""
         predictions = np.empty_like(tree_outputs)
-        for first, (in_logs, start, _) in enumerate(KINDS):
-            of_kind = slice(first, None, len(KINDS))
-            scaled = self.start_predictions[in_logs][start][positions] + tree_outputs[of_kind]
-            predictions[of_kind] = self.scales[in_logs].to_target_unit(scaled)
+        for first_member, (in_logs, start_name, _) in enumerate(KINDS):
+            members_of_kind = slice(first_member, None, len(KINDS))
+            start_prediction = self.start_predictions[in_logs][start_name][positions]
+            scaled = start_prediction + tree_outputs[members_of_kind]
+            predictions[members_of_kind] = self.scales[in_logs].to_target_unit(scaled)
         return predictions
 
 
@@ -207,6 +217,7 @@ class MixedTrees:
 
     scales: dict[bool, Scales]
     starts: dict[bool, dict[str, Start]]
+    """Here and in `scales`, the key is whether the scale is in logs. The inner key is a name."""
     kinds: list[tuple[bool, str]]
     """For each member: whether it is in logs, and the name of its start."""
     trees: Trees
@@ -218,17 +229,18 @@ class MixedTrees:
     @property
     def estimators(self) -> list["MixedTrees"]:
         """Each member alone."""
-        return [self._only([member]) for member in range(len(self))]
+        return [self._with_members([member]) for member in range(len(self))]
 
     def predict_each(self, X: Floats, n_jobs: int | None = None) -> Floats:
-        """Rows × members."""
+        """Each member's predictions, as rows × members."""
         X = np.asarray(X, dtype=float)
         by_member = np.empty((len(X), len(self)))
         for first_row in range(0, len(X), _ROWS_AT_ONCE):
             part = slice(first_row, first_row + _ROWS_AT_ONCE)
             rows = MixedRows.of(X[part], self.scales, self.starts)
             for member, (in_logs, start) in enumerate(self.kinds):
-                by_tree = self._only([member]).trees.predict_each(rows.tree_inputs[in_logs], n_jobs)
+                member_trees = self._with_members([member]).trees
+                by_tree = member_trees.predict_each(rows.tree_inputs[in_logs], n_jobs)
                 scaled = rows.start_predictions[in_logs][start] + by_tree.mean(axis=1)
                 by_member[part, member] = self.scales[in_logs].to_target_unit(scaled)
         return by_member
@@ -238,21 +250,29 @@ class MixedTrees:
     ) -> Floats:
         """The weighted sum of the members, or their mean. Members of zero weight are skipped."""
         weights = np.full(len(self), 1 / len(self)) if weights is None else weights
-        used = np.flatnonzero(weights)
-        return np.einsum(
-            "ij,j->i", self._only(used.tolist()).predict_each(X, n_jobs), weights[used]
-        )
-
-    def _only(self, members: Sequence[int]) -> "MixedTrees":
-        size = len(self.trees) // len(self)
-        trees = [
-            self.trees.estimators[member * size + k] for member in members for k in range(size)
+        used_members = np.flatnonzero(weights)
+        forest = self._with_members(used_members.tolist())
+        sums = [
+            np.einsum("ij,j->i", forest.predict_each(part, n_jobs), weights[used_members])
+            for part in np.array_split(np.asarray(X), 1 + len(X) // _ROWS_AT_ONCE)
         ]
+        return np.concatenate(sums)
+
+    def _with_members(self, members: Sequence[int]) -> "MixedTrees":
+        trees_per_member = len(self.trees) // len(self)
+        trees = []
+        for member in members:
+            first_tree = member * trees_per_member
+            trees += self.trees.estimators[first_tree : first_tree + trees_per_member]
         return replace(self, kinds=[self.kinds[member] for member in members], trees=Trees(trees))
 
 
 class MixedGrower:
-    """Grows the members of a mixed forest. `PublishedGrower` documents the same methods."""
+    """Grows the members of a mixed forest one by one, and assembles them into `MixedTrees`.
+
+    `prepared` holds the training rows, with the starts' out-of-group predictions. `max_rows` is
+    about the most rows that one tree sees.
+    """
 
     def __init__(self, rows: TrainingRows, seed: int, max_rows: int | None) -> None:
         if len(rows) < 2:
@@ -276,8 +296,8 @@ class MixedGrower:
 
     def grow(self, member: int, max_depth: int | None) -> ScoredTrees:
         kind = KINDS[member % len(KINDS)]
-        start = self.prepared.start_predictions[kind.in_logs][kind.start]
-        residuals = self._targets[kind.in_logs] - start
+        start_prediction = self.prepared.start_predictions[kind.in_logs][kind.start]
+        residuals = self._targets[kind.in_logs] - start_prediction
         return grow_round(
             replace(self.rows, X=self.prepared.inputs_of(member), y=residuals),
             int(np.random.default_rng([self._seed, member]).integers(2**31)),
@@ -303,11 +323,15 @@ def _fit_starts(
     input_count = rows.X.shape[1]
     products = Products.fit(rows.X, rows.y, ~is_indicator)
     # With about as many products as groups, a light penalty can win by luck and predict wildly.
-    floor = _MIN_PRODUCT_PENALTY * (products.terms(rows.X[:1]).size / rows.group_count) ** 2
-    product_penalties = sorted({(slope, max(term, floor)) for slope, term in _PRODUCT_PENALTIES})
+    product_count = products.terms(rows.X[:1]).size
+    min_penalty = _MIN_PRODUCT_PENALTY * (product_count / rows.group_count) ** 2
+    product_penalties = {
+        (slope_penalty, max(product_penalty, min_penalty))
+        for slope_penalty, product_penalty in _PRODUCT_PENALTIES
+    }
     bases_and_penalties: dict[str, tuple[Basis, Iterable[tuple[float, float]]]] = {
         "line": (None, _LINE_PENALTIES),
-        "products": (products, product_penalties),
+        "products": (products, sorted(product_penalties)),
         "surface": (FourierFeatures.draw(input_count, seed), _FOURIER_PENALTIES),
     }
     # Rows of one group are not independent, so each penalty is scaled by the size of a group.
@@ -323,8 +347,8 @@ def _fit_starts(
     return starts, out_of_group
 
 
-def _input_scale(X: Floats, in_logs: Bools) -> InputScale:
-    return InputScale.fit(X, _is_indicator(X), in_logs, np.empty((X.shape[1], 0)))
+def _input_scale(X: Floats, must_log: Bools) -> InputScale:
+    return InputScale.fit(X, _is_indicator(X), must_log, compound_terms=np.empty((X.shape[1], 0)))
 
 
 def _line_error(rows: Floats, y: Floats) -> float:

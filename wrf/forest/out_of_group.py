@@ -1,7 +1,7 @@
 """Trees and ridge regressions that also predict each training row without seeing its group.
 
-The mixed forest and the stack weight their members on those predictions. A bootstrap would not do,
-since it leaves some groups out of too few trees, or of none.
+Ensembles weight their members on those out-of-group predictions. A bootstrap would not do, since
+it leaves some groups out of too few trees, or of none.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from wrf.data.splits import TrainingRows
 from wrf.forest.trees import grow, predict_tree
 from wrf.typing import Floats, Ints
 
-TREES_IN_A_ROUND = 3
+TREES_IN_A_ROUND = 3  # A round is one tree for each fold of one random split of the groups.
 _RIDGE_FOLDS = 20
 _ROWS_PER_LEAF_SIZE_STEP = 4000
 """The minimum leaf size grows by one for every this many training rows, to bound a tree's size."""
@@ -23,33 +23,33 @@ _ROWS_PER_LEAF_SIZE_STEP = 4000
 
 @dataclass(frozen=True)
 class ScoredTrees:
-    """A few trees that divide the training rows among them, each to score its own part."""
+    """A few trees. Each training row is predicted by exactly one of them, to measure the error."""
 
     trees: list[DecisionTreeRegressor]
     scored_rows: list[Ints]
     """For each tree, the positions of the training rows on which it is scored."""
 
-    def training_predictions(self, rows: Floats) -> Floats:
+    def training_predictions(self, X: Floats) -> Floats:
         """Each training row's prediction by the tree that is scored on it."""
-        predicted = np.empty(len(rows))
-        for tree, scored in zip(self.trees, self.scored_rows, strict=True):
-            predicted[scored] = predict_tree(tree, rows[scored])
+        predicted = np.empty(len(X))
+        for tree, positions in zip(self.trees, self.scored_rows, strict=True):
+            predicted[positions] = predict_tree(tree, X[positions])
         return predicted
 
 
 def grow_round(
-    rows: TrainingRows, seed: int, max_rows: int | None, leaf: int, **settings: Any
+    rows: TrainingRows, seed: int, max_rows: int | None, min_leaf_rows: int, **settings: Any
 ) -> ScoredTrees:
     """Three trees, each grown without a third of the groups, and scored on that third.
 
-    `rows.X` comes from `as_tree_input`, and `leaf` is the fewest rows in a leaf. A tree sees a
-    sample of about `max_rows` rows at most, which bounds its time. `settings` go to scikit-learn's
-    `DecisionTreeRegressor`.
+    `rows.X` comes from `as_tree_input`. A tree sees a sample of about `max_rows` rows at most,
+    which bounds its time. `settings` go to scikit-learn's `DecisionTreeRegressor`.
     """
     folds = rows.folds(TREES_IN_A_ROUND, seed)
     rows_per_tree = len(rows) * (1 - 1 / len(folds))
     sampled_share = min(1, (max_rows or len(rows)) / rows_per_tree)
-    leaf = max(leaf, 1 + int(sampled_share * len(rows)) // _ROWS_PER_LEAF_SIZE_STEP)
+    leaf_rows_for_table = 1 + int(sampled_share * len(rows)) // _ROWS_PER_LEAF_SIZE_STEP
+    settings["min_samples_leaf"] = max(min_leaf_rows, leaf_rows_for_table)
     trees = []
     for fold, (training, _) in enumerate(folds):
         if sampled_share < 1:
@@ -57,7 +57,7 @@ def grow_round(
             training = training[draws <= max(sampled_share, draws.min())]
         weights = np.zeros(len(rows))
         weights[training] = rows.weights[training]
-        trees.append(grow(rows.X, rows.y, weights, seed + fold, min_samples_leaf=leaf, **settings))
+        trees.append(grow(rows.X, rows.y, weights, seed + fold, **settings))
     return ScoredTrees(trees, [held_out for _, held_out in folds])
 
 
@@ -83,15 +83,16 @@ def fit_ridge(
     """
     design = np.column_stack([np.ones(len(rows)), rows.X[:, columns]])
     root_weights = np.sqrt(rows.weights)
-    weighted, target = design * root_weights[:, None], rows.y * root_weights
-    gram, moments = weighted.T @ weighted, weighted.T @ target
+    weighted_design, weighted_y = design * root_weights[:, None], rows.y * root_weights
+    gram, cross_products = weighted_design.T @ weighted_design, weighted_design.T @ weighted_y
     penalty_matrices = np.array([np.diag(np.append(0, penalty)) for penalty in penalties])
     out_of_group = np.empty((len(rows), len(penalties)))
     for _, held_out in rows.folds(_RIDGE_FOLDS, seed):
-        left_out = weighted[held_out]
-        fold_grams = gram - left_out.T @ left_out + penalty_matrices
-        coefficients = np.linalg.solve(fold_grams, moments - left_out.T @ target[held_out])
+        held_out_design = weighted_design[held_out]
+        fold_grams = gram - held_out_design.T @ held_out_design + penalty_matrices
+        fold_cross_products = cross_products - held_out_design.T @ weighted_y[held_out]
+        coefficients = np.linalg.solve(fold_grams, fold_cross_products)
         out_of_group[held_out] = design[held_out] @ coefficients.T
-    best = np.argmin(rows.weights @ (out_of_group - rows.y[:, None]) ** 2)
-    ridge = Ridge(columns, np.linalg.solve(gram + penalty_matrices[best], moments))
-    return ridge, out_of_group[:, [best]]
+    best_index = np.argmin(rows.weights @ (out_of_group - rows.y[:, None]) ** 2)
+    ridge = Ridge(columns, np.linalg.solve(gram + penalty_matrices[best_index], cross_products))
+    return ridge, out_of_group[:, [best_index]]

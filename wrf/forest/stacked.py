@@ -34,23 +34,23 @@ Trends = dict[str, list[dict[str, float]]]
 """Name → terms. A term maps columns to powers, and stands for the log of their product."""
 
 
-_RANDOM_SPLITS: dict[str, Any] = {"leaf": 1, "splitter": "random"}
+_RANDOM_SPLITS: dict[str, Any] = {"min_leaf_rows": 1, "splitter": "random"}
 _FORESTS: dict[str, tuple[str | None, dict[str, Any]]] = {
-    "random forest": (None, {"leaf": 2, "max_features": 0.5}),
+    "random forest": (None, {"min_leaf_rows": 2, "max_features": 0.5}),
     "extra trees": (None, _RANDOM_SPLITS),
     "extra trees, twice": ("extra trees", _RANDOM_SPLITS),
     "line + extra trees": ("line", _RANDOM_SPLITS),
-    "process + forest": ("process", {"leaf": 5, "max_features": 0.34}),
+    "process + forest": ("process", {"min_leaf_rows": 5, "max_features": 0.34}),
 }
-"""Name → the learner whose out-of-bag residuals the forest is grown on, and the trees' settings."""
-_TREES = 48  # In each forest.
+"""Name → the learner (if any) whose out-of-bag residuals the forest fits, and tree settings."""
+_TREES_PER_FOREST = 48
 _MAX_ROWS_PER_TREE = 15_000  # A tree of a larger table sees a sample.
 _BOX_COX_SAMPLE_ROWS = 300  # The Box–Cox power is chosen on a sample of this size.
-_LINE_PENALTIES = (1.0, 10.0, 100.0, 1000.0)  # The ridge penalties tried for the linear model.
-_TREND_PENALTY = 0.1  # The ridge penalty on a trend's slopes.
-_PROCESS_PRIOR_WEIGHT = 6.0  # Every other member has a prior weight of 1.
+_LINE_PENALTIES = (1.0, 10.0, 100.0, 1000.0)  # Ridge penalties tried. Trend columns get 1.
+_TREND_PENALTY = 0.1  # The ridge penalty on the slopes of a trend that is fitted alone.
+_PROCESS_PRIOR_WEIGHT = 6.0  # The `Member.prior_weight` of the two members that are processes.
 _BLEND_FOLDS = 5
-_ROWS_WORTH_THREADS = 300  # With fewer rows, one thread is faster.
+_MIN_ROWS_FOR_THREADS = 300  # With fewer rows, one thread is faster.
 _ROWS_AT_ONCE = 25_000  # This bounds the memory, since the members copy the rows several times.
 _SAVED_BY_OLD_VERSION = "This stack was saved by version 0.1, which kept no {}. Fit it again."
 
@@ -122,23 +122,26 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
             )
         has_weight = row_weights(sample_weight, np.asarray(y).size) > 0
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        trends, in_trend, compounds = self._locate_trends()
-        compound_sources = self.n_features_in_ + np.arange(compounds.shape[1])
+        trend_columns, in_trend, compound_powers = self._locate_trends()
+        # `sources` is each column's input. A compound term counts as an input of its own.
+        compound_sources = self.n_features_in_ + np.arange(compound_powers.shape[1])
         sources = np.concatenate([self.encoder_.sources, compound_sources])
-        n_jobs = self.n_jobs if len(rows) > _ROWS_WORTH_THREADS else 1
+        n_jobs = self.n_jobs if len(rows) > _MIN_ROWS_FOR_THREADS else 1
         with one_blas_thread():
-            is_indicator, is_empty = self.encoder_.is_indicator, self._is_empty_number(X)
-            self.input_scale_ = InputScale.fit(rows.X, is_indicator, in_trend, compounds)
+            is_indicator = self.encoder_.is_indicator
+            is_empty = self._is_empty_number(X)
+            self.input_scale_ = InputScale.fit(rows.X, is_indicator, in_trend, compound_powers)
             rows = replace(rows, X=self.input_scale_.apply(rows.X, is_empty[has_weight]))
-            members, learners, out_of_bag = fit_members(rows, sources, trends, seed, n_jobs)
+            members, learners, out_of_bag = fit_members(rows, sources, trend_columns, seed, n_jobs)
             self.blend_ = Blend.fit(members.values(), out_of_bag, rows)
-            predicted = blend_out_of_group(members.values(), out_of_bag, rows, seed)
-        self.learners_ = {name: learners[name] for name in sorted(self.blend_.learners)}
+            blended = blend_out_of_bag(members.values(), out_of_bag, rows, seed)
+        self.learners_ = {name: learners[name] for name in sorted(self.blend_.needed_learners)}
         self.member_names_, self.weights_ = list(members), self.blend_.weights
-        self._out_of_bag = OutOfBag(rows.y.copy(), predicted, rows.groups)
-        self._sample = importance_sample(rows.X[:, : len(is_indicator)], seed)
+        self._out_of_bag = OutOfBag(rows.y.copy(), blended, rows.groups)
+        without_compounds = rows.X[:, : len(is_indicator)]
+        self._sample = importance_sample(without_compounds, seed)  # For `feature_importances_`.
         self.oob_prediction_ = np.empty(len(rows)) if has_weight.all() else self.predict(X)
-        self.oob_prediction_[has_weight] = predicted
+        self.oob_prediction_[has_weight] = blended
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
@@ -147,8 +150,8 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         matrix, is_empty = self._encode(X), self._is_empty_number(X)
         predictions = np.empty(len(matrix))
         with one_blas_thread():
-            for start in range(0, len(matrix), _ROWS_AT_ONCE):
-                part = slice(start, start + _ROWS_AT_ONCE)
+            for first_row in range(0, len(matrix), _ROWS_AT_ONCE):
+                part = slice(first_row, first_row + _ROWS_AT_ONCE)
                 rows = self.input_scale_.apply(matrix[part], is_empty[part])
                 predictions[part] = self._predict_scaled(rows)
         return predictions
@@ -192,29 +195,32 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         if hasattr(self, "feature_names_in_"):
             names = self.feature_names_in_[sources]
             column_of = {names[column]: column for column in np.flatnonzero(~is_indicator)}
-        width = len(sources)
-        in_trend, compounds = np.zeros(width, dtype=bool), []
+        column_count = len(sources)
+        in_trend, compound_powers = np.zeros(column_count, dtype=bool), []
 
-        def locate(term: dict[str, float]) -> int:
+        def column_of_term(term: dict[str, float]) -> int:
             if not term or not term.keys() <= column_of.keys():
                 raise InputError(f"The trend term {term} must name columns of numbers in X.")
             columns = [column_of[name] for name in term]
             in_trend[columns] = True
             if len(columns) == 1:
                 return int(columns[0])
-            powers = np.zeros(width)
+            powers = np.zeros(column_count)
             powers[columns] = list(term.values())
-            compounds.append(powers)
-            return width + len(compounds) - 1
+            compound_powers.append(powers)
+            return column_count + len(compound_powers) - 1
 
-        trends = (self.trends or {}).items()
-        located = {name: np.array([locate(t) for t in terms]) for name, terms in trends if terms}
-        return located, in_trend, np.reshape(compounds, (-1, width)).T
+        trend_columns = {
+            name: np.array([column_of_term(term) for term in terms])
+            for name, terms in (self.trends or {}).items()
+            if terms
+        }
+        return trend_columns, in_trend, np.reshape(compound_powers, (-1, column_count)).T
 
     def _is_empty_number(self, X: ArrayLike) -> Bools:
         """Which cells of the encoded table stand for an empty number."""
-        empty = X.isna().to_numpy() if isinstance(X, pd.DataFrame) else pd.isna(np.asarray(X))
-        return empty[:, self.encoder_.sources] & ~self.encoder_.is_indicator
+        is_empty = X.isna().to_numpy() if isinstance(X, pd.DataFrame) else pd.isna(np.asarray(X))
+        return is_empty[:, self.encoder_.sources] & ~self.encoder_.is_indicator
 
 
 @dataclass(frozen=True)
@@ -228,7 +234,7 @@ class Forest:
 
 
 Learner = Forest | Ridge | Process
-"""Each predicts rows × outputs. Only the process has more than one output."""
+"""Each predicts rows × outputs. The process has two, on two scales of the target; the rest one."""
 
 
 @dataclass(frozen=True)
@@ -242,52 +248,54 @@ class Member:
     prior_weight: float = 1.0
     """The blend is shrunk towards weights in proportion to this."""
 
-    def total(self, outputs: dict[str, Floats]) -> Floats:
+    def predict_scaled(self, outputs: dict[str, Floats]) -> Floats:
+        """The prediction on `scale`. `outputs` has each learner's predictions by its name."""
         return np.sum([outputs[name][:, self.output] for name in self.learners], axis=0)
 
     def predict(self, outputs: dict[str, Floats]) -> Floats:
-        return self.scale.undo(self.total(outputs))
+        return self.scale.undo(self.predict_scaled(outputs))
 
 
 def fit_members(
-    rows: TrainingRows, sources: Ints, trends: dict[str, Ints], seed: int, n_jobs: int | None
+    rows: TrainingRows, sources: Ints, trend_columns: dict[str, Ints], seed: int, n_jobs: int | None
 ) -> tuple[dict[str, Member], dict[str, Learner], dict[str, Floats]]:
     """The members, their learners, and each learner's out-of-bag outputs, all by name.
 
-    `sources` gives the input that each column comes from, and `trends` each law's columns.
+    `sources` gives the input that each column comes from, and `trend_columns` each law's columns.
     """
     members: dict[str, Member] = {}
     learners: dict[str, Learner] = {}
     out_of_bag: dict[str, Floats] = {}
     y, column_count = rows.y, rows.X.shape[1]
-    log_scale = TargetScale.fit(y, 0.0)
+    log_scale = TargetScale.fit(y, power=0.0)
     in_trend = np.zeros(column_count, dtype=bool)
-    for name, columns in trends.items():
+    for name, columns in trend_columns.items():
         in_trend[columns] = True
-        key, penalties = f"trend {name}", [np.full(len(columns), _TREND_PENALTY)]
-        logged = replace(rows, y=log_scale.apply(y))
-        learners[key], out_of_bag[key] = fit_ridge(logged, columns, penalties, seed)
-        members[name] = Member([key], 0, log_scale)
+        learner_name = f"trend {name}"
+        penalties = [np.full(len(columns), _TREND_PENALTY)]
+        ridge, predicted = fit_ridge(replace(rows, y=log_scale.apply(y)), columns, penalties, seed)
+        learners[learner_name], out_of_bag[learner_name] = ridge, predicted
+        members[name] = Member([learner_name], 0, log_scale)
 
-    prior = Prior.fit(rows.X, sources, list(trends.values()))
+    prior = Prior.fit(rows.X, sources, list(trend_columns.values()))
     power = _choose_power(rows.take(sample_rows(rows.groups, _BOX_COX_SAMPLE_ROWS, seed)), prior)
     # The likeliest Box–Cox power fits small targets best, while a power nearer to 1 gives less
     # squared error. So the process is fitted on both scales.
     scale, milder_scale = TargetScale.fit(y, power), TargetScale.fit(y, (power + 1) / 2)
-    scaled = replace(rows, y=scale.apply(y))
-    on_both_scales = replace(rows, y=np.column_stack([scaled.y, milder_scale.apply(y)]))
+    scaled_rows = replace(rows, y=scale.apply(y))
+    on_both_scales = replace(rows, y=np.column_stack([scaled_rows.y, milder_scale.apply(y)]))
     learners["process"], out_of_bag["process"] = fit_process(on_both_scales, prior, seed, n_jobs)
     members["process"] = Member(["process"], 0, scale, _PROCESS_PRIOR_WEIGHT)
     members["process, milder scale"] = Member(["process"], 1, milder_scale, _PROCESS_PRIOR_WEIGHT)
 
-    penalties = [np.where(in_trend, 1.0, each) for each in _LINE_PENALTIES]
-    learners["line"], out_of_bag["line"] = fit_ridge(
-        scaled, np.arange(column_count), penalties, seed
-    )
-    for index, (name, (base, settings)) in enumerate(_FORESTS.items()):
-        residuals = replace(rows, y=scaled.y - out_of_bag[base][:, 0]) if base else scaled
+    penalties = [np.where(in_trend, 1.0, penalty) for penalty in _LINE_PENALTIES]
+    all_columns = np.arange(column_count)
+    learners["line"], out_of_bag["line"] = fit_ridge(scaled_rows, all_columns, penalties, seed)
+    for index, (name, (base_learner, settings)) in enumerate(_FORESTS.items()):
+        base_prediction = out_of_bag[base_learner][:, 0] if base_learner else 0.0
+        residuals = replace(rows, y=scaled_rows.y - base_prediction)
         learners[name], out_of_bag[name] = fit_forest(residuals, seed + index, n_jobs, **settings)
-        members[name] = Member([base, name] if base else [name], 0, scale)
+        members[name] = Member([base_learner, name] if base_learner else [name], 0, scale)
     return members, learners, out_of_bag
 
 
@@ -298,21 +306,22 @@ def fit_forest(
     rows = replace(rows, X=as_tree_input(rows.X))
 
     def grow(round_seed: int) -> tuple[ScoredTrees, Floats]:
-        grown = grow_round(rows, round_seed, _MAX_ROWS_PER_TREE, **settings)
-        return grown, grown.training_predictions(rows.X)
+        trees = grow_round(rows, round_seed, _MAX_ROWS_PER_TREE, **settings)
+        return trees, trees.training_predictions(rows.X)
 
-    round_count = _TREES // min(TREES_IN_A_ROUND, rows.group_count)
+    round_count = _TREES_PER_FOREST // min(TREES_IN_A_ROUND, rows.group_count)
     seeds = np.random.default_rng(seed).integers(2**31, size=round_count).tolist()
     rounds, predictions = zip(*in_threads(grow, seeds, n_jobs), strict=True)
-    forest = Forest(Trees([tree for each in rounds for tree in each.trees]))
+    forest = Forest(Trees([tree for tree_round in rounds for tree in tree_round.trees]))
     return forest, np.mean(predictions, axis=0)[:, None]
 
 
 def _choose_power(rows: TrainingRows, prior: Prior) -> float:
     """The Box–Cox power under which the target is likeliest, given the prior's kernel."""
     kernel = replace(prior.kernel(prior.mean), group=0.0, noise=0.0)
-    surface, features = kernel.between(rows.X, rows.X), prior.curves.features(rows.X)
-    return likeliest_power(rows.y, kernel.covariance(surface, features, rows))
+    surface = kernel.surface_between(rows.X, rows.X)
+    covariance = kernel.add_to_surface(surface, prior.curves.features(rows.X), rows)
+    return likeliest_power(rows.y, covariance)
 
 
 @dataclass(frozen=True)
@@ -324,40 +333,43 @@ class Blend:
 
     @classmethod
     def fit(
-        cls, uncorrected: Collection[Member], outputs: dict[str, Floats], rows: TrainingRows
+        cls, uncorrected_members: Collection[Member], outputs: dict[str, Floats], rows: TrainingRows
     ) -> Self:
+        """Correct each member's bias, and weight them, from the learners' out-of-bag `outputs`."""
         y, members = rows.y, []
-        for member in uncorrected:
-            scale = member.scale.bias_corrected(y, member.total(outputs), rows.weights)
+        for member in uncorrected_members:
+            scale = member.scale.bias_corrected(y, member.predict_scaled(outputs), rows.weights)
             members.append(replace(member, scale=scale))
         by_member = np.column_stack([member.predict(outputs) for member in members])
         errors = (by_member - y[:, None]) * np.sqrt(rows.weights / rows.weights.mean())[:, None]
         power = members[-1].scale.power  # The likeliest Box–Cox power, which every forest uses.
         if power is not None and y.max() > 0:
             # Scatter grows with the target, so errors are divided by a power of the prediction.
-            # Otherwise a few large targets would decide the weights.
-            floor = np.quantile(y[y > 0], 0.1)  # Else a prediction near zero would decide them.
-            typical_prediction = np.maximum(by_member.mean(axis=1), floor)
+            # Otherwise a few large targets would decide the weights. The divisor is floored at the
+            # targets' 10% quantile, or a prediction near zero would decide them.
+            min_prediction = np.quantile(y[y > 0], 0.1)
+            typical_prediction = np.maximum(by_member.mean(axis=1), min_prediction)
             errors /= typical_prediction[:, None] ** ((1 - power) / 2)
         gram = errors.T @ errors / len(y)
-        prior = np.array([member.prior_weight for member in members])
+        prior_weights = np.array([member.prior_weight for member in members])
         # For weights that sum to one, `departure @ weights` is their difference from the prior's.
-        departure = np.eye(len(members)) - prior[:, None] / prior.sum()
+        departure = np.eye(len(members)) - prior_weights[:, None] / prior_weights.sum()
         # The fewer the groups, the more the weights are drawn towards the prior's.
         ridge = gram.diagonal().min() / np.sqrt(rows.group_count)
-        return cls(members, exact_weights(gram + ridge * departure.T @ departure, 0.0))
+        return cls(members, exact_weights(gram + ridge * departure.T @ departure, gamma=0.0))
 
     @property
-    def learners(self) -> set[str]:
+    def needed_learners(self) -> set[str]:
         """The names of the learners that are needed by a member with any weight."""
         return {name for i in np.flatnonzero(self.weights) for name in self.members[i].learners}
 
     def predict(self, outputs: dict[str, Floats]) -> Floats:
-        used = np.flatnonzero(self.weights)
-        return np.sum([self.weights[i] * self.members[i].predict(outputs) for i in used], axis=0)
+        used_indices = np.flatnonzero(self.weights)
+        terms = [self.weights[i] * self.members[i].predict(outputs) for i in used_indices]
+        return np.sum(terms, axis=0)
 
 
-def blend_out_of_group(
+def blend_out_of_bag(
     members: Collection[Member], outputs: dict[str, Floats], rows: TrainingRows, seed: int
 ) -> Floats:
     """Each row's blended prediction, with weights learned on other groups."""
@@ -368,5 +380,5 @@ def blend_out_of_group(
     return prediction
 
 
-def _take(outputs: dict[str, Floats], rows: Ints) -> dict[str, Floats]:
-    return {name: values[rows] for name, values in outputs.items()}
+def _take(outputs: dict[str, Floats], positions: Ints) -> dict[str, Floats]:
+    return {name: values[positions] for name, values in outputs.items()}

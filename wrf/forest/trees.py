@@ -15,7 +15,7 @@ from wrf.sklearn_internals import assemble_tree, fit_unlogged
 from wrf.typing import Floats, Ints
 
 _LEAF = -1  # scikit-learn's child index for a node that has no children.
-_ROWS_WORTH_A_THREAD = 1000  # Predicting fewer rows takes less time than starting a thread.
+_MIN_ROWS_PER_THREAD = 1000  # Predicting fewer rows takes less time than starting a thread.
 _STORED_FIELDS = {
     "left_child": ("children_left", np.int32),
     "right_child": ("children_right", np.int32),
@@ -25,14 +25,14 @@ _STORED_FIELDS = {
 """The stored name of each of a node's fields, with scikit-learn's name and the stored type."""
 
 
-class _Generator(threading.local):
+class _ThreadLocalRandom(threading.local):
     """A reusable random generator for each thread. Making one costs as much as a small tree."""
 
     def __init__(self) -> None:
-        self.state = np.random.RandomState()
+        self.random_state = np.random.RandomState()
 
 
-_generator = _Generator()
+_thread_local = _ThreadLocalRandom()
 
 
 def as_tree_input(X: Floats) -> Floats:
@@ -44,9 +44,9 @@ def grow(
     X: Floats, y: Floats, sample_weight: Floats, seed: int, **settings: object
 ) -> DecisionTreeRegressor:
     """Fit one tree to rows from `as_tree_input`, skipping scikit-learn's slow input checks."""
-    _generator.state.seed(seed)
+    _thread_local.random_state.seed(seed)
     with config_context(skip_parameter_validation=True, assume_finite=True):
-        tree = DecisionTreeRegressor(random_state=_generator.state, **settings)
+        tree = DecisionTreeRegressor(random_state=_thread_local.random_state, **settings)
         fit_unlogged(tree, X, y, sample_weight=sample_weight, check_input=False)
     tree.random_state = seed
     return tree
@@ -58,7 +58,7 @@ def predict_tree(tree: DecisionTreeRegressor, rows: Floats) -> Floats:
 
 
 class Trees:
-    """Fitted trees. They are stored as a few plain arrays, whatever scikit-learn's version."""
+    """Fitted trees. They are stored as a few NumPy arrays, whatever scikit-learn's version."""
 
     def __init__(self, estimators: Sequence[DecisionTreeRegressor]) -> None:
         self.estimators = list(estimators)
@@ -67,14 +67,14 @@ class Trees:
         return len(self.estimators)
 
     def predict_each(self, X: Floats, n_jobs: int | None = None) -> Floats:
-        """Rows × trees."""
+        """Each tree's predictions, as rows × trees."""
         rows = as_tree_input(X)
         by_tree = np.empty((len(self), len(rows)))
 
         def fill(index: int) -> None:
             by_tree[index] = predict_tree(self.estimators[index], rows)
 
-        in_threads(fill, range(len(self)), n_jobs if len(rows) > _ROWS_WORTH_A_THREAD else 1)
+        in_threads(fill, range(len(self)), n_jobs if len(rows) > _MIN_ROWS_PER_THREAD else 1)
         return by_tree.T
 
     def predict(self, X: Floats, weights: Floats, n_jobs: int | None = None) -> Floats:
@@ -82,12 +82,12 @@ class Trees:
         weighted_trees = [(self.estimators[i], weights[i]) for i in np.flatnonzero(weights)]
 
         def weighted_sum(rows: Floats) -> Floats:
-            result = np.zeros(len(rows))
+            total = np.zeros(len(rows))
             for tree, weight in weighted_trees:
-                result += weight * predict_tree(tree, rows)
-            return result
+                total += weight * predict_tree(tree, rows)
+            return total
 
-        part_count = max(1, min(effective_n_jobs(n_jobs), len(X) // _ROWS_WORTH_A_THREAD))
+        part_count = max(1, min(effective_n_jobs(n_jobs), len(X) // _MIN_ROWS_PER_THREAD))
         parts = np.array_split(as_tree_input(X), part_count)
         return np.concatenate(in_threads(weighted_sum, parts, part_count))
 

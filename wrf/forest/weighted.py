@@ -1,4 +1,7 @@
-"""The weighted random forest as a scikit-learn estimator, and how the published kind is grown."""
+"""The weighted random forest as a scikit-learn estimator, and how its trees are grown.
+
+The "published" forest is the method as its paper describes it: one bootstrap tree for each member.
+"""
 
 import copy
 from collections.abc import Sequence
@@ -40,9 +43,9 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         `uniform`, `r2`, `rmse`, `gwo`, `woa`, `tsa` or `exact`: see `wrf.weights`. Or a subclass
         of `wrf.swarms.Swarm`.
     gamma
-        The penalty on the weights' norm. Larger values keep them more even.
+        The penalty on the weights' norm. Larger values keep the weights more even.
     swarm_size, iterations
-        The budget of a swarm weighting.
+        For a swarm optimiser (`gwo`, `woa`, `tsa`): its number of agents, and most generations.
     random_state, n_jobs
         As in scikit-learn. Results do not depend on `n_jobs`.
     rules
@@ -135,20 +138,21 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
             grower = GROWERS[self.forest](rows, seed, self.max_samples)
 
             def grow_member(member: int) -> tuple[ScoredTrees, Floats]:
-                grown = grower.grow(member, self.max_depth)
-                return grown, grown.training_predictions(grower.prepared.inputs_of(member))
+                trees = grower.grow(member, self.max_depth)
+                return trees, trees.training_predictions(grower.prepared.inputs_of(member))
 
             threads = self.n_jobs if len(rows) >= ROWS_WORTH_THREADS else 1
-            grown = in_threads(grow_member, range(self.n_estimators), threads)
-            members, outputs = zip(*grown, strict=True)
+            results = in_threads(grow_member, range(self.n_estimators), threads)
+            members, tree_outputs = zip(*results, strict=True)
             self.trees_ = grower.assemble(members)
-            by_member = grower.prepared.predictions(np.array(outputs), np.arange(len(rows))).T
+            every_row = np.arange(len(rows))
+            by_member = grower.prepared.predictions(np.array(tree_outputs), every_row).T
             target_sd = weights.target_sd(rows.y, rows.weights)
             self.gram_ = weights.residual_gram(by_member, rows.y, target_sd, rows.weights)
             settings = (self.weighting, self.gamma, self.swarm_size, self.iterations)
             self.weights_ = weights.solve_gram(self.gram_, *settings, seed=seed, rules=self.rules)
         if isinstance(self.trees_, MixedTrees):
-            self._sample = importance_sample(rows.X, seed)
+            self._sample = importance_sample(rows.X, seed)  # For `feature_importances_`.
         else:
             trees = self.trees_.estimators
             self._tree_importances = np.array([tree.feature_importances_ for tree in trees])
@@ -160,7 +164,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         return self.trees_.predict(self._encode(X), self.weights_, self.n_jobs)
 
     def reweighted(self, tree_weights: Floats, **params: object) -> Self:
-        """A forest with the same trees, other `tree_weights`, and the `params` that found them."""
+        """A copy with the same trees, new `tree_weights`, and the `params` that gave those."""
         forest = copy.copy(self).set_params(**params)
         forest.weights_ = tree_weights
         return forest
@@ -179,7 +183,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
     def feature_importances_(self) -> Floats:
         """Each input's share of the fall in impurity, with the trees weighted.
 
-        For a mixed forest, this is its share of how far predictions move when it is shuffled.
+        For a mixed forest: each input's share of how far predictions move when it is shuffled.
         """
         check_is_fitted(self)
         if isinstance(self.trees_, MixedTrees):
@@ -191,7 +195,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
 
 @dataclass(frozen=True)
 class PublishedRows:
-    """The published forest's counterpart of `MixedRows`. Each member is just one tree."""
+    """Rows prepared for members that are single trees. The methods match those of `MixedRows`."""
 
     tree_inputs: Floats
 
@@ -211,22 +215,26 @@ class PublishedGrower:
     def __init__(self, rows: TrainingRows, seed: int, max_rows: int | None) -> None:
         self.rows, self._seed = rows, seed
         self.prepared = self.prepare(rows.X)
-        self._columns = np.asfortranarray(self.prepared.tree_inputs)  # A split reads one column.
+        # A split reads one column at a time.
+        self._column_major_X = np.asfortranarray(self.prepared.tree_inputs)
         self._every_row = np.arange(len(rows))
-        self._draws = min(len(rows), max_rows or len(rows))
+        self._draw_count = min(len(rows), max_rows or len(rows))
         # Weights set each row's chance of being drawn. If they weighted the drawn rows instead, a
         # row of tiny weight could still make up a whole leaf.
-        self._chances = rows.weights / rows.weights.sum() if np.ptp(rows.weights) else None
+        are_weights_equal = np.ptp(rows.weights) == 0
+        self._draw_probabilities = None if are_weights_equal else rows.weights / rows.weights.sum()
 
     def grow(self, member: int, max_depth: int | None) -> ScoredTrees:
-        """The trees of one member. They do not depend on how many members there are."""
-        rng, row_count = np.random.default_rng([self._seed, member]), len(self.rows)
-        if self._chances is None:
-            counts = np.bincount(rng.integers(row_count, size=self._draws), minlength=row_count)
+        """The tree of member number `member`. It does not depend on how many members there are."""
+        rng = np.random.default_rng([self._seed, member])
+        if self._draw_probabilities is None:
+            drawn_rows = rng.integers(len(self.rows), size=self._draw_count)
+            counts = np.bincount(drawn_rows, minlength=len(self.rows))
         else:
-            counts = rng.multinomial(self._draws, self._chances)
+            counts = rng.multinomial(self._draw_count, self._draw_probabilities)
         seed = (self._seed + member) % 2**32
-        tree = grow(self._columns, self.rows.y, counts.astype(float), seed, max_depth=max_depth)
+        row_weights = counts.astype(float)
+        tree = grow(self._column_major_X, self.rows.y, row_weights, seed, max_depth=max_depth)
         return ScoredTrees([tree], [self._every_row])
 
     def prepare(self, X: Floats) -> PublishedRows:

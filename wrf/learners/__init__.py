@@ -1,4 +1,7 @@
-"""The learners that the published studies compare with forests, at their settings.
+"""The learners that the published studies compare with forests, at those studies' settings.
+
+`rf` is a random forest, `ann` a neural network, `svm` a support vector machine, `nlmr` non-linear
+multiple regression (a power law), and `gep` gene expression programming.
 
 >>> model = LEARNERS["nlmr"](0).fit([[1], [2], [3], [4]], [3, 12, 27, 48])
 >>> round(model.predict([[5]])[0])
@@ -17,7 +20,7 @@ from wrf.learners.trees import fit_cart, fit_chaid, fit_full_tree
 __all__ = ["LEARNERS", "Learner", "formula_of", "parents_of"]
 
 _METHODS: dict[str, Method] = {
-    "rf": partial(bag, fit_full_tree, members=101),  # The paper says "more than 100 trees".
+    "rf": partial(bag, fit_full_tree, member_count=101),  # Published as "more than 100 trees".
     "cart": fit_cart,
     "cart_bagged": partial(bag, fit_cart),
     "cart_boosted": partial(boost, fit_cart),

@@ -22,12 +22,14 @@ _PRIOR_ROWS = 5
 @dataclass(frozen=True)
 class BayesianNetwork:
     inputs: list[Categories]
+    """For each input, its bins or levels."""
     parents: Ints
     """For each input, the input that it depends on. The root is its own parent."""
     log_tables: list[Floats]
-    """For each input, log probabilities as its parent's category × its own × the target's bin."""
+    """For each input, log probabilities as parent's category × input's category × target's bin."""
     log_prior: Floats
     bin_means: Floats
+    """For each bin of the target: the log of its share of the rows, and its mean target."""
 
     def __call__(self, X: Floats) -> Floats:
         """The posterior mean."""
@@ -40,27 +42,29 @@ class BayesianNetwork:
 
 def fit_bayesian_network(rows: Rows, rng: np.random.Generator) -> BayesianNetwork:
     # A probability table has bins³ cells, so the cube root gives about one row for each cell.
-    bins = int(np.clip(round(len(rows.y) ** (1 / 3)), _MIN_BINS, _MAX_BINS))
-    inputs = categorise(rows, bins)
+    bin_count = int(np.clip(round(len(rows.y) ** (1 / 3)), _MIN_BINS, _MAX_BINS))
+    inputs = categorise(rows, bin_count)
     codes = [categories.of(rows.X) for categories in inputs]
-    target = np.searchsorted(bin_edges(rows.y, bins), rows.y)
-    sizes = np.bincount(target)
+    target_codes = np.searchsorted(bin_edges(rows.y, bin_count), rows.y)
+    rows_per_bin = np.bincount(target_codes)
 
-    def counts(first: int, second: int) -> Ints:
-        shape = (inputs[first].count, inputs[second].count, len(sizes))
-        cells = np.ravel_multi_index((codes[first], codes[second], target), shape)
+    def joint_counts(first: int, second: int) -> Ints:
+        """Row counts by the category of input `first`, of input `second`, and of the target."""
+        shape = (inputs[first].count, inputs[second].count, len(rows_per_bin))
+        cells = np.ravel_multi_index((codes[first], codes[second], target_codes), shape)
         return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
 
     information = np.zeros((len(inputs), len(inputs)))
     for first, second in combinations(range(len(inputs)), 2):
-        information[first, second] = _conditional_information(counts(first, second))
+        information[first, second] = _conditional_information(joint_counts(first, second))
     parents = _maximum_spanning_tree(information + information.T)
-    tables = [
-        _log_table(counts(parent, child), is_root=parent == child)
+    log_tables = [
+        _log_table(joint_counts(parent, child), is_root=parent == child)
         for child, parent in enumerate(parents)
     ]
-    means = np.bincount(target, rows.y) / sizes
-    return BayesianNetwork(inputs, parents, tables, np.log(sizes / sizes.sum()), means)
+    bin_means = np.bincount(target_codes, rows.y) / rows_per_bin
+    log_prior = np.log(rows_per_bin / rows_per_bin.sum())
+    return BayesianNetwork(inputs, parents, log_tables, log_prior, bin_means)
 
 
 def parents_of(model: Learner) -> dict[str, str | None]:
@@ -107,13 +111,15 @@ def _maximum_spanning_tree(information: Floats) -> Ints:
 
 def _log_table(counts: Ints, is_root: bool) -> Floats:
     """The log probability of each category, given the parent's category and the target's bin."""
-    by_target = counts.sum(axis=0)
-    overall = by_target.sum(axis=1, keepdims=True) + 1  # An unseen text must remain possible.
-    given_target = _smoothed(by_target, overall / overall.sum())
+    counts_by_target = counts.sum(axis=0)
+    # One is added, so that an unseen text remains possible.
+    marginal_counts = counts_by_target.sum(axis=1, keepdims=True) + 1
+    given_target = _smoothed(counts_by_target, marginal_counts / marginal_counts.sum())
     if is_root:
         return np.log(np.broadcast_to(given_target, counts.shape))
     return np.log(_smoothed(counts, given_target))
 
 
-def _smoothed(counts: Ints, coarser: Floats) -> Floats:
-    return (counts + _PRIOR_ROWS * coarser) / (counts.sum(axis=-2, keepdims=True) + _PRIOR_ROWS)
+def _smoothed(counts: Ints, prior: Floats) -> Floats:
+    """Probabilities along the second-last axis of `counts`, shrunk towards those of `prior`."""
+    return (counts + _PRIOR_ROWS * prior) / (counts.sum(axis=-2, keepdims=True) + _PRIOR_ROWS)

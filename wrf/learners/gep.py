@@ -3,7 +3,8 @@
 A gene is a row of symbols, read breadth-first: each function takes the next unused symbols as its
 operands. A symbol is an integer: the functions come first, then the constants, then the columns. A
 chromosome is the sum of three genes, and a population is an array of chromosomes × genes × symbols.
-Evolution finds the genes, and least squares then fits their coefficients and inner factors.
+A terminal is a constant or a column. Evolution finds the genes. Least squares then fits their
+coefficients, and the factors inside them, such as the 2 of `a/(b + 2·c)`.
 """
 
 import json
@@ -24,7 +25,7 @@ from wrf.typing import Bools, Floats, Ints
 @dataclass(frozen=True)
 class Function:
     name: str
-    operands: int
+    operand_count: int
     apply: Callable[..., Floats]
     frequency: int
     """How often the function is drawn, relative to the others."""
@@ -48,15 +49,15 @@ FUNCTIONS = (
     Function("exp", 1, np.exp, 1, has_factor=True),
 )
 CONSTANTS = (0.3, 1.0, 3.0)
-FIRST_CONSTANT = len(FUNCTIONS)
+FIRST_CONSTANT = len(FUNCTIONS)  # The symbol of the first constant.
 
-HEAD = 5
-"""The length of a gene's head, where functions may occur. The tail holds only operands."""
-LENGTH = 2 * HEAD + 1
-GENES = 3
-CHROMOSOMES = 100
+HEAD_LENGTH = 5
+"""The length of a gene's head, where functions may occur. The tail holds only terminals."""
+GENE_LENGTH = 2 * HEAD_LENGTH + 1
+GENE_COUNT = 3  # In each chromosome.
+POPULATION_SIZE = 100
 
-_GENERATIONS = 100
+_MAX_GENERATIONS = 100
 _PATIENCE = 30  # Evolution stops after this many generations without gain.
 _EVOLUTION_ROWS = 150  # Evolution uses a sample of about this many rows.
 _TOURNAMENT_SIZE = 3
@@ -65,18 +66,19 @@ _MUTATION_RATE = 0.08  # For each symbol.
 _INVERSION_RATE = 0.1  # For each gene.
 _TRANSPOSITION_RATE = 0.1  # For each gene.
 _RECOMBINATION_RATE = 0.3  # For each chromosome.
-_FUNCTION_SHARE = 0.55  # The chance that a new symbol in a head is a function.
-_CONSTANT_SHARE = 0.15  # The chance that any other new symbol is a constant, and not a column.
+_FUNCTION_CHANCE = 0.55  # The chance that a new symbol in a head is a function.
+_CONSTANT_CHANCE = 0.15  # The chance that any other new symbol is a constant, and not a column.
 
 _SYMBOL_COST = 0.5  # A symbol counts as half a parameter in the Bayesian information criterion.
 _NEGLIGIBLE_VARIANCE_SHARE = 1e-10  # Less of the target's variance is only rounding error.
-_REFINING_STEPS = 15  # The most evaluations in the least-squares fit of the factors.
+_MAX_FACTOR_EVALUATIONS = 15  # In the least-squares fit of the factors.
 _LARGEST_VALUE = 1e150  # The square of a larger value could overflow.
 _PRINTED_DIGITS = 6
 _NEGLIGIBLE_INTERCEPT = 1e-7  # In standard deviations of the target.
 
-_POSITIONS = np.arange(LENGTH)
-_OPERAND_COUNTS = np.array([*(function.operands for function in FUNCTIONS), 0])
+_POSITIONS = np.arange(GENE_LENGTH)
+# For each function, then one entry for any terminal.
+_OPERAND_COUNTS = np.array([*(function.operand_count for function in FUNCTIONS), 0])
 _FUNCTION_POOL = np.repeat(np.arange(len(FUNCTIONS)), [each.frequency for each in FUNCTIONS])
 _SYMBOLS_WITH_FACTOR = [symbol for symbol, function in enumerate(FUNCTIONS) if function.has_factor]
 
@@ -107,10 +109,10 @@ def fit_gep(rows: Rows, rng: np.random.Generator) -> Formula:
     sample = np.unique(np.r_[sample, rows.X.argmin(axis=0), rows.X.argmax(axis=0)])
     X, y = rows.X, rows.y
     genes = _evolve(X[sample], y[sample], rng)
-    genes = genes[_useful_genes(genes, X, y)]
+    genes = genes[_is_useful_gene(genes, X, y)]
     factors = _fit_factors(genes, X, y)
     # With the factors fitted, a gene that only made up for another's wrong factor is redundant.
-    is_useful = _useful_genes(genes, X, y, factors)
+    is_useful = _is_useful_gene(genes, X, y, factors)
     if not is_useful.all():
         genes = genes[is_useful]
         factors = _fit_factors(genes, X, y)
@@ -134,21 +136,22 @@ def formula_of(model: Learner) -> str:
     if not isinstance(formula, Formula):
         raise InputError("Only a fitted `gep` has a formula.")
     terminals = [*map(_Term, CONSTANTS), *_column_terms(model)]
-    unit = float(model.target_scale_)
+    target_scale = float(model.target_scale_)
     has_intercept = abs(formula.intercept) >= _NEGLIGIBLE_INTERCEPT
-    terms = [_Term(unit * formula.intercept)] if has_intercept else []
-    for gene, factors, coefficient in zip(
-        formula.genes, formula.factors, formula.coefficients, strict=True
-    ):
-        terms.append(_times(_Term(unit * coefficient), _gene_term(gene, factors, terminals)))
+    terms = [_Term(target_scale * formula.intercept)] if has_intercept else []
+    coefficients = target_scale * formula.coefficients
+    for index, gene in enumerate(formula.genes):
+        gene_term = _gene_term(gene, formula.factors[index], terminals)
+        terms.append(_times(_Term(coefficients[index]), gene_term))
     return _sum_text(terms) or "0"
 
 
 def parse(genes: Ints) -> tuple[Ints, Bools]:
     """For each symbol: where its first operand is, and whether the formula uses the symbol."""
-    operands = _OPERAND_COUNTS[np.minimum(genes, FIRST_CONSTANT)]
-    first_operand = 1 + operands.cumsum(axis=-1) - operands
-    return first_operand, np.logical_and.accumulate(np.arange(LENGTH) < first_operand, axis=-1)
+    operand_counts = _OPERAND_COUNTS[np.minimum(genes, FIRST_CONSTANT)]
+    first_operand = 1 + operand_counts.cumsum(axis=-1) - operand_counts
+    is_used = np.logical_and.accumulate(first_operand > _POSITIONS, axis=-1)
+    return first_operand, is_used
 
 
 def express(genes: Ints, X: Floats, factors: Floats | None = None) -> Floats:
@@ -158,7 +161,7 @@ def express(genes: Ints, X: Floats, factors: Floats | None = None) -> Floats:
     """
     first_operand, is_used = parse(genes)
     is_function = is_used & (genes < FIRST_CONSTANT)
-    # A row of `values` for each constant and column, and then for each function that is reached.
+    # A row of `values` for each constant and column, and then for each function that is used.
     terminal_count = len(CONSTANTS) + X.shape[1]
     values = np.empty((terminal_count + is_function.sum(), len(X)))
     values[: len(CONSTANTS)] = np.array(CONSTANTS)[:, None]
@@ -166,16 +169,15 @@ def express(genes: Ints, X: Floats, factors: Floats | None = None) -> Floats:
     value_rows = genes - FIRST_CONSTANT
     value_rows[is_function] = np.arange(terminal_count, len(values))
     with np.errstate(all="ignore"):
-        for position in reversed(range(HEAD)):
+        for position in reversed(range(HEAD_LENGTH)):
             symbols = np.where(is_function[:, position], genes[:, position], -1)
             for symbol, function in enumerate(FUNCTIONS):
                 (gene_rows,) = (symbols == symbol).nonzero()
                 if not len(gene_rows):
                     continue
-                first = first_operand[gene_rows, position]
-                operands = [
-                    values[value_rows[gene_rows, first + k]] for k in range(function.operands)
-                ]
+                start = first_operand[gene_rows, position]
+                offsets = range(function.operand_count)
+                operands = [values[value_rows[gene_rows, start + offset]] for offset in offsets]
                 if factors is not None:
                     operands[-1] *= factors[gene_rows, position, None]
                 values[value_rows[gene_rows, position]] = function.apply(*operands)
@@ -185,9 +187,9 @@ def express(genes: Ints, X: Floats, factors: Floats | None = None) -> Floats:
 def _evolve(X: Floats, y: Floats, rng: np.random.Generator) -> Ints:
     population = random_population(X.shape[1], rng)
     best_cost, generations_without_gain = np.inf, 0
-    for _ in range(_GENERATIONS):
-        values = express(population.reshape(-1, LENGTH), X).reshape(len(population), GENES, -1)
-        costs = _costs(values, parse(population)[1].sum(axis=2), y)
+    for _ in range(_MAX_GENERATIONS):
+        by_gene = express(population.reshape(-1, GENE_LENGTH), X)
+        costs = _costs(by_gene.reshape(len(population), GENE_COUNT, -1), population, y)
         generations_without_gain = 0 if costs.min() < best_cost else generations_without_gain + 1
         best_cost = costs.min()
         population = breed(population, costs, X.shape[1], rng)
@@ -197,15 +199,16 @@ def _evolve(X: Floats, y: Floats, rng: np.random.Generator) -> Ints:
 
 
 def random_population(column_count: int, rng: np.random.Generator) -> Ints:
-    positions = np.tile(_POSITIONS, CHROMOSOMES * GENES)
-    return _random_symbols(positions, column_count, rng).reshape(CHROMOSOMES, GENES, LENGTH)
+    positions = np.tile(_POSITIONS, POPULATION_SIZE * GENE_COUNT)
+    symbols = _random_symbols(positions, column_count, rng)
+    return symbols.reshape(POPULATION_SIZE, GENE_COUNT, GENE_LENGTH)
 
 
 def breed(population: Ints, costs: Floats, column_count: int, rng: np.random.Generator) -> Ints:
     """The next population: the best chromosome first, then children of tournaments' winners."""
-    entrants = rng.integers(CHROMOSOMES, size=(CHROMOSOMES, _TOURNAMENT_SIZE))
-    winners = entrants[np.arange(CHROMOSOMES), costs[entrants].argmin(axis=1)]
-    genes = _recombine(population[winners], rng).reshape(-1, LENGTH)
+    entrants = rng.integers(POPULATION_SIZE, size=(POPULATION_SIZE, _TOURNAMENT_SIZE))
+    winners = entrants[np.arange(POPULATION_SIZE), costs[entrants].argmin(axis=1)]
+    genes = _recombine(population[winners], rng).reshape(-1, GENE_LENGTH)
     _transpose(genes, rng)
     _invert(genes, rng)
     is_mutated = rng.random(genes.shape) < _MUTATION_RATE
@@ -216,51 +219,54 @@ def breed(population: Ints, costs: Floats, column_count: int, rng: np.random.Gen
 
 
 def _random_symbols(positions: Ints, column_count: int, rng: np.random.Generator) -> Ints:
-    function_draw, constant_draw, choice = rng.random((3, len(positions)))
-    terminals = np.where(
-        constant_draw < _CONSTANT_SHARE,
-        choice * len(CONSTANTS),
-        len(CONSTANTS) + choice * column_count,
+    function_draw, constant_draw, symbol_draw = rng.random((3, len(positions)))
+    terminal_indices = np.where(
+        constant_draw < _CONSTANT_CHANCE,
+        symbol_draw * len(CONSTANTS),
+        len(CONSTANTS) + symbol_draw * column_count,
     )
-    functions = _FUNCTION_POOL[(choice * len(_FUNCTION_POOL)).astype(int)]
-    is_function = (positions < HEAD) & (function_draw < _FUNCTION_SHARE)
-    return np.where(is_function, functions, FIRST_CONSTANT + terminals.astype(int))
+    functions = _FUNCTION_POOL[(symbol_draw * len(_FUNCTION_POOL)).astype(int)]
+    is_function = (positions < HEAD_LENGTH) & (function_draw < _FUNCTION_CHANCE)
+    return np.where(is_function, functions, FIRST_CONSTANT + terminal_indices.astype(int))
 
 
 def _recombine(parents: Ints, rng: np.random.Generator) -> Ints:
     """One-point and gene recombination, each of a chromosome with its neighbour."""
-    by_point, by_gene = rng.random((2, CHROMOSOMES, 1)) < _RECOMBINATION_RATE
-    point = rng.integers(GENES * LENGTH, size=(CHROMOSOMES, 1))
-    position = np.arange(GENES * LENGTH)
-    is_past_point, is_in_gene = position >= point, position // LENGTH == point % GENES
-    is_from_neighbour = (by_point & is_past_point) | (by_gene & is_in_gene)
+    is_one_point_swap, is_gene_swap = rng.random((2, POPULATION_SIZE, 1)) < _RECOMBINATION_RATE
+    crossover_point = rng.integers(GENE_COUNT * GENE_LENGTH, size=(POPULATION_SIZE, 1))
+    positions = np.arange(GENE_COUNT * GENE_LENGTH)
+    is_past_point = positions >= crossover_point
+    is_in_gene = positions // GENE_LENGTH == crossover_point % GENE_COUNT
+    is_from_neighbour = (is_one_point_swap & is_past_point) | (is_gene_swap & is_in_gene)
     return np.where(is_from_neighbour.reshape(parents.shape), np.roll(parents, 1, axis=0), parents)
 
 
 def _transpose(genes: Ints, rng: np.random.Generator) -> None:
     """Copy a short run of symbols into the head, perhaps at its root, and shift the rest right."""
-    changed = np.flatnonzero(rng.random(len(genes)) < _TRANSPOSITION_RATE)
-    shape = (len(changed), 1)
-    target = rng.integers(HEAD, size=shape)
-    source = rng.integers(LENGTH - _LONGEST_TRANSPOSON, size=shape)
+    changed_genes = np.flatnonzero(rng.random(len(genes)) < _TRANSPOSITION_RATE)
+    shape = (len(changed_genes), 1)
+    destination = rng.integers(HEAD_LENGTH, size=shape)
+    source = rng.integers(GENE_LENGTH - _LONGEST_TRANSPOSON, size=shape)
     length = 1 + rng.integers(_LONGEST_TRANSPOSON, size=shape)
-    head = _POSITIONS[:HEAD]
-    origins = np.where(head < target + length, source + head - target, head - length)
-    origins = np.where(head < target, head, origins)
-    genes[changed, :HEAD] = genes[changed[:, None], origins]
+    head_positions = _POSITIONS[:HEAD_LENGTH]
+    # `origins` is the old position of the symbol that each position in the head gets.
+    run_origins = source + head_positions - destination
+    origins = np.where(head_positions < destination + length, run_origins, head_positions - length)
+    origins = np.where(head_positions < destination, head_positions, origins)
+    genes[changed_genes, :HEAD_LENGTH] = genes[changed_genes[:, None], origins]
 
 
 def _invert(genes: Ints, rng: np.random.Generator) -> None:
     """Reverse a run of symbols within the head."""
-    changed = np.flatnonzero(rng.random(len(genes)) < _INVERSION_RATE)
-    start, end = np.sort(rng.integers(HEAD, size=(2, len(changed), 1)), axis=0)
+    changed_genes = np.flatnonzero(rng.random(len(genes)) < _INVERSION_RATE)
+    start, end = np.sort(rng.integers(HEAD_LENGTH, size=(2, len(changed_genes), 1)), axis=0)
     is_in_run = (start <= _POSITIONS) & (end >= _POSITIONS)
     origins = np.where(is_in_run, start + end - _POSITIONS, _POSITIONS)
-    genes[changed] = genes[changed[:, None], origins]
+    genes[changed_genes] = genes[changed_genes[:, None], origins]
 
 
-def _costs(values: Floats, sizes: Ints, y: Floats) -> Floats:
-    """Each chromosome's information criterion, given its genes' values and numbers of symbols.
+def _costs(values: Floats, genes: Ints, y: Floats) -> Floats:
+    """Each chromosome's information criterion. `values` is chromosomes × genes × rows.
 
     A gene that is constant, or undefined on some row, adds nothing and costs nothing.
     """
@@ -268,52 +274,57 @@ def _costs(values: Floats, sizes: Ints, y: Floats) -> Floats:
         means = values.mean(axis=2, keepdims=True)
         centred = values - means
         norms = np.sqrt(np.vecdot(centred, centred))
-        is_usable = np.isfinite(norms) & (norms > 1e-6 * (1 + np.abs(means[..., 0])))
+        rounding_error = 1e-6 * (1 + np.abs(means[..., 0]))
+        is_usable = np.isfinite(norms) & (norms > rounding_error)
         centred /= norms[..., None]
     centred[~is_usable] = 0
-    target = y - y.mean()
-    correlations = centred @ target / (np.linalg.norm(target) or 1)
-    gram = centred @ centred.mT + _NEGLIGIBLE_VARIANCE_SHARE / 100 * np.eye(values.shape[1])
-    explained = np.vecdot(correlations, np.linalg.solve(gram, correlations[..., None])[..., 0])
-    misfit = len(y) * np.log(np.maximum(1 - explained, _NEGLIGIBLE_VARIANCE_SHARE))
-    # A gene's coefficient counts as one more symbol.
-    return misfit + _SYMBOL_COST * np.log(len(y)) * ((sizes + 1) * is_usable).sum(axis=1)
+    centred_y = y - y.mean()
+    correlations = centred @ centred_y / (np.linalg.norm(centred_y) or 1)
+    ridge = _NEGLIGIBLE_VARIANCE_SHARE / 100  # For genes that are collinear or unusable.
+    gram = centred @ centred.mT + ridge * np.eye(values.shape[1])
+    r_squared = np.vecdot(correlations, np.linalg.solve(gram, correlations[..., None])[..., 0])
+    misfit = len(y) * np.log(np.maximum(1 - r_squared, _NEGLIGIBLE_VARIANCE_SHARE))
+    _, is_used = parse(genes)
+    symbol_counts = is_used.sum(axis=-1) + 1  # A gene's coefficient counts as one more symbol.
+    return misfit + _SYMBOL_COST * np.log(len(y)) * (symbol_counts * is_usable).sum(axis=1)
 
 
-def _useful_genes(genes: Ints, X: Floats, y: Floats, factors: Floats | None = None) -> Bools:
-    """The subset of the genes that has the least cost. In a tie, unusable genes are left out."""
+def _is_useful_gene(genes: Ints, X: Floats, y: Floats, factors: Floats | None = None) -> Bools:
+    """Marks the subset of genes with the least cost. A gene that adds nothing is left out."""
     subsets = np.array(list(product([False, True], repeat=len(genes))), dtype=bool)
     values = np.where(subsets[..., None], express(genes, X, factors), 0)
-    return subsets[_costs(values, parse(genes)[1].sum(axis=1), y).argmin()]
+    return subsets[_costs(values, genes, y).argmin()]
 
 
 def _fit_factors(genes: Ints, X: Floats, y: Floats) -> Floats:
-    """The factors inside the genes, such as the 2 of `a/(b + 2·c)`, by least squares."""
-    has_factor = parse(genes)[1] & np.isin(genes, _SYMBOLS_WITH_FACTOR)
+    """The least-squares values of `Formula.factors`."""
+    _, is_used = parse(genes)
+    has_factor = is_used & np.isin(genes, _SYMBOLS_WITH_FACTOR)
 
-    def factors_from(fitted_values: Floats) -> Floats:
+    def factors_from(free_factors: Floats) -> Floats:
         factors = np.ones(genes.shape)
-        factors[has_factor] = fitted_values
+        factors[has_factor] = free_factors
         return factors
 
-    def errors(fitted_values: Floats) -> Floats:
-        values = express(genes, X, factors_from(fitted_values))
+    def errors(free_factors: Floats) -> Floats:
+        values = express(genes, X, factors_from(free_factors))
         if not (np.abs(values) < _LARGEST_VALUE).all():  # NaN fails this too.
             return y - y.mean()
         intercept, *coefficients = _regress(values, y)
         return y - intercept - coefficients @ values
 
-    start = np.ones(has_factor.sum())
-    if not len(start):
-        return factors_from(start)
-    return factors_from(least_squares(errors, start, max_nfev=_REFINING_STEPS).x)
+    initial_factors = np.ones(has_factor.sum())
+    if not len(initial_factors):
+        return factors_from(initial_factors)
+    solution = least_squares(errors, initial_factors, max_nfev=_MAX_FACTOR_EVALUATIONS)
+    return factors_from(solution.x)
 
 
 def _regress(values: Floats, y: Floats) -> Floats:
     """The intercept, then each gene's coefficient."""
     design = np.column_stack([np.ones(len(y)), values.T])
-    sizes = np.abs(design).max(axis=0)
-    return np.linalg.lstsq(design / sizes, y)[0] / sizes
+    column_scales = np.abs(design).max(axis=0)
+    return np.linalg.lstsq(design / column_scales, y)[0] / column_scales
 
 
 @dataclass(frozen=True)
@@ -353,12 +364,14 @@ def _column_terms(model: Learner) -> list[_Term]:
 def _gene_term(gene: Ints, factors: Floats, terminals: list[_Term], position: int = 0) -> _Term:
     if gene[position] >= FIRST_CONSTANT:
         return terminals[gene[position] - FIRST_CONSTANT]
-    function, first = FUNCTIONS[gene[position]], parse(gene)[0][position]
-    operands = [_gene_term(gene, factors, terminals, first + k) for k in range(function.operands)]
+    function = FUNCTIONS[gene[position]]
+    first_operand, _ = parse(gene)
+    operand_positions = first_operand[position] + np.arange(function.operand_count)
+    operands = [_gene_term(gene, factors, terminals, each) for each in operand_positions]
     operands[-1] = _times(_Term(factors[position]), operands[-1])
     if not any(operand.text for operand in operands):
         return _Term(float(function.apply(*(operand.factor for operand in operands))))
-    return _WRITERS[function.name](*operands)
+    return _TERM_OPERATIONS[function.name](*operands)
 
 
 def _sum_text(terms: list[_Term]) -> str:
@@ -397,17 +410,17 @@ def _divided_by(numerator: _Term, denominator: _Term) -> _Term:
     return _times(_Term(numerator.factor / denominator.factor), quotient)
 
 
-def _root(term: _Term) -> _Term:
+def _square_root(term: _Term) -> _Term:
     inner = replace(term, factor=math.copysign(1, term.factor))
     return _Term(math.sqrt(abs(term.factor)), f"sqrt({inner})")
 
 
-_WRITERS: dict[str, Callable[..., _Term]] = {
+_TERM_OPERATIONS: dict[str, Callable[..., _Term]] = {
     "+": _plus,
     "-": lambda first, second: _plus(first, replace(second, factor=-second.factor)),
     "*": _times,
     "/": _divided_by,
-    "sqrt": _root,
+    "sqrt": _square_root,
     "square": lambda term: _Term(term.factor**2, f"{term.bracketed}**2", is_compound=True),
     "log": lambda term: _Term(1, f"log({term})"),
     "exp": lambda term: _Term(1, f"exp({term})"),

@@ -1,4 +1,4 @@
-"""What the papers' learners share: their estimator, bagging and boosting, and binned inputs.
+"""What the comparison learners share: their estimator, bagging, boosting and binned inputs.
 
 A learner itself is a `Method`: a function from training rows to a function that predicts.
 """
@@ -18,16 +18,14 @@ from wrf.data.splits import TrainingRows, hold_out
 from wrf.parallel import one_blas_thread
 from wrf.typing import Bools, Floats, Ints
 
-_MEMBERS = 10
-"""The size of a bagged or boosted ensemble."""
-
+_MEMBER_COUNT = 10  # The size of a bagged or boosted ensemble.
 _HELD_OUT_SHARE = 0.3  # The share of rows held out for pruning or early stopping.
 _DECIMALS = 9  # Standardised values are rounded to this many decimals.
 
 
 @dataclass(frozen=True)
 class Rows(TrainingRows):
-    """Training rows of equal weight, in units of each column's standard deviation, not centred."""
+    """Training rows of equal weight. Numbers are divided by their column's sd, but not centred."""
 
     sources: Ints
     """For each column of `X`, the input it came from."""
@@ -58,12 +56,13 @@ class Learner(RegressorMixin, EncodingEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit to `X` and `y`. Rows with one label in `groups` are drawn or held out together."""
-        given = self._training_rows(X, y, groups)
-        self.input_scales_ = np.where(self.encoder_.is_indicator, 1.0, _scale(given.X))
-        self.target_scale_ = _scale(given.y)
-        X, y = _unitless(given.X, self.input_scales_), _unitless(given.y, self.target_scale_)
+        unscaled = self._training_rows(X, y, groups)
+        self.input_scales_ = np.where(self.encoder_.is_indicator, 1.0, _scale(unscaled.X))
+        self.target_scale_ = _scale(unscaled.y)
+        X = _unitless(unscaled.X, self.input_scales_)
+        y = _unitless(unscaled.y, self.target_scale_)
         is_text = np.array([levels is not None for levels in self.encoder_.levels])
-        rows = Rows(X, y, given.groups, given.weights, self.encoder_.sources, is_text)
+        rows = Rows(X, y, unscaled.groups, unscaled.weights, self.encoder_.sources, is_text)
         with one_blas_thread():
             self.predictor_ = self.method(rows, np.random.default_rng(self.random_state))
         return self
@@ -78,8 +77,8 @@ class Learner(RegressorMixin, EncodingEstimator):
     @property
     def input_names_(self) -> list[str]:
         """The training table's column names; for an array, `x0`, `x1` and so on."""
-        numbered = [f"x{index}" for index in range(self.n_features_in_)]
-        return list(getattr(self, "feature_names_in_", numbered))
+        default_names = [f"x{index}" for index in range(self.n_features_in_)]
+        return list(getattr(self, "feature_names_in_", default_names))
 
 
 def _scale(values: Floats) -> Floats:
@@ -112,58 +111,62 @@ class Categories:
         return np.searchsorted(self.edges, X[:, self.columns[0]])
 
 
-def categorise(rows: Rows, bins: int) -> list[Categories]:
-    """The categories of each input, with at most `bins` bins for a numeric input."""
+def categorise(rows: Rows, max_bins: int) -> list[Categories]:
+    """The categories of each input, with at most `max_bins` bins for a numeric input."""
     inputs = []
     for index, is_text in enumerate(rows.is_text):
         columns = np.flatnonzero(rows.sources == index)
-        edges = None if is_text else bin_edges(rows.X[:, columns[0]], bins)
+        edges = None if is_text else bin_edges(rows.X[:, columns[0]], max_bins)
         inputs.append(Categories(columns, edges))
     return inputs
 
 
-def bin_edges(numbers: Floats, bins: int) -> Floats:
+def bin_edges(numbers: Floats, max_bins: int) -> Floats:
     """The edges of bins with about equal counts. Equal numbers stay in one bin."""
-    values, counts = np.unique(numbers, return_counts=True)
-    last = np.arange(len(values) - 1)  # The last value of each bin but the top one.
-    if len(values) > bins:
-        quantiles = np.searchsorted(counts.cumsum(), len(numbers) * np.arange(1, bins) / bins)
-        last = np.unique(np.minimum(quantiles, last[-1]))
-    return (values[last] + values[last + 1]) / 2
+    distinct_values, counts = np.unique(numbers, return_counts=True)
+    # The index of the last distinct value in each bin but the top one.
+    last_indices = np.arange(len(distinct_values) - 1)
+    if len(distinct_values) > max_bins:
+        quantile_ranks = len(numbers) * np.arange(1, max_bins) / max_bins
+        quantile_indices = np.searchsorted(counts.cumsum(), quantile_ranks)
+        last_indices = np.unique(np.minimum(quantile_indices, last_indices[-1]))
+    return (distinct_values[last_indices] + distinct_values[last_indices + 1]) / 2
 
 
-def bag(method: Method, rows: Rows, rng: np.random.Generator, members: int = _MEMBERS) -> Predict:
+def bag(
+    method: Method, rows: Rows, rng: np.random.Generator, member_count: int = _MEMBER_COUNT
+) -> Predict:
     """The mean of members fitted to bootstrap samples. Unlike scikit-learn, it draws groups."""
-    equal_chances = np.ones(rows.group_count)
-    fitted = [method(_bootstrap(rows, equal_chances, rng), rng) for _ in range(members)]
-    return partial(_mean, fitted)
+    equal_weights = np.ones(rows.group_count)
+    members = [method(_bootstrap(rows, equal_weights, rng), rng) for _ in range(member_count)]
+    return partial(_mean, members)
 
 
 def boost(method: Method, rows: Rows, rng: np.random.Generator) -> Predict:
-    """AdaBoost.R2 (Drucker 1997): each member draws more of the groups that the last got wrong."""
-    sizes = np.bincount(rows.groups)
-    chances = np.ones(len(sizes))
+    """AdaBoost.R2 (Drucker 1997): each member's sample favours groups predicted badly so far."""
+    group_sizes = np.bincount(rows.groups)
+    group_weights = np.ones(len(group_sizes))
     members: list[Predict] = []
     votes = []
-    for _ in range(_MEMBERS):
-        member = method(_bootstrap(rows, chances, rng), rng)
-        errors = np.bincount(rows.groups, np.abs(member(rows.X) - rows.y)) / sizes
+    for _ in range(_MEMBER_COUNT):
+        member = method(_bootstrap(rows, group_weights, rng), rng)
+        errors = np.bincount(rows.groups, np.abs(member(rows.X) - rows.y)) / group_sizes
         if errors.max() == 0:
             return member
         losses = errors / errors.max()
-        loss = np.average(losses, weights=chances)
-        if loss >= 0.5:
+        mean_loss = np.average(losses, weights=group_weights)
+        if mean_loss >= 0.5:  # Such a member would get no positive vote.
             continue
-        beta = loss / (1 - loss)
+        beta = mean_loss / (1 - mean_loss)
         members.append(member)
         votes.append(-np.log(beta))
-        chances *= beta ** (1 - losses)
+        group_weights *= beta ** (1 - losses)
     return partial(_weighted_median, members, np.array(votes)) if members else member
 
 
-def _bootstrap(rows: Rows, chances: Floats, rng: np.random.Generator) -> Rows:
+def _bootstrap(rows: Rows, group_weights: Floats, rng: np.random.Generator) -> Rows:
     """Whole groups, drawn with replacement. Copies stay one group, and so are held out together."""
-    counts = rng.multinomial(len(chances), chances / chances.sum())
+    counts = rng.multinomial(len(group_weights), group_weights / group_weights.sum())
     return rows.take(np.repeat(np.arange(len(rows)), counts[rows.groups]))
 
 
@@ -174,6 +177,6 @@ def _mean(members: list[Predict], X: Floats) -> Floats:
 def _weighted_median(members: list[Predict], votes: Floats, X: Floats) -> Floats:
     by_member = np.array([member(X) for member in members])
     order = by_member.argsort(axis=0)
-    middle = (votes[order].cumsum(axis=0) >= votes.sum() / 2).argmax(axis=0)
-    rows = np.arange(len(X))
-    return by_member[order[middle, rows], rows]
+    median_rank = (votes[order].cumsum(axis=0) >= votes.sum() / 2).argmax(axis=0)
+    row_positions = np.arange(len(X))
+    return by_member[order[median_rank, row_positions], row_positions]

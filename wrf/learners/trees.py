@@ -1,4 +1,4 @@
-"""The papers' regression trees: full-grown ones, pruned CART, and CHAID."""
+"""Regression trees to compare with: full-grown ones, pruned CART, and CHAID."""
 
 import math
 import operator
@@ -14,11 +14,11 @@ from wrf.learners.learner import Categories, Predict, Rows, categorise
 from wrf.typing import Floats, Ints
 
 ALPHA = 0.05
-"""The level of CHAID's F-tests, both to merge categories and to split a node."""
+"""The significance level of CHAID's F-tests, both to merge categories and to split a node."""
 
 _MAX_DEPTH = 5  # The greatest depth of a CART or CHAID tree.
 _MIN_GAIN = 1e-4  # A CART split must explain this share of the target's variance.
-_BINS = 10  # CHAID cuts a numeric input into at most this many bins.
+_MAX_BINS = 10  # CHAID cuts a numeric input into at most this many bins.
 _MIN_BRANCH_SHARE = 0.01  # A CHAID branch holds at least this share of the training rows.
 _NEGLIGIBLE_SQUARES = 1e-12  # A sum of squares below this, for each row, is only rounding error.
 
@@ -32,35 +32,38 @@ def fit_cart(rows: Rows, rng: np.random.Generator) -> Predict:
     """CART (Breiman and others 1984), pruned of branches that do not help on held-out rows."""
     training, held_out = rows.hold_out(rng)
     tree = _grow_binary(training, rng, max_depth=_MAX_DEPTH, min_impurity_decrease=_MIN_GAIN)
-    values = tree.value.ravel().copy()
+    node_values = tree.value.ravel().copy()
     held_out_rows, nodes = tree.decision_path(as_tree_input(held_out.X)).nonzero()
-    errors = np.bincount(nodes, (held_out.y[held_out_rows] - values[nodes]) ** 2, len(values))
+    squared_errors = (held_out.y[held_out_rows] - node_values[nodes]) ** 2
+    node_errors = np.bincount(nodes, squared_errors, len(node_values))
     children = np.column_stack([tree.children_left, tree.children_right])
-    splits = np.flatnonzero(tree.children_left >= 0)  # Parents come before their children.
-    is_pruned = np.zeros(len(values), dtype=bool)
-    for node in splits[::-1]:
-        children_error = errors[children[node]].sum()
-        is_pruned[node] = errors[node] <= children_error
-        errors[node] = min(errors[node], children_error)
-    for node in splits:
+    split_nodes = np.flatnonzero(tree.children_left >= 0)  # Parents come before their children.
+    is_pruned = np.zeros(len(node_values), dtype=bool)
+    for node in split_nodes[::-1]:
+        children_error = node_errors[children[node]].sum()
+        is_pruned[node] = node_errors[node] <= children_error
+        node_errors[node] = min(node_errors[node], children_error)
+    for node in split_nodes:
         if is_pruned[node]:
-            is_pruned[children[node]], values[children[node]] = True, values[node]
-    return partial(_predict_binary, tree, values)
+            is_pruned[children[node]] = True
+            node_values[children[node]] = node_values[node]
+    return partial(_predict_binary, tree, node_values)
 
 
 def _grow_binary(rows: Rows, rng: np.random.Generator, **settings: Any) -> Any:
+    """The low-level `tree_` of a scikit-learn regression tree."""
     seed = int(rng.integers(2**31))
     return grow(as_tree_input(rows.X), rows.y, np.ones(len(rows.y)), seed, **settings).tree_
 
 
-def _predict_binary(tree: Any, values: Floats, X: Floats) -> Floats:
-    return values[tree.apply(as_tree_input(X))]
+def _predict_binary(tree: Any, node_values: Floats, X: Floats) -> Floats:
+    return node_values[tree.apply(as_tree_input(X))]
 
 
 @dataclass(frozen=True)
 class ChaidNode:
     mean: float
-    input: int = -1
+    input_index: int = -1
     """The index of the input that this node splits on, or -1 for a leaf."""
     branch_of: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
     """Each category's child, or -1 for a text not seen here, which gets this node's mean."""
@@ -80,7 +83,7 @@ class ChaidTree:
             node, rows = unvisited.pop()
             predicted[rows] = node.mean
             if node.children and len(rows):
-                branches = node.branch_of[codes[node.input][rows]]
+                branches = node.branch_of[codes[node.input_index][rows]]
                 unvisited += [(child, rows[branches == k]) for k, child in enumerate(node.children)]
         return predicted
 
@@ -91,7 +94,7 @@ class _Branch(NamedTuple):
     categories: tuple[int, ...]
     row_count: int
     total: float
-    squares: float
+    sum_of_squares: float
 
     def merged_with(self, other: "_Branch") -> "_Branch":
         return _Branch(*map(operator.add, self, other))
@@ -103,48 +106,51 @@ def fit_chaid(rows: Rows, rng: np.random.Generator) -> ChaidTree:
     Each input is cut into categories once. At a node, categories whose targets do not differ are
     merged. The input whose merged categories have the smallest p-value then gives the branches.
     """
-    inputs = categorise(rows, _BINS)
+    inputs = categorise(rows, _MAX_BINS)
     codes = np.array([categories.of(rows.X) for categories in inputs])
     min_branch_rows = max(2, math.ceil(_MIN_BRANCH_SHARE * len(rows.y)))
     return ChaidTree(inputs, _grow_chaid(inputs, codes, rows.y, _MAX_DEPTH, min_branch_rows))
 
 
 def _grow_chaid(
-    inputs: list[Categories], codes: Ints, y: Floats, depth: int, min_branch_rows: int
+    inputs: list[Categories], codes: Ints, y: Floats, remaining_depth: int, min_branch_rows: int
 ) -> ChaidNode:
+    """`codes` is inputs × rows, and holds each row's category."""
     mean = float(y.mean())
-    if depth == 0 or len(y) < 2 * min_branch_rows:
+    if remaining_depth == 0 or len(y) < 2 * min_branch_rows:
         return ChaidNode(mean)
     candidates = []
     for index, categories in enumerate(inputs):
         is_nominal = categories.edges is None
-        unmerged = _summarise(codes[index], y - mean, is_nominal)
+        unmerged = _unmerged_branches(codes[index], y - mean, is_nominal)
         if len(unmerged) > 1:
             branches = _merge(unmerged, min_branch_rows)
-            p, unexplained = _f_test(*branches)
+            p_value, unexplained = _f_test(*branches)
             bonferroni_factor = _ways_to_merge(len(unmerged), len(branches), is_nominal)
-            candidates.append((p * bonferroni_factor, unexplained, index, branches))
+            candidates.append((p_value * bonferroni_factor, unexplained, index, branches))
     if not candidates:
         return ChaidNode(mean)
     # On large tables several p-values round to zero. The least unexplained variance then wins.
-    p, _, index, branches = min(candidates)
-    if p * len(candidates) > ALPHA:
+    p_value, _, index, branches = min(candidates)
+    if p_value * len(candidates) > ALPHA:  # A Bonferroni correction for the choice of input.
         return ChaidNode(mean)
     branch_of = _branch_of_each_category(inputs[index], branches)
     children = []
     for branch in range(len(branches)):
-        rows = branch_of[codes[index]] == branch
-        children.append(_grow_chaid(inputs, codes[:, rows], y[rows], depth - 1, min_branch_rows))
+        in_branch = branch_of[codes[index]] == branch
+        branch_codes, branch_y = codes[:, in_branch], y[in_branch]
+        child = _grow_chaid(inputs, branch_codes, branch_y, remaining_depth - 1, min_branch_rows)
+        children.append(child)
     return ChaidNode(mean, index, branch_of, tuple(children))
 
 
-def _summarise(codes: Ints, y: Floats, is_nominal: bool) -> list[_Branch]:
+def _unmerged_branches(codes: Ints, y: Floats, is_nominal: bool) -> list[_Branch]:
     """A branch per category present, in an order where only neighbours need merging."""
     sums = (np.bincount(codes, weights).tolist() for weights in (None, y, y * y))
     branches = [
-        _Branch((code,), rows, total, squares)
-        for code, (rows, total, squares) in enumerate(zip(*sums, strict=True))
-        if rows
+        _Branch((code,), row_count, total, squares)
+        for code, (row_count, total, squares) in enumerate(zip(*sums, strict=True))
+        if row_count
     ]
     if is_nominal:
         branches.sort(key=lambda branch: branch.total / branch.row_count)
@@ -152,7 +158,10 @@ def _summarise(codes: Ints, y: Floats, is_nominal: bool) -> list[_Branch]:
 
 
 def _merge(branches: list[_Branch], min_branch_rows: int) -> list[_Branch]:
-    """Merge the most similar neighbours until all differ and none is too small."""
+    """Merge the most similar neighbours until all differ and none is too small.
+
+    Pair number `k` is branches `k` and `k + 1`.
+    """
 
     def p_value(pair: int) -> float:
         return _f_test(branches[pair], branches[pair + 1])[0]
@@ -163,10 +172,11 @@ def _merge(branches: list[_Branch], min_branch_rows: int) -> list[_Branch]:
         pair = p_values.index(max(p_values))
         if p_values[pair] <= ALPHA:
             sizes = [branch.row_count for branch in branches]
-            too_small = [k for k in range(len(p_values)) if min(sizes[k : k + 2]) < min_branch_rows]
-            if not too_small:
+            pairs = range(len(p_values))
+            small_pairs = [k for k in pairs if min(sizes[k : k + 2]) < min_branch_rows]
+            if not small_pairs:
                 break
-            pair = max(too_small, key=lambda k: p_values[k])
+            pair = max(small_pairs, key=lambda k: p_values[k])
         branches[pair] = branches[pair].merged_with(branches.pop(pair + 1))
         del p_values[pair]
         for adjacent_pair in range(max(pair - 1, 0), min(pair + 1, len(p_values))):
@@ -176,27 +186,28 @@ def _merge(branches: list[_Branch], min_branch_rows: int) -> list[_Branch]:
 
 def _f_test(*branches: _Branch) -> tuple[float, float]:
     """The p-value of equal means, and the sum of squares within the branches."""
-    rows, total, squares, explained_squares = 0, 0.0, 0.0, 0.0
+    row_count, total, squares, explained_squares = 0, 0.0, 0.0, 0.0
     for branch in branches:
-        rows += branch.row_count
+        row_count += branch.row_count
         total += branch.total
-        squares += branch.squares
+        squares += branch.sum_of_squares
         explained_squares += branch.total**2 / branch.row_count
-    between = explained_squares - total**2 / rows
-    within = max(squares - explained_squares, _NEGLIGIBLE_SQUARES * rows)
-    count = len(branches)
-    if rows == count or between <= _NEGLIGIBLE_SQUARES * rows:
-        return 1.0, within
-    f = between / (count - 1) / (within / (rows - count))
-    return float(fdtrc(count - 1, rows - count, f)), within
+    squares_between = explained_squares - total**2 / row_count
+    squares_within = max(squares - explained_squares, _NEGLIGIBLE_SQUARES * row_count)
+    branch_count = len(branches)
+    if row_count == branch_count or squares_between <= _NEGLIGIBLE_SQUARES * row_count:
+        return 1.0, squares_within
+    df_between, df_within = branch_count - 1, row_count - branch_count
+    f_statistic = squares_between / df_between / (squares_within / df_within)
+    return float(fdtrc(df_between, df_within, f_statistic)), squares_within
 
 
 @cache
-def _ways_to_merge(categories: int, branches: int, is_nominal: bool) -> int:
+def _ways_to_merge(category_count: int, branch_count: int, is_nominal: bool) -> int:
     """Kass's Bonferroni multiplier: the number of ways to merge the categories into branches."""
     if is_nominal:
-        return int(stirling2(categories, branches, exact=True))
-    return math.comb(categories - 1, branches - 1)
+        return int(stirling2(category_count, branch_count, exact=True))
+    return math.comb(category_count - 1, branch_count - 1)
 
 
 def _branch_of_each_category(categories: Categories, branches: list[_Branch]) -> Ints:
@@ -205,7 +216,7 @@ def _branch_of_each_category(categories: Categories, branches: list[_Branch]) ->
         branch_of[list(branch.categories)] = index
     if categories.edges is None:
         return branch_of
-    # A bin that is empty here follows the nearest one that is not.
+    # A bin with no rows at this node joins the branch of the nearest bin that has some.
     occupied_bins = np.flatnonzero(branch_of >= 0)
     gaps = np.abs(np.arange(categories.count)[:, None] - occupied_bins)
     return branch_of[occupied_bins[gaps.argmin(axis=1)]]

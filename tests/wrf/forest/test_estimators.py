@@ -22,7 +22,7 @@ SPOILED = np.arange(80) % 4 == 0
 
 @pytest.fixture(params=["weighted", "stacked"])
 def make(request, monkeypatch):
-    monkeypatch.setattr(stacked, "_TREES", 6)
+    monkeypatch.setattr(stacked, "_TREES_PER_FOREST", 6)
     if request.param == "stacked":
         return partial(StackedForestRegressor, random_state=0)
     return partial(WeightedForestRegressor, 10, 3, random_state=0)

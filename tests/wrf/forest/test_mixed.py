@@ -8,6 +8,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from wrf import InputError, WeightedForestRegressor, weights
 from wrf.choices import WEIGHTINGS
+from wrf.forest.mixed import MixedTrees
 from wrf.metrics import rmse
 from wrf.saving.archive import load_model, save_model
 
@@ -120,3 +121,18 @@ def test_rows_of_slight_weight_do_not_fill_leaves_of_their_own():
 def test_an_unknown_forest_is_refused():
     with pytest.raises(InputError, match="published, mixed"):
         WeightedForestRegressor(forest="pine").fit(X, y)
+
+
+def test_a_long_table_is_never_held_as_rows_by_members(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    forest = WeightedForestRegressor(2, random_state=0, forest="mixed").fit(X, X.sum(axis=1))
+    expected, predict_each, row_counts = forest.predict(X), MixedTrees.predict_each, []
+
+    def counted(self, rows, n_jobs):
+        row_counts.append(len(rows))
+        return predict_each(self, rows, n_jobs)
+
+    monkeypatch.setattr("wrf.forest.mixed._ROWS_AT_ONCE", 8)
+    monkeypatch.setattr(MixedTrees, "predict_each", counted)
+    assert forest.predict(X) == pytest.approx(expected)
+    assert max(row_counts) <= 8

@@ -21,18 +21,18 @@ def mixed_table(rows, seed=0):
 
 
 def test_a_tree_of_a_large_table_sees_a_sample_and_never_its_own_rows(monkeypatch):
-    monkeypatch.setattr(stacked, "_TREES", 3)
+    monkeypatch.setattr(stacked, "_TREES_PER_FOREST", 3)
     monkeypatch.setattr(stacked, "_MAX_ROWS_PER_TREE", 200)
     rng = np.random.default_rng(0)
     X, noise = rng.random((900, 2)), rng.normal(size=900)
     rows = TrainingRows(X, noise, np.arange(900), np.ones(900))
-    grown, out_of_bag = stacked.fit_forest(rows, 0, 1, leaf=1)
+    grown, out_of_bag = stacked.fit_forest(rows, 0, 1, min_leaf_rows=1)
     assert all(160 < tree.tree_.n_node_samples[0] < 240 for tree in grown.trees.estimators)
     assert abs(np.corrcoef(out_of_bag[:, 0], noise)[0, 1]) < 0.1
 
 
 def test_is_a_scikit_learn_estimator(monkeypatch):
-    monkeypatch.setattr(stacked, "_TREES", 3)
+    monkeypatch.setattr(stacked, "_TREES_PER_FOREST", 3)
     unlike_copies = {"check_sample_weight_equivalence_on_dense_data": "folds are drawn by row"}
     model = StackedForestRegressor(n_jobs=1)
     check_estimator(model, on_skip=None, expected_failed_checks=unlike_copies)

@@ -50,18 +50,18 @@ def test_breeding_keeps_the_best_and_leaves_no_function_in_a_tail():
         best = population[costs.argmin()].copy()
         population = gep.breed(population, costs, 3, rng)
         assert (population[0] == best).all()
-        assert population[..., gep.HEAD :].min() >= gep.FIRST_CONSTANT
+        assert population[..., gep.HEAD_LENGTH :].min() >= gep.FIRST_CONSTANT
         assert population.max() < gep.FIRST_CONSTANT + len(gep.CONSTANTS) + 3
 
 
 def test_any_gene_is_printed_as_it_is_computed():
     X = inputs(5, 0)[["a", "b"]]
-    genes = gep.random_population(2, np.random.default_rng(0)).reshape(-1, gep.LENGTH)
+    genes = gep.random_population(2, np.random.default_rng(0)).reshape(-1, gep.GENE_LENGTH)
     terminals = [*map(gep._Term, gep.CONSTANTS), gep._Term(1, "a"), gep._Term(1, "b")]
     names = {**vars(np), "a": X["a"].to_numpy(), "b": X["b"].to_numpy()}
     for gene, values in zip(genes, gep.express(genes, X.to_numpy()), strict=True):
         if (abs(values) < 1e6).all():
-            text = str(gep._gene_term(gene, np.ones(gep.LENGTH), terminals))
+            text = str(gep._gene_term(gene, np.ones(gep.GENE_LENGTH), terminals))
             assert eval(text, names) == pytest.approx(values, rel=1e-3, abs=1e-4), text
 
 

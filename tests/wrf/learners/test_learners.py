@@ -98,3 +98,11 @@ def test_the_power_law_is_recovered_and_extrapolates():
 def test_the_svm_samples_a_large_table(monkeypatch):
     monkeypatch.setattr(regressions, "_MAX_SVM_ROWS", 50)
     assert LEARNERS["svm"](0).fit(*table(200)).predictor_.__self__.shape_fit_[0] == 50
+
+
+def test_unlabelled_rows_are_numbered_after_the_labelled_groups():
+    """A seed draws groups by their numbers, so another numbering would change stored scores."""
+    seen = []
+    learner = Learner(lambda rows, rng: seen.append(rows.groups.tolist()))
+    learner.fit([[1], [2], [3], [4], [5]], [1, 2, 3, 4, 5], groups=[None, "a", None, "b", "a"])
+    assert seen == [[2, 0, 3, 1, 0]]

@@ -17,7 +17,7 @@ def test_a_three_way_split_of_a_number_is_recovered():
     truth = np.select([x < 0.3, x < 0.7], [0, 10], 4)
     model = fit(np.column_stack([rng.random(300), x]), truth + rng.normal(size=300))
     root = model.predictor_.root
-    assert (root.input, root.branch_of.tolist()) == (1, [0, 0, 0, 1, 1, 1, 1, 2, 2, 2])
+    assert (root.input_index, root.branch_of.tolist()) == (1, [0, 0, 0, 1, 1, 1, 1, 2, 2, 2])
     assert model.predict([[0.5, -9], [0.5, 0.5], [0.5, 9]]) == pytest.approx([0, 10, 4], abs=0.3)
 
 
