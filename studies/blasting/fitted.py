@@ -42,11 +42,13 @@ class FittedSite:
 
     scale: LogScale
     model: SiteModel | UpperBound
-    """A bound stands in for the site model if no records were kept, as at a new site."""
+    """The main site model or, if no records were kept (as at a new site), just an upper bound."""
     line: QuotedLine
-    """The quoted 95% line. An answer explains its bound as this line times some factors."""
+    """The 95% line as printed. An answer explains its bound as this line times some factors."""
     site: Site | None
+    """A summary of the records: the site laws, and the ranges that they cover."""
     provenance: Provenance
+    """Which study and sheet the model came from, with the findings on reading that sheet."""
     records: Records | None = None
     others: tuple[SiteModel, ...] = ()
     """Further models, such as the one that follows time. They can only raise the bound."""
@@ -66,7 +68,7 @@ class FittedSite:
 
     @property
     def decisions(self) -> Decisions:
-        """What the user has settled."""
+        """What the user has settled in site.toml about ambiguous cells, names and columns."""
         entries_at_fit = self.records.decisions.entries if self.records else ()
         return Decisions(self.provenance.decisions.entries or entries_at_fit)
 
@@ -108,17 +110,17 @@ class FittedSite:
     @property
     def highest_confidence(self) -> float:
         """The highest confidence that the records, or a new site's prior, can support."""
-        return self.site.highest_confidence if self.site else policy.highest_confidence(blasts=0)
+        return self.site.highest_confidence if self.site else policy.highest_confidence(0)
 
     def require_bound(self, confidence: float) -> None:
         """Refuse if the records cannot support a bound at this confidence."""
         check_confidence(confidence)
         if confidence > self.highest_confidence + 1e-12:
-            blasts = self.site.laws.blasts if self.site else 0
+            blast_count = self.site.laws.blasts if self.site else 0
             rounded_down = np.floor(self.highest_confidence * 1e4 + 1e-6) / 1e4
             raise InputError(
-                f"{blasts} blasts are too few for a confidence of {confidence:g}. They support at "
-                f"most {rounded_down:g}."
+                f"{blast_count} blasts are too few for a confidence of {confidence:g}. They "
+                f"support at most {rounded_down:g}."
             )
 
     def require_charges(self, confidence: float) -> None:
@@ -145,17 +147,18 @@ class FittedSite:
         """A caller's table as the model's inputs, with locations under their recorded names."""
         shot_columns = [self.scale.distance, self.scale.charge]
         rows = as_inputs(X, self.schema, shot_columns)
-        if (is_invalid := (rows[shot_columns] <= 0).any(axis=1)).any():
-            number = is_invalid.argmax() + 1
-            raise InputError(f"Row {number}: distance and charge must be above zero.")
-        if location := self.scale.location:
-            rows[location] = with_settled_names(rows[location], self.locations, self.decisions)
+        is_invalid = (rows[shot_columns] <= 0).any(axis=1)
+        if is_invalid.any():
+            row_number = is_invalid.argmax() + 1
+            raise InputError(f"Row {row_number}: distance and charge must be above zero.")
+        if column := self.scale.location:
+            rows[column] = with_settled_names(rows[column], self.locations, self.decisions)
         return rows
 
     def read_design(self, design: Settings) -> pd.DataFrame:
         """One row with this design. Its distance and its charge are 1, for the caller to set."""
-        shot = {self.scale.distance: 1.0, self.scale.charge: 1.0}
-        row = self.read_rows(pd.DataFrame([{**(design or {}), **shot}]))
+        unit_shot = {self.scale.distance: 1.0, self.scale.charge: 1.0}
+        row = self.read_rows(pd.DataFrame([{**(design or {}), **unit_shot}]))
         if self.site:
             site_findings.require_design(self.site, row, list(design or {}))
         elif design:
@@ -168,7 +171,7 @@ class FittedSite:
 
     def is_outside(self, rows: pd.DataFrame) -> Bools:
         """Whether each row is unlike the rows on record."""
-        return self.site.outside(rows) if self.site else np.ones(len(rows), dtype=bool)
+        return self.site.is_outside(rows) if self.site else np.ones(len(rows), dtype=bool)
 
     def total_explosive(self, row: pd.DataFrame) -> float:
         """The total explosive in a row's design, which no charge per delay can exceed; or ∞."""
@@ -176,10 +179,10 @@ class FittedSite:
 
     def frequency_bands(self, locations: pd.Series) -> Floats:
         """Each location's lowest and highest usual frequency; NaN if it has too few readings."""
-        records, column = self.records, self.scale.location
-        if records is None or column is None or "frequency" not in records.beside:
+        records, location_column = self.records, self.scale.location
+        if records is None or location_column is None or "frequency" not in records.beside:
             return np.full((len(locations), 2), np.nan)
-        by_location = pd.Series(records.beside["frequency"]).groupby(records.X[column])
+        by_location = pd.Series(records.beside["frequency"]).groupby(records.X[location_column])
         bands = pd.concat([by_location.quantile(each) for each in _FREQUENCY_QUANTILES], axis=1)
         return bands[by_location.count() >= _MIN_FREQUENCIES].reindex(locations).to_numpy()
 
@@ -194,6 +197,8 @@ class FittedSite:
         require_settled(findings)
         return list(dict.fromkeys(findings))
 
-    def charge_findings(self, charge: float, outside: bool) -> list[Finding]:
+    def charge_findings(self, charge: float, is_outside: bool) -> list[Finding]:
         """Findings on a charge that is smaller or larger than any fired, or outside the records."""
-        return site_findings.charge_range_findings(self.site, charge, outside) if self.site else []
+        if self.site is None:
+            return []
+        return site_findings.charge_range_findings(self.site, charge, is_outside)

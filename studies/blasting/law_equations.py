@@ -1,4 +1,8 @@
-"""The site laws as engineers quote them: K, b, their intervals and the 95% line."""
+"""The site laws as engineers quote them: K, b, their intervals and the 95% line.
+
+D is the distance and Q is the charge per delay. The 95% line is the median line, raised so that 95%
+of readings are expected to lie under it.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -37,14 +41,14 @@ class QuotedLine:
         distance_exponent, charge_exponent = (law.terms @ exponents).tolist()
         return cls.rounded(scale, intercept + margin, round(-distance_exponent, 3), charge_exponent)
 
-    def level(self, scale: LogScale, shots: Floats) -> Floats:
+    def level(self, scale: LogScale, log_shots: Floats) -> Floats:
         """The log reading at rows of (log distance, log charge)."""
-        return scale.level(np.array(self.K)) + shots @ [-self.b, self.a]
+        return scale.level(np.array(self.K)) + log_shots @ [-self.b, self.a]
 
     def text(self, scale: LogScale) -> str:
         right_side = _right_side(scale, self.K, f"D^{-self.b:g} · Q^{self.a:g}")
-        reading = scale.schema.label(scale.schema.target)
-        return f"{reading} = {right_side}, {_symbol_definitions(scale)}"
+        reading_label = scale.schema.label(scale.schema.target)
+        return f"{reading_label} = {right_side}, {_symbol_definitions(scale)}"
 
 
 @dataclass(frozen=True)
@@ -80,33 +84,37 @@ def fit_forms(site: Site, records: Records) -> list[tuple[Form, Law]]:
 
 def law_numbers(site: Site, records: Records) -> pd.DataFrame:
     """Each form's least-squares figures, and its 95% K with a random effect for each blast."""
-    scale, shots, rows = site.scale, site.scale.shots(records.X), []
+    scale, log_shots = site.scale, site.scale.shots(records.X)
+    table_rows = []
     for form, law in fit_forms(site, records):
-        line, centre = law.line, shots.mean(axis=0, keepdims=True) @ law.terms
-        intervals = line.coefficients + np.outer([0, -1, 1], line.textbook.half_widths(0.95))
-        explained_variance = law.median(shots).var()
-        residual_variance = line.textbook.variance * line.textbook.freedom / len(shots)
+        line, mean_regressors = law.line, log_shots.mean(axis=0, keepdims=True) @ law.terms
+        # Rows: the coefficients, then the two ends of their 95% intervals.
+        estimates = line.coefficients + np.outer([0, -1, 1], line.textbook.half_widths(0.95))
+        explained_variance = law.median(log_shots).var()
+        residual_variance = line.textbook.variance * line.textbook.freedom / len(log_shots)
         total_variance = max(explained_variance + residual_variance, 1e-300)
-        grouped_margin = line.upper(centre, np.array([0.95])).item() - line.predict(centre).item()
+        grouped_bound = line.upper(mean_regressors, np.array([0.95])).item()
+        grouped_margin = grouped_bound - line.predict(mean_regressors).item()
         intercept = line.coefficients[0]
-        rows.append(
+        a_estimates = estimates[:, 2] if form is _GENERAL_FORM else np.full(3, np.nan)
+        table_rows.append(
             {
                 "law": form.name,
                 "form": form.formula,
-                **_estimate("K", scale.reading(intervals[:, 0])),
-                **_estimate("b", -intervals[:, 1]),
-                **_estimate("a", intervals[:, 2] if form is _GENERAL_FORM else np.full(3, np.nan)),
+                **_columns_for("K", scale.reading(estimates[:, 0])),
+                **_columns_for("b", -estimates[:, 1]),
+                **_columns_for("a", a_estimates),
                 "R² in logs": explained_variance / total_variance,
                 "scatter in ln": np.sqrt(line.textbook.variance),
                 "K of the 95% line": scale.reading(intercept + law.margin),
                 "the same, with a blast effect": scale.reading(intercept + grouped_margin),
             }
         )
-    return pd.DataFrame(rows)
+    return pd.DataFrame(table_rows)
 
 
 def law_table(numbers: pd.DataFrame) -> pd.DataFrame:
-    """`law_numbers` for reading, with each interval beside its estimate."""
+    """The table from `law_numbers` as it is shown, with each interval beside its estimate."""
 
     def with_interval(symbol: str) -> list[str]:
         rows = numbers[[symbol, f"{symbol} low (95%)", f"{symbol} high (95%)"]].to_numpy()
@@ -131,15 +139,15 @@ def both_lines(scale: LogScale, law: Law) -> str:
         powers = f"D^{exponents[0]:.3f} · Q^{exponents[1]:.3f}"
     else:
         powers = f"(D/Q^{-law.terms[1, 0]:.3g})^{exponents[0]:.3f}"
-    median = _right_side(scale, float(scale.reading(intercept)), powers)
-    upper = _right_side(scale, float(scale.reading(intercept + law.margin)), powers)
+    median_text = _right_side(scale, float(scale.reading(intercept)), powers)
+    upper_text = _right_side(scale, float(scale.reading(intercept + law.margin)), powers)
     return (
-        f"The site law's median is {scale.schema.label(scale.schema.target)} = {median} and its "
-        f"95% line is {upper}, {_symbol_definitions(scale)}."
+        f"The site law's median is {scale.schema.label(scale.schema.target)} = {median_text} and "
+        f"its 95% line is {upper_text}, {_symbol_definitions(scale)}."
     )
 
 
-def _estimate(symbol: str, value_and_ends: Floats) -> dict[str, float]:
+def _columns_for(symbol: str, value_and_ends: Floats) -> dict[str, float]:
     value, (low, high) = value_and_ends[0], sorted(value_and_ends[1:])
     return {symbol: value, f"{symbol} low (95%)": low, f"{symbol} high (95%)": high}
 

@@ -1,7 +1,8 @@
 """The safety rules of blasting: all that makes an answer more cautious than the site model.
 
 Each rule is a constant or a function here, with its reason. Search for its name to find where it
-is applied. Readings, distances and charges are in natural logarithms unless a unit is given.
+is applied. A constant named `LOG_…` is the natural logarithm of a ratio. *Quiet* and *loud* mean
+giving low and high readings. A *receptor* is a place that has a limit.
 No slow library is imported here.
 """
 
@@ -16,9 +17,12 @@ if TYPE_CHECKING:
 # How much confidence the records support
 
 
-def highest_confidence(blasts: int) -> float:
-    """The highest confidence at which the lognormal tail is trusted. The prior supports 0.99."""
-    return max(0.99, 1 - 1 / (5 * blasts)) if blasts else 0.99
+def highest_confidence(blast_count: int) -> float:
+    """The highest confidence at which the lognormal tail is trusted.
+
+    With n blasts it is 1 − 1/(5n), but never under the 0.99 that the prior alone supports.
+    """
+    return max(0.99, 1 - 1 / (5 * blast_count)) if blast_count else 0.99
 
 
 # Mistakes in the sheet
@@ -27,19 +31,20 @@ CRATER = 0.3
 """The scaled distance, in m/√kg, within which the rock is broken and thrown. A reading of ordinary
 size from so near is a mistake, and would flatten the law."""
 OUTLIER_SDS = 3.2
-"""A row or a blast that lies this many standard deviations below the law, and also `OUTLIER_GAP`
-below it, is left out, since it would allow too much. One correct row in 1,500 lies so low. A row
-equally far above the law is reported but used, as it may be true."""
-OUTLIER_GAP = log(3)
+"""A row or a blast that lies this many standard deviations below the law is left out, since it
+would allow too much charge. One correct row in 1,500 lies so low. A row equally far above the law
+is reported but used, as it may be true."""
+LOG_OUTLIER_RATIO = log(3)
 """An outlier must also differ from the law by this factor, however small the scatter is."""
-SUSPECT_CHARGE = log(2.5)
+LOG_SUSPECT_CHARGE_RATIO = log(2.5)
 """A charge that is this factor over every other blast's is a suspected typo."""
-SUSPECT_SHARE = 0.65
-"""A row with a suspected typo in its charge is an outlier at this fraction of the usual gap."""
-MANY_OUTLIERS = 0.1
+SUSPECT_GAP_FRACTION = 0.65
+"""A row with a suspected typo in its charge is an outlier at this fraction of the usual
+distance from the law."""
+MANY_OUTLIERS_SHARE = 0.1
 """If a larger share of the rows is left out, the law may be an artefact of leaving them out. The
 records must then support a law with the outliers included too."""
-CONTRADICTING_SHARE = 1 / 3
+MIN_EXPONENT_FRACTION = 1 / 3
 """No charge is given if the fitted exponent of distance or of charge is clearly less than this
 fraction of the prior's exponent. The prior must not overrule the records."""
 FEWEST_ROWS_TO_CONTRADICT = 5
@@ -47,34 +52,36 @@ FEWEST_ROWS_TO_CONTRADICT = 5
 
 # A quiet spell, which is a run of consecutive blasts that read low, never raises the charge
 #
-# The bound is the highest of several models' bounds (`fitting.Screened`). The first model ignores
+# The bound is the highest of several models' bounds, which `fitting` fits. The first model ignores
 # the order of the blasts, so recent quiet blasts count no more than any others. Another follows the
 # blasts in time, so a rise counts at once. A sudden quiet spell may be charges in pounds or a loose
-# geophone, so a third model leaves it out. Only a lasting change that the user declares gives the
+# geophone, so further models leave it out. Only a lasting change that the user declares gives the
 # latest blasts a lower level of their own.
 
-SHORTEST_SPELL = 2
+MIN_SPELL_BLASTS = 2
 """The fewest blasts in a spell."""
-SHORTEST_SPELL_AT_A_LOCATION = 3
-"""Two low readings at one location are often chance. Such a spell must also include the latest."""
-FEWEST_OUTSIDE_A_SPELL = 5
+MIN_LOCAL_SPELL_BLASTS = 3
+"""Two low readings at one location are often chance. A local spell must also be ongoing."""
+MIN_BLASTS_OUTSIDE_SPELL = 5
 """The fewest blasts outside a spell, with which to compare it."""
-LONGEST_SPELL = 0.75
+MAX_SPELL_SHARE = 0.75
 """A run of more than this fraction of all the blasts is the site's norm, and no spell."""
-SPELL_DROP = log(1.5)
+LOG_SPELL_DROP = log(1.5)
 """A spell reads lower than the other blasts by at least this factor."""
-USUAL_DRIFT = 0.1
-"""The sd of a site's ordinary drift, which is added in quadrature to a spell's standard error."""
+USUAL_DRIFT_SD = 0.1
+"""The sd of a site's usual drift, in logs. It adds in quadrature to a spell's standard error."""
 CURRENT_SPELL_SCORE = 3.0
 """The z-score that a spell needs if it includes the latest blast."""
 PAST_SPELL_SCORE = 3.6
 """The z-score that a spell needs if it has ended. It is higher, since more such runs are tested."""
 EXTRA_SCORE_AT_ONE_LOCATION = 0.3
 """Added to the z-score that a spell at a single location needs, since each location is tested."""
-HEAVY_SPELL_CREDIT = 0.4
+SCORE_PER_CHARGE_T = 0.4
 """Charges written in pounds look heavier than the rest. So the t statistic of a spell's charges
-against the other blasts', up to 3, is multiplied by this and added to the spell's z-score."""
-CLEARLY_HEAVY_SPELL = 2.0
+against the other blasts' is multiplied by this and added to the spell's z-score."""
+MAX_CHARGE_T = 3
+"""That t statistic counts only up to this value."""
+PAST_SPELL_CHARGE_T = 2.0
 """Real sites have quiet spells that end by themselves, so a spell that has ended counts only if the
 t statistic of its charges is above this."""
 
@@ -97,15 +104,15 @@ ASSUMED_FREQUENCY = 4.0
 
 # The first blasts
 
-STEP_UP = log(2)
+LOG_STEP_UP = log(2)
 """At first, an allowed charge is at most this factor over the larger of a new site's answer and the
 largest charge fired. One quiet blast may be luck, or a dead monitor."""
 STEP_UP_BLASTS = 3
-"""`STEP_UP` applies until this many blasts have an uncensored reading."""
+"""`LOG_STEP_UP` applies until this many blasts have an uncensored reading."""
 
 # Beyond the records
 
-STRAIGHTENING_REACH = 0.5
+CURVATURE_FADE_SPAN = 0.5
 """Curvature that is fitted to the law may not continue beyond the records. So for a shot nearer or
 larger than any on record, curvature that lowers the readings fades out over this span, in logs.
 Past the recorded charges, the charge's exponent is the fitted one or the scaled-distance law's,
@@ -119,22 +126,22 @@ REACH_OF_A_NEW_SITE = 1500.0
 """Takes the place of the longest recorded distance, at a site that has no records."""
 
 
-def is_nowhere_near(gap: float, nearest_receptor: float, reach: float) -> bool:
+def is_nowhere_near(shot_gap: float, receptor_gap: float, reach: float) -> bool:
     """Whether a shot's coordinates may be mistyped, which would put it far from every receptor.
 
-    `gap` is its distance from the nearest recorded shot, or ∞ if none has coordinates. `reach` is
-    the longest distance on record.
+    `shot_gap` is its distance from the nearest recorded shot, or ∞ if none has coordinates. `reach`
+    is the longest distance on record, and `receptor_gap` is the distance to the nearest receptor.
     """
-    return gap > reach if isfinite(gap) else nearest_receptor > 2 * reach
+    return shot_gap > reach if isfinite(shot_gap) else receptor_gap > 2 * reach
 
 
-def may_be_swapped(gap: float, swapped_gap: float, reach: float) -> bool:
+def may_be_swapped(shot_gap: float, swapped_gap: float, reach: float) -> bool:
     """Whether a shot's easting and northing may be swapped, which on a local grid moves it little.
 
-    `gap` is its distance from the nearest recorded shot, and `swapped_gap` the same with the two
-    exchanged. A gap under a tenth of `reach`, the longest distance on record, is an ordinary step.
+    `shot_gap` is its distance from the nearest recorded shot, and `swapped_gap` the same with the
+    two exchanged. A gap under a tenth of `reach`, the longest distance on record, is ordinary.
     """
-    return gap > reach / 10 and swapped_gap < gap / 3
+    return shot_gap > reach / 10 and swapped_gap < shot_gap / 3
 
 
 def are_stray(distances: Floats, swapped_distances: Floats, reach: float) -> Bools:
@@ -148,49 +155,51 @@ def are_stray(distances: Floats, swapped_distances: Floats, reach: float) -> Boo
     return look_swapped | (distances > 8 * usual_distance)
 
 
-def are_too_far_to_be_monitored(distances: Floats, gap: float, reach: float) -> Bools:
+def are_too_far_to_be_monitored(distances: Floats, shot_gap: float, reach: float) -> Bools:
     """Which monitored receptors lie far beyond any distance at which their monitor could stand.
 
-    `gap` is the shot's distance from the nearest recorded shot, and `reach` is the longest distance
-    on record. So no recorded monitor is much over `reach + gap` from the shot.
+    `shot_gap` is the shot's distance from the nearest recorded shot, and `reach` is the longest
+    distance on record. So no recorded monitor is much over `reach + shot_gap` from the shot.
     """
-    return distances > 2 * reach + gap
+    return distances > 2 * reach + shot_gap
 
 
-def exceeds_coordinates(written: Floats, by_coordinates: Floats) -> Bools:
-    """Which written distances are too long for their coordinates, even with rounding or a slope."""
-    return written > 1.1 * by_coordinates + 30
+def exceeds_coordinates(written_distances: Floats, coordinate_distances: Floats) -> Bools:
+    """Which written distances exceed their coordinates' by more than a slope or rounding could."""
+    return written_distances > 1.1 * coordinate_distances + 30
 
 
-def is_odd_elevation(rise: float, largest_recorded_rise: float) -> bool:
+def is_odd_elevation(height_gap: float, max_recorded_gap: float) -> bool:
     """Whether a shot's elevation may be mistyped or on another datum, which lengthens distances.
 
-    `rise` is its least difference in level to any receptor. `largest_recorded_rise` is ∞
-    if the records have no levels.
+    `height_gap` is its least difference in elevation from any receptor. `max_recorded_gap` is the
+    largest such difference on record, or ∞ if the records have no elevations.
     """
-    return rise > (1.5 * largest_recorded_rise + 5 if isfinite(largest_recorded_rise) else 100)
+    return height_gap > (1.5 * max_recorded_gap + 5 if isfinite(max_recorded_gap) else 100)
 
 
-def has_stray_elevation(rise: float, least_rise: float, largest_recorded_rise: float) -> bool:
+def has_stray_elevation(height_gap: float, min_height_gap: float, max_recorded_gap: float) -> bool:
     """Whether one receptor's elevation may be mistyped.
 
-    `rise` is its difference in level from the shot. `least_rise` is the least of any receptor.
+    `height_gap` is its difference in elevation from the shot. `min_height_gap` is the least such
+    difference of any receptor, and `max_recorded_gap` is the largest on record.
     """
-    return is_odd_elevation(rise, largest_recorded_rise) and rise > 2 * least_rise + 30
+    return is_odd_elevation(height_gap, max_recorded_gap) and height_gap > 2 * min_height_gap + 30
 
 
 # When an answer carries a caution
 
-CLEAR_RISE = log(1.35)
+LOG_CLEAR_RISE = log(1.35)
 """The latest blasts read this much higher. The bound follows, but the size is poorly known."""
-LOUD_GROUND = log(1.5)
+LOG_LOUD_GROUND_RATIO = log(1.5)
 """A location reads this much higher. The model shrinks that estimate, so it may be too low."""
 FEW_BLASTS = 10
 """With fewer blasts, the answer leans on published figures."""
 FEW_READINGS = 5
 """With fewer readings at the location that governs, its ground is mostly a guess."""
 FEWEST_TO_SHOW_A_MISTAKE = 3
-"""With fewer blasts, a mistyped charge cannot be seen, so every answer shows its rows."""
+"""With fewer blasts, a mistyped charge cannot be seen, so every answer shows its rows. With fewer
+rows, no outliers are sought."""
 
 # When a check says that the limits are met (`check`)
 #

@@ -1,7 +1,8 @@
 """The wording of a site's refusals and findings. `policy` says when each applies.
 
 A finding is a `detail`, a `caution`, or an `open_point`, which stops the answer until the user has
-settled it. A design is a blast's other inputs, such as burden and spacing.
+settled it. A design is a blast's other inputs, such as burden and spacing. A kind of blast is a
+category such as production or presplit. Loud ground gives high readings.
 """
 
 import numpy as np
@@ -21,9 +22,9 @@ from studies.records.records import Records
 from studies.records.tidying import ANOTHER_PLACE
 from wrf.errors import InputError
 
-STEP_UP = caution(
+STEP_UP_CAUTION = caution(
     f"Until {policy.STEP_UP_BLASTS} blasts have a measured reading, an answer is at "
-    f"most {np.exp(policy.STEP_UP):g} times the larger of a new site's and the largest charge "
+    f"most {np.exp(policy.LOG_STEP_UP):g} times the larger of a new site's and the largest charge "
     "fired. A monitor nearer the blast would measure one sooner."
 )
 _MAX_LISTED = 12
@@ -38,11 +39,11 @@ NO_CHARGE = (
 def require_design(site: Site, row: pd.DataFrame, given_names: list[str]) -> None:
     """Refuse settings that are unknown or incomplete. `row` has the values of the `given_names`."""
     scale, schema = site.scale, site.scale.schema
-    unsettable = {scale.distance, scale.charge, *schema.derived}
-    settable = [column for column in schema.inputs if column not in unsettable]
+    unsettable_inputs = {scale.distance, scale.charge, *schema.derived}
+    settable_inputs = [column for column in schema.inputs if column not in unsettable_inputs]
     for name in given_names:
-        if name not in settable and schema.roles.get(name) not in settable:
-            choices = ", ".join(settable) or "none, as the model has no other inputs"
+        if name not in settable_inputs and schema.roles.get(name) not in settable_inputs:
+            choices = ", ".join(settable_inputs) or "none, as the model has no other inputs"
             raise InputError(f"{name!r} cannot be set. Those that can: {choices}.")
     missing_inputs = [column for column in site.design if row[column].isna().all()]
     if missing_inputs and row[scale.design].notna().any(axis=None):
@@ -50,12 +51,13 @@ def require_design(site: Site, row: pd.DataFrame, given_names: list[str]) -> Non
             "Give the whole design or none of it, since its parts move together. "
             f"Still missing: {', '.join(missing_inputs)}."
         )
-    if sentences := _unknown_value_sentences(site, row):
+    if sentences := _invalid_value_sentences(site, row):
         raise InputError(sentences[0])
     for place in ("shot", "monitor"):
-        pair = scale.coordinates(place)
-        if row[pair].notna().sum(axis=1).item() == 1:
-            raise InputError(f"Give both of the {place}'s coordinates: {' and '.join(pair)}.")
+        coordinate_columns = scale.coordinates(place)
+        if row[coordinate_columns].notna().sum(axis=1).item() == 1:
+            both_names = " and ".join(coordinate_columns)
+            raise InputError(f"Give both of the {place}'s coordinates: {both_names}.")
     if scale.location and not row[scale.location].dropna().isin(site.locations).all():
         raise InputError(
             f"There are no readings at {row[scale.location].iloc[0]!r}. Leave the location out to "
@@ -69,9 +71,10 @@ def require_design(site: Site, row: pd.DataFrame, given_names: list[str]) -> Non
 def records_findings(site: Site, records: Records | None) -> list[Finding]:
     """What the fit found, which goes with every answer."""
     laws, findings = site.laws, list(map(caution, missing_unit_sentences(site.scale)))
+    _, charge_varied = laws.varied
     if site.contradiction:
         findings.append(caution(f"There is no answer outside the data, as {site.contradiction}."))
-    elif not laws.varied[1]:
+    elif not charge_varied:
         text = "The charge per delay hardly varied, so its effect is taken from scaled distance."
         findings.append(detail(text))
     elif not laws.general_is_sound:
@@ -146,9 +149,13 @@ def _outlier_findings(site: Site) -> list[Finding]:
 def worst_case_findings(
     site: Site, cases: pd.DataFrame, ground_hides_distance: bool
 ) -> list[Finding]:
-    """`cases` has the location and the kind of blast with the highest bound, for each row asked.
+    """`cases` has the location and the kind of blast with the highest bound, for each planned row.
 
-    `_WorstCase.described` in `upper_bound` explains its columns.
+    `place` and `kinds` name the case, and `readings` counts those at its place. `unnamed` marks a
+    row that gave no place. A location that the row did name is in `never monitored` if it has no
+    readings, or in `in place of` if the case is elsewhere. `location` and `recent blasts` are the
+    effects of the ground and of the latest blasts on the log reading. The chances are of loud
+    ground, and of a sudden rise (a jump) over the whole site or at the place.
     """
     # These sentences all say that the place is poorly known, so only the first is a caution.
     sentences = _few_records_sentences(site, cases)
@@ -158,15 +165,15 @@ def worst_case_findings(
         worst_places = listed(cases["place"][cases["unnamed"]].unique().tolist())
         text = f"Where no monitored location is named, the answer is for the worst: {worst_places}."
         findings.append(detail(text))
-    if len(kinds := cases["kinds"][cases["kind not given"]].unique()):
-        findings.append(_worst_kind_finding(site.scale, kinds.tolist()))
-    for asked_name, place in cases[["in place of", "place"]].dropna().drop_duplicates().to_numpy():
+    if worst_kinds := cases["kinds"][cases["kind not given"]].unique().tolist():
+        findings.append(_worst_kind_finding(site.scale, worst_kinds))
+    for row_name, place in cases[["in place of", "place"]].dropna().drop_duplicates().to_numpy():
         text = (
-            f"'{place}' reads higher than '{asked_name}' and may be the same place, so the answer "
+            f"'{place}' reads higher than '{row_name}' and may be the same place, so the answer "
             f'is for it. Say which in site.toml: under [[settled]], name = "{place}" and means = '
-            f'"{asked_name}" or "{ANOTHER_PLACE}".'
+            f'"{row_name}" or "{ANOTHER_PLACE}".'
         )
-        findings.append(name_ambiguity(place, [asked_name]).offer(text))
+        findings.append(name_ambiguity(place, [row_name]).offer(text))
     return findings + _rise_findings(cases)
 
 
@@ -199,15 +206,16 @@ def _few_records_sentences(site: Site, cases: pd.DataFrame) -> list[str]:
     return [" ".join(sentences)] if sentences else []
 
 
-def _ground_sentences(cases: pd.DataFrame, hides_distance: bool) -> list[str]:
+def _ground_sentences(cases: pd.DataFrame, ground_hides_distance: bool) -> list[str]:
     sentences = []
-    if hides_distance:
+    if ground_hides_distance:
         sentences.append(
             "Each monitor has always stood about as far from the blasts, so the records cannot "
             "tell loud ground from the effect of distance. At a new distance the answer may hold "
             "less often than asked. Monitor such a shot."
         )
-    loud_cases = cases[(cases["location"] > policy.LOUD_GROUND) | (cases["loud chance"] > 0.5)]
+    reads_high = cases["location"] > policy.LOG_LOUD_GROUND_RATIO
+    loud_cases = cases[reads_high | (cases["loud chance"] > 0.5)]
     if len(loud_cases):
         loudest = loud_cases.loc[loud_cases["location"].idxmax()]
         place, factor = loudest["place"], np.exp(loudest["location"])
@@ -230,16 +238,18 @@ def _worst_kind_finding(scale: LogScale, kinds: list[str]) -> Finding:
 
 
 def _rise_findings(cases: pd.DataFrame) -> list[Finding]:
-    is_likely = cases["jump chance"] + cases["local jump chance"] > 0.5
-    risen_cases = cases[(cases["recent blasts"] > policy.CLEAR_RISE) | is_likely]
+    is_jump_likely = cases["jump chance"] + cases["local jump chance"] > 0.5
+    risen_cases = cases[(cases["recent blasts"] > policy.LOG_CLEAR_RISE) | is_jump_likely]
     if risen_cases.empty:
         return []
-    worst = risen_cases.sort_values("recent blasts").iloc[-1]
-    where = f"at {worst['place']}" if worst["local jump chance"] > worst["jump chance"] else "here"
+    worst_case = risen_cases.sort_values("recent blasts").iloc[-1]
+    is_local = worst_case["local jump chance"] > worst_case["jump chance"]
+    where = f"at {worst_case['place']}" if is_local else "here"
+    factor = np.exp(worst_case["recent blasts"])
     text = (
-        f"The latest blasts read about {np.exp(worst['recent blasts']):.1f} times as high as is "
-        f"usual {where}. The answer allows for that, but may hold less often than asked. Look for "
-        "a change in the ground, the design or the monitoring."
+        f"The latest blasts read about {factor:.1f} times as high as is usual {where}. The answer "
+        "allows for that, but may hold less often than asked. Look for a change in the ground, the "
+        "design or the monitoring."
     )
     return [caution(text)]
 
@@ -258,15 +268,17 @@ def unused_design_findings(site: Site, rows: pd.DataFrame) -> list[Finding]:
             "was not given in full."
         )
         findings.append(make_finding(text))
-    if impossible_count := int((rows[site.scale.charge] > site.total_explosive(rows)).sum()):
+    is_impossible = rows[site.scale.charge] > site.total_explosive(rows)
+    if impossible_count := int(is_impossible.sum()):
         text = (
             f"Rows with more charge per delay than {' or '.join(site.totals)}: {impossible_count}. "
             "Such a design is impossible, so they are answered without it."
         )
         findings.append(caution(text))
-    worst_kind = ", and for the worst kind of blast" if site.scale.kinds else ""
-    for text in _unknown_value_sentences(site, rows):
-        findings.append(caution(f"{text} Such rows are answered without their design{worst_kind}."))
+    kind_clause = ", and for the worst kind of blast" if site.scale.kinds else ""
+    for text in _invalid_value_sentences(site, rows):
+        text += f" Such rows are answered without their design{kind_clause}."
+        findings.append(caution(text))
     return findings
 
 
@@ -276,18 +288,20 @@ def stale_distance_findings(
     """Find planned rows whose distance is too long for their coordinates, as for a moved shot."""
     if records is None or not scale.location or not scale.coordinates("monitor"):
         return []
-    shots, farthest = scale.points(rows, "shot"), np.full(len(rows), np.nan)
+    shot_points = scale.points(rows, "shot")
+    max_plan_distances = np.full(len(rows), np.nan)  # to any recorded position of the row's monitor
     # A row that gives its monitor's coordinates was checked when it was read.
-    shots[np.isfinite(scale.points(rows, "monitor")[:, 0])] = np.nan
+    shot_points[np.isfinite(scale.points(rows, "monitor")[:, 0])] = np.nan
     monitors = pd.DataFrame(scale.points(records.X, "monitor"), records.X[scale.location]).dropna()
     for name, monitor_points in monitors.groupby(level=0):
         is_at_location = (rows[scale.location] == name).to_numpy()
-        distances = cdist(shots[is_at_location], monitor_points.drop_duplicates())
-        farthest[is_at_location] = distances.max(axis=1)
-    rises = scale.heights(records.X, "monitor_level") - scale.heights(records.X, "shot_level")
-    rise = np.nanmax(np.abs([*rises, *scale.heights(records.X, "shot_depth"), 0]))
-    written = rows[scale.distance].to_numpy() * scale.metres_per_distance
-    stale_rows = np.flatnonzero(policy.exceeds_coordinates(written, np.hypot(farthest, rise)))
+        distances = cdist(shot_points[is_at_location], monitor_points.drop_duplicates())
+        max_plan_distances[is_at_location] = distances.max(axis=1)
+    height_gaps = scale.heights(records.X, "monitor_level") - scale.heights(records.X, "shot_level")
+    max_height_gap = np.nanmax(np.abs([*height_gaps, *scale.heights(records.X, "shot_depth"), 0]))
+    written_distances = rows[scale.distance].to_numpy() * scale.metres_per_distance
+    max_distances = np.hypot(max_plan_distances, max_height_gap)
+    stale_rows = np.flatnonzero(policy.exceeds_coordinates(written_distances, max_distances))
     text = (
         f"Row {listed((stale_rows + 1).tolist())}: the shot's coordinates put it nearer to its "
         f"monitor than '{scale.distance}' says. Correct whichever is wrong."
@@ -295,35 +309,36 @@ def stale_distance_findings(
     return [open_point(text)] if len(stale_rows) else []
 
 
-def charge_range_findings(site: Site, charge: float, outside: bool) -> list[Finding]:
+def charge_range_findings(site: Site, charge: float, is_outside: bool) -> list[Finding]:
     """How an allowed charge compares with the charges on record."""
-    least, most = np.exp([site.laws.least[1], site.laws.most[1]])
+    min_charge, max_charge = np.exp([site.laws.least[1], site.laws.most[1]])
     unit = site.scale.schema.units.get(site.scale.charge, "")
-    smallest, largest = (f"{edge:g} {unit}".strip() for edge in (least, most))
-    findings, trial = [], "Confirm it with a monitored trial."
-    if charge < least:
-        text = f"A charge under {smallest} is less than any that the site has fired. {trial}"
+    min_text, max_text = (f"{each:g} {unit}".strip() for each in (min_charge, max_charge))
+    advice = "Confirm it with a monitored trial."
+    findings = []
+    if charge < min_charge:
+        text = f"A charge under {min_text} is less than any that the site has fired. {advice}"
         findings.append(caution(text))
-    elif outside:
-        text = f"A shot outside the recorded distances and charges rests on the site law. {trial}"
+    elif is_outside:
+        text = f"A shot outside the recorded distances and charges rests on the site law. {advice}"
         findings.append(caution(text))
-    if charge > most:
-        text = f"A charge over {largest} is more than any that the site has fired."
+    if charge > max_charge:
+        text = f"A charge over {max_text} is more than any that the site has fired."
         findings.append(detail(text))
     return findings
 
 
-def _unknown_value_sentences(site: Site, rows: pd.DataFrame) -> list[str]:
+def _invalid_value_sentences(site: Site, rows: pd.DataFrame) -> list[str]:
     sentences = []
-    for name, is_unknown in site.unknown_values(rows).items():
-        if not is_unknown.any():
+    for name, is_invalid in site.invalid_value_mask(rows).items():
+        if not is_invalid.any():
             continue
-        value = rows[name][is_unknown].iloc[0]
+        value = rows[name][is_invalid].iloc[0]
         if name in site.categories:
-            known = listed(site.categories[str(name)])
-            if name in site.scale.kinds and BLANK not in known:
-                known += f", or '{BLANK}' for any rows that name none"
-            sentences.append(f"{name} has never been {value!r} in the records, only: {known}.")
+            choices = listed(site.categories[str(name)])
+            if name in site.scale.kinds and BLANK not in choices:
+                choices += f", or '{BLANK}' for any rows that name none"
+            sentences.append(f"{name} has never been {value!r} in the records, only: {choices}.")
         else:
             sentences.append(f"{name} is {value:g}, but has always been above zero.")
     return sentences
@@ -347,5 +362,5 @@ def count_of_blasts(site: Site) -> str:
 
 def listed(values: list[int] | list[str]) -> str:
     """The first dozen values with commas between them, and a count of any more."""
-    more = f" and {len(values) - _MAX_LISTED} more" if len(values) > _MAX_LISTED else ""
-    return ", ".join(map(str, values[:_MAX_LISTED])) + more
+    suffix = f" and {len(values) - _MAX_LISTED} more" if len(values) > _MAX_LISTED else ""
+    return ", ".join(map(str, values[:_MAX_LISTED])) + suffix

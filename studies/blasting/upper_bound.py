@@ -1,7 +1,8 @@
 """The upper confidence bound that answers rest on: a site's models under `policy`, or the prior.
 
-Readings (`levels`), distances and charges are all in logarithms. `shots` are rows of (distance,
-charge). The kind of a blast is a category such as production or presplit.
+Readings (`levels`), bounds, distances and charges are all in logarithms. `log_shots` are rows of
+(distance, charge). The kind of a blast is a category such as production or presplit. A jump is a
+sudden rise in the readings. The step-up rule limits how fast the first blasts' charges may grow.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from studies.blasting.model import terms
 from studies.blasting.model.inputs import Shots
 from studies.blasting.model.priors import Prior
 from studies.blasting.model.scale import LogScale
-from studies.blasting.model.site_model import LEAST_EXPONENT, ROWS_AT_ONCE, ShotForecast, SiteModel
+from studies.blasting.model.site_model import MIN_EXPONENT, ROWS_AT_ONCE, ShotForecast, SiteModel
 from studies.blasting.place_names import possible_aliases
 from studies.blasting.site import Site
 from studies.findings import Decisions, Finding, caution
@@ -40,7 +41,7 @@ _TERMS_OF_PARTS = {
 }
 
 BoundFunction = Callable[[Floats], Floats]
-"""Takes shots, and returns the upper bound of each."""
+"""Takes rows of (log distance, log charge), and returns the upper bound of each."""
 
 
 class UpperBound(Protocol):
@@ -79,47 +80,53 @@ class SiteBound:
         by_model = [each.levels(rows, confidences) for each in self._worst_cases]
         expected, bounds = map(np.array, zip(*by_model, strict=True))
         # The main model gives the prediction, unless another has seen a clear rise.
-        has_jumped = [each.has_jumped for each in self.models]
-        highest = expected[has_jumped].max(axis=0, initial=-np.inf)
-        prediction = np.where(highest - expected[0] > policy.CLEAR_RISE, highest, expected[0])
-        step_up = self._step_up_floor(self.site.scale.shots(rows), confidences)
-        return prediction, np.maximum(bounds.max(axis=0), step_up)
+        jump_mask = [each.has_jumped for each in self.models]
+        after_jump = expected[jump_mask].max(axis=0, initial=-np.inf)
+        is_clear_rise = after_jump - expected[0] > policy.LOG_CLEAR_RISE
+        prediction = np.where(is_clear_rise, after_jump, expected[0])
+        floor = self._step_up_floor(self.site.scale.shots(rows), confidences)
+        return prediction, np.maximum(bounds.max(axis=0), floor)
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> BoundFunction:
-        bounds = [each.bound_for(row, confidence) for each in self._worst_cases]
-        bounds.append(lambda shots: self._step_up_floor(shots, np.array([confidence]))[:, 0])
-        return lambda shots: np.max([bound(shots) for bound in bounds], axis=0)
+        model_bounds = [each.bound_for(row, confidence) for each in self._worst_cases]
+
+        def highest_bound(log_shots: Floats) -> Floats:
+            floor = self._step_up_floor(log_shots, np.array([confidence]))[:, 0]
+            return np.max([floor, *(bound(log_shots) for bound in model_bounds)], axis=0)
+
+        return highest_bound
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
         by_model = [model.breaks(row) for model in self.models]
         distances, charges = map(np.hstack, zip(*by_model, strict=True))
-        if np.isfinite(self._step_up_threshold):
+        if np.isfinite(self._step_up_threshold):  # the bound steps there, so break on both sides
             charges = np.append(charges, [self._step_up_threshold, self._step_up_threshold + 1e-7])
         return np.unique(distances.round(12)), np.unique(charges.round(12))
 
     def parts(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
-        governing, scale = self._governing(rows, confidence), self.site.scale
-        step_up = self._step_up_floor(scale.shots(rows), np.array([confidence]))[:, 0]
-        governing["few records"] += np.maximum(step_up - governing["bound"], 0)
-        names = [name for name in _TERMS_OF_PARTS if name != "kind of blast" or scale.kinds]
-        return governing[["law", *names, "few records", "scatter"]]
+        cases, scale = self._governing_cases(rows, confidence), self.site.scale
+        floor = self._step_up_floor(scale.shots(rows), np.array([confidence]))[:, 0]
+        cases["few records"] += np.maximum(floor - cases["bound"], 0)
+        part_names = [name for name in _TERMS_OF_PARTS if name != "kind of blast" or scale.kinds]
+        return cases[["law", *part_names, "few records", "scatter"]]
 
     def findings(self, rows: pd.DataFrame) -> list[Finding]:
         site, scale = self.site, self.site.scale
         # The worst case changes only slowly with distance. So of the rows that differ only in
-        # charge, in design or a little in distance, just one is examined.
+        # charge, in design or within a band of 0.5 in log distance, just one is examined.
         similarity_keys = rows.drop(columns=[scale.charge, *scale.design, *scale.schema.derived])
         similarity_keys[scale.distance] = (2 * np.log(similarity_keys[scale.distance])).round()
-        governing = self._governing(rows[~similarity_keys.duplicated()], 0.95)
+        cases = self._governing_cases(rows[~similarity_keys.duplicated()], 0.95)
         ground_hides_distance = self.models[0].ground_hides_distance
-        findings = site_findings.worst_case_findings(site, governing, ground_hides_distance)
+        findings = site_findings.worst_case_findings(site, cases, ground_hides_distance)
+        # A charge within 0.1% of the threshold was limited by the step-up rule too.
         if (scale.shots(rows)[:, 1] > self._step_up_threshold - 1e-3).any():
-            findings.append(site_findings.STEP_UP)
+            findings.append(site_findings.STEP_UP_CAUTION)
         return findings
 
     def kind_of(self, row: pd.DataFrame) -> str:
         """The kind of blast that the bound of one row is for, in words."""
-        return str(self._worst_cases[0].described(row, 0.95)["kinds"].item())
+        return str(self._worst_cases[0].case_table(row, 0.95)["kinds"].item())
 
     @cached_property
     def _worst_cases(self) -> list["_WorstCase"]:
@@ -127,36 +134,36 @@ class SiteBound:
 
     @cached_property
     def _step_up_threshold(self) -> float:
-        """The charge above which `policy.STEP_UP` raises the bound; ∞ after the first blasts."""
+        """The log charge above which the step-up rule applies; ∞ after the first blasts."""
         if self.records is None:
             return np.inf
-        measured_blasts = self.records.groups[self.records.censoring == 0]
+        measured_blasts = self.records.groups[self.records.censoring == 0]  # 0 is uncensored
         if len(np.unique(measured_blasts)) >= policy.STEP_UP_BLASTS:
             return np.inf
-        return float(self.site.laws.most[1] + policy.STEP_UP + 1e-9)
+        return float(self.site.laws.most[1] + policy.LOG_STEP_UP + 1e-9)
 
-    def _step_up_floor(self, shots: Floats, confidences: Floats) -> Floats:
-        """A floor on the bound, which enforces `policy.STEP_UP`.
+    def _step_up_floor(self, log_shots: Floats, confidences: Floats) -> Floats:
+        """A floor on the bound, which enforces the step-up rule.
 
         Above `_step_up_threshold`, it is a new site's bound for a charge one step smaller; else −∞.
         """
-        is_too_large = shots[:, 1:] > self._step_up_threshold + 1e-9
+        is_too_large = log_shots[:, 1:] > self._step_up_threshold + 1e-9
         if not is_too_large.any():
-            return np.full((len(shots), len(confidences)), -np.inf)
-        smaller_shots, law = shots - [0, policy.STEP_UP], self.models[0].shots
-        if self.site.scale.to_metric(law.prior.unit):
-            bounds = NewSiteBound(self.site.scale, law.prior, None).bounds(
-                smaller_shots, confidences
-            )
+            return np.full((len(log_shots), len(confidences)), -np.inf)
+        smaller_shots, prior_law = log_shots - [0, policy.LOG_STEP_UP], self.models[0].shots
+        if self.site.scale.to_metric(prior_law.prior.unit):
+            new_site = NewSiteBound(self.site.scale, prior_law.prior, None)
+            bounds = new_site.bounds(smaller_shots, confidences)
         else:  # without units, nothing is known of a new site's level
-            bounds = law.expected(smaller_shots)[:, None] + law.level_sd * ndtri(confidences)
+            margins = prior_law.level_sd * ndtri(confidences)
+            bounds = prior_law.prior_levels(smaller_shots)[:, None] + margins
         return np.where(is_too_large, bounds, -np.inf)
 
-    def _governing(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
+    def _governing_cases(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
         """For each row, the worst case of whichever model gives the highest bound."""
-        cases = pd.concat([each.described(rows, confidence) for each in self._worst_cases])
-        highest = cases["bound"].to_numpy().reshape(len(self.models), -1).argmax(axis=0)
-        return cases.iloc[highest * len(rows) + np.arange(len(rows))].reset_index(drop=True)
+        cases = pd.concat([each.case_table(rows, confidence) for each in self._worst_cases])
+        model_indices = cases["bound"].to_numpy().reshape(len(self.models), -1).argmax(axis=0)
+        return cases.iloc[model_indices * len(rows) + np.arange(len(rows))].reset_index(drop=True)
 
 
 @dataclass(frozen=True)
@@ -170,16 +177,16 @@ class NewSiteBound:
 
     @property
     def line(self) -> QuotedLine:
-        constant = self._median(np.zeros((1, 2))).item() + ndtri(0.95) * self.prior.scatter
+        intercept = self._median(np.zeros((1, 2))).item() + ndtri(0.95) * self.prior.scatter
         b = self.law[1] if self.law else self.prior.b
-        return QuotedLine.rounded(self.scale, constant, b, b * self.prior.scaling)
+        return QuotedLine.rounded(self.scale, intercept, b, b * self.prior.scaling)
 
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
-        shots = self.scale.shots(rows)
-        return self._median(shots), self.bounds(shots, confidences)
+        log_shots = self.scale.shots(rows)
+        return self._median(log_shots), self.bounds(log_shots, confidences)
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> BoundFunction:
-        return lambda shots: self.bounds(shots, np.array([confidence]))[:, 0]
+        return lambda log_shots: self.bounds(log_shots, np.array([confidence]))[:, 0]
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
         return np.log([300.0]), np.log([50.0])  # the bound is convex, so any shot will do
@@ -191,49 +198,51 @@ class NewSiteBound:
         return pd.DataFrame({"law": median, "few records": parameter_margin, "scatter": scatter})
 
     def findings(self, rows: pd.DataFrame) -> list[Finding]:
-        low, high = self.prior.b - 2 * self.prior.b_sd, self.prior.b + 2 * self.prior.b_sd
-        basis = (
+        low_b, high_b = self.prior.b - 2 * self.prior.b_sd, self.prior.b + 2 * self.prior.b_sd
+        assumption = (
             "allows for how much sites differ. It assumes that readings fall with distance as at "
-            f"most sites (b from {low:.2f} to {high:.2f}), and holds less often on ground that is "
-            "both loud and slow to damp them"
+            f"most sites (b from {low_b:.2f} to {high_b:.2f}), and holds less often on ground that "
+            "is both loud and slow to damp them"
         )
         if self.law:
-            basis = "takes your law as true, and adds the usual scatter"
+            assumption = "takes your law as true, and adds the usual scatter"
         advice = "Monitor the first blast, and run the study on its readings."
-        return [caution(f"With no records, the answer {basis}. {advice}")]
+        return [caution(f"With no records, the answer {assumption}. {advice}")]
 
-    def bounds(self, shots: Floats, confidences: Floats) -> Floats:
-        prior, median = self.prior, self._median(shots)[:, None]
+    def bounds(self, log_shots: Floats, confidences: Floats) -> Floats:
+        prior, median = self.prior, self._median(log_shots)[:, None]
         if self.law:
             return median + prior.scatter * ndtri(confidences)
-        offset = self._scaled_distance(shots) - np.log(prior.typical_scaled_distance)
+        offset = self._log_scaled_distance(log_shots) - np.log(prior.typical_scaled_distance)
         variance = prior.scatter**2 + prior.level_sd**2 + (prior.b_sd * offset) ** 2
         bounds = median + np.outer(np.sqrt(variance), ndtri(confidences))
-        ceiling = np.where(confidences >= 0.5, self._level(prior.ceiling, shots)[:, None], -np.inf)
-        return np.maximum(bounds, ceiling)
+        # `prior.ceiling` is the top of published data, and an upper bound is never under it.
+        highest_published = self._level(prior.ceiling, log_shots)[:, None]
+        return np.where(confidences >= 0.5, np.maximum(bounds, highest_published), bounds)
 
-    def _median(self, shots: Floats) -> Floats:
-        return self._level(self.law or (self.prior.K, self.prior.b), shots)
+    def _median(self, log_shots: Floats) -> Floats:
+        return self._level(self.law or (self.prior.K, self.prior.b), log_shots)
 
-    def _level(self, law: tuple[float, float], shots: Floats) -> Floats:
-        return np.log(law[0]) - law[1] * self._scaled_distance(shots) - self._to_metric[1]
+    def _level(self, law: tuple[float, float], log_shots: Floats) -> Floats:
+        K, b = law
+        return np.log(K) - b * self._log_scaled_distance(log_shots) - self._metric_offsets[1]
 
-    def _scaled_distance(self, shots: Floats) -> Floats:
-        return (shots + self._to_metric[0]) @ [1, -self.prior.scaling]
+    def _log_scaled_distance(self, log_shots: Floats) -> Floats:
+        return (log_shots + self._metric_offsets[0]) @ [1, -self.prior.scaling]
 
     @property
-    def _to_metric(self) -> tuple[Floats, float]:
+    def _metric_offsets(self) -> tuple[Floats, float]:
         """What to add to a log (distance, charge), and to a log reading, to make them metric."""
-        if shifts := self.scale.to_metric(self.prior.unit):
-            return shifts
+        if offsets := self.scale.to_metric(self.prior.unit):
+            return offsets
         raise InputError(f"The units must be a length, a mass and one like {self.prior.unit}.")
 
 
 def prior_line(scale: LogScale, shots: Shots) -> QuotedLine:
     """The prior's 95% line, for records that are too few to give a line themselves."""
     prior = shots.prior
-    constant = shots.expected(np.zeros((1, 2))).item() + ndtri(0.95) * prior.scatter
-    return QuotedLine.rounded(scale, constant, prior.b, prior.b * prior.scaling)
+    intercept = shots.prior_levels(np.zeros((1, 2))).item() + ndtri(0.95) * prior.scatter
+    return QuotedLine.rounded(scale, intercept, prior.b, prior.b * prior.scaling)
 
 
 @dataclass(frozen=True)
@@ -250,27 +259,28 @@ class _WorstCase:
         expected: list[Floats] = [np.empty(0)]
         bounds: list[Floats] = [np.empty((0, len(confidences)))]
         for cases, forecast in self._forecasts(rows):
-            starts = np.unique(cases["row"], return_index=True)[1]
-            expected.append(np.maximum.reduceat(self.model.mean(forecast), starts))
-            bounds.append(np.maximum.reduceat(self._bounds(forecast, confidences), starts))
+            row_starts = np.unique(cases["row"], return_index=True)[1]
+            expected.append(np.maximum.reduceat(self.model.log_mean(forecast), row_starts))
+            bounds.append(np.maximum.reduceat(self._bounds(forecast, confidences), row_starts))
         return np.concatenate(expected), np.concatenate(bounds)
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> BoundFunction:
         cases = self._cases(row)
-        count = len(cases["row"])
+        case_count = len(cases["row"])
 
-        def bound(shots: Floats) -> Floats:
-            highest = []
-            for part in np.array_split(shots, 1 + len(shots) * count // ROWS_AT_ONCE):
-                columns = take(cases, np.tile(np.arange(count), len(part)))
-                forecast = self.model.forecast(columns, np.repeat(part, count, axis=0))
+        def bound(log_shots: Floats) -> Floats:
+            chunk_bounds = []
+            chunk_count = 1 + len(log_shots) * case_count // ROWS_AT_ONCE
+            for chunk in np.array_split(log_shots, chunk_count):
+                columns = take(cases, np.tile(np.arange(case_count), len(chunk)))
+                forecast = self.model.forecast(columns, np.repeat(chunk, case_count, axis=0))
                 bounds = self._bounds(forecast, np.array([confidence]))
-                highest.append(bounds.reshape(len(part), count).max(axis=1))
-            return np.concatenate(highest)
+                chunk_bounds.append(bounds.reshape(len(chunk), case_count).max(axis=1))
+            return np.concatenate(chunk_bounds)
 
         return bound
 
-    def described(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
+    def case_table(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
         """Each row's worst case: its `bound`, the bound's parts, and facts for the findings.
 
         `place` and `kinds` name the case, and `readings` counts those at its place. `unnamed` marks
@@ -278,62 +288,69 @@ class _WorstCase:
         readings, or in `in place of` if the case is elsewhere. The chances are of loud ground, and
         of a recent jump over the whole site or at the place.
         """
-        model, places, tables = self.model, self.model.places, []
+        model, places = self.model, self.model.places
+        tables = []
         for cases, forecast in self._forecasts(rows):
             table = self._parts(forecast, confidence).assign(label=cases["location"], kinds="")
             for name, key in model.kinds.keys.items():
-                texts = [f", {name} = {as_text(kind)}" for kind in model.kinds.names[name]]
-                table["kinds"] += np.array(texts)[cases[key]]
+                kind_texts = [f", {name} = {as_text(kind)}" for kind in model.kinds.names[name]]
+                table["kinds"] += np.array(kind_texts)[cases[key]]
             tables.append(table.loc[table.groupby(cases["row"])["bound"].idxmax()])
         worst_cases = pd.concat(tables, ignore_index=True)
         labels, columns = worst_cases["label"].to_numpy(), model.columns(rows)
-        names = model.scale.locations(rows).reset_index(drop=True)
-        is_known = names.isin(places.names)
+        row_locations = model.scale.locations(rows).reset_index(drop=True)
+        is_monitored = row_locations.isin(places.names)
         facts = {
             "place": site_findings.names_of_places(places)[labels],
             "readings": _by_label(places.readings, labels),
-            "unnamed": names.isna() & _is_unplaced(columns) & bool(places.names),
-            "never monitored": names.mask(is_known),
-            "in place of": names.where(is_known & (labels != columns["location"])),
+            "unnamed": row_locations.isna() & _is_unplaced(columns) & bool(places.names),
+            "never monitored": row_locations.mask(is_monitored),
+            "in place of": row_locations.where(is_monitored & (labels != columns["location"])),
             "loud chance": _by_label(model.loud_chances, labels),
             "jump chance": model.jump_chances.sum(),
             "local jump chance": _by_label(model.local_jump_chances, labels),
             "kinds": worst_cases["kinds"].str.removeprefix(", "),
-            "kind not given": np.any([*self._has_unknown_kind(columns).values()], axis=0),
+            "kind not given": np.any([*self._unknown_kind_masks(columns).values()], axis=0),
         }
         return worst_cases.assign(**facts)
 
     def _bounds(self, forecast: ShotForecast, confidences: Floats) -> Floats:
-        """The model's bounds, raised beyond the records: see `policy.STRAIGHTENING_REACH`."""
-        law, shots = self.model.shots, forecast.shots
+        """The model's bounds, raised for shots beyond the records.
+
+        There, the charge takes the scaled-distance law's exponent if that gives more, and fitted
+        curvature that lowers the readings fades out.
+        """
+        prior_law, log_shots = self.model.shots, forecast.log_shots
         b, fitted_exponent = self.model.exponents
-        exponent_gap = max(b * law.prior.scaling, LEAST_EXPONENT)
-        exponent_gap -= max(fitted_exponent, LEAST_EXPONENT)
-        charge_overshoot = shots[:, 1] - shots[:, 1].clip(law.least[1], law.most[1])
+        exponent_gap = max(b * prior_law.prior.scaling, MIN_EXPONENT)
+        exponent_gap -= max(fitted_exponent, MIN_EXPONENT)
+        log_charges = log_shots[:, 1]
+        charge_overshoot = log_charges - log_charges.clip(prior_law.least[1], prior_law.most[1])
         exponent_allowance = np.maximum(exponent_gap * charge_overshoot, 0)
-        fade_fraction = np.minimum(law.overshoot(shots) / policy.STRAIGHTENING_REACH, 1)
+        fade_fraction = np.minimum(prior_law.overshoot(log_shots) / policy.CURVATURE_FADE_SPAN, 1)
         curvature_allowance = fade_fraction * np.maximum(-forecast.gaussian.effects[terms.BEND], 0)
         return forecast.bounds(confidences) + (exponent_allowance + curvature_allowance)[:, None]
 
     def _parts(self, forecast: ShotForecast, confidence: float) -> pd.DataFrame:
-        effects, median = forecast.gaussian.effects, forecast.median
+        effects, median = forecast.gaussian.effects, forecast.log_median
         parts = {
-            part: sum(effects.get(name, np.zeros(len(median))) for name in names)
-            for part, names in _TERMS_OF_PARTS.items()
+            part: sum(effects.get(name, np.zeros(len(median))) for name in term_names)
+            for part, term_names in _TERMS_OF_PARTS.items()
         }
         bound = self._bounds(forecast, np.array([confidence]))[:, 0]
         noise_sd = np.sqrt(forecast.gaussian.noise_variance)
         scatter = forecast.calibration * ndtri(confidence) * noise_sd
-        margin = {"few records": bound - median - scatter, "scatter": scatter, "bound": bound}
-        return pd.DataFrame({"law": median - sum(parts.values()), **parts, **margin})
+        margin_parts = {"few records": bound - median - scatter, "scatter": scatter}
+        law = median - sum(parts.values())
+        return pd.DataFrame({"law": law, **parts, **margin_parts, "bound": bound})
 
     def _forecasts(self, rows: pd.DataFrame) -> Iterator[tuple[Columns, ShotForecast]]:
-        """The cases and their forecast, a few thousand at a time, without splitting a row's."""
-        cases, shots = self._cases(rows), self.model.scale.shots(rows)
+        """The cases and their forecast, in chunks. One row's cases are all in one chunk."""
+        cases, log_shots = self._cases(rows), self.model.scale.shots(rows)
         starts = np.unique(np.searchsorted(cases["row"], cases["row"][::ROWS_AT_ONCE]))
         for start, stop in pairwise([*starts, len(cases["row"])]):
-            part = take(cases, slice(start, stop))
-            yield part, self.model.forecast(part, shots[part["row"]])
+            chunk = take(cases, slice(start, stop))
+            yield chunk, self.model.forecast(chunk, log_shots[chunk["row"]])
 
     def _cases(self, rows: pd.DataFrame) -> Columns:
         """The model's inputs for each case, and the index of its `row`, in ascending order."""
@@ -344,10 +361,13 @@ class _WorstCase:
         for name, values in model.places.at(labels[is_other_location]).items():
             cases[name][is_other_location] = values
         for name, key in model.kinds.keys.items():
-            is_unknown, count = self._has_unknown_kind(cases)[key], len(model.kinds.names[name])
-            copies = np.repeat(np.arange(len(is_unknown)), np.where(is_unknown, count, 1))
-            cases = take(cases, copies)
-            cases[key][is_unknown[copies]] = np.tile(np.arange(count), is_unknown.sum())
+            # A case of unknown kind is repeated, once for each kind.
+            is_unknown = self._unknown_kind_masks(cases)[key]
+            kind_count = len(model.kinds.names[name])
+            repeats = np.where(is_unknown, kind_count, 1)
+            cases = take(cases, np.repeat(np.arange(len(is_unknown)), repeats))
+            every_kind = np.tile(np.arange(kind_count), is_unknown.sum())
+            cases[key][is_unknown.repeat(repeats)] = every_kind
         return cases
 
     def _possible_locations(self, rows: pd.DataFrame, columns: Columns) -> Ints:
@@ -356,21 +376,23 @@ class _WorstCase:
         A row may mean the location that it names, or one with a similar name. If it names no
         recorded location, it may mean any.
         """
-        model, known_names = self.model, self.model.places.names
+        model, monitored_names = self.model, self.model.places.names
         names = model.scale.locations(rows)
-        is_new = (names.notna() & ~names.isin(known_names)).to_numpy()
-        unknown_rows = np.flatnonzero(_is_unplaced(columns) | is_new)
+        is_new_name = (names.notna() & ~names.isin(monitored_names)).to_numpy()
+        unlocated_rows = np.flatnonzero(_is_unplaced(columns) | is_new_name)
         # Once the shot's place is known, any location may lie on the worst path.
-        has_shot = np.isfinite(columns["shot"][unknown_rows]).any()
-        choices = np.arange(-1, len(known_names)) if has_shot else model.worst_candidates
-        pairs = [(np.arange(len(rows)), columns["location"]), _every_pair(unknown_rows, choices)]
+        has_shot_coordinates = np.isfinite(columns["shot"][unlocated_rows]).any()
+        all_labels = np.arange(-1, len(monitored_names))
+        candidates = all_labels if has_shot_coordinates else model.worst_candidates
+        stated_pairs = (np.arange(len(rows)), columns["location"])
+        pairs = [stated_pairs, _every_pair(unlocated_rows, candidates)]
         for name, rows_of_name in names.groupby(names.to_numpy()).indices.items():
-            aliases = possible_aliases(str(name), known_names, self.decisions)
-            pairs.append(_every_pair(rows_of_name, pd.Index(known_names).get_indexer(aliases)))
+            aliases = possible_aliases(str(name), monitored_names, self.decisions)
+            pairs.append(_every_pair(rows_of_name, pd.Index(monitored_names).get_indexer(aliases)))
         return np.unique(np.hstack(pairs), axis=1)
 
-    def _has_unknown_kind(self, columns: Columns) -> dict[str, Bools]:
-        """For each column of kinds, the rows whose kind is not given, or is not confirmed."""
+    def _unknown_kind_masks(self, columns: Columns) -> dict[str, Bools]:
+        """For each column of kinds, whether each row's kind is not given, or is not confirmed."""
         unconfirmed, keys = self.model.scale.unconfirmed, self.model.kinds.keys
         return {key: (columns[key] < 0) | (name in unconfirmed) for name, key in keys.items()}
 

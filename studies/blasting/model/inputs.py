@@ -2,7 +2,7 @@
 
 Each class is fitted on the records, and then turns any rows into the named arrays (`Columns`) that
 the module `terms` reads. Stored models hold the arrays' names, so those may not change.
-A *level* is the natural logarithm of a reading.
+A *level* is the natural logarithm of a reading. *Loud* means giving high readings.
 """
 
 from dataclasses import dataclass, field
@@ -28,8 +28,8 @@ _NODE_SPACING = 0.1  # the grid's preferred step, in logarithms
 _MAX_LOCATIONS = 500
 _MAX_CATEGORIES = 40  # the most values of one text input that each get an effect
 _SPOT_SIZE = 3.0  # metres; unnamed monitors in one square of this size are one location
-_QUIET_REACH = 10.0  # metres; see `Places.reaches`
-_LOUD_REACH = 50.0  # metres; the same, for a location that reads above the site's average
+_QUIET_RADIUS = 10.0  # metres; a monitor without a known name this near a location counts as it
+_LOUD_RADIUS = 50.0  # metres; the same, for a location that reads above the site's average
 _EXTRAPOLATED_SHARE = 0.25  # a design input's effect extends by this share of its recorded range
 _USUAL_CHARGE_SDS = 3.0  # a design's usual charges are within this many sds of its expected charge
 
@@ -38,7 +38,7 @@ _USUAL_CHARGE_SDS = 3.0  # a design's usual charges are within this many sds of 
 class Shots:
     """The recorded range of distance and charge, and the prior's law in the records' units.
 
-    An argument `shots` has rows of (log distance, log charge).
+    An argument `log_shots` has rows of (log distance, log charge).
     """
 
     prior: Prior
@@ -50,26 +50,30 @@ class Shots:
     level: float
     """The prior mean of the log reading at the `pivot`."""
     level_sd: float
+    """The prior sd of that log reading."""
     nearest_scaled: float
     """The least log scaled distance on record."""
     charge_weight: float = 1.0
     """The weight of log charge, relative to log distance, in how far a shot is extrapolated."""
 
     @classmethod
-    def fit(cls, prior: Prior, scale: LogScale, shots: Floats, levels: Floats) -> Self:
+    def fit(cls, prior: Prior, scale: LogScale, log_shots: Floats, levels: Floats) -> Self:
         """Convert the prior's law to the records' units. Without units, only its slope is used."""
-        pivot, powers = shots.mean(axis=0), np.array([1, -prior.scaling])
-        level, sd = float(levels.mean()), _LEVEL_SD_WITHOUT_UNITS
-        if metric := scale.to_metric(prior.unit):
-            shot_shift, level_shift = metric
-            typical = np.log(prior.typical_scaled_distance)
-            pivot[0] += typical - (pivot + shot_shift) @ powers
-            level, sd = float(np.log(prior.K) - prior.b * typical - level_shift), prior.level_sd
-        least, most, nearest = shots.min(axis=0), shots.max(axis=0), float((shots @ powers).min())
-        return cls(prior, least, most, pivot, level, sd, nearest, prior.scaling)
+        pivot, scaled_powers = log_shots.mean(axis=0), np.array([1, -prior.scaling])
+        level, level_sd = float(levels.mean()), _LEVEL_SD_WITHOUT_UNITS
+        if metric_offsets := scale.to_metric(prior.unit):
+            shot_offset, level_offset = metric_offsets
+            # The pivot moves to the prior's typical scaled distance, where `level_sd` applies.
+            log_typical = np.log(prior.typical_scaled_distance)
+            pivot[0] += log_typical - (pivot + shot_offset) @ scaled_powers
+            level = float(np.log(prior.K) - prior.b * log_typical - level_offset)
+            level_sd = prior.level_sd
+        least, most = log_shots.min(axis=0), log_shots.max(axis=0)
+        nearest_scaled = float((log_shots @ scaled_powers).min())
+        return cls(prior, least, most, pivot, level, level_sd, nearest_scaled, prior.scaling)
 
     @property
-    def outermost(self) -> Floats:
+    def variance_limits(self) -> Floats:
         """The log distance above which, and the log charge below which, the variance stops growing.
 
         Each is a factor of e beyond the records.
@@ -83,38 +87,41 @@ class Shots:
         counts = np.minimum(nodes_needed, _MAX_GRID_NODES).astype(int)
         return list(map(np.linspace, self.least, self.most, counts))
 
-    def overshoot(self, shots: Floats) -> Floats:
-        """How much nearer, larger or nearer in scaled distance each shot is than any on record."""
-        nearer, larger = self.least[0] - shots[:, 0], shots[:, 1] - self.most[1]
-        nearer_scaled = self.nearest_scaled - shots @ [1, -self.prior.scaling]
+    def overshoot(self, log_shots: Floats) -> Floats:
+        """How far, in logs, each shot is nearer, larger or lower in scaled distance than any on
+        record: the greatest of the three, or 0.
+        """
+        nearer, larger = self.least[0] - log_shots[:, 0], log_shots[:, 1] - self.most[1]
+        nearer_scaled = self.nearest_scaled - log_shots @ [1, -self.prior.scaling]
         return np.max([nearer, larger, nearer_scaled], axis=0).clip(min=0)
 
-    def law_terms(self, shots: Floats) -> Floats:
+    def regressors(self, log_shots: Floats) -> Floats:
         """Rows × (log scaled distance, log charge), measured from the pivot."""
-        return (shots - self.pivot) @ np.array([[1, 0], [-self.prior.scaling, 1]])
+        return (log_shots - self.pivot) @ np.array([[1, 0], [-self.prior.scaling, 1]])
 
-    def expected(self, shots: Floats) -> Floats:
-        """The levels that the prior's law gives."""
-        return self.level - self.prior.b * self.law_terms(shots)[:, 0]
+    def prior_levels(self, log_shots: Floats) -> Floats:
+        """The median log readings that the prior's law gives."""
+        return self.level - self.prior.b * self.regressors(log_shots)[:, 0]
 
-    def columns(self, shots: Floats, usual_charges: Floats) -> Columns:
+    def columns(self, log_shots: Floats, usual_charges: Floats) -> Columns:
         """The columns that depend on distance and charge.
 
-        `one` is the intercept, and `size` is `shots` itself. `far` runs from 0 at the nearest
+        `one` is the intercept, and `size` is `log_shots` itself. `far` runs from 0 at the nearest
         recorded distance to at most 1 at the farthest, and `near` is 1 − `far`. `beyond` is how far
         a shot is outside the recorded ranges. `usual size` is an intercept and the centred shot,
-        clipped to the recorded ranges and to the `usual_charges` of its design.
+        clipped to the recorded ranges and to `usual_charges`, which is the (low, high) log charge
+        of each row's design.
         """
-        clipped = shots.clip(self.least, self.most)
+        clipped = log_shots.clip(self.least, self.most)
         far = (clipped[:, 0] - self.least[0]) / max(self.most[0] - self.least[0], 1)
-        scaled_distance, charge = self.law_terms(shots).T
-        beyond = np.linalg.norm((shots - clipped) * [1, self.charge_weight], axis=1)
+        log_scaled_distance, log_charge = self.regressors(log_shots).T
+        beyond = np.linalg.norm((log_shots - clipped) * [1, self.charge_weight], axis=1)
         clipped[:, 1] = clipped[:, 1].clip(*usual_charges.T)
         return {
-            "one": np.ones(len(shots)),
-            "scaled distance": scaled_distance,
-            "charge": charge,
-            "size": shots,
+            "one": np.ones(len(log_shots)),
+            "scaled distance": log_scaled_distance,
+            "charge": log_charge,
+            "size": log_shots,
             "near": 1 - far,
             "far": far,
             "beyond": beyond,
@@ -157,21 +164,26 @@ class Places:
         by_name = table.groupby(_location_names(scale, X, monitors), sort=False)
         counts = by_name.size()
         # The 2 shrinks the mean residual of a location with few readings towards zero.
-        loudest = (by_name["residual"].sum() / (counts + 2)).nlargest(_MAX_LOCATIONS).index
-        names = counts[counts.index.isin(loudest)].sort_values(ascending=False, kind="stable").index
+        shrunk_means = by_name["residual"].sum() / (counts + 2)
+        loudest_names = shrunk_means.nlargest(_MAX_LOCATIONS).index
+        counts = counts[counts.index.isin(loudest_names)]
+        names = counts.sort_values(ascending=False, kind="stable").index
         spots = by_name[["east", "north"]].last().loc[names].to_numpy()
-        reaches = np.where(by_name["residual"].mean()[names] > 0, _LOUD_REACH, _QUIET_REACH)
-        return cls(scale, origin, list(names), spots, reaches, counts[names].to_numpy())
+        radii = np.where(by_name["residual"].mean()[names] > 0, _LOUD_RADIUS, _QUIET_RADIUS)
+        return cls(scale, origin, list(names), spots, radii, counts[names].to_numpy())
 
     def columns(self, X: pd.DataFrame) -> Columns:
         """The `location`'s label, and the coordinates of the `shot` and of the `monitor`."""
         monitors = self.scale.points(X, "monitor") - self.origin
         labels = pd.Index(self.names, object).get_indexer(_location_names(self.scale, X, monitors))
         has_coordinates = np.isfinite(monitors[:, 0])
-        if self.names and (is_unnamed := (labels < 0) & has_coordinates).any():
-            gaps = cdist(monitors[is_unnamed], self.spots)
-            gaps = np.where(gaps <= self.reaches, gaps / self.reaches, np.inf)
-            labels[is_unnamed] = np.where(np.isinf(gaps).all(axis=1), -1, gaps.argmin(axis=1))
+        is_unlabelled = (labels < 0) & has_coordinates
+        if self.names and is_unlabelled.any():
+            distances = cdist(monitors[is_unlabelled], self.spots)
+            is_within = distances <= self.reaches
+            radius_fractions = np.where(is_within, distances / self.reaches, np.inf)
+            is_near_none = ~is_within.any(axis=1)
+            labels[is_unlabelled] = np.where(is_near_none, -1, radius_fractions.argmin(axis=1))
         return {
             "location": labels,
             "monitor": np.where(has_coordinates[:, None], monitors, self.at(labels)["monitor"]),
@@ -199,6 +211,7 @@ class Design:
     """Whether each numeric input is always positive, and so is taken in logarithms."""
     mean: Floats
     sd: Floats
+    """`mean` and `sd` standardise each numeric input, after any logarithm."""
     limits: Floats
     """The lowest and the highest standardised value, to which each numeric input is clipped."""
     charge_line: Floats
@@ -209,25 +222,37 @@ class Design:
     """Whether each numeric input differs between the readings of most blasts."""
 
     @classmethod
-    def fit(cls, scale: LogScale, X: pd.DataFrame, blasts: Ints) -> Self:
-        varying = [name for name in scale.design if X[name].nunique() > 1]
-        numbers = [name for name in varying if name not in scale.schema.text_inputs]
-        texts = [name for name in varying if name not in numbers]
-        categories = {name: list(X[name].value_counts().index[:_MAX_CATEGORIES]) for name in texts}
-        values = X[numbers].to_numpy(dtype=float)
+    def fit(cls, scale: LogScale, X: pd.DataFrame, blast_indices: Ints) -> Self:
+        varying_inputs = [name for name in scale.design if X[name].nunique() > 1]
+        numeric_inputs = [name for name in varying_inputs if name not in scale.schema.text_inputs]
+        text_inputs = [name for name in varying_inputs if name not in numeric_inputs]
+        counts = {name: X[name].value_counts() for name in text_inputs}
+        categories = {name: list(counts[name].index[:_MAX_CATEGORIES]) for name in text_inputs}
+        values = X[numeric_inputs].to_numpy(dtype=float)
         is_logged = ~(values <= 0).any(axis=0)
         values = in_logs(values, is_logged)
         mean, sd = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
         values = (values - mean) / sd
         low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-        reach = _EXTRAPOLATED_SHARE * (high - low)
-        limits = np.array([low - reach, high + reach])
-        inputs, charges = with_intercept(np.nan_to_num(values)), scale.shots(X)[:, 1]
-        ridge = np.diag(np.append(0, np.ones(len(numbers))))
-        line = np.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ charges)
-        charge_sd = float(np.std(charges - inputs @ line))
-        varies = (X[numbers].groupby(blasts).nunique() > 1).mean().to_numpy() > 0.5
-        return cls(numbers, categories, is_logged, mean, sd, limits, line, charge_sd, varies)
+        extension = _EXTRAPOLATED_SHARE * (high - low)
+        limits = np.array([low - extension, high + extension])
+        regressors, log_charges = with_intercept(np.nan_to_num(values)), scale.shots(X)[:, 1]
+        ridge = np.diag(np.append(0, np.ones(len(numeric_inputs))))
+        charge_line = np.linalg.solve(regressors.T @ regressors + ridge, regressors.T @ log_charges)
+        charge_sd = float(np.std(log_charges - regressors @ charge_line))
+        has_several_values = X[numeric_inputs].groupby(blast_indices).nunique() > 1
+        varies_within_blast = has_several_values.mean().to_numpy() > 0.5
+        return cls(
+            numeric_inputs,
+            categories,
+            is_logged,
+            mean,
+            sd,
+            limits,
+            charge_line,
+            charge_sd,
+            varies_within_blast,
+        )
 
     @property
     def inputs(self) -> list[str]:
@@ -235,18 +260,20 @@ class Design:
 
     def columns(self, X: pd.DataFrame) -> Columns:
         """`design N` is the Nth input, and `designed` says whether a row gives any design input.
-        `design` holds all the numeric inputs together, and only models of format 2 read it."""
+        `design` holds all the numeric inputs together, and only models stored in format 2 read it.
+        `usual charges` is the lowest and the highest log charge that is usual for the design.
+        """
         values = in_logs(X[self.numbers].to_numpy(dtype=float), self.is_logged)
         values = np.nan_to_num(((values - self.mean) / self.sd).clip(*self.limits))
-        labels = [pd.Index(known).get_indexer(X[name]) for name, known in self.categories.items()]
+        labels = [pd.Index(self.categories[name]).get_indexer(X[name]) for name in self.categories]
         per_input = [*values.T[:, :, None], *labels]
-        expected_charge = with_intercept(values) @ self.charge_line
+        expected_log_charge = with_intercept(values) @ self.charge_line
         half_width = _USUAL_CHARGE_SDS * self.charge_sd
         return {
             **{f"design {index}": column for index, column in enumerate(per_input)},
             "design": values,
             "designed": X[self.inputs].notna().to_numpy(dtype=bool).any(axis=1),
-            "usual charges": np.add.outer(expected_charge, [-half_width, half_width]),
+            "usual charges": np.add.outer(expected_log_charge, [-half_width, half_width]),
         }
 
 

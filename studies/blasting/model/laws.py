@@ -12,16 +12,16 @@ from wrf.typing import Floats
 from wrf.uncertainty.censoring import tobit_imputed
 from wrf.uncertainty.least_squares import Line, is_clearly_better
 
-_MIN_DEGREES_OF_FREEDOM = 3
+_MIN_DEGREES_OF_FREEDOM = 3  # with fewer, a law's residuals say too little of the scatter
 _MIN_LOG_RANGE = np.log(1.1)  # a distance or charge that varies by under 10% shows no effect
 
 
 @dataclass(frozen=True)
 class Law:
-    """One fitted law. An argument `shots` has rows of (log distance, log charge)."""
+    """One fitted law. An argument `log_shots` has rows of (log distance, log charge)."""
 
     terms: Floats
-    """Each column holds the powers of distance and charge in one term of the law."""
+    """2 × terms: each column holds the powers of distance and charge in one term of the law."""
     line: Line
 
     @classmethod
@@ -29,13 +29,13 @@ class Law:
         """By least squares, or by Tobit regression if some readings are censored."""
         return cls(terms, Line.fit(*regression_columns(terms, records), records.groups))
 
-    def median(self, shots: Floats) -> Floats:
+    def median(self, log_shots: Floats) -> Floats:
         """The log of each shot's median reading."""
-        return self.line.predict(shots @ self.terms)
+        return self.line.predict(log_shots @ self.terms)
 
     @property
     def margin(self) -> float:
-        """The gap, in logarithms, between the median and a spreadsheet's 95% line."""
+        """The 95% line's height over the median, in logs: Student's t times the residual sd."""
         return float(stdtrit(self.line.textbook.freedom, 0.95) * self.line.textbook.variance**0.5)
 
     @property
@@ -53,7 +53,7 @@ def regression_columns(terms: Floats, records: Records) -> tuple[Floats, Floats]
 
 
 def scaled_distance_terms(scaling: float) -> Floats:
-    """The terms of `K·(D/Q^scaling)^−b`."""
+    """The `Law.terms` of `K·(D/Q^scaling)^−b`, for distance D and charge Q."""
     return np.array([[1.0], [-scaling]])
 
 
@@ -70,31 +70,34 @@ class SiteLaws:
     """Whether the general law is clearly better in cross-validation by blast."""
     least: Floats
     most: Floats
-    """The least and the greatest (log distance, log charge) on record."""
+    """`least` and `most` are the minimum and maximum (log distance, log charge) on record."""
     blasts: int
     """The number of blasts on record."""
 
     @classmethod
     def fit(cls, records: Records, scaling: float) -> Self:
         scale, terms = LogScale(records.schema), scaled_distance_terms(scaling)
-        shots = scale.shots(records.X)
-        levels = tobit_imputed(shots, scale.level(records.y), records.censoring)
-        both_vary = bool((np.ptp(shots, axis=0) > _MIN_LOG_RANGE).all())
+        log_shots = scale.shots(records.X)
+        log_readings = tobit_imputed(log_shots, scale.level(records.y), records.censoring)
+        both_vary = bool((np.ptp(log_shots, axis=0) > _MIN_LOG_RANGE).all())
+        general_is_better = both_vary and is_clearly_better(
+            log_shots, log_shots @ terms, log_readings, records.groups
+        )
         return cls(
             scaling,
             Law.fit(terms, records),
             Law.fit(np.eye(2), records),
-            both_vary and is_clearly_better(shots, shots @ terms, levels, records.groups),
-            shots.min(axis=0),
-            shots.max(axis=0),
+            general_is_better,
+            log_shots.min(axis=0),
+            log_shots.max(axis=0),
             len(np.unique(records.groups)),
         )
 
     @property
     def varied(self) -> tuple[bool, bool]:
         """Whether the distance, and the charge, varied enough to show an effect."""
-        distance, charge = self.most - self.least > _MIN_LOG_RANGE
-        return bool(distance), bool(charge)
+        distance_varied, charge_varied = self.most - self.least > _MIN_LOG_RANGE
+        return bool(distance_varied), bool(charge_varied)
 
     @property
     def general_is_sound(self) -> bool:

@@ -1,4 +1,4 @@
-"""What is known of a site before it has records. Nothing heavy is imported here."""
+"""What is known of a site before it has records. No slow library is imported here."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,14 @@ from dataclasses import dataclass
 class Prior:
     """A median law, `K·(D/Q^scaling)^−b` in metres and kilograms, and how sites differ from it.
 
+    D is the distance, and Q is the charge per delay.
+
     Parameters
     ----------
     K, b, scaling, unit
         The law, and the unit of K.
     ceiling
-        K and b of a high line, from published data, which caps a new site's bound.
+        K and b of the line along the top of published data. A new site's bound is never lower.
     typical_scaled_distance, level_sd
         A scaled distance, and the sd between sites of the log of the median reading there.
     b_sd, charge_sd
@@ -44,6 +46,15 @@ VIBRATION = Prior(700, 1.55, 1 / 2, "mm/s", ceiling=(4322, 1.6))
 """The law lies between AS 2187.2's median and Oriard's lower bound. The ceiling is Oriard's line
 for heavily confined blasts."""
 
-AIRBLAST = Prior(0.9, 0.72, 1 / 3, "kPa", (18.0, 0.966), 60.0, b_sd=0.25, scatter=0.9)
+AIRBLAST = Prior(
+    0.9,
+    0.72,
+    1 / 3,
+    "kPa",
+    ceiling=(18.0, 0.966),
+    typical_scaled_distance=60.0,
+    b_sd=0.25,
+    scatter=0.9,
+)
 """The law follows USBM RI 8485. The ceiling is that report's line for the front of a quarry face,
 raised to its 95th percentile by adding 1.645 × 8.4 dB."""

@@ -1,7 +1,8 @@
 """A site's columns by their role, and their conversion to logarithms and to metric units.
 
-In logarithms the site laws are straight lines. A `level` is the natural logarithm of a reading,
-except in the roles `shot_level` and `monitor_level`, which are elevations.
+A role is what a column means, such as `distance` or `charge`. In logarithms the site laws are
+straight lines. A `level` is the natural logarithm of a reading, except in the roles `shot_level`
+and `monitor_level`, which are elevations. An argument `place` is "shot" or "monitor".
 """
 
 from dataclasses import dataclass
@@ -51,6 +52,7 @@ class LogScale:
     def is_airblast(self) -> bool:
         if unit := self.schema.units.get(self.schema.target):
             return is_of_airblast(unit)
+        # Without a unit, the target's heading decides. A heading that does not match has no rank.
         return read_heading(self.schema.target).rank(OVERPRESSURE) is not None
 
     @property
@@ -59,6 +61,7 @@ class LogScale:
 
     @property
     def other_quantity(self) -> str:
+        """Whichever of vibration and airblast the target is not."""
         return "vibration" if self.is_airblast else "airblast"
 
     @property
@@ -74,8 +77,8 @@ class LogScale:
     @property
     def design(self) -> list[str]:
         """The inputs that describe the blast, other than its charge, its kind and its place."""
-        others = {*self.schema.roles.values(), *self.schema.derived, *self.kinds}
-        return [column for column in self.schema.inputs if column not in others]
+        excluded = {*self.schema.roles.values(), *self.schema.derived, *self.kinds}
+        return [column for column in self.schema.inputs if column not in excluded]
 
     def to_metric(self, unit: str) -> tuple[Floats, float] | None:
         """The offsets that convert (log distance, log charge) to metres and kilograms, and a log
@@ -119,8 +122,9 @@ class LogScale:
 
     def placed(self, X: pd.DataFrame, place: str, points: Floats) -> pd.DataFrame:
         """The same rows with the `shot` or the `monitor` at these `points`, if that is an input."""
-        axes = zip(self.coordinates(place), points.T, strict=False)
-        return X.assign(**{name: metres / self._metres_per_unit(name) for name, metres in axes})
+        coordinates = zip(self.coordinates(place), points.T, strict=False)
+        columns = {name: metres / self._metres_per_unit(name) for name, metres in coordinates}
+        return X.assign(**columns)
 
     def locations(self, X: pd.DataFrame) -> pd.Series:
         """Each row's location; NaN if it names none."""
@@ -140,9 +144,9 @@ class LogScale:
         """Rows × (log distance, log charge)."""
         return np.log(np.column_stack([X[self.distance], X[self.charge]]).astype(float))
 
-    def moved(self, X: pd.DataFrame, shots: Floats) -> pd.DataFrame:
-        """The same rows at other distances and charges."""
-        distances, charges = np.exp(shots).T
+    def moved(self, X: pd.DataFrame, log_shots: Floats) -> pd.DataFrame:
+        """The same rows, with these (log distance, log charge)."""
+        distances, charges = np.exp(log_shots).T
         return X.assign(**{self.distance: distances, self.charge: charges})
 
     def converted(self, readings: Floats, unit: str) -> Floats:
@@ -159,8 +163,8 @@ class LogScale:
         """The logarithms of readings that are in the records' unit."""
         if self.in_decibels:
             return readings * _LOG_PER_DECIBEL
-        return np.log(np.maximum(readings, 1e-12))
+        return np.log(np.maximum(readings, 1e-12))  # the floor keeps a reading of 0 finite
 
     def reading(self, levels: Floats) -> Floats:
-        """The inverse of `level`."""
+        """Readings in the records' unit, from their logarithms."""
         return levels / _LOG_PER_DECIBEL if self.in_decibels else np.exp(levels)

@@ -2,7 +2,9 @@
 
 The model starts from the prior's law, and the module `terms` lists the causes of any departure from
 that law. A *jump* is a sudden rise in the readings that the model infers; a *lasting change* is one
-that the user declares. An argument `shots` has rows of (log distance, log charge).
+that the user declares. An argument `log_shots` has rows of (log distance, log charge). A row's
+*time* is its blast's index in the order of firing. A *label* is a monitored location's index, or −1
+for any other place. The *design* is the blast's other inputs, such as burden and spacing.
 """
 
 from dataclasses import dataclass, field, replace
@@ -24,8 +26,8 @@ from wrf.uncertainty.gaussian_terms import Columns, Linear
 from wrf.uncertainty.least_squares import with_intercept
 
 CHANGES_SINCE = "changes since"
-"""The key in `Records.beside` that counts the lasting changes which came after each row."""
-LEAST_EXPONENT = 0.05
+"""The extra column, in `Records.beside`, of how many lasting changes came after each row."""
+MIN_EXPONENT = 0.05
 """Far from the records, readings fall with distance and rise with charge at least this fast."""
 ROWS_AT_ONCE = 4000
 """Rows are forecast in batches of this size, to bound the memory."""
@@ -34,10 +36,11 @@ _MIN_CALIBRATION = 0.7  # small past errors narrow the margins to no less than t
 _SMALL_SAMPLE_WIDENING = 1.5  # margins widen by about this, divided by the number of blasts
 _MIN_READINGS_FOR_LOCAL_JUMP = 4
 _FIXED_DISTANCE_SD = 0.1  # in logs; monitors whose distances vary less than this are fixed
-_MIN_MEAN_READINGS = 4  # with fewer readings for each location, none can be told to be fixed
+_MIN_MEAN_READINGS = 4  # per location; with fewer, the records cannot show that monitors are fixed
 
 # The search for the locations that could have the highest bound
-_PROBED_DISTANCES = 4
+_PROBED_DISTANCE_COUNT = 4
+_LOG_PROBE_OVERSHOOT = 2  # the nearest probe is this much nearer, in logs, than any record
 _CANDIDATES_PER_DISTANCE = 6
 
 # The correction from the median to the mean
@@ -51,9 +54,10 @@ _MAX_ROWS_FOR_THE_CORRECTION = 5000
 class ShotForecast:
     """The distribution of each row's log reading."""
 
-    shots: Floats
+    log_shots: Floats
     gaussian: Forecast
-    median: Floats
+    """The departure from the prior's law."""
+    log_median: Floats
     calibration: Floats
     """The factor by which each row's margin is multiplied."""
     freedom: float
@@ -62,7 +66,7 @@ class ShotForecast:
     def bounds(self, confidences: Floats) -> Floats:
         """The upper bounds on the log reading, as rows × confidences."""
         uncalibrated_margins = margins(self.gaussian, self.freedom, confidences)
-        return self.median[:, None] + self.calibration[:, None] * uncalibrated_margins
+        return self.log_median[:, None] + self.calibration[:, None] * uncalibrated_margins
 
 
 @dataclass(frozen=True)
@@ -75,19 +79,21 @@ class Retransformation:
     interpolated between those two, and is constant beyond them."""
 
     @classmethod
-    def fit(cls, medians: Floats, levels: Floats, blasts: int) -> Self:
+    def fit(cls, log_medians: Floats, log_readings: Floats, blast_count: int) -> Self:
         """Fit by quasi-likelihood. High readings weigh more, as they do in a squared error."""
-        centred = medians - medians.mean()
+        centred = log_medians - log_medians.mean()
         regressors, coefficients = with_intercept(centred), np.zeros(2)
-        weighted = regressors.T * np.exp(centred) / np.exp(centred).mean()
-        information = weighted @ regressors + np.eye(2)
+        weighted_regressors = regressors.T * np.exp(centred) / np.exp(centred).mean()
+        information = weighted_regressors @ regressors + np.eye(2)
         for _ in range(_FISHER_SCORING_STEPS):
-            ratios = np.exp(levels - medians - regressors @ coefficients)
+            ratios = np.exp(log_readings - log_medians - regressors @ coefficients)
             ratios = np.minimum(ratios, _MAX_RATIO_TO_MEAN)
-            coefficients += np.linalg.solve(information, weighted @ (ratios - 1) - coefficients)
-        ends = np.array([medians.min(), medians.max()])
-        shrinkage = blasts**2 / (blasts**2 + _BLASTS_FOR_HALF_THE_CORRECTION**2)
-        return cls(ends, shrinkage * (coefficients[0] + coefficients[1] * (ends - medians.mean())))
+            gradient = weighted_regressors @ (ratios - 1) - coefficients
+            coefficients += np.linalg.solve(information, gradient)
+        median_range = np.array([log_medians.min(), log_medians.max()])
+        shrinkage = blast_count**2 / (blast_count**2 + _BLASTS_FOR_HALF_THE_CORRECTION**2)
+        corrections = coefficients[0] + coefficients[1] * (median_range - log_medians.mean())
+        return cls(median_range, shrinkage * corrections)
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,7 @@ class SiteModel:
 
     scale: LogScale
     shots: Shots
+    """The prior's law, and the range of log distance and log charge on record."""
     places: Places
     design: Design
     gaussian: GaussianModel
@@ -122,12 +129,12 @@ class SiteModel:
     @property
     def blast_variance(self) -> float:
         """The variance that is new in each blast, and is shared by all its readings."""
-        noises = (term for term in self.gaussian.terms if term.name == terms.NOISE)
-        return sum(term.variance for term in noises if isinstance(term.basis, Linear))
+        noise_terms = (term for term in self.gaussian.terms if term.name == terms.NOISE)
+        return sum(term.variance for term in noise_terms if isinstance(term.basis, Linear))
 
     @property
     def exponents(self) -> tuple[float, float]:
-        """The law's `b`, and its exponent of the charge."""
+        """The fitted `b` and `a` of `K·distance^−b·charge^a`."""
         b = self.shots.prior.b - self.gaussian.coefficient(terms.SLOPE)
         return b, b * self.shots.prior.scaling + self.gaussian.coefficient(terms.EXPONENT)
 
@@ -147,66 +154,73 @@ class SiteModel:
         inputs = self.places.columns(rows) | self.design.columns(rows) | self.kinds.columns(rows)
         return inputs | time_columns
 
-    def forecast(self, columns: Columns, shots: Floats) -> ShotForecast:
+    def forecast(self, columns: Columns, log_shots: Floats) -> ShotForecast:
         """Forecast the rows as readings of the next blast."""
-        farthest, smallest = self.shots.outermost
-        clipped = shots.clip([-np.inf, smallest], [farthest, np.inf])
+        max_log_distance, min_log_charge = self.shots.variance_limits
+        clipped = log_shots.clip([-np.inf, min_log_charge], [max_log_distance, np.inf])
         columns = columns | self.shots.columns(clipped, columns["usual charges"])
         with one_blas_thread():
-            forecast = self.gaussian.forecast(columns, ahead=1)
-        exponents = np.maximum(self.exponents, LEAST_EXPONENT) * [-1, 1]
-        median = self.shots.expected(clipped) + forecast.mean + (shots - clipped) @ exponents
+            departure = self.gaussian.forecast(columns, ahead=1)
+        exponents = np.maximum(self.exponents, MIN_EXPONENT) * [-1, 1]
+        log_median = self.shots.prior_levels(clipped) + departure.mean
+        log_median += (log_shots - clipped) @ exponents  # the straight law, beyond the limits
         calibration = np.where(_is_detailed(columns), self.detailed_calibration, self.calibration)
-        return ShotForecast(shots, forecast, median, calibration, self.gaussian.freedom)
+        return ShotForecast(log_shots, departure, log_median, calibration, self.gaussian.freedom)
 
-    def mean(self, forecast: ShotForecast) -> Floats:
-        """The log of the mean reading. Drift is weighted by the chance that the site has jumped."""
+    def log_mean(self, forecast: ShotForecast) -> Floats:
+        """The log of the mean reading. Drift counts only in proportion to the chance of a jump."""
         effects, correction = forecast.gaussian.effects, self.retransformation
         drift = effects.get(terms.DRIFT, 0) + effects.get(terms.WANDER, 0)
-        median = forecast.median - (1 - self.jump_chances.sum()) * drift
-        return median + np.interp(median, correction.medians, correction.corrections)
+        log_median = forecast.log_median - (1 - self.jump_chances.sum()) * drift
+        return log_median + np.interp(log_median, correction.medians, correction.corrections)
 
     def expected(self, rows: pd.DataFrame) -> Floats:
         """The log of each row's mean reading."""
         starts = range(0, len(rows), ROWS_AT_ONCE)
-        parts = (rows.iloc[start : start + ROWS_AT_ONCE] for start in starts)
-        means = [self.mean(self.forecast(self.columns(X), self.scale.shots(X))) for X in parts]
-        return np.concatenate([np.empty(0), *means])
+        chunks = (rows.iloc[start : start + ROWS_AT_ONCE] for start in starts)
+        forecasts = (self.forecast(self.columns(X), self.scale.shots(X)) for X in chunks)
+        return np.concatenate([np.empty(0), *map(self.log_mean, forecasts)])
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
         """Breakpoints in log distance and in log charge. The row's bound has no local maximum
         between two neighbouring breakpoints.
         """
-        farthest, smallest = self.shots.outermost
+        max_log_distance, min_log_charge = self.shots.variance_limits
         columns = self.design.columns(row)
-        usual = columns["usual charges"][columns["designed"]].ravel()
-        distances, charges = self.shots.grid
-        charges = np.concatenate([[smallest], charges, usual[usual > smallest]])
-        return np.append(distances, farthest), np.unique(charges)
+        # The ends of the range of log charges that is usual for the row's design, if it has one.
+        usual_ends = columns["usual charges"][columns["designed"]].ravel()
+        usual_ends = usual_ends[usual_ends > min_log_charge]
+        log_distances, log_charges = self.shots.grid
+        log_charges = np.concatenate([[min_log_charge], log_charges, usual_ends])
+        return np.append(log_distances, max_log_distance), np.unique(log_charges)
 
     def scores(self, records: Records) -> Floats:
         """Each row's standardised error, when the row is predicted from the blasts before it.
 
         The records are in the order of firing. Rows too old to be scored get NaN.
         """
-        shots, columns = self.scale.shots(records.X), self.columns(records.X)
-        columns |= self.shots.columns(shots, columns["usual charges"])
-        columns["since"] = np.zeros_like(columns["since"])
-        residuals = self.scale.level(records.y) - self.shots.expected(shots)
+        log_shots, columns = self.scale.shots(records.X), self.columns(records.X)
+        columns |= self.shots.columns(log_shots, columns["usual charges"])
+        columns["since"] = np.zeros_like(columns["since"])  # no jump of the site is allowed for
+        residuals = self.scale.level(records.y) - self.shots.prior_levels(log_shots)
         observations = Observations(columns, records.times, residuals, records.censoring)
         with one_blas_thread():
-            return kalman_filter(self.gaussian.terms, observations, [columns])[1][0]
+            _, (scores,) = kalman_filter(self.gaussian.terms, observations, [columns])
+        return scores
 
 
 def fit_site_model(
     records: Records, scale: LogScale, prior: Prior, ignored_kinds: tuple[str, ...] = ()
 ) -> SiteModel:
-    """Fit every row, following the blasts in time unless the records' `timing` is "none"."""
+    """Fit every row, following the blasts in time unless the records' `timing` is "none".
+
+    `ignored_kinds` are the columns of kinds of blast that this model leaves out.
+    """
     records = records.take(np.argsort(records.times, kind="stable"))
     X, times, is_in_time_order = records.X, records.times, records.timing != "none"
-    log_shots, levels = scale.shots(X), scale.level(records.y)
-    shots = Shots.fit(prior, scale, log_shots, levels)
-    residuals = levels - shots.expected(log_shots)
+    log_shots, log_readings = scale.shots(X), scale.level(records.y)
+    shots = Shots.fit(prior, scale, log_shots, log_readings)
+    residuals = log_readings - shots.prior_levels(log_shots)
     places, design = Places.fit(scale, X, residuals - residuals.mean()), Design.fit(scale, X, times)
     kinds = Kinds.fit(X[[name for name in scale.kinds if name not in ignored_kinds]])
     X = X.assign(**with_blank_kind(X[list(kinds.names)]))
@@ -221,20 +235,24 @@ def fit_site_model(
         if is_in_time_order:
             is_well_monitored = np.bincount(labels[labels >= 0]) >= _MIN_READINGS_FOR_LOCAL_JUMP
             model_terms += terms.terms_in_time(location_count, int(is_well_monitored.sum()))
-        gaussian, scores = GaussianModel.fit(model_terms, observations, _versions(columns))
+        gaussian, scores = GaussianModel.fit(model_terms, observations, _row_versions(columns))
         gaussian, jump_chances = _with_mixture(gaussian, terms.JUMP)
         gaussian, loud_chances = _with_mixture(gaussian, terms.LOCATION)
         gaussian, local_jump_chances = _with_local_jumps(gaussian)
     # Small errors in the commonest kind of blast say little about a rare kind.
     min_calibration = 1.0 if kinds.names else _MIN_CALIBRATION
+    detailed_scores, basic_scores = scores[0], scores[-1]
+    calibration = calibration_factor(basic_scores, times, min_calibration, _SMALL_SAMPLE_WIDENING)
+    detailed_calibration = calibration_factor(detailed_scores, times, 1.0, _SMALL_SAMPLE_WIDENING)
+    # `worst_candidates` and `retransformation` are provisional: finding them needs the model.
     model = SiteModel(
         scale,
         shots,
         places,
         design,
         gaussian,
-        calibration=calibration_factor(scores[-1], times, min_calibration, _SMALL_SAMPLE_WIDENING),
-        detailed_calibration=calibration_factor(scores[0], times, 1.0, _SMALL_SAMPLE_WIDENING),
+        calibration=calibration,
+        detailed_calibration=detailed_calibration,
         jump_chances=jump_chances,
         loud_chances=loud_chances,
         ground_hides_distance=_ground_hides_distance(log_shots[:, 0], columns["location"]),
@@ -265,7 +283,7 @@ def _time_columns(times: Ints, locations: Ints, changes_since: Floats) -> Column
     }
 
 
-def _versions(rows: Columns) -> list[Columns]:
+def _row_versions(rows: Columns) -> list[Columns]:
     """The rows as given and, if that differs, without their design and the shot's coordinates."""
     if not _is_detailed(rows).any():
         return [rows]
@@ -279,8 +297,8 @@ def _is_detailed(rows: Columns) -> Bools:
 
 
 def _with_mixture(gaussian: GaussianModel, name: str) -> tuple[GaussianModel, Floats]:
-    """Apply the named term's mixture prior, if the model has that term. Also return each of the
-    term's weights' posterior chance of being in the mixture's high component.
+    """The model under the named term's mixture prior, and the posterior chance that each of the
+    term's coefficients is large. A model without that term is unchanged.
     """
     if not gaussian.weight_count(name):
         return gaussian, np.empty(0)
@@ -289,28 +307,33 @@ def _with_mixture(gaussian: GaussianModel, name: str) -> tuple[GaussianModel, Fl
 
 def _with_local_jumps(gaussian: GaussianModel) -> tuple[GaussianModel, Floats]:
     """The model with a mixture prior for each location's jump, and the chance of each jump."""
-    name, ages, chances = terms.LOCAL_JUMP, len(terms.LOCAL_JUMP_AGES), []
-    for start in range(0, gaussian.weight_count(name), ages):
-        part = slice(start, start + ages)
-        gaussian, by_age = gaussian.with_mixture_prior(terms.MIXTURE_PRIORS[name], name, part)
-        chances.append(by_age.sum())
+    name, age_count = terms.LOCAL_JUMP, len(terms.LOCAL_JUMP_AGES)
+    prior = terms.MIXTURE_PRIORS[name]
+    chances = []
+    for start in range(0, gaussian.weight_count(name), age_count):
+        location_slice = slice(start, start + age_count)
+        gaussian, chances_by_age = gaussian.with_mixture_prior(prior, name, location_slice)
+        chances.append(chances_by_age.sum())
     return gaussian, np.array(chances)
 
 
 def _retransformation(model: SiteModel, records: Records) -> Retransformation:
     blast_count = int(records.times.max()) + 1
-    step = 1 + len(records) // _MAX_ROWS_FOR_THE_CORRECTION
-    records = records.take(np.arange(0, len(records), step))
-    medians, levels = model.expected(records.X), model.scale.level(records.y)
-    # A censored reading counts as its median, if the censoring allows that value.
-    imputed = np.where(records.censoring * (medians - levels) > 0, medians, levels)
-    return Retransformation.fit(medians, imputed, blast_count)
+    stride = 1 + len(records) // _MAX_ROWS_FOR_THE_CORRECTION
+    records = records.take(np.arange(0, len(records), stride))
+    # The model's correction is still zero, so what it expects is the median.
+    log_medians, log_readings = model.expected(records.X), model.scale.level(records.y)
+    # A censored reading (−1 if truly lower, +1 if higher) counts as its median, if possible.
+    could_be_median = records.censoring * (log_medians - log_readings) > 0
+    imputed = np.where(could_be_median, log_medians, log_readings)
+    return Retransformation.fit(log_medians, imputed, blast_count)
 
 
 def _ground_hides_distance(log_distances: Floats, labels: Ints) -> bool:
     """Whether the distance hardly varies within locations that each have several readings."""
     deviations = log_distances - pd.Series(log_distances).groupby(labels).transform("mean")
-    has_enough_readings = 0 < _MIN_MEAN_READINGS * (labels.max() + 1) <= len(labels)
+    location_count = labels.max() + 1
+    has_enough_readings = location_count > 0 and len(labels) >= _MIN_MEAN_READINGS * location_count
     return bool(has_enough_readings and deviations.std(ddof=0) < _FIXED_DISTANCE_SD)
 
 
@@ -321,10 +344,12 @@ def _worst_candidates(model: SiteModel) -> Ints:
     labels, shots = model.worst_candidates, model.shots
     if len(labels) <= 2 * _CANDIDATES_PER_DISTANCE:
         return labels
-    distances = np.linspace(shots.least[0] - 2, shots.outermost[0], _PROBED_DISTANCES)
-    probes = np.array([(distance, shots.pivot[1]) for distance in distances.repeat(len(labels))])
+    log_nearest, log_farthest = shots.least[0] - _LOG_PROBE_OVERSHOOT, shots.variance_limits[0]
+    log_distances = np.linspace(log_nearest, log_farthest, _PROBED_DISTANCE_COUNT)
+    middle_log_charge = shots.pivot[1]
+    probes = np.array([(each, middle_log_charge) for each in log_distances.repeat(len(labels))])
     empty_rows = pd.DataFrame(np.nan, range(len(probes)), model.scale.schema.inputs)
-    columns = model.columns(empty_rows) | model.places.at(np.tile(labels, len(distances)))
-    bounds = model.forecast(columns, probes).bounds(np.array([0.5, 0.95, 0.999]))
-    ranking = np.argsort(-bounds.reshape(len(distances), len(labels), -1), axis=1)
+    columns = model.columns(empty_rows) | model.places.at(np.tile(labels, len(log_distances)))
+    bounds = model.forecast(columns, probes).bounds(confidences=np.array([0.5, 0.95, 0.999]))
+    ranking = np.argsort(-bounds.reshape(len(log_distances), len(labels), -1), axis=1)
     return np.union1d(labels[ranking[:, :_CANDIDATES_PER_DISTANCE]], [-1])

@@ -1,8 +1,16 @@
 """The causes for which a reading departs from the prior's law, and the prior variance of each.
 
 Variances are of natural logarithms, and lengths are in metres. A term's `memory` is its correlation
-time, in blasts; with 0, the effect is new in each blast. A text such as "one" or "beyond" names a
-column that is made and explained in the module `inputs` or, if it concerns time, in `site_model`.
+time, in blasts; with 0, the effect is new in each blast. A term's basis names its columns:
+
+- "one" is 1 in every row, and "size" is (log distance, log charge).
+- "far" rises from 0 with distance over the recorded range, and "near" is 1 − "far".
+- "beyond" is how far the log distance and log charge lie outside the recorded ranges.
+- "shot" and "monitor" are coordinates, and "location" numbers the monitored places.
+- "since", "since here" and "before" mark the rows after each possible jump of the site, after each
+  possible jump of their location, and before each lasting change.
+- "designed" marks the rows that give a design, and "usual size" is an intercept and "size", clipped
+  to what is usual for that design.
 """
 
 from functools import partial
@@ -52,15 +60,15 @@ after a jump of the whole site, or after a jump at one location."""
 JUMP_AGES = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 30])
 """How many blasts ago the whole site may have begun to read higher."""
 LOCAL_JUMP_AGES = np.array([1, 2, 3, 4, 6, 9, 14])
-"""How many of its own readings ago one location may have begun to read higher."""
+"""How many readings ago, counting only those at one location, it may have begun to read higher."""
 
 _MAX_WANDERING_LOCATIONS = 150  # the most locations that get a `WANDER` effect
 _MAX_JUMPING_LOCATIONS = 30  # the most locations that get a `LOCAL_JUMP` effect
-_MAX_CURVED_LOCATIONS = 20  # the most locations that get a curve in distance of their own
+_MAX_CURVED_LOCATIONS = 20  # the most locations that each get a separate curve in distance
 _BLASTS_FOR_HALF_THE_DESIGN_VARIANCE = 60
 
-_fixed_term = partial(Term, log_variance_sd=0)  # its variance is not learned
-_vague_term = partial(Term, log_variance_sd=1.5)  # its variance has a wide prior
+_unlearned_term = partial(Term, log_variance_sd=0)  # a term whose variance stays as given
+_vague_term = partial(Term, log_variance_sd=1.5)  # a term whose variance has a wide prior
 
 
 def timeless_terms(
@@ -69,12 +77,12 @@ def timeless_terms(
     """The terms that do not depend on the order of the blasts."""
     prior = shots.prior
     terms = [
-        _fixed_term(LEVEL, Linear("one"), shots.level_sd**2),
-        _fixed_term(SLOPE, Linear("scaled distance"), prior.b_sd**2),
+        _unlearned_term(LEVEL, Linear("one"), shots.level_sd**2),
+        _unlearned_term(SLOPE, Linear("scaled distance"), prior.b_sd**2),
         _vague_term(EXPONENT, Linear("charge"), prior.charge_sd**2),
         _vague_term(BEND, _curve(shots, [2, -2 * prior.scaling]), 0.01),  # in scaled distance
         _vague_term(BEND, _curve(shots, [2, 0]), 0.01),  # in distance
-        _fixed_term(BEND, Noise("beyond"), 0.1**2),  # past the records, the law may go on bending
+        _unlearned_term(BEND, Noise("beyond"), 0.1**2),  # the law may bend past the records
         Term(NOISE, Linear("one"), 0.07, memory=0),  # shared by the readings of one blast
         Term(NOISE, Noise("one"), 0.08, memory=0),
         _vague_term(NOISE, Noise("near"), 0.03, memory=0),
@@ -84,26 +92,28 @@ def timeless_terms(
         # Confined blasts read two or three times as high as others.
         terms.append(Term(KIND, Labels(key, len(kinds.names[name])), 0.25, log_variance_sd=0.3))
     if observations.rows["before"].size:
-        terms.append(_fixed_term(CHANGE, Linear("before"), 1.0))
+        terms.append(_unlearned_term(CHANGE, Linear("before"), 1.0))
     terms += _place_terms(shots, observations.rows, location_count)
     return terms + _design_terms(shots, design, observations)
 
 
-def terms_in_time(location_count: int, jumping_count: int) -> list[Term]:
-    """Slow drift and sudden rises. Each of the first `jumping_count` locations may jump alone."""
-    terms = [Term(DRIFT, Linear("one"), 0.02, memory=300), _fixed_term(JUMP, Linear("since"), 1e-4)]
+def terms_in_time(location_count: int, well_monitored_count: int) -> list[Term]:
+    """Slow drift and sudden rises. The first `well_monitored_count` locations may jump alone."""
+    # A jump's variance is nearly zero, since its size comes from `MIXTURE_PRIORS`.
+    drift = Term(DRIFT, Linear("one"), 0.02, memory=300)
+    terms = [drift, _unlearned_term(JUMP, Linear("since"), 1e-4)]
     if location_count:
-        wandering = Labels("location", min(location_count, _MAX_WANDERING_LOCATIONS))
-        terms.append(_vague_term(WANDER, wandering, 0.015, memory=8))
-    if jumping_count and location_count > 1:
-        jumping = Labels("location", min(jumping_count, _MAX_JUMPING_LOCATIONS))
-        rises = Product(jumping, Linear("since here"))
-        terms.append(_fixed_term(LOCAL_JUMP, rises, 1e-4))
+        wander_labels = Labels("location", min(location_count, _MAX_WANDERING_LOCATIONS))
+        terms.append(_vague_term(WANDER, wander_labels, 0.015, memory=8))
+    if well_monitored_count and location_count > 1:
+        jump_labels = Labels("location", min(well_monitored_count, _MAX_JUMPING_LOCATIONS))
+        local_jumps = Product(jump_labels, Linear("since here"))
+        terms.append(_unlearned_term(LOCAL_JUMP, local_jumps, 1e-4))
     return terms
 
 
 def _curve(shots: Shots, direction: list[float]) -> Gridded:
-    """A smooth curve along this direction in the plane of log distance and log charge."""
+    """A smooth curve. `direction` holds its inverse length scales in log distance and charge."""
     return Gridded.over("size", shots.grid, direction)
 
 
@@ -128,21 +138,21 @@ def _place_terms(shots: Shots, rows: Columns, location_count: int) -> list[Term]
 
 
 def _design_terms(shots: Shots, design: Design, observations: Observations) -> list[Term]:
-    rows, blasts = observations.rows, int(observations.times[-1]) + 1
+    rows, blast_count = observations.rows, int(observations.times[-1]) + 1
     # With few blasts some input fits by chance, so the prior variance grows with their number.
-    total_variance = 0.03 * blasts / (blasts + _BLASTS_FOR_HALF_THE_DESIGN_VARIANCE)
-    bases: list[tuple[Basis, float]] = []
+    total_variance = 0.03 * blast_count / (blast_count + _BLASTS_FOR_HALF_THE_DESIGN_VARIANCE)
+    bases_and_variances: list[tuple[Basis, float]] = []
     for index in range(len(design.numbers)):
         key, input_variance = f"design {index}", total_variance / len(design.inputs)
         curve = Surface.over(rows, {key: 0.7}, max_anchors=10, smooth=True)
-        bases += [(Linear(key), input_variance), (curve, input_variance)]
+        bases_and_variances += [(Linear(key), input_variance), (curve, input_variance)]
         if design.varies_within_blast[index]:
             # An input that differs within a blast describes the path, as an elevation does.
             # So the input's effect may vary with distance.
-            bases.append((Product(curve, _curve(shots, [2, 0])), 0.03))
+            bases_and_variances.append((Product(curve, _curve(shots, [2, 0])), 0.03))
     for index, categories in enumerate(design.categories.values(), len(design.numbers)):
-        bases.append((Labels(f"design {index}", len(categories)), total_variance))
+        bases_and_variances.append((Labels(f"design {index}", len(categories)), total_variance))
     return [
         _vague_term(DESIGN, Residualised.over(rows, basis, "usual size", "designed"), variance)
-        for basis, variance in bases
+        for basis, variance in bases_and_variances
     ]

@@ -183,7 +183,7 @@ def _find_swaps(
     regressors = np.vander(np.log(scaled_distances), 2)
     law = np.linalg.lstsq(regressors[~is_crossed], log_reading[~is_crossed])[0]
     residuals = log_reading - regressors @ law
-    is_far_below = residuals < -max(4 * residuals[~is_crossed].std(), policy.OUTLIER_GAP)
+    is_far_below = residuals < -max(4 * residuals[~is_crossed].std(), policy.LOG_OUTLIER_RATIO)
     is_certain = is_suspect & (is_far_below | (scaled_distances < policy.CRATER))
     are_many = is_certain.sum() >= max(3, is_suspect.sum() / 3)
     return is_suspect if are_many else is_certain, is_suspect
