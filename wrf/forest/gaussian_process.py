@@ -162,7 +162,7 @@ class Prior:
             line_variances[sources[columns]] = _LATER_TREND_VARIANCE
         if trends:
             line_variances[sources[trends[0]]] = _FIRST_TREND_VARIANCE
-        shared_variances = [*_MATERN_VARIANCES, _GROUP_VARIANCE, _NOISE_VARIANCE]
+        shared_variances = np.array([*_MATERN_VARIANCES, _GROUP_VARIANCE, _NOISE_VARIANCE])
         medians = [inverse_lengths, line_variances, curve_variances, shared_variances]
         mean = np.log(np.concatenate(medians))
         # In turn: the lengths, the lines and curves, the Matérn and group variances, and the noise.
