@@ -379,7 +379,7 @@ def _from_table(table: Table, schema: Schema) -> Clause:
         column.check()
     frequency_column, limit_column = columns if is_hertz[0] else columns[::-1]
     heading, unit = heading_of(limit_column), unit_of(limit_column)
-    if heading.other_unit or (heading.bracketed_text and not unit):
+    if heading.unconvertible_unit or (heading.bracketed_text and not unit):
         raise InputError(
             f"'{limit_column.name}' of {table.name} is in no known unit. Use mm/s or in/s."
         )

@@ -42,8 +42,8 @@ class BlastRules(ReadingRules):
     def check(self, table: Table) -> None:
         monitors.refuse_a_waveform(table)
 
-    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
-        if DISTANCE.name in named or target in table.columns:
+    def unfold(self, table: Table, target: str | None, user_columns: Mapping[str, str]) -> LongForm:
+        if DISTANCE.name in user_columns or target in table.columns:
             return LongForm(table)
         return monitors.unfold_monitors(table)
 
@@ -51,7 +51,7 @@ class BlastRules(ReadingRules):
         sheet = with_monitors(_with_charge_per_delay(sheet), self.places, self.coordinate_unit)
         return with_distance(sheet, model_units)
 
-    def tells_apart(self, own: Column, other: Column) -> bool:
+    def tells_apart(self, main: Column, other: Column) -> bool:
         return mentions(heading_of(other).words, _INSTRUMENT_SETTING)
 
     def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:
@@ -183,7 +183,7 @@ def _find_swaps(
     regressors = np.vander(np.log(scaled_distances), 2)
     law = np.linalg.lstsq(regressors[~is_crossed], log_reading[~is_crossed])[0]
     residuals = log_reading - regressors @ law
-    is_far_below = residuals < -max(4 * residuals[~is_crossed].std(), policy.OUTLIER_GAP)
+    is_far_below = residuals < -max(4 * residuals[~is_crossed].std(), policy.LOG_OUTLIER_RATIO)
     is_certain = is_suspect & (is_far_below | (scaled_distances < policy.CRATER))
     are_many = is_certain.sum() >= max(3, is_suspect.sum() / 3)
     return is_suspect if are_many else is_certain, is_suspect
