@@ -225,7 +225,7 @@ def _read(
         coordinate_unit=grid_unit,
         length_unit=length_units[0] if length_units and all(length_units) else None,
         by_depth=bool(depth_column),
-        has_other_limits=any(limit_texts(other_columns, len(table))),
+        has_other_limits=any(split_limits(limit_texts(other_columns, len(table)))),
         has_bare_limits=any(is_bare_number(each) for each in split_limits(limit_cells) if each),
         findings=findings,
     )

@@ -67,29 +67,30 @@ def possible_grounds(
     rows = _rows_at(fitted, matched.locations.to_numpy()[limited], matched.model_points[limited])
     if not len(unmonitored) or not len(monitors):
         return Grounds(rows, limited, np.ones(len(rows), dtype=bool))
-    # A row with no place would be tried at every location. The loudest ones replace it, for speed.
+    # A row with no name or coordinates would be tried at every location, which is slow. The
+    # loudest locations replace it.
     is_placed = rows.notna().any(axis=1).to_numpy()
     # The loudest locations are found at only a few distances and one charge, and so may miss the
     # monitor next to a receptor.
     near_a_monitor = limited[matched.monitored[limited] == "nearby"]
     neighbours = monitors.iloc[nearest_to(matched.points[near_a_monitor], monitors.to_numpy())[0]]
     neighbour_rows = _rows_at(fitted, neighbours.index.to_numpy(), neighbours.to_numpy())
-    receptor_indices = np.append(limited[is_placed], near_a_monitor)
+    receptor_of_row = np.append(limited[is_placed], near_a_monitor)
     loudest, uses_shot_point = _loudest_grounds(
         fitted, shots, distances[:, unmonitored], confidence
     )
     loudest_indices = np.tile(np.arange(len(loudest)), len(unmonitored))
-    all_rows = [rows[is_placed], neighbour_rows, loudest.iloc[loudest_indices]]
+    tables = [rows[is_placed], neighbour_rows, loudest.iloc[loudest_indices]]
     return Grounds(
-        pd.concat([each for each in all_rows if len(each)], ignore_index=True),
-        np.append(receptor_indices, unmonitored.repeat(len(loudest))),
-        np.append(np.ones(len(receptor_indices), dtype=bool), uses_shot_point[loudest_indices]),
+        pd.concat([each for each in tables if len(each)], ignore_index=True),
+        np.append(receptor_of_row, unmonitored.repeat(len(loudest))),
+        np.append(np.ones(len(receptor_of_row), dtype=bool), uses_shot_point[loudest_indices]),
     )
 
 
 @dataclass(frozen=True)
 class Cases:
-    """Arrays have an entry for each case. Methods take indices of cases, and a charge for each."""
+    """Arrays have an entry for each case. A parameter named `cases` holds indices of cases."""
 
     fitted: FittedSite
     confidence: float

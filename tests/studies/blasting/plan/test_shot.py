@@ -10,7 +10,7 @@ from benchmarks.week import directions
 from studies import airblast, ppv
 from studies.blasting.charge import as_loaded
 from studies.blasting.companion import find_companion
-from studies.blasting.plan.cases import chance_of_any
+from studies.blasting.plan.cases import chance_of_any, possible_grounds
 from studies.blasting.plan.question import PlanQuestion
 from studies.blasting.plan.shot import survey_pit
 from studies.records.reading import read_records
@@ -197,6 +197,20 @@ def test_a_house_near_the_loud_one_is_allowed_no_more_than_it_would_be(season):
     houses = houses.assign(Name=["Rose Cottage", "Next door"], Limit=3)
     cottage, neighbour = season.plan(houses, AT).receptors
     assert neighbour.monitored == "nearby" and neighbour.max_charge <= cottage.max_charge
+
+
+def test_a_house_is_tried_on_its_nearest_monitors_ground_even_if_another_seems_louder(season):
+    matched = PlanQuestion.of(season, table("Name,E,N,Limit\nNear,451190,5619490,3")).primary
+    shot = np.array([AT], dtype=float)
+    grounds = possible_grounds(matched, shot, matched.distances_from(shot), 0.95)
+    assert {"Old Chapel", "Rose Cottage"} <= set(season.scale.locations(grounds.rows))
+
+
+def test_a_column_of_airblast_limits_may_hold_no_limit(season, air, tmp_path):
+    keep_in(tmp_path, "airblast", air, "same")
+    loaded = replace(season, provenance=replace(season.provenance, home=str(tmp_path)))
+    houses = pd.read_csv(RECEPTORS).assign(**{"Airblast limit (dB)": ";"})
+    assert loaded.plan(houses, AT).max_charge == season.plan(RECEPTORS, AT).max_charge
 
 
 def test_a_plan_is_for_the_kind_of_blast_that_is_set_or_else_the_worst():
