@@ -55,10 +55,10 @@ def missing_unit_notes(inputs: list[str], schema: Schema) -> list[str]:
     without_unit = [repr(name) for name in (*inputs, schema.target) if name not in schema.units]
     if not without_unit:
         return []
-    listed = " or ".join(filter(None, [", ".join(without_unit[:-1]), without_unit[-1]]))
+    names_in_words = " or ".join(filter(None, [", ".join(without_unit[:-1]), without_unit[-1]]))
     return [
-        f"The file gives no unit for {listed}. Such numbers are in whatever unit it was kept in, "
-        "so confirm that before you act on them."
+        f"The file gives no unit for {names_in_words}. Such numbers are in whatever unit it was "
+        "kept in, so confirm that before you act on them."
     ]
 
 
@@ -73,19 +73,22 @@ def require_unit(amount: Amount, example: str) -> None:
 def parse_settings(
     pairs: Mapping[str, object], schema: Schema, layout: Layout
 ) -> dict[str, float | str]:
-    """The inputs that `--set COL=VALUE` fixes, under the model's names and in its units."""
+    """The inputs that `--set COL=VALUE` fixes, under the model's names and in its units.
+
+    COL may be a heading, or a role: what a column means to the study, such as `distance`.
+    """
     role_of = layout.by_column(schema.roles)
     settings: dict[str, float | str] = {}
     for key, value in pairs.items():
-        known_columns = [*schema.inputs, *schema.constants]
+        candidates = [*schema.inputs, *schema.constants]
         column_of_role, text = schema.roles.get(key.strip().casefold()), str(value).strip()
         if column_of_role and text[:1].isdigit():
             # Where a column `Binder` holds the types, `binder=5` still means the dose.
-            known_columns = [name for name in known_columns if not _lacks_label(name, text, schema)]
+            candidates = [name for name in candidates if not _lacks_label(name, text, schema)]
         name = (
-            match_name(key, known_columns)
+            match_name(key, candidates)
             or column_of_role
-            or _match_without_brackets(key, known_columns)
+            or _match_without_brackets(key, candidates)
         )
         if name is None:
             raise InputError(f"The model has no input '{key}'. It has {quoted(schema.inputs)}.")
@@ -103,7 +106,7 @@ def parse_settings(
 
 
 def _lacks_label(name: str, text: str, schema: Schema) -> bool:
-    """Whether the column holds labels, and the text is not one of them."""
+    """Whether the column holds text labels, such as types of binder, and `text` is none of them."""
     constant = schema.constants.get(name)
     labels = [constant] if isinstance(constant, str) else schema.levels.get(name, ())
     return bool(labels) and respell([text], labels)[0] not in labels

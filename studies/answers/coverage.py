@@ -16,8 +16,9 @@ from wrf.text import plain
 from wrf.typing import Floats, Ints
 
 _MAX_LEVELS = 12
-"""The most values of a category, such as monitors, that `by_level` takes by each criterion."""
+"""`by_level` takes up to this many of the commonest values, and as many that failed most."""
 _FEW_VALUES = 4
+"""`by_band` gives each value a band of its own if there are no more than this many."""
 _REPLAY_FOLDS = 5
 _MIN_ROWS = 20
 """Fewer rows cannot show that a bound holds 95 times in 100."""
@@ -32,8 +33,8 @@ _SIGNIFICANCE = 0.05
 def within_bound(predictor: Predictor, records: Records) -> Floats:
     """Per row, 1 if the 95% bound holds, 0 if not, and NaN if there is none.
 
-    A censored row is judged by its censoring limit, and is NaN if its true value could lie on
-    either side of the bound.
+    A censored row's true value lies above its recorded one (censoring +1) or below it (−1). Such a
+    row is NaN if the true value could lie on either side of the bound.
     """
     try:
         answer = predictor.predict(records.X)
@@ -41,7 +42,6 @@ def within_bound(predictor: Predictor, records: Records) -> Floats:
         return np.full(len(records), np.nan)
     upper, lower = answer.get("upper", np.inf), answer.get("lower", -np.inf)
     is_above, is_below = np.asarray(records.y > upper), np.asarray(records.y < lower)
-    # The true value lies beyond the limit, so it may yet cross a bound that lies on that side.
     may_be_above = (records.censoring > 0) & ~is_above & ("upper" in answer)
     may_be_below = (records.censoring < 0) & ~is_below & ("lower" in answer)
     may_be_inside = ((records.censoring > 0) & is_below) | ((records.censoring < 0) & is_above)
@@ -49,50 +49,47 @@ def within_bound(predictor: Predictor, records: Records) -> Floats:
     return np.where(np.isnan(upper - lower) | is_undecided, np.nan, ~(is_above | is_below))
 
 
-def by_band(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
-    """Split `held`, the result of `within_bound`, by the tertiles of `values`.
-
-    If there are only a few different values, each is a band of its own.
-    """
+def by_band(values: pd.Series, label: str, outcomes: Floats) -> dict[str, Floats]:
+    """Split `outcomes`, the result of `within_bound`, by the tertiles of `values`."""
     has_few_values = values.nunique() <= _FEW_VALUES
     bands = values if has_few_values else pd.qcut(values, 3, duplicates="drop")
     subsets = {}
     for _, band in values.groupby(bands, observed=True):
         ends = dict.fromkeys(plain(end, 5) for end in (band.min(), band.max()))
-        subsets[f"{label} {' to '.join(ends)}"] = held[band.index]
+        subsets[f"{label} {' to '.join(ends)}"] = outcomes[band.index]
     return subsets
 
 
-def by_level(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
-    """Split `held` by the commonest values, and by the values at which the bound failed most."""
-    misses = values[held == 0].value_counts()
-    failing_levels = misses[misses > 1].index[:_MAX_LEVELS]
+def by_level(values: pd.Series, label: str, outcomes: Floats) -> dict[str, Floats]:
+    """Split `outcomes` by the commonest values, and by those at which the bound failed most."""
+    miss_counts = values[outcomes == 0].value_counts()
+    failing_levels = miss_counts[miss_counts > 1].index[:_MAX_LEVELS]
     levels = sorted({*values.value_counts().index[:_MAX_LEVELS], *failing_levels})
-    return {f"{label} {level}": held[(values == level).to_numpy()] for level in levels}
+    return {f"{label} {level}": outcomes[(values == level).to_numpy()] for level in levels}
 
 
 def replay_coverage(
-    records: Records, fit: Callable[[Records], Predictor], unknown: Sequence[str] = ()
+    records: Records, fit: Callable[[Records], Predictor], withheld_inputs: Sequence[str] = ()
 ) -> tuple[Floats, Ints]:
     """Forward-chaining validation: predict each fifth of the groups from the earlier fifths.
 
     The result is `within_bound` for every row, and the positions of the last fifth's rows. The
-    `unknown` inputs are withheld from each prediction.
+    `withheld_inputs` are used in fitting, but not in predicting.
     """
     times = records.times
-    without_unknown = replace(records, X=records.X.drop(columns=list(unknown)))
-    held, latest_rows = np.full(len(records), np.nan), np.empty(0, dtype=int)
-    for fold in np.array_split(np.arange(times.max() + 1), _REPLAY_FOLDS)[1:]:
-        if len(fold):
-            earlier_model = fit(records.take(np.flatnonzero(times < fold[0])))
-            latest_rows = np.flatnonzero(np.isin(times, fold))
-            held[latest_rows] = within_bound(earlier_model, without_unknown.take(latest_rows))
-    return held, latest_rows
+    to_predict = replace(records, X=records.X.drop(columns=list(withheld_inputs)))
+    outcomes, fold_indices = np.full(len(records), np.nan), np.empty(0, dtype=int)
+    for fold_times in np.array_split(np.arange(times.max() + 1), _REPLAY_FOLDS)[1:]:
+        if len(fold_times):
+            earlier_model = fit(records.take(np.flatnonzero(times < fold_times[0])))
+            fold_indices = np.flatnonzero(np.isin(times, fold_times))
+            outcomes[fold_indices] = within_bound(earlier_model, to_predict.take(fold_indices))
+    return outcomes, fold_indices
 
 
 def coverage_table(subsets: dict[str, Floats]) -> pd.DataFrame:
     """A row for each named subset of the results of `within_bound`. The first is all rows."""
-    rows = [(name, *pd.Series(held).agg(["count", "mean"])) for name, held in subsets.items()]
+    rows = [(name, *pd.Series(each).agg(["count", "mean"])) for name, each in subsets.items()]
     return pd.DataFrame(rows, columns=["where", "rows", "coverage"]).astype({"rows": int})
 
 
@@ -107,24 +104,25 @@ def coverage_from_json(rows: list[dict[str, Any]]) -> pd.DataFrame:
 
 def describe_coverage(coverage: pd.DataFrame) -> list[str]:
     """A `coverage_table` in plain words: how often the 95% bound held, and where it did not."""
-    (subset, rows, share), subsets = coverage.iloc[0], coverage.iloc[1:].dropna()
+    subset, row_count, share = coverage.iloc[0]
+    subsets = coverage.iloc[1:].dropna()
     if pd.isna(share):
         return ["There are too few records to check the 95% bound."]
-    misses = round(rows * (1 - share))
+    miss_count = round(row_count * (1 - share))
     sentences = [
-        f"The 95% bound was checked on {subset}. It held for {rows - misses:,} of {rows:,} "
-        f"({_percent(share)}), and failed for {misses or 'none'}."
+        f"The 95% bound was checked on {subset}. It held for {row_count - miss_count:,} of "
+        f"{row_count:,} ({_percent(share)}), and failed for {miss_count or 'none'}."
     ]
-    if rows < _MIN_ROWS:
+    if row_count < _MIN_ROWS:
         sentences.append("That is too few to show that it holds 95 times in 100.")
     warnings = coverage_warnings(coverage, "It")
-    if warnings or not misses or subsets.empty:
+    if warnings or not miss_count or subsets.empty:
         return sentences + warnings
-    subset, rows, share = subsets.loc[subsets["coverage"].idxmin()]
+    subset, row_count, share = subsets.loc[subsets["coverage"].idxmin()]
     if share >= 0.95:
         text = "It held at least 95% of the time in each subset of them that was checked."
         return [*sentences, text]
-    weakest = f"{subset} ({_percent(share)} of {rows:,} rows)"
+    weakest = f"{subset} ({_percent(share)} of {row_count:,} rows)"
     return [*sentences, f"It held least often for {weakest}, which chance can explain."]
 
 
@@ -137,15 +135,16 @@ def coverage_warnings(
     coverage: pd.DataFrame, subject: str = "When it was checked, the 95% bound"
 ) -> list[str]:
     """A sentence on the parts of a `coverage_table` where the 95% bound held too seldom, if any."""
-    warnings = []
-    for index, subset, rows, share in coverage[["where", "rows", "coverage"]].dropna().itertuples():
-        misses = round(rows * (1 - share))
-        p_value = bdtrc(misses - 1, int(rows), 0.05)
-        is_poor = share < _POOR_COVERAGE and misses > 1
+    phrases = []
+    checked_subsets = coverage[["where", "rows", "coverage"]].dropna()
+    for index, subset, row_count, share in checked_subsets.itertuples():
+        miss_count = round(row_count * (1 - share))
+        p_value = bdtrc(miss_count - 1, int(row_count), 0.05)
+        is_poor = share < _POOR_COVERAGE and miss_count > 1
         if is_poor or (share < _LOW_COVERAGE and p_value < _SIGNIFICANCE):
-            where = f"for {subset} ({_percent(share)} of {rows:,} rows)"
-            warnings.append(where if index else "overall")
-    if not warnings:
+            where = f"for {subset} ({_percent(share)} of {row_count:,} rows)"
+            phrases.append("overall" if index == 0 else where)
+    if not phrases:
         return []
-    there = "" if "overall" in warnings else " there"
-    return [f"{subject} held too seldom {', and '.join(warnings)}. Allow a further margin{there}."]
+    there = "" if "overall" in phrases else " there"
+    return [f"{subject} held too seldom {', and '.join(phrases)}. Allow a further margin{there}."]

@@ -49,7 +49,7 @@ def predict_planned(
 ) -> Prediction:
     """Read the rows in the model's names and units, and answer them.
 
-    `field_options` holds the field's options for its predictor, such as a limit.
+    `field_options` holds the predictor's further arguments, such as a limit or a strength.
     """
     schema = predictor.schema
     provenance = getattr(predictor, "provenance", None)
@@ -68,35 +68,35 @@ def predict_planned(
         name = source if isinstance(source, Path) else "The table"
         raise InputError(" ".join([f"{name} has no row to answer.", *problems[:1]]))
     if hasattr(predictor, "answer"):
-        result = predictor.answer(rows, confidence, **field_options)
-        answer, findings = result.table, findings + result.findings
+        answer = predictor.answer(rows, confidence, **field_options)
+        table, findings = answer.table, findings + answer.findings
     else:  # A user's own predictor has only the methods of `studies.Predictor`.
-        answer = predictor.predict(rows, confidence, **field_options)
+        table = predictor.predict(rows, confidence, **field_options)
         findings += map(caution, predictor.cautions(rows, confidence, **field_options))
     require_settled(findings)
-    answer["outside"] |= planned.untested[rows.index]
-    if len(lines := planned.lines[rows.index[answer["outside"]]]):
+    table["outside"] |= planned.untested[rows.index]
+    if len(lines := planned.lines[rows.index[table["outside"]]]):
         findings.append(caution(f"Rows outside the data: {len(lines)} of {len(rows)}.", lines))
     if problems:
         text = f"Rows left unanswered: {len(problems)}. {' '.join(problems[:_MAX_PROBLEMS_LISTED])}"
         findings.append(caution(text, planned.lines[list(planned.problems)]))
-        answer = answer.reindex(planned.X.index)
-        answer["problem"] = answer.index.map(planned.problems)
+        table = table.reindex(planned.X.index)
+        table["problem"] = table.index.map(planned.problems)
     target = schema.label(schema.target)
     findings.append(detail(f"Answers are for {target}, at {confidence * 100:g}% confidence."))
-    return Prediction(planned, answer, findings)
+    return Prediction(planned, table, findings)
 
 
-def as_inputs(X: pd.DataFrame, schema: Schema, required: list[str]) -> pd.DataFrame:
+def as_inputs(X: pd.DataFrame, schema: Schema, required_columns: list[str]) -> pd.DataFrame:
     """A caller's table as the model's inputs, indexed from 0, with NaN for what it leaves out.
 
-    A column may go by its role's name, such as `distance`.
+    A column may go by the name of its role, or meaning to the study, such as `distance`.
     """
     aliases = {role: column for role, column in schema.roles.items() if column not in X}
-    renamed = X.rename(columns=lambda name: str(name).strip()).rename(columns=aliases)
-    if absent := [column for column in required if column not in renamed]:
-        raise InputError(f"The table needs the column {absent[0]!r}; it has {list(X.columns)}.")
-    rows = renamed.reindex(columns=schema.inputs).reset_index(drop=True)
+    renamed_table = X.rename(columns=lambda name: str(name).strip()).rename(columns=aliases)
+    if absent_columns := [column for column in required_columns if column not in renamed_table]:
+        raise InputError(f"The table needs the column {absent_columns[0]!r}; it has {list(X)}.")
+    rows = renamed_table.reindex(columns=schema.inputs).reset_index(drop=True)
     for column, cells in rows.items():
         if column in schema.text_inputs:
             rows[column] = cells.astype(str).str.strip().astype(object).where(cells.notna())
@@ -105,10 +105,11 @@ def as_inputs(X: pd.DataFrame, schema: Schema, required: list[str]) -> pd.DataFr
         is_time = cells.dtype.kind in "mM"
         numbers = pd.to_numeric(cells.astype(str) if is_time else cells, errors="coerce")
         numbers = numbers.astype(float)
-        is_invalid = ~np.isfinite(numbers) & (cells.notna() | (column in required))
+        is_invalid = ~np.isfinite(numbers) & (cells.notna() | (column in required_columns))
         if is_invalid.any():
-            row = int(np.argmax(is_invalid))
-            raise InputError(f"Row {row + 1}: {column!r} must be a number, not {cells[row]}.")
+            position = int(np.argmax(is_invalid))
+            cell = cells[position]
+            raise InputError(f"Row {position + 1}: {column!r} must be a number, not {cell}.")
         rows[column] = numbers
     return rows
 
@@ -129,16 +130,18 @@ def convert_inputs(
 ) -> ConvertedInputs:
     """Convert the inputs that are in other units, and flag changes to what never varied.
 
-    With its study's `layout`, a required input that the table lacks may follow from other columns.
+    With its study's `layout`, a required input that the table lacks may follow from other columns,
+    as a distance does from coordinates.
     """
     names = [str(name).strip() for name in X.columns]
     model_names = [schema.roles.get(name, name) for name in names]
-    other_columns = [name for name in names if schema.roles.get(name, name) not in schema.inputs]
-    missing = [name for name in (*schema.inputs, *schema.constants) if name not in model_names]
-    has_constant = any(name in schema.constants for name in other_columns)
+    extra_columns = [name for name in names if schema.roles.get(name, name) not in schema.inputs]
+    absent_names = [name for name in (*schema.inputs, *schema.constants) if name not in model_names]
+    has_constant = any(name in schema.constants for name in extra_columns)
+    has_renamed_input = any(match_name(name, extra_columns) for name in absent_names)
     if layout and _may_be_completed(X.set_axis(model_names, axis=1), schema, layout):
         planned = read_planned(X.rename(columns=schema.roles), schema, layout)
-    elif not X.empty and (has_constant or any(match_name(name, other_columns) for name in missing)):
+    elif not X.empty and (has_constant or has_renamed_input):
         planned = read_planned(X, schema, layout_from_schema(schema))
     else:
         return ConvertedInputs(X, np.zeros(len(X), dtype=bool), [])
@@ -147,8 +150,8 @@ def convert_inputs(
         row, why = next(iter(planned.problems.items()))
         raise InputError(f"Row {positions[row] + 1}: {why}.")
     rows = planned.X.set_axis(positions).reindex(range(len(X))).set_axis(X.index)
-    untested = np.isin(np.arange(len(X)), positions[planned.untested])
-    return ConvertedInputs(rows, untested, planned.findings)
+    is_untested = np.isin(np.arange(len(X)), positions[planned.untested])
+    return ConvertedInputs(rows, is_untested, planned.findings)
 
 
 def _may_be_completed(X: pd.DataFrame, schema: Schema, layout: Layout) -> bool:
@@ -169,6 +172,6 @@ def _may_be_completed(X: pd.DataFrame, schema: Schema, layout: Layout) -> bool:
 
 def layout_from_schema(schema: Schema) -> Layout:
     """A layout for a model whose study is unknown: columns match by heading or by role's name."""
-    # Which roles may be negative is not known here, so the model itself refuses those.
+    # Which roles may be negative is not known here, so negative values are left to the model.
     roles = tuple(Role(role, role, (role.replace("_", " "),), signed=True) for role in schema.roles)
     return Layout(Role("target", schema.target), roles, Role("group", "group"))

@@ -1,4 +1,7 @@
-"""Applying the limits and margins of site.toml to a model that is called from Python."""
+"""Applying the options of site.toml to a model that is called from Python.
+
+A *margin* is an option that makes answers more cautious, such as the confidence or a safety factor.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -13,8 +16,8 @@ _MARGINS = ("confidence", "safety_factor", "max_solids", *_MARGINS_WITH_UNITS)
 def with_site_margins(cls: PredictorClass) -> PredictorClass:
     """Make each public method of a predictor follow `provenance.site_options`, as commands do.
 
-    The site's limit applies as well as any that the caller gives. The site's margins, such as
-    the confidence, apply only where the caller gives none.
+    The site's limit on vibration or airblast applies as well as any that the caller gives. The
+    site's margins apply only where the caller gives none.
     """
     for name, method in list(vars(cls).items()):
         if inspect.isfunction(method) and not name.startswith("_"):

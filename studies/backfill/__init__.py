@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from studies.spec.study import Field
 
 
+# These functions import on first use, so that the command line starts quickly.
 def _field() -> Field[BackfillPredictor]:
     from studies.backfill.field import BackfillField
 
@@ -38,14 +39,14 @@ def _is_large_programme(records: Records) -> bool:
 
 register(tags.TAGS, tags.RENAMED)
 STUDY = Study(
-    "backfill",
-    "Backfill strength",
-    LAYOUT,
-    10,  # cross-validation folds
-    _field,
-    _simulate,
-    COMMANDS,
-    "python -m studies.backfill",
+    name="backfill",
+    title="Backfill strength",
+    layout=LAYOUT,
+    folds=10,
+    field=_field,
+    simulate=_simulate,
+    commands=COMMANDS,
+    program="python -m studies.backfill",
     field_model="strength_model",
     model_names=(("strength_model", "strength law, batches and time"),),
     field_model_must_win=_is_large_programme,

@@ -1,6 +1,8 @@
 """A plant's results against their requirements: what failed, what is undecided, and what may fail.
 
-The model is refitted on the records and the log together, so that a recent change is seen.
+The model is refitted on the records and the log together, so that a recent change is seen. The
+*log* is the sheet that is checked, and the *records* are those that the study was run on. An *open
+point* is a question about a sheet that the user must settle.
 """
 
 from collections.abc import Sequence
@@ -54,17 +56,18 @@ from wrf.uncertainty.outliers import UNUSUAL
 PASSES, FAILS, EARLY, UNDECIDED, NO_RESULT = "passes", "fails", "early", "undecided", "no result"
 """A row's status. An empty row is `NO_RESULT` if it needs no result yet, and else `UNDECIDED`."""
 COMPLIES = "complies"
+"""The status of a whole log in which every batch passes."""
 
 _GRACE_DAYS = 2
 """A test may be this many days off its due date, as over a weekend."""
-_POSITION = "position in the checked file"
+_LOG_POSITION = "position in the checked file"
 """The key in `Records.beside` of each row's index in the checked log. NaN for earlier records."""
 # What the user may decide about a result that is far too strong.
 _MISTYPED, _RIGHT = "mistyped", "right"
 _TOO_STRONG = Ambiguity(
     "rows", "strength far above its mix's", (_MISTYPED, _RIGHT), (_MISTYPED, _RIGHT)
 )
-_FORECAST = ["prediction", "lower", "chance_of_reaching", "outside"]
+_FORECAST_COLUMNS = ["prediction", "lower", "chance_of_reaching", "outside"]
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,9 @@ class Checked(HasFindings):
     ----------
     results
         A row for each result: `line`, `batch`, `date`, `days` of age, `strength`, the cell as
-        `written`, `side` (−1 if the true strength is lower), what is `required` of it, `status`,
-        `why` if that is undecided, `deviations` and `unusual`.
+        `written`, `side` (−1 if the true strength is lower, +1 if higher), what is `required` of
+        it, `status`, `why` if that is undecided, `deviations` (by how many standard deviations it
+        is stronger than expected) and `unusual`.
     unjudged
         Each requirement of a batch that no result has decided: the batch's first `line`, `batch`,
         `date`, and the strength that is `required` at so many `days`.
@@ -86,15 +90,17 @@ class Checked(HasFindings):
     overdue
         The results that should be in by the log's last day: `line`, `batch`, `date`, `days` of
         age, and the day on which each was `due`.
-    asked, confidence
-        The question: each strength with its age in days, the youngest first.
-    own_requirements
+    common_requirements
+        The (strength, age in days) that the caller requires of every batch, the youngest first.
+    confidence
+        That of the lower bounds in `pending`.
+    requirement_columns
         The log's columns that state what each batch must reach.
     source
         The file's name.
-    gaps
-        A sentence on each open point (a question that the user must settle) that is not tied to
-        a row of `results`. Any such point makes the check undecided.
+    general_open_points
+        A sentence on each open point that is not tied to rows of `results`. Any such point keeps
+        the log from complying.
     changes
         A sentence on any clear change of strength over time.
     findings
@@ -105,14 +111,24 @@ class Checked(HasFindings):
     unjudged: pd.DataFrame
     pending: pd.DataFrame
     overdue: pd.DataFrame
-    asked: list[tuple[float | None, float | None]]
+    common_requirements: list[tuple[float | None, float | None]]
     confidence: float
-    own_requirements: list[str]
+    requirement_columns: list[str]
     source: str
-    gaps: list[str]
+    general_open_points: list[str]
     changes: list[str]
     findings: list[Finding]
     schema: Schema = field(repr=False)
+
+    @property
+    def required(self) -> float | None:
+        """The strength of the last of the `common_requirements`, which has the latest age."""
+        return self.common_requirements[-1][0]
+
+    @property
+    def days(self) -> float | None:
+        """The age at which `required` is due."""
+        return self.common_requirements[-1][1]
 
     @property
     def failures(self) -> pd.DataFrame:
@@ -132,30 +148,31 @@ class Checked(HasFindings):
     @property
     def at_risk(self) -> pd.DataFrame:
         """The pending batches whose lower bound is under the required strength, the worst first."""
-        risky = self.pending[~(self.pending["lower"] >= self.pending["required"])]
-        return risky.sort_values("chance_of_reaching", kind="stable")
+        is_safe = self.pending["lower"] >= self.pending["required"]
+        return self.pending[~is_safe].sort_values("chance_of_reaching", kind="stable")
 
     @property
     def status(self) -> str:
         """`fails` if any result does, `complies` if every batch passes, and else `undecided`."""
         if len(self.failures):
             return FAILS
-        return UNDECIDED if len(self.undecided) or len(self.unjudged) or self.gaps else COMPLIES
+        is_in_doubt = bool(len(self.undecided) or len(self.unjudged) or self.general_open_points)
+        return UNDECIDED if is_in_doubt else COMPLIES
 
     @property
     def summary(self) -> list[str]:
-        """The outcome, in a few sentences. The first says what was not judged."""
-        required = [
+        """The outcome, in a few sentences. The first gives the status, and what was not judged."""
+        thresholds = [
             with_unit(strength, self.schema.target, self.schema)
             + ("" if days is None else f" from {days:g} days on")
-            for strength, days in self.asked
+            for strength, days in self.common_requirements
             if strength is not None
         ]
-        if self.own_requirements:
-            required.append(f"their batch's own {quoted(self.own_requirements)}")
+        if self.requirement_columns:
+            thresholds.append(f"their batch's own {quoted(self.requirement_columns)}")
         judged_count = self.results["status"].isin([PASSES, FAILS]).sum()
         counts = f"{len(self.failures):,} of {judged_count:,}"
-        sentences = [self._headline(), f"Results under {', or under '.join(required)}: {counts}."]
+        sentences = [self._headline(), f"Results under {', or under '.join(thresholds)}: {counts}."]
         if len(self.pending):
             sentences.append(
                 f"Batches with only early results: {self.pending['line'].nunique():,}. "
@@ -178,8 +195,8 @@ class Checked(HasFindings):
         if count := len(self.undecided):
             results = "1 result that is" if count == 1 else f"{count:,} results that are"
             parts.append(f"{results} missing or in doubt")
-        unjudged = [f"Not judged: {', and '.join(parts)}."] if parts else []
-        return " ".join([outcome, *unjudged, *self.gaps])
+        not_judged_note = [f"Not judged: {', and '.join(parts)}."] if parts else []
+        return " ".join([outcome, *not_judged_note, *self.general_open_points])
 
 
 def check_results(
@@ -187,19 +204,21 @@ def check_results(
     records: Records,
     provenance: Provenance,
     specimens: Specimens,
-    asked: Sequence[tuple[float | None, float | None]],
+    common_requirements: Sequence[tuple[float | None, float | None]],
     confidence: float,
 ) -> Checked:
-    """`asked` holds each strength with its age, in the records' units."""
+    """`common_requirements` holds the (strength, age) for every batch, in the records' units."""
     planned, schema, decisions = specimens.planned, records.schema, provenance.decisions
     table, dates = planned.sheet.table, planned.sheet.dates
     if specimens.column is None:
         text = f"{table.name} has no results to check. Put them in a column named "
-        points = [each.with_ways for each in at_level(specimens.findings, "open")]
-        raise InputError("\n\n".join([f"{text}'{schema.target}'.", *points]))
+        open_points = [each.with_ways for each in at_level(specimens.findings, "open")]
+        raise InputError("\n\n".join([f"{text}'{schema.target}'.", *open_points]))
     log_findings = [*specimens.findings, *map(detail, check_one_age(table, schema))]
     log = _Log(specimens, model.recipes)
-    requirements = LogRequirements(specimens, schema, log.batches, log.ages, asked, decisions)
+    requirements = LogRequirements(
+        specimens, schema, log.batches, log.ages, common_requirements, decisions
+    )
     log_findings += requirements.findings
     open_lines = [line for each in at_level(log_findings, "open") for line in each.lines]
 
@@ -220,42 +239,44 @@ def check_results(
     faults[log.lines.isin(open_lines)] = "an open point names it"
     faults[is_rejected] = "it is far stronger than its mix gives"
     faults[log.lines.isin(table.broken)] = "its cells do not match the columns"
-    verdicts, undecided = _judge(log, requirements.table, faults)
+    verdicts, unjudged = _judge(log, requirements.table, faults)
     results = log.labels(np.arange(len(log.rows)), log.ages).assign(
         strength=log.strengths, written=log.stated[WRITTEN], side=log.stated[CENSORING]
     )
-    unjudged = log.labels(undecided["row"], undecided["age"]).assign(required=undecided["strength"])
-    forecasts = _forecasts(fit, log, log.is_usable & ~is_rejected, undecided, confidence)
-    pending = unjudged.join(forecasts, how="inner").reset_index(drop=True)
+    unjudged_table = log.labels(unjudged["row"], unjudged["age"])
+    unjudged_table["required"] = unjudged["strength"]
+    forecasts = _forecasts(fit, log, log.is_usable & ~is_rejected, unjudged, confidence)
+    pending = unjudged_table.join(forecasts, how="inner").reset_index(drop=True)
 
     findings = [*provenance.findings, *log_findings]
     for row, why in planned.problems.items():
         findings.append(detail(f"Line {planned.lines[row]}: {why}.", [planned.lines[row]]))
-    if dates and not log.is_surely_dated and (len(undecided) or log.is_blank.any()):
-        findings.append(dates.ask_order(table))  # What is overdue depends on the order of dates.
+    if dates and not log.is_surely_dated and (len(unjudged) or log.is_blank.any()):
+        # What is overdue depends on whether the day or the month is written first.
+        findings.append(dates.ask_order(table))
     if len(lines := pending["line"][pending["outside"]]):
         text = f"The batch on {name_lines(lines)} is unlike any tested at the required age."
         findings.append(caution(f"{text} Its bound promises nothing.", lines))
     # An open point that names no rows of the log, as one on the records does, may bear on any row.
-    gaps = [
+    general_open_points = [
         each
         for each in at_level(findings, "open")
         if not (each in log_findings and each.lines and np.isin(each.lines, log.lines).all())
     ]
-    asked_in_days = [
+    requirements_in_days = [
         (strength, only_age(schema) if age is None else age * log.days_per_unit)
-        for strength, age in asked
+        for strength, age in common_requirements
     ]
     return Checked(
         results.join([verdicts, scores]),
-        unjudged,
+        unjudged_table,
         pending,
-        _overdue(log, undecided, verdicts["required"].notna().to_numpy()),
-        asked_in_days,
+        _overdue(log, unjudged, verdicts["required"].notna().to_numpy()),
+        requirements_in_days,
         confidence,
         requirements.columns,
         table.name,
-        texts(gaps),
+        texts(general_open_points),
         texts(change_findings(fit.model.change, fit.model.change_of_gain)),
         findings,
         schema,
@@ -263,17 +284,20 @@ def check_results(
 
 
 class _Log:
-    """The rows that are checked. Ages are in the records' unit, or 0 if the records have none."""
+    """A row for each result. Ages are in the records' unit, or 0 if the records have none."""
 
     def __init__(self, specimens: Specimens, recipes: Recipes) -> None:
-        planned, age, self.recipes = specimens.planned, recipes.age, recipes
+        self.recipes, planned = recipes, specimens.planned
         self.strengths, censoring = censored_results(specimens.stated, recipes.programme.strengths)
+        # Each row's result, name, day of casting and line. `CENSORING` is −1 if the true strength
+        # is under the result, +1 if it is over, and otherwise 0.
         self.stated = stated = specimens.stated.assign(**{CENSORING: censoring})
         self.rows, self.lines = recipes.completed(planned.X), stated[LINE]
         self.batches = number_batches(self.rows, stated, recipes.schema)
+        # The names by which the user's decisions refer to the rows.
         self.names = np.array(planned.sheet.names_of(range(len(stated))), dtype=object)
-        self.ages = self.rows[age].to_numpy(dtype=float) if age else np.zeros(len(stated))
-        self.days_per_unit = in_days(np.ones(1), recipes.schema).item() if age else 1.0
+        self.ages = recipes.ages(self.rows)
+        self.days_per_unit = in_days(np.ones(1), recipes.schema).item() if recipes.age else 1.0
         # A usable row has a result and a readable recipe, so the model can learn from it.
         self.is_usable = np.isfinite(self.strengths) & ~self.rows.index.isin(list(planned.problems))
         self.is_blank = (stated[RESULT].isna() & (censoring == 0)).to_numpy()
@@ -286,9 +310,9 @@ class _Log:
         days = pd.Series(np.append(stated[DAY], self.test_days[~self.is_blank]))
         self.last_day = float(days[days <= self.today].max())
 
-    def labels(self, rows: Ints | pd.Series, ages: Floats | pd.Series) -> pd.DataFrame:
+    def labels(self, row_indices: Ints | pd.Series, ages: Floats | pd.Series) -> pd.DataFrame:
         """The `line`, `batch` and `date` of these rows, with these ages as `days`."""
-        stated = self.stated.iloc[rows].reset_index(drop=True)
+        stated = self.stated.iloc[row_indices].reset_index(drop=True)
         days = ages * self.days_per_unit if self.recipes.age else only_age(self.recipes.schema)
         table = {"line": stated[LINE], "batch": stated[NAME], "date": _dates(stated[DAY])}
         return pd.DataFrame(table).assign(days=np.asarray(days, dtype=float))
@@ -300,34 +324,44 @@ def _dates(days: pd.Series) -> pd.Series:
 
 def _refit(baseline: FittedBaseline | None, records: Records, log: _Log) -> Fit:
     """The strength model, fitted to the records and the log's usable rows in order of time."""
-    records = replace(records, beside=records.beside | {_POSITION: np.full(len(records), np.nan)})
-    if not len(usable_rows := np.flatnonzero(log.is_usable)):
+    no_positions = {_LOG_POSITION: np.full(len(records), np.nan)}
+    records = replace(records, beside=records.beside | no_positions)
+    if not len(usable_indices := np.flatnonzero(log.is_usable)):
         return fit_strength_model(records, baseline)
-    X, stated = log.rows.iloc[usable_rows].reset_index(drop=True), log.stated.iloc[usable_rows]
+    X = log.rows.iloc[usable_indices].reset_index(drop=True)
+    stated = log.stated.iloc[usable_indices]
     log_records = Records(
         records.schema,
         X,
-        log.strengths[usable_rows],
-        log.batches[usable_rows] + records.groups.max() + 1,
+        log.strengths[usable_indices],
+        log.batches[usable_indices] + records.groups.max() + 1,
         stated[LINE].to_numpy(),
-        usable_rows,
+        usable_indices,
         records.source,
         censoring=stated[CENSORING].to_numpy(dtype=int),
         days=stated[DAY].to_numpy(dtype=float),
-        group_names=log.names[usable_rows],
-        beside={_POSITION: usable_rows.astype(float)},
+        group_names=log.names[usable_indices],
+        beside={_LOG_POSITION: usable_indices.astype(float)},
     )
     if baseline:
-        # The baseline was trained on the records, so a row that repeats the inputs of one keeps
-        # that record's out-of-group prediction.
-        repeats = positions_among(X, records.X, records.schema.inputs)
-        log_records.beside[BASELINE_PREDICTIONS] = np.where(
-            repeats < 0, baseline.strengths(X), records.beside[BASELINE_PREDICTIONS][repeats]
-        )
+        log_records.beside[BASELINE_PREDICTIONS] = _baseline_predictions(baseline, records, X)
     history = merge_in_time(records, log_records, _duplicate_key)
     if history.timing == "none" and np.isfinite(log_records.days).all():
         history = replace(history, timing="dates")  # A dated log follows a laboratory's mixes.
     return fit_strength_model(history, baseline)
+
+
+def _baseline_predictions(baseline: FittedBaseline, records: Records, X: pd.DataFrame) -> Floats:
+    """What the baseline, such as a forest, predicts for rows that it must not have seen.
+
+    It was trained on the records, so a row that has the inputs of some records takes the mean of
+    their cross-validated predictions.
+    """
+    inputs = records.schema.inputs
+    record_keys = positions_among(records.X, records.X, inputs)
+    means = pd.Series(records.beside[BASELINE_PREDICTIONS]).groupby(record_keys).mean()
+    row_means = means.reindex(positions_among(X, records.X, inputs)).to_numpy()
+    return np.where(np.isnan(row_means), baseline.strengths(X), row_means)
 
 
 def _duplicate_key(records: Records) -> pd.DataFrame:
@@ -335,41 +369,43 @@ def _duplicate_key(records: Records) -> pd.DataFrame:
 
     Single results can agree by chance, so without dates the sum of the batch must agree too.
     """
-    batch = pd.Series(records.y).groupby(records.groups).transform("sum")
-    return records.X.assign(**{RESULT: records.y, NAME: batch.where(np.isnan(records.days), 0)})
+    batch_sums = pd.Series(records.y).groupby(records.groups).transform("sum")
+    undated_sums = batch_sums.where(np.isnan(records.days), 0)
+    return records.X.assign(**{RESULT: records.y, "sum of the batch": undated_sums})
 
 
-def _outlier_scores(fit: Fit, count: int) -> pd.DataFrame:
+def _outlier_scores(fit: Fit, row_count: int) -> pd.DataFrame:
     """For each of the log's rows: its `deviations`, and whether it is `too_strong` or `unusual`."""
-    positions = fit.records.beside[_POSITION]
+    positions = fit.records.beside[_LOG_POSITION]
     batches_ago = fit.records.times.max() - fit.records.times
-    too_strong = np.zeros(len(positions), dtype=bool)
+    is_too_strong = np.zeros(len(positions), dtype=bool)
+    # Batches that follow a sudden large rise in the plant's strength may all be mistyped.
     level = highest_level = 1.0  # The plant's strength, as a ratio to what it was at first.
     for change in fit.model.change.history if fit.model.change else []:
         level *= change.ratio
         is_sudden_rise = level > policy.SUDDEN_RISE * highest_level
-        too_strong[batches_ago < change.since] = is_sudden_rise
+        is_too_strong[batches_ago < change.since] = is_sudden_rise
         if not is_sudden_rise:
             highest_level = max(highest_level, level)
-    too_strong |= fit.deviations > policy.IMPLAUSIBLE_SDS
-    too_strong[fit.too_strong] = True
-    unusual = too_strong | (np.abs(fit.deviations) > UNUSUAL)
-    unusual[fit.too_weak] = True
+    is_too_strong |= fit.deviations > policy.IMPLAUSIBLE_SDS
+    is_too_strong[fit.too_strong] = True
+    is_unusual = is_too_strong | (np.abs(fit.deviations) > UNUSUAL)
+    is_unusual[fit.too_weak] = True
     scores = pd.DataFrame({"deviations": fit.deviations}, positions).loc[np.isfinite(positions)]
-    scores = scores.reindex(np.arange(count))
-    scores["too_strong"] = scores.index.isin(positions[too_strong])
-    scores["unusual"] = scores.index.isin(positions[unusual])
+    scores = scores.reindex(np.arange(row_count))
+    scores["too_strong"] = scores.index.isin(positions[is_too_strong])
+    scores["unusual"] = scores.index.isin(positions[is_unusual])
     return scores
 
 
 def _judge(
     log: _Log, requirements: pd.DataFrame, faults: pd.Series
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each row's `required`, `status` and `why`; and the requirements that no result has decided.
+    """Each row's `required`, `statuses` and `why`; and the requirements that no result has decided.
 
-    `requirements` is `LogRequirements.table`: `strength` is surely required, and `most` is the
-    highest that may be. `faults` says for each row why it cannot be taken as written, or is an
-    empty string.
+    `requirements` has a row for each `batch` and `age`. Its `strength` is surely required, and
+    `most` is the highest that may be, where the log is unclear. `faults` says for each row of the
+    log why it cannot be taken as written, or is an empty string.
     """
     rows = pd.DataFrame({"batch": log.batches, "tested": log.ages}).rename_axis("row")
     pairs = rows.reset_index().merge(requirements, on="batch")
@@ -379,11 +415,13 @@ def _judge(
     highest_at_any_age = pairs.groupby("row")["strength"].max().reindex(rows.index)
 
     results, censoring = log.stated[RESULT].to_numpy(dtype=float), log.stated[CENSORING].to_numpy()
-    is_due, is_early = required.notna().to_numpy(), required.isna() & np.isfinite(log.ages)
+    is_due = required.notna().to_numpy()
+    is_early = required.isna() & np.isfinite(log.ages)
     reaches = (results >= highest_possible) & (censoring >= 0)
     fails = is_due & falls_short(log.stated, required.to_numpy())
     is_curing = log.is_surely_dated & (log.stated[DAY] <= log.today) & (log.test_days > log.today)
     is_missing = log.is_blank & ~(is_early | is_curing)
+    # The first reason that applies to a row is given, and likewise the first status.
     reasons = [
         (faults != "", faults),
         (is_missing & (log.test_days > log.last_day), "no result yet"),
@@ -391,24 +429,25 @@ def _judge(
         (log.is_blank, ""),
         (np.isnan(log.ages), "its age is unknown"),
         (is_due & _lacks_specimens(log), "another specimen of this age has no result"),
-        (is_early & (results < highest_at_any_age) & _has_odd_age(log), "its age is unusual"),
+        (is_early & (results < highest_at_any_age) & _has_unusual_age(log), "its age is unusual"),
         (is_due & ~reaches & (censoring != 0), "it is only a bound"),
         (is_due & ~reaches, "its requirement is missing, or cannot be read"),
     ]
-    why = np.select([rows for rows, _ in reasons], [text for _, text in reasons], "")
-    cases = {FAILS: fails, UNDECIDED: why != "", NO_RESULT: log.is_blank, PASSES: is_due}
-    status = np.select(list(cases.values()), list(cases), EARLY)
+    why = np.select([mask for mask, _ in reasons], [text for _, text in reasons], "")
+    mask_by_status = {FAILS: fails, UNDECIDED: why != "", NO_RESULT: log.is_blank, PASSES: is_due}
+    statuses = np.select(list(mask_by_status.values()), list(mask_by_status), EARLY)
     why = np.where(fails, "", why)
-    verdicts = pd.DataFrame({"required": required.to_numpy(), "status": status, "why": why})
-    pairs = pairs.assign(result=results[pairs["row"]], status=status[pairs["row"]])
-    return verdicts, _undecided_requirements(pairs)
+    verdicts = pd.DataFrame({"required": required.to_numpy(), "status": statuses, "why": why})
+    pairs = pairs.assign(result=results[pairs["row"]], status=statuses[pairs["row"]])
+    return verdicts, _unjudged_requirements(pairs)
 
 
-def _undecided_requirements(pairs: pd.DataFrame) -> pd.DataFrame:
+def _unjudged_requirements(pairs: pd.DataFrame) -> pd.DataFrame:
     """The requirements that no result passes or fails, each with its batch's first `row`.
 
     `pairs` has a row for each result and each requirement of the result's batch.
     """
+    # The age at testing, as a multiple of the required age.
     lateness = (pairs["tested"] / pairs["age"].where(pairs["age"] > 0)).fillna(1)
     strength_when_due = policy.shown_at_required_age(pairs["result"], lateness)
     passes = pairs["status"].isin([PASSES, EARLY]) & (strength_when_due >= pairs["most"])
@@ -418,8 +457,8 @@ def _undecided_requirements(pairs: pd.DataFrame) -> pd.DataFrame:
         .groupby(["batch", "age", "strength"], as_index=False)
         .agg(row=("row", "min"), decided=("decided", "any"))
     )
-    undecided = requirements[~requirements["decided"]]
-    return undecided.sort_values("row", kind="stable", ignore_index=True)
+    unjudged = requirements[~requirements["decided"]]
+    return unjudged.sort_values("row", kind="stable", ignore_index=True)
 
 
 def _lacks_specimens(log: _Log) -> Bools:
@@ -429,45 +468,50 @@ def _lacks_specimens(log: _Log) -> Bools:
     return pd.MultiIndex.from_arrays([log.lines, log.ages]).isin(short_counts.index)
 
 
-def _has_odd_age(log: _Log) -> Bools:
+def _has_unusual_age(log: _Log) -> Bools:
     """The rows at whose age no other batch was tested, so that a date or age may be mistyped."""
     batches_per_age = pd.Series(log.batches).groupby(log.ages).nunique()
     usual_ages = np.union1d(log.recipes.results["age"], batches_per_age.index[batches_per_age > 1])
-    distinct, positions = np.unique(log.ages, return_inverse=True)
-    tolerance = np.maximum(ON_TIME * usual_ages, _GRACE_DAYS / log.days_per_unit)
-    return ~(np.abs(distinct[:, None] - usual_ages) <= tolerance).any(axis=1)[positions]
+    ages, positions = np.unique(log.ages, return_inverse=True)
+    tolerances = np.maximum(ON_TIME * usual_ages, _GRACE_DAYS / log.days_per_unit)
+    return ~(np.abs(ages[:, None] - usual_ages) <= tolerances).any(axis=1)[positions]
 
 
-def _overdue(log: _Log, undecided: pd.DataFrame, is_due: Bools) -> pd.DataFrame:
+def _overdue(log: _Log, unjudged: pd.DataFrame, is_due: Bools) -> pd.DataFrame:
     """`Checked.overdue`: the results that are empty or have no row, and are late."""
-    empty_rows = np.flatnonzero(log.is_blank & (is_due | np.isin(log.batches, undecided["batch"])))
+    is_needed = is_due | np.isin(log.batches, unjudged["batch"])
+    empty_indices = np.flatnonzero(log.is_blank & is_needed)
     oldest_ages = pd.Series(log.ages).groupby(log.batches).max()
-    oldest_tested = oldest_ages[undecided["batch"]].to_numpy()
-    without_row = undecided[oldest_tested < undecided["age"] * (1 - ON_TIME)]
-    rows = np.append(empty_rows, without_row["row"]).astype(int)
-    ages = np.append(log.ages[empty_rows], without_row["age"])
-    due = log.stated[DAY].to_numpy()[rows] + ages * log.days_per_unit
-    awaited = log.labels(rows, ages).assign(due=_dates(pd.Series(due))).set_axis(rows)
-    return awaited[due + _GRACE_DAYS < log.last_day].sort_index(ignore_index=True)
+    oldest_of_batch = oldest_ages[unjudged["batch"]].to_numpy()
+    unlogged = unjudged[oldest_of_batch < unjudged["age"] * (1 - ON_TIME)]
+    row_indices = np.append(empty_indices, unlogged["row"]).astype(int)
+    ages = np.append(log.ages[empty_indices], unlogged["age"])
+    due_days = log.stated[DAY].to_numpy()[row_indices] + ages * log.days_per_unit
+    awaited = log.labels(row_indices, ages).assign(due=_dates(pd.Series(due_days)))
+    awaited = awaited.set_axis(row_indices)
+    return awaited[due_days + _GRACE_DAYS < log.last_day].sort_index(ignore_index=True)
 
 
 def _forecasts(
-    fit: Fit, log: _Log, is_trusted: Bools, undecided: pd.DataFrame, confidence: float
+    fit: Fit, log: _Log, is_trusted: Bools, unjudged: pd.DataFrame, confidence: float
 ) -> pd.DataFrame:
-    """A forecast for each undecided requirement whose batch has earlier results."""
+    """A forecast for each unjudged requirement whose batch has younger results."""
     domain = Domain.fit(fit.records.X, fit.records.groups)
     model = CautiousModel(fit.model, Recipes.of(fit.programme, fit.binder), domain)
     rows, age_column, parts = log.rows.join(log.stated[STATED]), fit.programme.age, []
-    for _, alike in undecided.groupby(["age", "strength"]):
-        age, required = alike["age"].iloc[0], alike["strength"].iloc[0]
-        is_early = is_trusted & (log.ages < age) & np.isin(log.batches, alike["batch"])
+    for _, group in unjudged.groupby(["age", "strength"]):
+        age, required = group["age"].iloc[0], group["strength"].iloc[0]
+        is_early = is_trusted & (log.ages < age) & np.isin(log.batches, group["batch"])
         if age_column and required and is_early.any():
             # Each batch gets an empty row at the required age, which its early rows inform.
-            batches = alike["batch"][alike["batch"].isin(log.batches[is_early])]
-            first_rows = pd.Series(np.flatnonzero(is_early)).groupby(log.batches[is_early]).first()
-            empty = rows.iloc[first_rows[batches]]
-            empty = empty.assign(**{RESULT: np.nan, CENSORING: 0, age_column: age})
-            answer = predict_rows(model, pd.concat([empty, rows[is_early]]), confidence, required)
-            parts.append(answer.table[_FORECAST].head(len(empty)).set_axis(batches.index))
-    table = pd.concat(parts).sort_index() if parts else pd.DataFrame(columns=_FORECAST, dtype=float)
-    return table.astype({"outside": bool})
+            batches = group["batch"][group["batch"].isin(log.batches[is_early])]
+            early_indices = pd.Series(np.flatnonzero(is_early))
+            first_indices = early_indices.groupby(log.batches[is_early]).first()
+            empty_rows = rows.iloc[first_indices[batches]]
+            empty_rows = empty_rows.assign(**{RESULT: np.nan, CENSORING: 0, age_column: age})
+            planned_rows = pd.concat([empty_rows, rows[is_early]])
+            table = predict_rows(model, planned_rows, confidence, required).table
+            parts.append(table[_FORECAST_COLUMNS].head(len(empty_rows)).set_axis(batches.index))
+    if not parts:
+        return pd.DataFrame(columns=_FORECAST_COLUMNS, dtype=float).astype({"outside": bool})
+    return pd.concat(parts).sort_index()

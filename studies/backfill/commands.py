@@ -40,11 +40,11 @@ _OPTIONS_NEEDING_A_MODEL = ("confidence", "safety_factor", "costs")
 
 
 def _parse_prices(
-    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
 ) -> float | dict[str, float] | None:
-    if len(given) == 1 and "=" not in given[0]:
-        return click.FLOAT(given[0], option, context)
-    pairs = split_pairs(context, option, given)
+    if len(texts) == 1 and "=" not in texts[0]:
+        return click.FLOAT(texts[0], option, context)
+    pairs = split_pairs(context, option, texts)
     return {name: click.FLOAT(price, option, context) for name, price in pairs.items()} or None
 
 
@@ -121,17 +121,18 @@ def mix(
     if chart:
         from studies.backfill.present.charts import strength_against_age
 
-        model, asked = predictor.cautious_model, mixes.question
-        figure = strength_against_age(model, mixes.table, asked.confidence, asked.requirements)
+        confidence, requirements = mixes.question.confidence, mixes.question.requirements
+        model = predictor.cautious_model
+        figure = strength_against_age(model, mixes.table, confidence, requirements)
         save_chart(figure, chart, printer.provenance)
     print_mixes(printer, mixes, schema, as_json)
 
 
-def _write_sheet(path: Path, sheet: pd.DataFrame, noun: str) -> None:
+def _write_sheet(path: Path, sheet: pd.DataFrame, label: str) -> None:
     from wrf.tables import write_csv
 
     write_output(path, partial(write_csv, sheet))
-    note(f"{noun}: {path}")
+    note(f"{label}: {path}")
 
 
 @click.command()
@@ -202,8 +203,9 @@ def next_mixes(
 
 
 def _has_records(home: Home) -> bool:
+    """Whether there is a backfill study, an unreadable study, or a sheet named in site.toml."""
     sheet = read_site_file(home, "backfill").data
-    return bool(home.current("backfill") or home.survey()[1] or (sheet and sheet.is_file()))
+    return bool(home.current("backfill") or home.survey().unreadable or (sheet and sheet.is_file()))
 
 
 @click.command()
@@ -256,23 +258,23 @@ def _mix_arguments(picked: PickedStudy, settings: dict[str, str], **options: Any
     single_mix_options = ("strength", "age")
     schedule_options = ("stopes", "sheet", "specific_gravity")
     is_schedule = is_on_command_line("stopes") or (
-        options["stopes"] and not is_on_command_line("strength")
+        bool(options["stopes"]) and not is_on_command_line("strength")
     )
     for name in single_mix_options if is_schedule else schedule_options:
         if is_on_command_line(name):
             why = "does not go with --stopes" if is_schedule else "needs --stopes"
             raise InputError(f"--{name.replace('_', '-')} {why}.")
         del options[name]
-    if not is_on_command_line("sheet"):  # site.toml's sheet holds the records.
+    if not is_on_command_line("sheet"):  # The sheet in site.toml is of records, not of stopes.
         options.pop("sheet", None)
     arguments = {name: value for name, value in options.items() if value not in (None, ())}
     return arguments | {"settings": parse_settings(settings, picked.predictor.schema, LAYOUT)}
 
 
-_required_option = click.option(
+_strength_option = click.option(
     "--strength", help="A required strength. Adds the chance of reaching it."
 )
-_report = report_command(
+_report_command = report_command(
     _requirement_options,
     _stopes_options,
     click.option(
@@ -285,5 +287,5 @@ _report = report_command(
     site_option,
     read_options=_mix_arguments,
 )
-_predict = predict_command(_required_option, _safety_option)
-COMMANDS = (_predict, mix, next_mixes, days, check, _report)
+_predict_command = predict_command(_strength_option, _safety_option)
+COMMANDS = (_predict_command, mix, next_mixes, days, check, _report_command)

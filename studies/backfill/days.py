@@ -50,28 +50,29 @@ def first_day(
     model: CautiousModel, settings: Settings, required: float, confidence: float
 ) -> Curing:
     recipes, results = model.recipes, model.recipes.results
-    schema, age = recipes.schema, recipes.age
-    if age is None or results["age"].nunique() < 2:
+    schema, age_column = recipes.schema, recipes.age
+    if age_column is None or results["age"].nunique() < 2:
         raise InputError("These records are of one age, so they cannot tell when a mix is ready.")
-    mix, in_family, is_same = _complete_mix(recipes, recipes.by_column(settings))
+    mix, in_family, is_same_mix = _complete_mix(recipes, recipes.by_column(settings))
     tested_ages = np.unique(results["age"][in_family[results["recipe"]]])
-    is_too_lean = policy.too_lean_for_its_age(recipes, pd.DataFrame({**mix, age: tested_ages}))
-    days = _every_day(in_days(tested_ages[~is_too_lean], schema))
+    tested_rows = pd.DataFrame({**mix, age_column: tested_ages})
+    is_too_lean = policy.too_lean_for_its_age(recipes, tested_rows)
+    days = _day_grid(in_days(tested_ages[~is_too_lean], schema))
     ages = (days / in_days(np.ones(1), schema)).round(9)
-    rows = pd.DataFrame({**mix, age: ages})[schema.inputs]
+    rows = pd.DataFrame({**mix, age_column: ages})[schema.inputs]
     expected, lower, is_outside = model.bounded(rows, confidence)
     if (is_outside & (lower > 0)).all():
         raise InputError("Nothing like this mix was tested, so the bound says nothing about it.")
     # A mix is not ready at an age at which it measured too low, nor before a test that it failed.
-    mix_results = results[is_same[results["recipe"]]]
-    next_tests = np.searchsorted(mix_results["age"], ages)
-    assured = policy.assured(lower, np.append(mix_results["strength"], np.inf)[next_tests])
-    last_too_weak = np.flatnonzero(~(assured >= required)).max(initial=-1)
-    ready_index = last_too_weak + 1
+    mix_results = results[is_same_mix[results["recipe"]]]
+    next_test_indices = np.searchsorted(mix_results["age"], ages)
+    assured = policy.assured(lower, np.append(mix_results["strength"], np.inf)[next_test_indices])
+    too_weak_indices = np.flatnonzero(~(assured >= required))
+    ready_index = too_weak_indices.max(initial=-1) + 1
     if ready_index == len(days):
         raise InputError(_why_never(schema, days, assured, required))
     findings = [detail(f"Nothing is known of it after {days[-1]:g} days, the oldest age tested.")]
-    if not ready_index:
+    if ready_index == 0:
         text = f"It may be ready sooner, but nothing under {days[0]:g} days was tested."
         findings.append(caution(text))
     elif lower[ready_index - 1] == 0:
@@ -81,8 +82,8 @@ def first_day(
         )
         findings.append(caution(text))
     if expected[-1] < _MIN_RETAINED_SHARE * expected.max():
-        peak = days[expected.argmax()]
-        findings.append(caution(f"It weakens after about {peak:g} days, and may go on weakening."))
+        text = f"It weakens after about {days[expected.argmax()]:g} days, and may go on weakening."
+        findings.append(caution(text))
     curve = pd.DataFrame({"days": days, "prediction": expected, "lower": lower})
     return Curing(float(days[ready_index]), required, mix, curve, findings)
 
@@ -90,7 +91,10 @@ def first_day(
 def _complete_mix(
     recipes: Recipes, settings: Settings
 ) -> tuple[dict[str, float | str], Bools, Bools]:
-    """The whole mix that the settings imply, the recipes of its family, and those that equal it."""
+    """The whole mix that the settings imply, and two masks of the batched recipes.
+
+    The first marks the recipes that have the mix's materials, and the second those that equal it.
+    """
     is_matching, table = recipes.matching(settings), recipes.table
     doses = {name: value for name, value in settings.items() if name in recipes.continuous}
     is_same = is_matching.copy()
@@ -103,10 +107,11 @@ def _complete_mix(
             return candidates[name].nunique() > 1
         return bool(candidates[name].max() > candidates[name].min() * (1 + recipes.tolerance(name)))
 
-    if missing := [name for name in table.columns if name not in settings and varies(name)]:
-        choices = "; ".join(f"{name}: {list_values(candidates[name])}" for name in missing)
+    if missing_inputs := [name for name in table.columns if name not in settings and varies(name)]:
+        choices = "; ".join(f"{name}: {list_values(candidates[name])}" for name in missing_inputs)
         raise InputError(
-            f"Say which mix you mean, with --set '{missing[0]}=VALUE'. Tested were {choices}."
+            f"Say which mix you mean, with --set '{missing_inputs[0]}=VALUE'. "
+            f"Tested were {choices}."
         )
     mix = candidates.iloc[0].to_dict() | doses
     in_family = recipes.families == recipes.families_of(pd.DataFrame([mix]))
@@ -120,23 +125,25 @@ def _complete_mix(
     return mix, in_family, is_same
 
 
-def _every_day(tested: Floats) -> Floats:
-    step = 1.0 if tested[-1] > _SHORT_CURE_DAYS else 0.1
-    steps = np.arange(np.ceil(tested[0] / step), tested[-1] / step) * step
-    return np.union1d(steps.round(9), tested.round(9))
+def _day_grid(tested_days: Floats) -> Floats:
+    step = 1.0 if tested_days[-1] > _SHORT_CURE_DAYS else 0.1
+    grid = np.arange(np.ceil(tested_days[0] / step), tested_days[-1] / step) * step
+    return np.union1d(grid.round(9), tested_days.round(9))
 
 
 def _why_never(schema: Schema, days: Floats, assured: Floats, required: float) -> str:
-    needed = with_unit(required, schema.target, schema)
+    requirement = with_unit(required, schema.target, schema)
     final_strength = strength_in_words(float(f"{assured[-1]:.3g}"), schema)
     last_sentence = (
         f"At {days[-1]:g} days, the oldest age tested, it is assured of {final_strength}."
     )
     if len(days_strong_enough := days[assured >= required]):
         return (
-            f"This mix is assured of {needed} from {days_strong_enough[0]:g} days, but weakens, "
-            f"and is not after {days_strong_enough[-1]:g} days. {last_sentence} Choose another mix."
+            f"This mix is assured of {requirement} from {days_strong_enough[0]:g} days, but "
+            f"weakens, and is not after {days_strong_enough[-1]:g} days. {last_sentence} Choose "
+            "another mix."
         )
     return (
-        f"This mix does not reach {needed} at any age tested. {last_sentence} Choose a richer mix."
+        f"This mix does not reach {requirement} at any age tested. {last_sentence} Choose a richer "
+        "mix."
     )

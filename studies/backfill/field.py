@@ -29,9 +29,9 @@ _ENOUGH_HELD_OUT = 20
 """With this many mixes in the test set, the coverage is checked on them alone."""
 _MANY_RECIPES = 60
 """A large programme has at least this many recipes."""
-_FURTHER_INPUTS = 2
+_MANY_FURTHER_INPUTS = 2
 """A large programme has at least this many numeric inputs beside age, binder and solids."""
-_PUBLISHED_DESIGN = {
+_SIMULATED_DESIGN = {
     "Tailings to cement ratio": [4, 6, 8, 10],
     "Fine tailings share": [0, 0.1, 0.15, 0.2],
     "Cement type": ["Portland", "Slag blend"],
@@ -56,13 +56,13 @@ class BackfillField:
         """Any `model` but the strength model becomes a baseline, whose errors are modelled."""
         if isinstance(model, StrengthRegressor):
             return BackfillPredictor.of(model.fit_)
-        out_of_group = out_of_group_predictions(model, records.X, records.y, records.groups, seed)
+        cv_predictions = out_of_group_predictions(model, records.X, records.y, records.groups, seed)
         all_records = records.with_censored()
-        expected = np.array(model.predict(all_records.X), dtype=float)
-        expected[pd.Index(all_records.order).get_indexer(records.order)] = out_of_group
-        beside = all_records.beside | {BASELINE_PREDICTIONS: expected}
+        predictions = np.array(model.predict(all_records.X), dtype=float)
+        predictions[pd.Index(all_records.order).get_indexer(records.order)] = cv_predictions
+        extra_columns = all_records.beside | {BASELINE_PREDICTIONS: predictions}
         baseline = FittedBaseline(model, Programme.fit(records))
-        fit = fit_strength_model(replace(all_records, beside=beside), baseline)
+        fit = fit_strength_model(replace(all_records, beside=extra_columns), baseline)
         return BackfillPredictor.of(fit)
 
     def predictor(self, records: Records) -> BackfillPredictor:
@@ -77,31 +77,38 @@ class BackfillField:
         def refit(subset: Records) -> BackfillPredictor:
             if isinstance(model, StrengthRegressor):
                 return self.predictor(subset)
-            measured = subset.measured
-            return self.fit(measured, fitted(model, measured), seed=seed, n_jobs=n_jobs)
+            uncensored = subset.measured
+            return self.fit(uncensored, fitted(model, uncensored), seed=seed, n_jobs=n_jobs)
 
         records = train.whole or train.joined(test)
-        batches, mix_count = in_casting_order(records), len(np.unique(records.groups))
-        is_covered, latest_subset = np.full(len(records), np.nan), {}
-        if records.timing != "none" and is_plant_log(batches, Binder.of(batches)):
-            records, overall_label = batches, "later results, as predicted from earlier batches"
-            is_covered, latest_rows = coverage.replay_coverage(records, refit)
-            latest_subset["the latest batches"] = is_covered[latest_rows]
+        ordered_records = in_casting_order(records)
+        mix_count = len(np.unique(records.groups))
+        # For each row, 1 if the bound held, 0 if it did not, and NaN if that is unknown.
+        coverage_by_row = np.full(len(records), np.nan)
+        latest_subset = {}
+        if records.timing != "none" and is_plant_log(ordered_records, Binder.of(ordered_records)):
+            records = ordered_records
+            overall_label = "later results, as predicted from earlier batches"
+            coverage_by_row, latest_rows = coverage.replay_coverage(records, refit)
+            latest_subset["the latest batches"] = coverage_by_row[latest_rows]
         elif len(np.unique(test.groups)) >= _ENOUGH_HELD_OUT:
             records, overall_label = test, "results of mixes that were held out"
             predictor = self.fit(train, model, seed=seed, n_jobs=n_jobs)
-            is_covered = coverage.within_bound(predictor, test)
+            coverage_by_row = coverage.within_bound(predictor, test)
         else:
             overall_label = "results, each as predicted from other mixes"
             if mix_count >= _MIN_MIXES_TO_CHECK:
-                for seen, unseen in k_folds(records.groups, min(_FOLDS, mix_count), seed):
-                    predictor = refit(records.take(seen))
-                    is_covered[unseen] = coverage.within_bound(predictor, records.take(unseen))
-        subsets, schema = {overall_label: is_covered}, records.schema
-        if (age := schema.roles.get("age", "")) in records.X:
-            subsets |= coverage.by_band(records.X[age], schema.label(age), is_covered)
+                folds = k_folds(records.groups, min(_FOLDS, mix_count), seed)
+                for train_indices, test_indices in folds:
+                    predictor = refit(records.take(train_indices))
+                    held_out = records.take(test_indices)
+                    coverage_by_row[test_indices] = coverage.within_bound(predictor, held_out)
+        subsets, schema = {overall_label: coverage_by_row}, records.schema
+        if (age_column := schema.roles.get("age", "")) in records.X:
+            label = schema.label(age_column)
+            subsets |= coverage.by_band(records.X[age_column], label, coverage_by_row)
         for column in schema.text_inputs[:1]:
-            subsets |= coverage.by_level(records.X[column], column, is_covered)
+            subsets |= coverage.by_level(records.X[column], column, coverage_by_row)
         return coverage.coverage_table(subsets | latest_subset)
 
     sections = staticmethod(sections)
@@ -123,29 +130,32 @@ class StrengthRegressor(FromRecords):
 
 
 def stacked(schema: Schema, seed: int, n_jobs: int | None) -> StackedForestRegressor:
-    """A stacked forest with a power law whose exponents are fitted, so a ratio may be inverted."""
+    """A stacked forest whose trend is a power law in age, binder and solids.
+
+    The exponents are fitted, so the binder may be given as a ratio either way up.
+    """
     columns = [schema.roles[role] for role in ("age", "binder", "solids") if role in schema.roles]
     terms = [{column: 1.0} for column in columns if column not in schema.text_inputs]
     return StackedForestRegressor(seed, n_jobs, trends={"strength law": terms})
 
 
 def is_large_programme(records: Records) -> bool:
-    """Whether a forest may beat the law: there are many recipes of many inputs, and no drift."""
+    """Whether a forest may beat the law: many recipes of many inputs, and not a plant's log."""
     schema, binder = records.schema, Binder.of(records)
     further_inputs = set(schema.inputs) - {*schema.roles.values(), *schema.text_inputs}
     recipe_count = number_recipes(records.X, schema, binder).max() + 1
-    is_large = len(further_inputs) >= _FURTHER_INPUTS and recipe_count >= _MANY_RECIPES
+    is_large = len(further_inputs) >= _MANY_FURTHER_INPUTS and recipe_count >= _MANY_RECIPES
     return bool(is_large and not is_plant_log(in_casting_order(records), binder))
 
 
 def simulate(seed: int) -> pd.DataFrame:
-    """Strength is a power of the binder, and rises with the log of age. Slag starts slower."""
-    rng, design = np.random.default_rng(seed), _PUBLISHED_DESIGN
+    """A laboratory's sheet. Strength is a power of the binder, and rises with the log of age."""
+    rng, design = np.random.default_rng(seed), _SIMULATED_DESIGN
     table = pd.MultiIndex.from_product(design.values(), names=design).to_frame(index=False)
     ratio, fines, cement, solids, age = (table[column] for column in design)
     is_slag = cement == "Slag blend"
-    curing = np.where(is_slag, 1.15, 1.0) + np.where(is_slag, 0.50, 0.33) * np.log(age / 28)
-    strength = 2.6 * (5 / (1 + ratio)) ** 1.6 * curing * (solids / 0.7) ** 4 * (1 - 0.6 * fines)
+    age_factor = np.where(is_slag, 1.15, 1.0) + np.where(is_slag, 0.50, 0.33) * np.log(age / 28)
+    strength = 2.6 * (5 / (1 + ratio)) ** 1.6 * age_factor * (solids / 0.7) ** 4 * (1 - 0.6 * fines)
     # Specimens cast from one batch share its error, whatever their age.
     batch_errors = np.repeat(rng.normal(0, 0.04, len(table) // 3), 3)
     noise = np.exp(batch_errors + rng.normal(0, 0.05, len(table)))

@@ -12,7 +12,7 @@ from studies.records.columns import factorize_rows
 from wrf.typing import Bools, Floats, Ints
 
 _MAX_ON_A_SIDE = 500
-"""How many points on each side of a cut are paired. A large programme has too many for all."""
+"""How many points on each side of a cut are paired into segments, the nearest first."""
 _SEGMENTS_TO_CUT = 60
 """How many of a family's shortest segments are cut at a dose."""
 
@@ -21,11 +21,12 @@ _SEGMENTS_TO_CUT = 60
 class Points:
     """Mixes that were batched, or are blends of batched ones. Arrays are quicker than a table."""
 
-    question: Ints
-    """The position of the question for which each point is considered."""
-    family: Ints
-    """Points of one family have the same materials, so they can be blended."""
-    recipe: Ints
+    question_ids: Ints
+    """The position, in the search's list, of the question for which each point is considered."""
+    family_ids: Ints
+    """A family is the mixes that have the same materials, and so can be blended. Its id is the row
+    of its first recipe in `Recipes.table`."""
+    recipe_ids: Ints
     """The row of `Recipes.table`, or −1 for a blend."""
     doses: Floats
     """Points × the inputs in `Recipes.continuous`."""
@@ -35,9 +36,11 @@ class Points:
     @classmethod
     def of_recipes(cls, recipes: Recipes, question_count: int) -> Self:
         """Every recipe for every question, as yet without bounds."""
-        question, recipe = all_pairs(np.arange(question_count), np.arange(len(recipes.table))).T
-        doses = recipes.table[recipes.continuous].to_numpy(dtype=float)[recipe]
-        return cls(question, recipes.families[recipe], recipe, doses, np.empty((len(recipe), 0)))
+        pairs = all_pairs(np.arange(question_count), np.arange(len(recipes.table)))
+        question_ids, recipe_ids = pairs.T
+        doses = recipes.table[recipes.continuous].to_numpy(dtype=float)[recipe_ids]
+        no_bounds = np.empty((len(pairs), 0))
+        return cls(question_ids, recipes.families[recipe_ids], recipe_ids, doses, no_bounds)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -48,26 +51,30 @@ class Points:
         return self.joined([self, others])
 
     def __len__(self) -> int:
-        return len(self.family)
+        return len(self.family_ids)
 
     def __getitem__(self, selection: Ints | Bools | slice) -> Self:
         return type(self)(*(each[selection] for each in vars(self).values()))
 
+    @property
+    def is_batched(self) -> Bools:
+        return self.recipe_ids >= 0
+
     def by_question(self) -> list[tuple[int, Ints]]:
-        """Each question, with the positions of its points."""
-        return [(int(self.question[rows[0]]), rows) for rows in _positions_by(self.question)]
+        """Each question's id, with the indices of its points."""
+        return [(int(self.question_ids[each[0]]), each) for each in _indices_by(self.question_ids)]
 
     def by_family(self) -> list[Ints]:
-        """The positions of each family's points, apart for each question."""
-        return _positions_by(self.question, self.family)
+        """The indices of the points of each combination of question and family."""
+        return _indices_by(self.question_ids, self.family_ids)
 
     def table(self, recipes: Recipes) -> pd.DataFrame:
         """The points as a table, with every input but the age."""
-        materials = recipes.table.iloc[self.family].reset_index(drop=True)
+        materials = recipes.table.iloc[self.family_ids].reset_index(drop=True)
         return materials.assign(**dict(zip(recipes.continuous, self.doses.T, strict=True)))
 
     def distinct(self) -> Self:
-        codes = factorize_rows([self.question, self.family, *self.doses.round(9).T])
+        codes = factorize_rows([self.question_ids, self.family_ids, *self.doses.round(9).T])
         return self[np.unique(codes, return_index=True)[1]]
 
     def with_dose(self, column: int, value: float) -> Self:
@@ -76,23 +83,24 @@ class Points:
         return replace(self, doses=doses)
 
     def segments(self, pairs: Sequence[Ints]) -> "Segments":
-        """Each array in `pairs` has a row for each segment: the positions of its start and end."""
+        """Each array in `pairs` has a row for each segment: the indices of its start and end."""
         starts, ends = np.concatenate([np.empty((0, 2), dtype=int), *pairs]).T
         return Segments(self[starts], self[ends])
 
-    def shortest_across(self, values: Floats, count: int) -> "Segments":
-        """Each family's shortest segments from a negative one of `values` to a positive one."""
+    def shortest_across(self, offsets: Floats, count: int) -> "Segments":
+        """Each family's shortest segments from a point with a negative offset to a positive one."""
         shortest = []
-        for rows in self.by_family():
-            pairs = all_pairs(_smallest_positive(-values, rows), _smallest_positive(values, rows))
-            ranges = np.ptp(self.doses[rows], axis=0)
+        for indices in self.by_family():
+            start_indices = _smallest_positive(-offsets, indices)
+            pairs = all_pairs(start_indices, _smallest_positive(offsets, indices))
+            ranges = np.ptp(self.doses[indices], axis=0)
             gaps = self.doses[pairs[:, 0]] - self.doses[pairs[:, 1]]
-            lengths = np.nansum((gaps / np.where(ranges > 0, ranges, np.inf)) ** 2, axis=1)
-            shortest.append(pairs[np.argsort(lengths.round(9), kind="stable")[:count]])
+            squared_lengths = np.nansum((gaps / np.where(ranges > 0, ranges, np.inf)) ** 2, axis=1)
+            shortest.append(pairs[np.argsort(squared_lengths.round(9), kind="stable")[:count]])
         return self.segments(shortest)
 
     def cut_at(self, column: int, value: float) -> "Points":
-        """The points with this dose on the segments between these points."""
+        """The blends of two of these points whose dose in `column` is `value`."""
         segments = self.shortest_across(self.doses[:, column] - value, _SEGMENTS_TO_CUT)
         low, high = segments.starts.doses[:, column], segments.ends.doses[:, column]
         return segments.blend((value - low) / (high - low)).with_dose(column, value)
@@ -110,48 +118,50 @@ class Segments:
         """Segments × doses: how far each dose changes, or 0 if it is missing."""
         return np.nan_to_num(np.abs(self.ends.doses - self.starts.doses))
 
-    def blend(self, shares: Floats) -> Points:
-        """On each segment, the point that share of the way from its start to its end."""
+    def blend(self, fractions: Floats) -> Points:
+        """On each segment, the point that lies its fraction of the way from start to end."""
         starts, ends = self.starts, self.ends
-        doses = starts.doses + shares[:, None] * (ends.doses - starts.doses)
-        log_bounds = starts.log_bounds + shares[:, None] * (ends.log_bounds - starts.log_bounds)
-        recipe = np.full(len(starts), -1)
-        return replace(starts, recipe=recipe, doses=doses.round(9), log_bounds=log_bounds)
+        doses = starts.doses + fractions[:, None] * (ends.doses - starts.doses)
+        log_bounds = starts.log_bounds + fractions[:, None] * (ends.log_bounds - starts.log_bounds)
+        recipe_ids = np.full(len(starts), -1)
+        return replace(starts, recipe_ids=recipe_ids, doses=doses.round(9), log_bounds=log_bounds)
 
     def last_passing(
         self, columns: Ints, is_rounded_down: Bools, passes: Callable[[Points], Bools]
     ) -> Points:
         """Walk each segment from its start, and give the last step before `passes` first fails.
 
-        A segment is walked in three-figure steps of the dose in its one of `columns`: from 7 to 5,
-        they are 6.99 to 5.01. A segment whose first step fails gives no point.
+        `columns` gives, for each segment, the dose that is stepped, to three significant figures:
+        from 7 to 5, the steps are 6.99 to 5.01. The other doses are rounded to three figures too,
+        downwards where `is_rounded_down`. A segment whose first step fails gives no point.
         """
-        indices = np.arange(len(columns))
-        first, last = self.starts.doses[indices, columns], self.ends.doses[indices, columns]
-        # A wide segment takes longer steps, so that none has 3,000 or more.
+        stepped_cells = np.arange(len(columns)), columns
+        first, last = self.starts.doses[stepped_cells], self.ends.doses[stepped_cells]
+        # A scale is the number of steps per unit of dose, negative if the dose falls. A wide
+        # segment takes longer steps, so that none has 3,000 or more.
         scales = three_figure_scale(np.fmax(np.fmin(first, last), np.fmax(first, last) / 3))
         scales *= np.where(last < first, -1, 1)
-        origins = np.floor((first * scales).round(6))
-        step_counts = np.ceil((last * scales).round(6)) - origins - 1
+        scaled_starts = np.floor((first * scales).round(6))
+        step_counts = np.ceil((last * scales).round(6)) - scaled_starts - 1
 
-        def points_at(rows: Ints, steps: Ints) -> Points:
-            doses = (origins[rows] + steps) / scales[rows]
-            segments = Segments(self.starts[rows], self.ends[rows])
-            points = segments.blend((doses - first[rows]) / (last - first)[rows])
+        def points_at(indices: Ints, steps: Ints) -> Points:
+            doses = (scaled_starts[indices] + steps) / scales[indices]
+            segments = Segments(self.starts[indices], self.ends[indices])
+            points = segments.blend((doses - first[indices]) / (last - first)[indices])
             rounded = segments._rounded(points.doses, is_rounded_down)
-            rounded[np.arange(len(rows)), columns[rows]] = doses
+            rounded[np.arange(len(indices)), columns[indices]] = doses
             return replace(points, doses=rounded.round(9))
 
         # The number of steps that pass is found digit by digit, with one test for each digit.
-        passed = np.zeros(len(columns), dtype=int)
+        pass_counts = np.zeros(len(columns), dtype=int)
         for stride in (1000, 100, 10, 1):
-            steps = passed[:, None] + stride * np.arange(1, 10)
+            steps = pass_counts[:, None] + stride * np.arange(1, 10)
             is_tried = steps <= step_counts[:, None]
             is_passing = np.zeros_like(is_tried)
             if is_tried.any():
                 is_passing[is_tried] = passes(points_at(is_tried.nonzero()[0], steps[is_tried]))
-            passed += stride * np.logical_and.accumulate(is_passing, axis=1).sum(axis=1)
-        return points_at(np.flatnonzero(passed), passed[passed > 0])
+            pass_counts += stride * np.logical_and.accumulate(is_passing, axis=1).sum(axis=1)
+        return points_at(np.flatnonzero(pass_counts), pass_counts[pass_counts > 0])
 
     def _rounded(self, doses: Floats, is_rounded_down: Bools) -> Floats:
         """The doses of a point on each segment, to three figures but not beyond its ends."""
@@ -167,13 +177,14 @@ def all_pairs(firsts: Ints, seconds: Ints) -> Ints:
     return np.column_stack([np.repeat(firsts, len(seconds)), np.tile(seconds, len(firsts))])
 
 
-def _positions_by(*keys: Ints) -> list[Ints]:
-    """The positions that share each combination of the keys, in the keys' order."""
+def _indices_by(*keys: Ints) -> list[Ints]:
+    """The indices that share each combination of the keys, sorted by the keys."""
     order = np.lexsort(keys[::-1])
     starts = np.flatnonzero(np.diff(np.array(keys)[:, order], prepend=-1).any(axis=0))
     return list(np.split(order, starts)[1:])
 
 
-def _smallest_positive(values: Floats, positions: Ints) -> Ints:
-    positive = positions[values[positions] > 0]
-    return np.sort(positive[np.argsort(values[positive], kind="stable")[:_MAX_ON_A_SIDE]])
+def _smallest_positive(values: Floats, indices: Ints) -> Ints:
+    """Those of the `indices` at which the values are positive, and nearest to zero."""
+    indices = indices[values[indices] > 0]
+    return np.sort(indices[np.argsort(values[indices], kind="stable")[:_MAX_ON_A_SIDE]])

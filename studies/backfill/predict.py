@@ -1,4 +1,8 @@
-"""The strength of planned rows. A batch's early results inform its rows that are still empty."""
+"""The strength of planned rows. A batch's early results inform its rows that are still empty.
+
+`stated` is what a sheet states beside each row's inputs: its result, batch's name, day and line.
+Its censoring is −1 if the true strength is under the result, +1 if it is over, and otherwise 0.
+"""
 
 import re
 from typing import NamedTuple
@@ -43,7 +47,7 @@ from wrf.tables.reading import FIRST_LINE
 from wrf.typing import Floats, Ints
 from wrf.uncertainty.conformal import check_confidence
 
-_SCORES = np.linspace(-3.1, 3.1, 31)
+_Z_SCORES = np.linspace(-3.1, 3.1, 31)
 """The chance of reaching a strength is interpolated between the bounds at these standard scores."""
 _MIN_CHANCE = 0.001
 """The chance is never given as nearer than this to 0 or to 1."""
@@ -53,7 +57,7 @@ _MAX_PAIRS = 2_000_000
 """The most pairs of an empty row and a result that are compared, to limit memory."""
 _MAY_NOT_SET = "A mix that is like one too weak to test at that age has a lower bound of 0."
 _OUTSIDE = "Outside what was tested, the lower bound promises nothing. Test such a mix first."
-_LEANING = (
+_INFORMED_ROWS = (
     "Empty rows that lean on the results of their own mix or batch: {:,}. A row that has a result "
     "is itself predicted from its recipe alone."
 )
@@ -86,12 +90,12 @@ def predict_rows(
     stated, stated_findings = _stated_in(X, recipes.programme, decisions)
     rows = recipes.completed(as_inputs(converted.X, schema, []))
     findings = [*converted.findings, *stated_findings]
-    scores = np.union1d([] if required is None else _SCORES, ndtri(confidence))
+    z_scores = np.union1d([] if required is None else _Z_SCORES, ndtri(confidence))
     informed = None
     if stated is not None and recipes.programme.has_counts:
-        informed = _with_early_results(model, rows, stated, ndtr(scores))
-    strengths = informed.strengths if informed else model.strengths(rows, ndtr(scores))
-    lower = strengths.bounds[:, np.searchsorted(scores, ndtri(confidence))]
+        informed = _with_early_results(model, rows, stated, ndtr(z_scores))
+    strengths = informed.strengths if informed else model.strengths(rows, ndtr(z_scores))
+    lower = strengths.bounds[:, np.searchsorted(z_scores, ndtri(confidence))]
     is_outside = strengths.is_outside | strengths.may_not_set | converted.untested
     table = {"prediction": strengths.expected, "lower": lower, "outside": is_outside}
     if informed:
@@ -101,21 +105,25 @@ def predict_rows(
         passes = lower >= required
         if stated is not None:
             passes &= ~falls_short(stated, required)
-        chances = [ndtr(np.interp(-required, -each, scores)) for each in strengths.bounds]
+        # The bounds fall as the score rises, and `np.interp` needs them to rise.
+        chances = [ndtr(np.interp(-required, -each, z_scores)) for each in strengths.bounds]
         table["required"] = np.full(len(rows), required)
         table["verdict"] = np.where(passes, "pass", "fail")
         table["chance_of_reaching"] = np.clip(chances, _MIN_CHANCE, 1 - _MIN_CHANCE)
-    cautions = {
+    mask_by_caution = {
         model.why_no_bound(confidence): np.isnan(lower),
         _MAY_NOT_SET: strengths.may_not_set,
         _OUTSIDE: strengths.is_outside,
     }
-    findings += [caution(text) for text, mask in cautions.items() if mask.any()]
+    findings += [caution(text) for text, mask in mask_by_caution.items() if mask.any()]
     return Answer(pd.DataFrame(table, index=X.index), findings)
 
 
 def stated_in_sheet(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Finding]]:
-    """The results, names and dates in a planned sheet. A row of an untested age is refused."""
+    """The results, names and dates in a planned sheet.
+
+    If the records are of one age, a row that states another age is refused.
+    """
     stated, findings = read_stated(sheet, schema)
     return stated, [*findings, *map(caution, check_one_age(sheet.table, schema))]
 
@@ -129,13 +137,14 @@ def _stated_in(
     schema = programme.schema
     non_inputs = X.loc[:, ~X.columns.isin([*schema.inputs, *schema.roles])]
     headings = [read_heading(str(name)) for name in non_inputs]
-    names_a_strength = schema.target in non_inputs or any(
+    has_strength_column = schema.target in non_inputs or any(
         each.unit in STRENGTH.units or each.rank(STRENGTH) is not None for each in headings
     )
     is_empty = non_inputs.isna() | (non_inputs == "")
+    # A column that is only partly filled may hold early results, whatever its heading.
     has_gaps = (is_empty.any() & ~is_empty.all()).any()
     # If the records have no ages, any column may state one that has to be checked.
-    if non_inputs.empty or not (names_a_strength or has_gaps or programme.age is None):
+    if non_inputs.empty or not (has_strength_column or has_gaps or programme.age is None):
         return None, []
     planned = read_specimens(X, schema, None, decisions).planned
     stated, findings = stated_in_sheet(planned.sheet, schema)
@@ -146,7 +155,7 @@ def _stated_in(
     return stated.fillna({CENSORING: 0}), findings
 
 
-class _Informed(NamedTuple):
+class _InformedStrengths(NamedTuple):
     """The strengths of some rows, given the early results of their batches."""
 
     strengths: Strengths
@@ -157,7 +166,7 @@ class _Informed(NamedTuple):
 
 def _with_early_results(
     model: CautiousModel, rows: pd.DataFrame, stated: pd.DataFrame, confidences: Floats
-) -> _Informed | None:
+) -> _InformedStrengths | None:
     """None unless some empty row shares its batch with a result."""
     programme = model.recipes.programme
     results, censoring = censored_results(stated, programme.strengths)
@@ -170,24 +179,26 @@ def _with_early_results(
         return None
 
     # What each row's recipe gives, without any early result.
-    tails = np.array([policy.IMPLAUSIBLE_CHANCE, policy.USUAL_BATCH_CONFIDENCE])
-    usual, usual_bounds = model.model.strengths(rows, tails)
-    highest, lowest = usual_bounds.T
-    most_plausible = np.maximum(highest, policy.IMPLAUSIBLE_RATIO * usual)
-    is_implausible = is_used & (results > most_plausible) & (censoring >= 0)
+    tail_confidences = np.array([policy.IMPLAUSIBLE_CHANCE, policy.USUAL_BATCH_CONFIDENCE])
+    usual_strengths, usual_bounds = model.model.strengths(rows, tail_confidences)
+    highest_bounds, lowest_bounds = usual_bounds.T
+    max_plausible = np.maximum(highest_bounds, policy.IMPLAUSIBLE_RATIO * usual_strengths)
+    is_implausible = is_used & (results > max_plausible) & (censoring >= 0)
     is_used &= ~is_implausible
-    # An empty row that may belong to several batches is given to the weakest.
-    pairs = pairs.iloc[np.argsort((results / usual)[pairs["result"]])].drop_duplicates("empty")
+    # An empty row that may belong to several batches is assigned to the weakest.
+    weakest_first = np.argsort((results / usual_strengths)[pairs["result"]])
+    pairs = pairs.iloc[weakest_first].drop_duplicates("empty")
     batches[pairs["empty"]] = pairs["batch of result"]
     measured = Measured(batches, np.where(is_used, results, np.nan), censoring)
     expected, bounds, is_outside, may_not_set = model.strengths(rows, confidences, measured)
 
+    # A batch whose latest results are unusually weak keeps at most their share of usual strength.
     ages = rows[programme.age].fillna(0) if programme.age else pd.Series(0, rows.index)
     is_latest = is_used & (ages == ages.where(is_used).groupby(batches).transform("max"))
     latest_results = pd.Series(results).where(is_latest & (censoring == 0))
-    is_weak = is_empty & ((latest_results / lowest).groupby(batches).transform("mean") < 1)
-    share_of_usual = (latest_results / usual).groupby(batches).transform("mean")
-    factors = np.minimum((share_of_usual * usual / expected)[is_weak].to_numpy(), 1)
+    is_weak = is_empty & ((latest_results / lowest_bounds).groupby(batches).transform("mean") < 1)
+    share_of_usual = (latest_results / usual_strengths).groupby(batches).transform("mean")
+    factors = np.minimum((share_of_usual * usual_strengths / expected)[is_weak].to_numpy(), 1)
     expected[is_weak] *= factors
     bounds[is_weak] *= factors[:, None]
 
@@ -200,18 +211,18 @@ def _with_early_results(
     bounds[is_unset] = 0
 
     counts = np.where(is_empty, np.bincount(batches, is_used)[batches], 0).astype(int)
-    findings = [detail(_LEANING.format(np.count_nonzero(counts)))] if counts.any() else []
-    cautions = {
+    findings = [detail(_INFORMED_ROWS.format(np.count_nonzero(counts)))] if counts.any() else []
+    mask_by_caution = {
         _UNCERTAIN_BATCH: is_uncertain,
         _UNSET_BATCH: is_unset,
         _WEAK_BATCH: is_weak,
         _IMPLAUSIBLE_RESULT: is_implausible,
     }
-    for text, mask in cautions.items():
+    for text, mask in mask_by_caution.items():
         if len(lines := stated[LINE][mask]):
             findings.append(caution(text.format(name_lines(lines)), lines))
     strengths = Strengths(expected, bounds, is_outside, may_not_set | is_unset)
-    return _Informed(strengths, counts, findings)
+    return _InformedStrengths(strengths, counts, findings)
 
 
 def _possible_pairs(
@@ -221,28 +232,32 @@ def _possible_pairs(
 
     The result's batch has only younger rows, and has a similar name or the same recipe and day.
     """
-    age, has_result = programme.age, stated[RESULT].notna() | (stated[CENSORING] != 0)
+    age_column = programme.age
+    has_result = stated[RESULT].notna() | (stated[CENSORING] != 0)
     table = pd.DataFrame({"batch": batches, "name": stated[NAME], "day": np.floor(stated[DAY])})
-    table["age"] = in_days(rows[age].to_numpy(dtype=float), programme.schema) if age else 0.0
-    recipe_columns = [rows[name].to_numpy() for name in rows if name != age]
+    table["age"] = 0.0
+    if age_column:
+        table["age"] = in_days(rows[age_column].to_numpy(dtype=float), programme.schema)
+    recipe_columns = [rows[name].to_numpy() for name in rows if name != age_column]
     table["recipe"] = factorize_rows([np.zeros(len(rows)), *recipe_columns])
     table["stem"] = table["name"].astype(object).map(_without_suffix)
     table["batches with stem"] = table.groupby("stem")["batch"].transform("nunique")
     table["oldest"] = table.groupby("batch")["age"].transform("max")
-    empty = table[~has_result.groupby(batches).transform("any")].rename_axis("empty").reset_index()
-    results = table[has_result & (table["oldest"] < empty["age"].max())]
-    results = results.rename_axis("result").reset_index()
-    if len(empty) * len(results) > _MAX_PAIRS:
-        results = results.tail(_MAX_PAIRS // len(empty) + 1)
-    pairs = empty.merge(results, how="cross", suffixes=("", " of result"))
+    batch_has_result = has_result.groupby(batches).transform("any")
+    empty_rows = table[~batch_has_result].rename_axis("empty").reset_index()
+    result_rows = table[has_result & (table["oldest"] < empty_rows["age"].max())]
+    result_rows = result_rows.rename_axis("result").reset_index()
+    if len(empty_rows) * len(result_rows) > _MAX_PAIRS:
+        result_rows = result_rows.tail(_MAX_PAIRS // len(empty_rows) + 1)
+    pairs = empty_rows.merge(result_rows, how="cross", suffixes=("", " of result"))
     # The dates may be those of casting, or those of the tests.
-    gap = pairs["day"] - pairs["day of result"]
-    least_gap = np.fmin(gap.abs(), (gap - pairs["age"] + pairs["age of result"]).abs())
-    is_near = ~(least_gap > _SAME_BATCH_DAYS)
+    day_gaps = pairs["day"] - pairs["day of result"]
+    least_gaps = np.fmin(day_gaps.abs(), (day_gaps - pairs["age"] + pairs["age of result"]).abs())
+    is_near = ~(least_gaps > _SAME_BATCH_DAYS)  # Also true if a date is missing.
     is_nameless = pairs["name"].isna() | pairs["name of result"].isna()
     is_rare_stem = pairs["batches with stem"] <= 2
     matches_by_name = (pairs["stem"] == pairs["stem of result"]) & (is_near | is_rare_stem)
-    is_same_day = (gap == 0) | (is_nameless & is_near)
+    is_same_day = (day_gaps == 0) | (is_nameless & is_near)
     matches_by_recipe = (pairs["recipe"] == pairs["recipe of result"]) & is_same_day
     is_younger = pairs["oldest of result"] < pairs["age"]
     return pairs[(matches_by_name | matches_by_recipe) & is_younger]

@@ -1,4 +1,4 @@
-"""The backfill model as a user holds it. Each method reads a question and hands it to a module."""
+"""The public interface of a backfill model. Each method validates a question and delegates it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -26,11 +26,11 @@ from studies.backfill.predict import predict_rows, stated_in_sheet
 from studies.backfill.pumping import FlowLimit, FlowModel
 from studies.backfill.question import (
     Amounts,
-    Costs,
+    Prices,
     Question,
-    binder_of,
-    listed,
+    as_list,
     read_requirements,
+    require_binder,
     solids_cap,
 )
 from studies.backfill.reading.ages import read_age
@@ -64,7 +64,8 @@ class BackfillPredictor:
     programme, binder
         What was tested, and how the binder's columns are read.
     provenance, records
-        What the answers rest on. A model of the first release kept no records.
+        Where the model came from, and the rows that it was fitted to. A model of the first release
+        kept no records.
     slips
         The findings on suspected typos in the records.
     deviations
@@ -74,8 +75,8 @@ class BackfillPredictor:
     --------
     >>> import studies.backfill
     >>> model = studies.load(studies.backfill.STUDY)
-    >>> found = model.mixes("800 kPa", age=28, settings={"solids": 74})
-    >>> mix = found.table.head(1)[model.schema.inputs]
+    >>> mixes = model.mixes("800 kPa", age=28, settings={"solids": 74})
+    >>> mix = mixes.table.head(1)[model.schema.inputs]
     >>> model.predict(mix, strength=800)["verdict"].item()
     'pass'
     >>> model.days(800, mix.drop(columns=model.age).iloc[0].to_dict()).days
@@ -102,9 +103,9 @@ class BackfillPredictor:
     def of(cls, fit: Fit) -> Self:
         records = fit.records
         domain = Domain.fit(records.X, records.groups)
-        source = Provenance(source=records.source, rows=len(records), simulated=records.simulated)
+        origin = Provenance(source=records.source, rows=len(records), simulated=records.simulated)
         return cls(
-            fit.model, domain, fit.programme, fit.binder, source, records, fit.slips, fit.deviations
+            fit.model, domain, fit.programme, fit.binder, origin, records, fit.slips, fit.deviations
         )
 
     @property
@@ -119,7 +120,7 @@ class BackfillPredictor:
 
     @cached_property
     def recipes(self) -> Recipes:
-        """What was batched. Batches that differ only by metering are one recipe."""
+        """What was batched. Batches that differ only by the meters' scatter are one recipe."""
         return Recipes.of(self.programme, self.binder)
 
     @property
@@ -203,7 +204,7 @@ class BackfillPredictor:
         max_solids: float | None = None,
         max_yield_stress: Amount | None = None,
         min_slump: Amount | None = None,
-        costs: Costs | None = None,
+        costs: Prices | None = None,
     ) -> Mixes:
         """Up to five of the leanest mixes whose lower bound reaches a strength.
 
@@ -245,7 +246,7 @@ class BackfillPredictor:
         max_solids: float | None = None,
         max_yield_stress: Amount | None = None,
         min_slump: Amount | None = None,
-        costs: Costs | None = None,
+        costs: Prices | None = None,
         specific_gravity: float | None = None,
         sheet: str | None = None,
     ) -> Schedule:
@@ -262,14 +263,14 @@ class BackfillPredictor:
         specific_gravity
             The specific gravity of the solids, to turn a volume into tonnes.
         """
-        common = self._question(
+        common_question = self._question(
             settings, max_solids, max_yield_stress, min_slump, confidence, costs
         )
         units = self.schema.units | flow_units(self.records.beside if self.records else ())
         schema = replace(self.schema, units=units)
         stope_list = read_stopes(stopes, schema, sheet, self.provenance.decisions)
         questions = stope_questions(
-            stope_list, common, safety_factor, self.recipes, self._flow_limit
+            stope_list, common_question, safety_factor, self.recipes, self._flow_limit
         )
         schedule = make_schedule(self.cautious_model, stope_list, questions, specific_gravity)
         return self._with_all_findings(schedule)
@@ -287,7 +288,7 @@ class BackfillPredictor:
         max_solids: float | None = None,
         max_yield_stress: Amount | None = None,
         min_slump: Amount | None = None,
-        costs: Costs | None = None,
+        costs: Prices | None = None,
     ) -> Proposal:
         """The mixes whose tests should most lower the cost of the leanest assured mix.
 
@@ -358,10 +359,10 @@ class BackfillPredictor:
             raise InputError(f"This model kept no records to compare with. {self.provenance.refit}")
         specimens = read_specimens(data, self.schema, sheet, self.provenance.decisions)
         requirements: Sequence[tuple[float | None, float | None]]
-        if listed(strength) or len(listed(age)) > 1:
-            requirements = read_requirements(listed(strength), age, self.programme)
+        if as_list(strength) or len(as_list(age)) > 1:
+            requirements = read_requirements(as_list(strength), age, self.programme)
         else:
-            ages = [read_age(each, self.schema) for each in listed(age)]
+            ages = [read_age(each, self.schema) for each in as_list(age)]
             requirements = [(None, ages[0] if ages else None)]
         return check_results(
             self.cautious_model, self.records, self.provenance, specimens, requirements, confidence
@@ -375,8 +376,9 @@ class BackfillPredictor:
     @property
     def margin_sentence(self) -> str:
         """A sentence on how far the bound lies below a typical mix's strength."""
-        middle = np.argsort(self.programme.strengths)[[len(self.programme.strengths) // 2]]
-        expected, lower = self.model.strengths(self.programme.table.iloc[middle], np.array([0.95]))
+        median_index = np.argsort(self.programme.strengths)[len(self.programme.strengths) // 2]
+        typical_mix = self.programme.table.iloc[[median_index]]
+        expected, lower = self.model.strengths(typical_mix, np.array([0.95]))
         if np.isnan(lower).any():
             return self.cautious_model.why_no_bound(0.95)
         mean, bound = (strength_in_words(each.item(), self.schema) for each in (expected, lower))
@@ -393,17 +395,17 @@ class BackfillPredictor:
         max_yield_stress: Amount | None,
         min_slump: Amount | None,
         confidence: float,
-        costs: Costs | None,
+        costs: Prices | None,
     ) -> Question:
         """The question, as yet without its requirements."""
         self.provenance.require_settled()
         check_confidence(confidence)
-        binder_of(self.recipes)
+        require_binder(self.recipes)
         cap = solids_cap(max_solids, self.recipes)
-        limits = [self._flow_limit(YIELD_STRESS, each) for each in listed(max_yield_stress)]
-        limits += [self._flow_limit(SLUMP, each) for each in listed(min_slump)]
-        by_column = self.recipes.by_column(settings or {})
-        return Question((), by_column, cap, tuple(limits), confidence, costs)
+        limits = [self._flow_limit(YIELD_STRESS, each) for each in as_list(max_yield_stress)]
+        limits += [self._flow_limit(SLUMP, each) for each in as_list(min_slump)]
+        settings_by_column = self.recipes.by_column(settings or {})
+        return Question((), settings_by_column, cap, tuple(limits), confidence, costs)
 
     def _flow_limit(self, test: FlowTest, amount: Amount) -> FlowLimit:
         if test not in self._flow_models:
@@ -416,7 +418,7 @@ class BackfillPredictor:
         return {}
 
     def _with_all_findings(self, answer: _Answer) -> _Answer:
-        """Add the findings on the records. Refuse the answer if it has raised an open point."""
+        """Add the findings on the records. Raise if the answer has a question for the user."""
         require_settled(answer.findings)
         findings = [*self.provenance.findings, *at_level(self.findings, "caution", "detail")]
         return replace(answer, findings=list(dict.fromkeys(findings + answer.findings)))

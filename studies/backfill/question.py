@@ -23,7 +23,7 @@ from wrf.typing import Floats
 
 Amounts: TypeAlias = Amount | Sequence[Amount]
 """One amount, or one for each of several requirements."""
-Costs = float | Mapping[str, float]
+Prices = float | Mapping[str, float]
 """The price of a tonne of any binder; or that of each type, and of each part such as slag."""
 
 _TONNES_PER_CUBIC_METRE = {"kg/m³": 0.001, "t/m³": 1.0}
@@ -41,7 +41,7 @@ class Requirement(NamedTuple):
         """The name of the lower bound at this age, in an answer to several requirements."""
         return f"lower_at_{self.age:g}"
 
-    def when(self, schema: Schema) -> str:
+    def at_age_in_words(self, schema: Schema) -> str:
         """Such as ` at 28 days`, or an empty string."""
         if self.age is None:
             return ""
@@ -49,7 +49,7 @@ class Requirement(NamedTuple):
         return f" at {self.age:g} {unit.removesuffix('s') if self.age == 1 else unit}"
 
     def in_words(self, schema: Schema) -> str:
-        return f"{with_unit(self.strength, schema.target, schema)}{self.when(schema)}"
+        return with_unit(self.strength, schema.target, schema) + self.at_age_in_words(schema)
 
 
 @dataclass(frozen=True)
@@ -60,16 +60,17 @@ class Question:
     settings: Settings
     """The inputs that are fixed, under their columns' names."""
     max_solids: float | None
-    """On the records' own scale, as `solids_cap` gives it."""
+    """The highest solids content: a fraction or a percentage, whichever the records use."""
     flow_limits: tuple[FlowLimit, ...]
     """The limits on slump and yield stress."""
     confidence: float
-    costs: Costs | None
+    costs: Prices | None
+    """The prices of binder, as given by `--cost`."""
 
     def in_words(self, schema: Schema) -> str:
         return " and ".join(each.in_words(schema) for each in self.requirements)
 
-    def with_limits(self, schema: Schema) -> str:
+    def in_words_with_limits(self, schema: Schema) -> str:
         """Such as `800 kPa at 28 days, with a slump of at least 180 mm`."""
         limits = " and ".join(map(str, self.flow_limits))
         return f"{self.in_words(schema)}, with {limits}" if limits else self.in_words(schema)
@@ -79,7 +80,7 @@ def read_requirements(
     strength: Amounts, age: Amounts | None, programme: Programme, safety_factor: float = 1.0
 ) -> tuple[Requirement, ...]:
     """The first strength goes with the first age, and so on."""
-    strengths, ages = listed(strength), listed(age)
+    strengths, ages = as_list(strength), as_list(age)
     if not strengths:
         raise InputError("Say what strength is needed, with --strength.")
     if len(ages) not in (0, len(strengths)):
@@ -102,7 +103,7 @@ def strictest(requirements: Iterable[Requirement]) -> tuple[Requirement, ...]:
     return tuple(sorted(by_age.values(), key=lambda each: each.age or 0))
 
 
-def listed(amounts: Amounts | None) -> list[Amount]:
+def as_list(amounts: Amounts | None) -> list[Amount]:
     """The amounts as a list, whether none, one or several were given."""
     if amounts is None:
         return []
@@ -115,7 +116,7 @@ def check_solids_cap(max_solids: float | None) -> None:
 
 
 def solids_cap(max_solids: float | None, recipes: Recipes) -> float | None:
-    """The cap on the records' scale: 70 becomes 0.7 if they hold fractions, and the reverse."""
+    """The cap on the records' scale: 70 becomes 0.7 for fractions, and 0.7 becomes 70 for %."""
     if max_solids is None:
         return None
     if recipes.solids not in recipes.continuous:
@@ -125,8 +126,7 @@ def solids_cap(max_solids: float | None, recipes: Recipes) -> float | None:
     return round(percent / 100 if recipes.table[recipes.solids].max() <= 1 else percent, 9)
 
 
-def binder_of(recipes: Recipes) -> Binder:
-    """The records' binder. Records without one are refused."""
+def require_binder(recipes: Recipes) -> Binder:
     if recipes.binder is None:
         raise InputError(
             "Choosing a mix needs the binder among the inputs. Run the study again with "
@@ -135,12 +135,12 @@ def binder_of(recipes: Recipes) -> Binder:
     return recipes.binder
 
 
-def cost_of(rows: pd.DataFrame, costs: Costs | None, recipes: Recipes) -> pd.Series:
+def cost_of(rows: pd.DataFrame, costs: Prices | None, recipes: Recipes) -> pd.Series:
     """The cost of each row's binder, named `cost_per_tonne` of dry solids or `cost_per_m3`.
 
     Without prices, the amount of binder stands for the cost.
     """
-    binder, schema = binder_of(recipes), recipes.schema
+    binder, schema = require_binder(recipes), recipes.schema
     if costs is None:
         return pd.Series(binder.amounts(rows), rows.index)
     prices = list(costs.values()) if isinstance(costs, Mapping) else [costs]
@@ -160,8 +160,8 @@ def tonnes_of_binder(
 ) -> tuple[str | None, Floats]:
     """The basis, `tonne` of dry solids or `m3` of fill, and the tonnes of binder in each."""
     unit = schema.units.get(binder.column, "")
-    if (share := binder.share(rows)) is not None:
-        return "tonne", share
+    if (fractions := binder.share(rows)) is not None:
+        return "tonne", fractions
     if binder.kind == "amount" and unit in _TONNES_PER_CUBIC_METRE:
         return "m3", binder.amounts(rows) * _TONNES_PER_CUBIC_METRE[unit]
     return None, np.full(len(rows), np.nan)
@@ -171,33 +171,37 @@ def _price_of_blend(
     rows: pd.DataFrame, costs: Mapping[str, float], binder: Binder, schema: Schema
 ) -> Floats:
     prices = {plain_words(name): price for name, price in costs.items()}
-    total = np.zeros(len(rows))
-    for column, shares in binder.blend.composition(rows, binder.column).items():
-        if not shares.any():
+    blend_prices = np.zeros(len(rows))
+    for column, fractions in binder.blend.composition(rows, binder.column).items():
+        if not fractions.any():
             continue
         if (price := _price_of_part(rows, column, prices, binder, schema)) is None:
             text = "Give a price for every binder type, or one for all."
             text += "".join(f" {name}: {list_values(rows[name])}." for name in schema.text_inputs)
             if binder.parts:
-                stems = [read_heading(name).stem for name in (binder.column, *binder.parts)]
-                text += f" The binder's parts: {', '.join(stems)}."
+                part_names = [read_heading(name).stem for name in (binder.column, *binder.parts)]
+                text += f" The binder's parts: {', '.join(part_names)}."
             raise InputError(text)
-        total += shares.to_numpy() * price
-    return total
+        blend_prices += fractions.to_numpy() * price
+    return blend_prices
 
 
 def _price_of_part(
     rows: pd.DataFrame, column: str, prices: Mapping[str, float], binder: Binder, schema: Schema
 ) -> Floats | float | None:
-    """A part is priced by a word of its heading, and the main binder first by each row's type."""
+    """The price of the part of the binder in `column`, or None if none is given.
+
+    The main binder takes the price of each row's type, if some input holds types that are all
+    priced. Otherwise a part takes the price whose name is in its heading.
+    """
     is_main = column == binder.column
     for name in rows.columns.intersection(schema.inputs).drop(column) if is_main else ():
-        spelling = "{}" if name in schema.text_inputs else "{:g}"
-        by_type = rows[name].map(spelling.format).map(plain_words).map(prices)
-        if by_type.notna().all():
-            return by_type.to_numpy(dtype=float)
-    words = f" {plain_words(read_heading(column).stem)} "
-    names = [name for name in prices if f" {name} " in words or name == plain_words(column)]
+        template = "{}" if name in schema.text_inputs else "{:g}"
+        type_prices = rows[name].map(template.format).map(plain_words).map(prices)
+        if type_prices.notna().all():
+            return type_prices.to_numpy(dtype=float)
+    padded_stem = f" {plain_words(read_heading(column).stem)} "
+    names = [name for name in prices if f" {name} " in padded_stem or name == plain_words(column)]
     if is_main and not names:
         names = [name for name in ("cement", "binder") if name in prices]
     return prices[max(names, key=len)] if names else None

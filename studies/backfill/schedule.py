@@ -54,8 +54,8 @@ class Schedule(HasFindings):
     @property
     def totals(self) -> dict[str, float]:
         """`binder_tonnes` and `cost`, over the stopes that have them."""
-        known = self.table.filter(["binder_tonnes", "cost"]).dropna(axis=1, how="all")
-        return {str(name): float(each.sum()) for name, each in known.items()}
+        columns = self.table.filter(["binder_tonnes", "cost"]).dropna(axis=1, how="all")
+        return {str(name): float(each.sum()) for name, each in columns.items()}
 
 
 def stope_questions(
@@ -65,7 +65,7 @@ def stope_questions(
     recipes: Recipes,
     flow_limit: Callable[[FlowTest, Amount], FlowLimit],
 ) -> list[Question]:
-    """Each stope's own requirements and limits, joined to the `common` ones. The stricter holds."""
+    """A question for each stope. Of its limits and those of `common`, the stricter holds."""
     questions = []
     for stope in stopes.stopes:
         requirements: list[Requirement] = []
@@ -75,7 +75,11 @@ def stope_questions(
             with locating_errors(stopes.source, [line]):
                 requirements += read_requirements(strength, age, recipes.programme, factor)
         with locating_errors(stopes.source, stope.lines):
-            limits = [flow_limit(t, each) for t in FLOW_TESTS for each in stope.limits[t.name]]
+            limits = [
+                flow_limit(test, amount)
+                for test in FLOW_TESTS
+                for amount in stope.limits[test.name]
+            ]
             caps = [solids_cap(float(each), recipes) for each in stope.limits["solids"]]
             for name, value in stope.settings.items():
                 if common.settings.get(name, value) != value:
@@ -97,29 +101,29 @@ def make_schedule(
     model: CautiousModel, stopes: Stopes, questions: list[Question], specific_gravity: float | None
 ) -> Schedule:
     search = Search(model, questions)
-    ranked = search.ranked_mixes()
-    best = ranked[np.unique(ranked.question, return_index=True)[1]]
+    ranked = search.rank_mixes()
+    best_mixes = ranked[np.unique(ranked.question_ids, return_index=True)[1]]
     table = pd.DataFrame({"stope": [each.name for each in stopes.stopes]})
     table["requirements"] = [each.in_words(search.schema) for each in questions]
     findings = [*stopes.findings, *search.findings()]
-    if len(best):
-        mixes = search.tabulate(best).set_axis(best.question)
+    if len(best_mixes):
+        mixes = search.tabulate(best_mixes).set_axis(best_mixes.question_ids)
         tonnages, tonnage_findings = _tonnages(search, mixes, stopes, specific_gravity)
         table = table.join(mixes).join(tonnages)
         findings += tonnage_findings
-        if weakening := list(table["stope"][table["weakens"].eq(True)]):
+        if weakening_stopes := list(table["stope"][table["weakens"].eq(True)]):
             text = "weakens later. If the fill must last, add a requirement for that age too."
-            findings.append(caution(f"The mix for {_list_names(weakening)} {text}"))
-    table["problem"] = [search.refusals.get(number) for number in table.index]
-    if refused := [stopes.stopes[number] for number in sorted(search.refusals)]:
-        text = f"There is no mix for {_list_names([each.name for each in refused])}."
-        findings.insert(0, caution(text, [line for each in refused for line in each.lines]))
+            findings.append(caution(f"The mix for {_list_names(weakening_stopes)} {text}"))
+    table["problem"] = [search.refusals.get(index) for index in table.index]
+    if refused_stopes := [stopes.stopes[index] for index in sorted(search.refusals)]:
+        text = f"There is no mix for {_list_names([each.name for each in refused_stopes])}."
+        findings.insert(0, caution(text, [line for each in refused_stopes for line in each.lines]))
     return Schedule(table, findings, questions)
 
 
 def _list_names(names: list[str]) -> str:
-    if (more := len(names) - _MAX_NAMES) > 0:
-        return f"{', '.join(map(repr, names[:_MAX_NAMES]))} and {more:,} more"
+    if (omitted_count := len(names) - _MAX_NAMES) > 0:
+        return f"{', '.join(map(repr, names[:_MAX_NAMES]))} and {omitted_count:,} more"
     return quoted(names)
 
 
@@ -128,35 +132,39 @@ def _tonnages(
 ) -> tuple[pd.DataFrame, list[Finding]]:
     """`dry_tonnes`, `binder_tonnes` and `cost`. Dry density converts between tonnes and volume."""
     schema = search.schema
-    given = pd.DataFrame(map(vars, stopes.stopes)).loc[mixes.index]
-    tonnes, volumes = given["tonnes"].to_numpy(), given["volume"].to_numpy()
+    stope_table = pd.DataFrame(map(vars, stopes.stopes)).loc[mixes.index]
+    tonnes, volumes = stope_table["tonnes"].to_numpy(), stope_table["volume"].to_numpy()
     if np.isnan(tonnes).all() and np.isnan(volumes).all():
         return pd.DataFrame(index=mixes.index), []
     if specific_gravity is not None and not 1 < specific_gravity < 8:
         raise InputError(f"A specific gravity lies between 1 and 8, unlike {specific_gravity:g}.")
-    column = search.recipes.solids
-    solids = np.zeros(len(mixes)) + mixes.get(column, schema.constants.get(column, np.nan))
+    solids_column = search.recipes.solids
+    constant_solids = schema.constants.get(solids_column, np.nan)
+    solids = np.zeros(len(mixes)) + mixes.get(solids_column, constant_solids)
     solids = np.asarray(np.where(solids > 1, solids / 100, solids), dtype=float)
     # The dry density of a saturated paste, in tonnes to the cubic metre.
-    density = 1 / (1 / (specific_gravity or _USUAL_SPECIFIC_GRAVITY) + (1 - solids) / solids)
+    dry_density = 1 / (1 / (specific_gravity or _USUAL_SPECIFIC_GRAVITY) + (1 - solids) / solids)
     tonnes = tonnes * solids if stopes.are_tonnes_wet else tonnes
-    dry_tonnes = np.where(np.isnan(tonnes), volumes * density, tonnes)
-    basis, doses = tonnes_of_binder(mixes, search.binder, schema)
-    volumes_or_estimates = np.where(np.isnan(volumes), dry_tonnes / density, volumes)
+    dry_tonnes = np.where(np.isnan(tonnes), volumes * dry_density, tonnes)
+    # The basis is `tonne` of dry solids or `m3` of fill, and `sizes` are in that unit.
+    basis, binder_per_unit = tonnes_of_binder(mixes, search.binder, schema)
+    volumes_or_estimates = np.where(np.isnan(volumes), dry_tonnes / dry_density, volumes)
     sizes = dry_tonnes if basis == "tonne" else volumes_or_estimates
-    table = pd.DataFrame({"dry_tonnes": dry_tonnes, "binder_tonnes": sizes * doses}, mixes.index)
-    if search.costs is not None:
+    table = pd.DataFrame({"dry_tonnes": dry_tonnes}, mixes.index)
+    table["binder_tonnes"] = sizes * binder_per_unit
+    if search.prices is not None:
         table["cost"] = sizes * mixes[f"cost_per_{basis}"]
 
-    findings, is_known = [], table["binder_tonnes"].notna()
-    is_converted = is_known & np.isnan(tonnes if basis == "tonne" else volumes)
+    findings = []
+    has_binder_tonnes = table["binder_tonnes"].notna()
+    is_converted = has_binder_tonnes & np.isnan(tonnes if basis == "tonne" else volumes)
     if specific_gravity is None and is_converted.any():
         text = (
             f"The tonnes of binder assume solids with a specific gravity of "
             f"{_USUAL_SPECIFIC_GRAVITY:g}. Give yours with --specific-gravity."
         )
         findings.append(caution(text))
-    if uncounted_stopes := list(given["name"][~is_known]):
+    if uncounted_stopes := list(stope_table["name"][~has_binder_tonnes]):
         text = "since its size, or the records' dose or solids, does not tell its binder."
         findings.append(caution(f"The totals leave out {_list_names(uncounted_stopes)}, {text}"))
     return table, findings

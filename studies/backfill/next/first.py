@@ -20,7 +20,7 @@ from studies.backfill.next.proposal import (
     round_doses,
     split_range,
 )
-from studies.backfill.question import Amounts, check_solids_cap, listed
+from studies.backfill.question import Amounts, as_list, check_solids_cap
 from studies.backfill.reading.ages import read_age
 from studies.backfill.reading.flow import SLUMP, YIELD_STRESS
 from studies.backfill.reading.vocabulary import AGE_COLUMN, BINDER, SOLIDS, STRENGTH
@@ -36,8 +36,9 @@ _EARLY_DAYS = 7.0
 _USUAL_DAYS = 28.0
 """The age of testing, if none is asked for."""
 _MIN_KPA = 100
-"""The empty column is in kPa for a bare strength of this much or more, and otherwise in MPa."""
+"""A required strength with no unit is taken as kPa if it is at least this, and otherwise as MPa."""
 _MIN_DOSES = 2
+"""The fewest doses of binder for each type of mix."""
 _SOLIDS_FOR_STRENGTH = (1, 1, 0, 1, 0.5)
 """Successive mixes' solids, as fractions of the range. Thick paste needs the least binder."""
 _SOLIDS_FOR_FLOW = (0.25, 0.75, 1, 0, 1, 0)
@@ -80,27 +81,32 @@ def first_programme(
     """
     check_count(count)
     check_solids_cap(max_solids)
-    unit, settings = _unit_of_strength(listed(strength)), dict(settings or {})
+    unit = _unit_of_strength(as_list(strength))
+    settings = dict(settings or {})
     if max_solids and "solids" not in _schema_of(ranges, settings, unit).roles:
         settings["solids"] = max_solids
     schema = _schema_of(ranges, settings, unit)
-    allowed = read_ranges(ranges, settings, schema).capped(schema.roles.get("solids"), max_solids)
+    allowed_ranges = read_ranges(ranges, settings, schema)
+    allowed_ranges = allowed_ranges.capped(schema.roles.get("solids"), max_solids)
     flow_headings = [
         f"{test.name.capitalize()} ({parse_quantity(str(limit))[1] or test.usual_unit})"
         for test, limit in {YIELD_STRESS: max_yield_stress, SLUMP: min_slump}.items()
         if limit is not None
     ]
-    mixes = name_mixes(spread_mixes(allowed, count, schema, bool(flow_headings)), schema)
-    ages = [read_age(each, schema) or 0.0 for each in listed(age)] or [_USUAL_DAYS]
+    mixes = name_mixes(spread_mixes(allowed_ranges, count, schema, bool(flow_headings)), schema)
+    ages = [read_age(each, schema) or 0.0 for each in as_list(age)] or [_USUAL_DAYS]
     ages += [_EARLY_DAYS] if min(ages) > _EARLY_DAYS else []
     findings = [detail("There are no records yet, so the mixes are spread over their ranges.")]
     return Proposal(mixes, blank_sheet(mixes, schema, ages, flow_headings), None, findings, schema)
 
 
 def spread_mixes(ranges: Ranges, count: int, schema: Schema, is_flow_tested: bool) -> pd.DataFrame:
-    """For each type, doses of binder in equal ratios, as strength follows a power of the dose."""
-    binder, solids = schema.roles.get("binder", ""), schema.roles.get("solids", "")
-    low, high = ranges.spans.get(binder, (0, 0))
+    """Mixes of each type, which is a combination of the text inputs' levels.
+
+    The doses of binder rise in equal ratios, because strength follows a power of the dose.
+    """
+    binder_column, solids_column = schema.roles.get("binder", ""), schema.roles.get("solids", "")
+    low, high = ranges.spans.get(binder_column, (0, 0))
     if low == high:
         raise InputError(
             "Say how much binder the mixes may hold, as in --range binder=3:9 --range solids=70:78."
@@ -111,43 +117,47 @@ def spread_mixes(ranges: Ranges, count: int, schema: Schema, is_flow_tested: boo
             f"Each type of mix needs two doses of binder, so --count must be at least "
             f"{_MIN_DOSES * len(types)}."
         )
-    counts = [len(part) for part in np.array_split(range(count), len(types))]
-    mixes = types.loc[types.index.repeat(counts)].reset_index(drop=True)
-    other_inputs = [name for name in ranges.spans if name not in (binder, solids)]
+    type_counts = [len(part) for part in np.array_split(range(count), len(types))]
+    mixes = types.loc[types.index.repeat(type_counts)].reset_index(drop=True)
+    other_inputs = [name for name in ranges.spans if name not in (binder_column, solids_column)]
     # Sobol's points fill a box evenly. The first is a corner, and the opposite corner is added.
-    sobol = qmc.Sobol(len(other_inputs) + 1, scramble=False).random_base2(count.bit_length())
-    sobol = np.insert(sobol[:, 1:], 1, 1, axis=0)[:count]
-    range_fractions = dict(zip(other_inputs, sobol.T, strict=True))
+    sobol = qmc.Sobol(len(other_inputs) + 1, scramble=False)
+    sobol_points = sobol.random_base2(count.bit_length())[:, 1:]
+    sobol_points = np.insert(sobol_points, 1, values=1, axis=0)[:count]
+    range_fractions = dict(zip(other_inputs, sobol_points.T, strict=True))
     pattern = _SOLIDS_FOR_FLOW if is_flow_tested else _SOLIDS_FOR_STRENGTH
-    solids_fractions = [np.resize(pattern, each) for each in counts]
-    if is_flow_tested:
+    solids_fractions = [np.resize(pattern, each) for each in type_counts]
+    if is_flow_tested:  # Every second type takes the mirror image of the pattern.
         solids_fractions[1::2] = [1 - each for each in solids_fractions[1::2]]
     # The first two fractions of each type go to its leanest mix and its richest.
-    by_dose = [[first, *others, second] for first, second, *others in solids_fractions]
-    range_fractions[solids] = np.concatenate(by_dose)
+    in_dose_order = [[first, *others, second] for first, second, *others in solids_fractions]
+    range_fractions[solids_column] = np.concatenate(in_dose_order)
     for name, (least, most) in ranges.spans.items():
-        if name == binder:
-            doses = _doses(least, most, counts)
+        if name == binder_column:
+            doses = _binder_doses(least, most, type_counts)
         else:
             doses = least + range_fractions[name] * (most - least)
         mixes[name] = round_doses(doses).clip(least, most)
     return mixes.drop_duplicates(ignore_index=True)
 
 
-def _doses(least: float, most: float, counts: list[int]) -> np.ndarray:
-    """Two doses cannot show a bend, so types that have only two are given different pairs."""
+def _binder_doses(least: float, most: float, counts: list[int]) -> np.ndarray:
+    """The doses of binder for all the types in turn, with `counts` giving each type's number.
+
+    Two doses cannot show a bend, so types that have only two are given different pairs.
+    """
     if min(counts) > _MIN_DOSES:
         return np.concatenate([np.geomspace(least, most, each) for each in counts])
     doses = np.geomspace(least, most, sum(counts))
     return np.concatenate([doses[start :: len(counts)] for start in range(len(counts))])
 
 
-def _schema_of(ranges: AskedRanges, settings: Mapping[str, object], unit: str) -> Schema:
+def _schema_of(ranges: AskedRanges, settings: Mapping[str, object], strength_unit: str) -> Schema:
     """The columns that the user names, with the usual headings for `binder` and `solids`."""
-    given = {key: split_range(value) for key, value in ranges.items()}
-    given |= {key: [value] for key, value in settings.items()}
+    values_by_key = {key: split_range(value) for key, value in ranges.items()}
+    values_by_key |= {key: [value] for key, value in settings.items()}
     inputs, text_inputs, roles, units = [], [], {"age": AGE_COLUMN}, {AGE_COLUMN: "days"}
-    for key, values in given.items():
+    for key, values in values_by_key.items():
         name = _USUAL_HEADINGS.get(key.strip().casefold(), key.strip())
         if not all(re.match(r"[-+.]?\d", str(each).strip()) for each in values):
             name = "Binder type" if name == "Binder (%)" else name
@@ -158,14 +168,14 @@ def _schema_of(ranges: AskedRanges, settings: Mapping[str, object], unit: str) -
                 roles.setdefault(role.name, name)
         inputs.append(name)
         units |= {name: heading.unit} if heading.unit else {}
-    target = f"UCS ({unit})"
-    units[target] = unit
+    target = f"UCS ({strength_unit})"
+    units[target] = strength_unit
     return Schema(target, [*dict.fromkeys(inputs), AGE_COLUMN], text_inputs, "Mix ID", roles, units)
 
 
 def _unit_of_strength(strengths: list[Amount]) -> str:
-    parsed = [parse_quantity(str(each)) for each in strengths]
-    value, unit = max(parsed, default=(_MIN_KPA, None), key=lambda each: each[0])
+    quantities = [parse_quantity(str(each)) for each in strengths]
+    value, unit = max(quantities, default=(_MIN_KPA, None), key=lambda each: each[0])
     if unit not in (None, *STRENGTH.units) or not value > 0:
         raise InputError("A strength is a number above zero, such as '800 kPa' or '1.5 MPa'.")
     return unit or ("kPa" if value >= _MIN_KPA else "MPa")

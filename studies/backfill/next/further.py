@@ -1,4 +1,8 @@
-"""A further round of mixes, chosen from what the records show and what has been cast since."""
+"""A further round of mixes, chosen from what the records show and what has been cast since.
+
+The candidates lie on *lines*. A line is one base recipe at a series of doses of binder, which are
+its *steps*. A *family* is the mixes that differ only in their doses.
+"""
 
 from dataclasses import replace
 
@@ -9,7 +13,11 @@ from studies.backfill import policy
 from studies.backfill.lower_bound import CautiousModel
 from studies.backfill.model import uncured
 from studies.backfill.next.first import spread_mixes
-from studies.backfill.next.knowledge_gradient import SimulatedPosterior, choose_mixes, least_cost
+from studies.backfill.next.knowledge_gradient import (
+    SimulatedPosterior,
+    choose_mixes,
+    least_log_cost,
+)
 from studies.backfill.next.proposal import (
     Proposal,
     Ranges,
@@ -18,7 +26,7 @@ from studies.backfill.next.proposal import (
     round_doses,
     under_headings,
 )
-from studies.backfill.question import Question, binder_of, cost_of
+from studies.backfill.question import Question, cost_of, require_binder
 from studies.backfill.reading.ages import ON_TIME, in_days
 from studies.backfill.recipes import Recipes, Settings, metering_of, positions_among
 from studies.findings import Finding, caution, detail, quoted
@@ -31,8 +39,9 @@ _MIN_WORTHWHILE_SAVING = 0.01
 """A round that should save less than this share of the binder's cost is unlikely to pay."""
 _BEYOND_TESTED = 1.35
 """With no range given, the binder may go this many times beyond what was tested."""
-_SD_OF_GAIN = 0.35
-"""Records of one age are assumed to gain as `uncured` does, with this relative uncertainty."""
+_RELATIVE_SD_OF_GAIN = 0.35
+"""Records of one age are assumed to gain strength by a usual curing curve. This is the sd of that
+gain, as a fraction of the gain."""
 _COARSE_STEPS = 9
 """How many doses of binder are tried on every line, to rank the lines."""
 _LOG_STEP = 0.025
@@ -44,10 +53,10 @@ _MAX_LINES = 4
 """How many of the cheapest lines supply candidates."""
 _MANY_RECIPES = 150
 """With this many recipes or more, only three solids contents are tried."""
-_MAX_AWAITING = 60
+_MAX_AWAITED_MIXES = 60
 """Only this many of the latest mixes that await their results are allowed for."""
 _SAMPLE_SIZE = 200
-"""The narrowest bound is sought among this many of the tested rows."""
+"""The least gap between a median and its bound is sought among this many of the tested rows."""
 _NEARLY_AS_CHEAP = 0.03
 """Log costs within this of the least count as equal."""
 
@@ -58,10 +67,10 @@ def further_mixes(
     recipes, schema = model.recipes, records.schema
     ranges = ranges.capped(recipes.solids, question.max_solids)
     saving: float | None = None
-    if unvaried_inputs := _never_varied(recipes, ranges):
+    if untested_inputs := _inputs_with_untested_values(recipes, ranges):
         full_ranges = _with_tested_ranges(ranges, recipes, question.max_solids)
         mixes = spread_mixes(full_ranges, count, schema, bool(question.flow_limits))
-        names = quoted(unvaried_inputs)
+        names = quoted(untested_inputs)
         text = f"The records cannot tell which {names} is best, so the mixes are spread."
         findings = [caution(text)]
     else:
@@ -81,14 +90,16 @@ def further_mixes(
     return Proposal(mixes, sheet, saving, findings, schema)
 
 
-def _never_varied(recipes: Recipes, ranges: Ranges) -> list[str]:
+def _inputs_with_untested_values(recipes: Recipes, ranges: Ranges) -> list[str]:
     """The inputs that are to take values about which the records say nothing."""
-    table, binder = recipes.table.assign(**recipes.schema.constants), binder_of(recipes)
+    table = recipes.table.assign(**recipes.schema.constants)
+    binder = require_binder(recipes)
     names = [name for name, levels in ranges.levels.items() if not set(levels) <= set(table[name])]
     for name, (_, high) in ranges.spans.items():
         is_same = np.isclose(high, table[name].max(), rtol=policy.DOSE_TOLERANCE)
         if table[name].nunique() == 1 and not is_same:
             names.append(name)
+    # The kind is None if the records cannot tell whether more binder is a higher or lower number.
     if binder.kind is None and binder.column not in names:
         names.append(binder.column)
     return names
@@ -109,45 +120,43 @@ def _with_tested_ranges(ranges: Ranges, recipes: Recipes, max_solids: float | No
 
 
 class _Round:
-    """One round of testing: it lays out the candidates, and explains the choice among them.
-
-    The candidates lie on *lines*. A line is one base recipe at a series of doses of binder, which
-    are its steps. `knowledge_gradient` chooses among them.
-    """
+    """One round of testing: it lays out the candidates, and explains the choice among them."""
 
     def __init__(
         self, model: CautiousModel, records: Records, question: Question, ranges: Ranges
     ) -> None:
         self.model, self.records, self.question, self.ranges = model, records, question, ranges
         self.recipes = model.recipes
-        self.binder = binder_of(model.recipes)
-        self.solids = model.recipes.solids
+        self.binder = require_binder(model.recipes)
+        self.solids_column = model.recipes.solids
         self.ages = np.array([each.age or 0.0 for each in question.requirements])
         self.tested_ages = self.recipes.results["age"].unique()
         # For each requirement, the log gain that is assumed since the records' only age.
-        self.assumed_gains = np.zeros(len(self.ages))
+        self.assumed_log_gains = np.zeros(len(self.ages))
         if len(self.tested_ages) == 1 and self.recipes.age:
             tested_days = in_days(self.tested_ages, records.schema)
-            self.assumed_gains = uncured(tested_days) - uncured(in_days(self.ages, records.schema))
+            required_days = in_days(self.ages, records.schema)
+            self.assumed_log_gains = uncured(tested_days) - uncured(required_days)
 
     def choose(self, count: int) -> tuple[pd.DataFrame, float | None, list[Finding]]:
         """The mixes, the share of cost that they should save if that is known, and findings."""
-        awaiting, tested = self._awaiting_results(), self.recipes.table
-        confidence = self.question.confidence
-        unmeasured_count = int((positions_among(awaiting, tested, list(tested)) < 0).sum())
-        lines, costs, log_saving_by_flow = self._promising_lines(unmeasured_count, count)
-        posterior = self._posterior(pd.concat([lines, awaiting], ignore_index=True))
+        cast_mixes, confidence = self._awaited_mixes(), self.question.confidence
+        is_new = positions_among(cast_mixes, self.recipes.table, list(self.recipes.table)) < 0
+        unmeasured_count = int(is_new.sum())
+        candidates, log_costs, log_saving_by_flow = self._promising_lines(unmeasured_count, count)
+        posterior = self._posterior(pd.concat([candidates, cast_mixes], ignore_index=True))
         # At an age beyond the tested ones, a mix is judged by the nearest tested age.
         ages = self.ages.clip(self.tested_ages.min(), self.tested_ages.max())
-        _, _, is_outside = self.model.bounded(self._at_ages(lines, ages), confidence)
-        is_inside = is_outside.reshape(*costs.shape, -1).sum(axis=2) == 0
-        best, log_saving, is_in_reach = choose_mixes(
-            posterior, costs, is_inside, self._positions_on(lines, awaiting), count, confidence
+        _, _, is_outside = self.model.bounded(self._at_ages(candidates, ages), confidence)
+        is_inside = is_outside.reshape(*log_costs.shape, -1).sum(axis=2) == 0
+        cast_positions = self._positions_on(candidates, cast_mixes)
+        best_indices, log_saving, is_in_reach = choose_mixes(
+            posterior, log_costs, is_inside, cast_positions, count, confidence
         )
 
-        chosen, saving = lines.iloc[best], None
+        chosen_mixes, saving = candidates.iloc[best_indices], None
         age_findings = self._untested_age_findings()
-        findings = age_findings + self._thicker_paste_findings(chosen)
+        findings = age_findings + self._thicker_paste_findings(chosen_mixes)
         if not is_in_reach:
             text = (
                 f"No mix within these ranges is likely to be assured of "
@@ -158,24 +167,25 @@ class _Round:
         elif is_inside.any() and not age_findings:
             saving = 1 - float(np.exp(-log_saving - log_saving_by_flow))
             if saving < _MIN_WORTHWHILE_SAVING and not findings:
-                qualifier = " beside the mixes that await their results" if len(awaiting) else ""
+                qualifier = " beside the mixes that await their results" if len(cast_mixes) else ""
                 text = (
                     f"More testing{qualifier} is unlikely to pay: these mixes should lower the "
                     f"cost of binder by only {saving:.1%}."
                 )
                 findings.append(caution(text))
-        if len(awaiting):
-            text = f"Mixes that are taken to be cast, and to await their results: {len(awaiting)}."
-            findings.append(detail(text))
-        return chosen, saving, findings
+        if len(cast_mixes):
+            text = "Mixes that are taken to be cast, and to await their results"
+            findings.append(detail(f"{text}: {len(cast_mixes)}."))
+        return chosen_mixes, saving, findings
 
     def _posterior(self, mixes: pd.DataFrame) -> SimulatedPosterior:
-        rows, batch_count = self._at_ages(mixes, self.ages), len(np.unique(self.records.groups))
-        posterior = SimulatedPosterior.of(self.model.model, rows, self._margins(mixes), batch_count)
+        rows, log_margins = self._at_ages(mixes, self.ages), self._log_margins(mixes)
+        batch_count = len(np.unique(self.records.groups))
+        posterior = SimulatedPosterior.of(self.model.model, rows, log_margins, batch_count)
         # Each family cures at its own pace, so an assumed gain is uncertain for each separately.
-        sds = np.tile(self.assumed_gains * _SD_OF_GAIN, len(mixes))
-        families = np.repeat(self.recipes.families_of(mixes), len(self.ages))
-        gain_covariance = np.outer(sds, sds) * (families[:, None] == families)
+        sds = np.tile(self.assumed_log_gains * _RELATIVE_SD_OF_GAIN, len(mixes))
+        family_ids = np.repeat(self.recipes.families_of(mixes), len(self.ages))
+        gain_covariance = np.outer(sds, sds) * (family_ids[:, None] == family_ids)
         return replace(posterior, covariance=posterior.covariance + gain_covariance)
 
     def _at_ages(self, mixes: pd.DataFrame, ages: Floats) -> pd.DataFrame:
@@ -184,36 +194,39 @@ class _Round:
             rows[self.recipes.age] = np.tile(ages, len(mixes))
         return rows[self.recipes.schema.inputs]
 
-    def _margins(self, mixes: pd.DataFrame) -> Floats:
+    def _log_margins(self, mixes: pd.DataFrame) -> Floats:
         """Mixes × requirements: the log of the median strength over the required one."""
         rows = self._at_ages(mixes, self.ages)
         medians = self.model.model.strengths(rows, np.array([0.5]))[1][:, 0]
-        medians = np.minimum(medians, policy.may_not_set(self.recipes, rows)[1])
+        _, ceilings = policy.may_not_set(self.recipes, rows)
+        medians = np.minimum(medians, ceilings)
         required = np.array([each.strength for each in self.question.requirements])
-        return np.log(medians.reshape(len(mixes), -1) / required) + self.assumed_gains
+        return np.log(medians.reshape(len(mixes), -1) / required) + self.assumed_log_gains
 
-    def _awaiting_results(self) -> pd.DataFrame:
-        """The mixes that have an empty result of a required age, or only younger results."""
-        recipes, awaited, due = self.recipes, self.records.awaited, self.ages.max() * (1 - ON_TIME)
-        oldest = recipes.results.groupby("recipe")["age"].max()
-        mixes = recipes.table.loc[oldest.index[oldest < due]]
-        if len(awaited):
+    def _awaited_mixes(self) -> pd.DataFrame:
+        """The mixes that have an empty result at the last required age, or only younger results."""
+        recipes, empty_rows = self.recipes, self.records.awaited
+        due_age = self.ages.max() * (1 - ON_TIME)  # The youngest age that counts as on time.
+        oldest_ages = recipes.results.groupby("recipe")["age"].max()
+        mixes = recipes.table.loc[oldest_ages.index[oldest_ages < due_age]]
+        if len(empty_rows):
             if recipes.age:
-                awaited = awaited[awaited[recipes.age].between(due, due * (1 + 4 * ON_TIME))]
+                latest_age = due_age * (1 + 4 * ON_TIME)  # A test may be planned somewhat late.
+                empty_rows = empty_rows[empty_rows[recipes.age].between(due_age, latest_age)]
             # An empty cell beside other results of its mix and age is a spoilt specimen.
-            tested = positions_among(awaited, recipes.programme.table, recipes.schema.inputs)
-            mixes = pd.concat([mixes, awaited[tested < 0][recipes.table.columns]])
+            positions = positions_among(empty_rows, recipes.programme.table, recipes.schema.inputs)
+            mixes = pd.concat([mixes, empty_rows[positions < 0][recipes.table.columns]])
         mixes = mixes.dropna(subset=recipes.continuous).drop_duplicates()
-        return mixes.tail(_MAX_AWAITING).reset_index(drop=True)
+        return mixes.tail(_MAX_AWAITED_MIXES).reset_index(drop=True)
 
-    def _positions_on(self, lines: pd.DataFrame, awaiting: pd.DataFrame) -> Ints:
-        """For each awaited mix, the candidate that equals it to within metering, or −1."""
+    def _positions_on(self, candidates: pd.DataFrame, cast_mixes: pd.DataFrame) -> Ints:
+        """For each awaited mix, the index of the candidate within a meter's sd of it, or −1."""
         recipes = self.recipes
-        awaited_doses = awaiting[recipes.continuous].to_numpy(dtype=float)
-        doses = lines[recipes.continuous].to_numpy(dtype=float)
-        tolerances = doses * [metering_of(name, recipes.schema) for name in recipes.continuous]
-        gaps = (np.abs(awaited_doses[:, None] - doses) / tolerances.clip(1e-9)).max(axis=2)
-        gaps[recipes.families_of(awaiting)[:, None] != recipes.families_of(lines)] = np.inf
+        awaited_doses = cast_mixes[recipes.continuous].to_numpy(dtype=float)
+        doses = candidates[recipes.continuous].to_numpy(dtype=float)
+        meter_sds = doses * [metering_of(name, recipes.schema) for name in recipes.continuous]
+        gaps = (np.abs(awaited_doses[:, None] - doses) / meter_sds.clip(1e-9)).max(axis=2)
+        gaps[recipes.families_of(cast_mixes)[:, None] != recipes.families_of(candidates)] = np.inf
         return np.where(gaps.min(axis=1) <= 1, gaps.argmin(axis=1), -1)
 
     # The lines of candidates
@@ -227,45 +240,49 @@ class _Round:
         """
         low, high = self._binder_range()
         bases = self._base_recipes()
-        coarse, costs = self._at_each_dose(bases, low, high, _COARSE_STEPS)
+        coarse_mixes, log_costs = self._at_each_dose(bases, low, high, _COARSE_STEPS)
         # A bound lies at least as far below its median as it does where the model is surest.
         sample = self.recipes.programme.table.head(_SAMPLE_SIZE)
         medians, bounds = self.model.model.strengths(sample, np.array([0.5, 0.95]))[1].T
-        margins = self._margins(coarse).min(axis=1) - np.log(medians / bounds).min()
-        least_costs = least_cost(margins.reshape(costs.shape), costs)
-        nearest = np.abs(costs - least_costs[:, None]).argmin(axis=1)
-        just_enough = coarse.iloc[_COARSE_STEPS * np.arange(len(bases)) + nearest]
-        room_now = self._room_to_pump(just_enough, unmeasured_count)
-        room_later = self._room_to_pump(just_enough, unmeasured_count + count)
-        pumps = room_later >= 0
-        if not pumps.any():
+        log_margins = self._log_margins(coarse_mixes).min(axis=1) - np.log(medians / bounds).min()
+        least_log_costs = least_log_cost(log_margins.reshape(log_costs.shape), log_costs)
+        nearest_steps = np.abs(log_costs - least_log_costs[:, None]).argmin(axis=1)
+        # On each line, the mix that should be just strong enough.
+        leanest_mixes = coarse_mixes.iloc[_COARSE_STEPS * np.arange(len(bases)) + nearest_steps]
+        room_now = self._room_to_pump(leanest_mixes, unmeasured_count)
+        room_later = self._room_to_pump(leanest_mixes, unmeasured_count + count)
+        is_pumpable = room_later >= 0
+        if not is_pumpable.any():
             limits = " and ".join(map(str, self.question.flow_limits))
             raise InputError(
                 f"No mix within these ranges is expected to have {limits}. Allow a wetter paste, "
                 "as with --range solids=66:72."
             )
-        other_inputs = list(bases.columns.drop(self.solids, errors="ignore"))
-        recipe = bases.groupby(other_inputs, dropna=False).ngroup()
-        cheapest = pd.Series(least_costs)[pumps]
-        if self.solids in bases:
+        other_inputs = list(bases.columns.drop(self.solids_column, errors="ignore"))
+        # Lines that differ only in solids share a recipe's id.
+        recipe_ids = bases.groupby(other_inputs, dropna=False).ngroup()
+        line_log_costs = pd.Series(least_log_costs)[is_pumpable]
+        if self.solids_column in bases:
             # Each recipe keeps the thickest of the solids contents that are nearly its cheapest.
-            is_cheap = cheapest <= cheapest.groupby(recipe).transform("min") + _NEARLY_AS_CHEAP
-            cheapest = cheapest[bases[self.solids][pumps][is_cheap].groupby(recipe).idxmax()]
-        best_lines = cheapest.sort_values(kind="stable").index[:_MAX_LINES]
+            recipe_minima = line_log_costs.groupby(recipe_ids).transform("min")
+            is_cheap = line_log_costs <= recipe_minima + _NEARLY_AS_CHEAP
+            solids_contents = bases[self.solids_column][is_pumpable][is_cheap]
+            line_log_costs = line_log_costs[solids_contents.groupby(recipe_ids).idxmax()]
+        best_indices = line_log_costs.sort_values(kind="stable").index[:_MAX_LINES]
         # More readings narrow the bound on flow, and so let the best recipe be thicker.
-        of_best = np.flatnonzero(recipe == recipe[best_lines[0]])
-        of_best = of_best[np.argsort(least_costs[of_best])]
-        cost_now = least_cost(room_now[of_best], least_costs[of_best])
-        cost_later = least_cost(room_later[of_best], least_costs[of_best])
+        indices = np.flatnonzero(recipe_ids == recipe_ids[best_indices[0]])
+        indices = indices[np.argsort(least_log_costs[indices])]
+        log_cost_now = least_log_cost(room_now[indices], least_log_costs[indices])
+        log_cost_later = least_log_cost(room_later[indices], least_log_costs[indices])
         step_count = min(int(np.log(high / low) / _LOG_STEP) + 2, _MAX_STEPS)
-        lines, costs = self._at_each_dose(bases.loc[best_lines], low, high, step_count)
-        return lines, costs, float(cost_now - cost_later)
+        candidates, log_costs = self._at_each_dose(bases.loc[best_indices], low, high, step_count)
+        return candidates, log_costs, float(log_cost_now - log_cost_later)
 
     def _binder_range(self) -> tuple[float, float]:
         column = self.binder.column
-        tested = self.recipes.table[column][self.recipes.table[column] > 0]
-        widened = np.array([tested.min() / _BEYOND_TESTED, tested.max() * _BEYOND_TESTED])
-        low, high = self.ranges.spans.get(column, round_doses(widened))
+        doses = self.recipes.table[column][self.recipes.table[column] > 0]
+        widened_range = np.array([doses.min() / _BEYOND_TESTED, doses.max() * _BEYOND_TESTED])
+        low, high = self.ranges.spans.get(column, round_doses(widened_range))
         if low == high:
             raise InputError(f"'{column}' is what is sought, so give it a --range or nothing.")
         return low, high
@@ -282,22 +299,22 @@ class _Round:
         doses = round_doses(np.geomspace(low, high, dose_count)).clip(low, high)
         doses = np.tile(doses[::-1] if binder.is_inverse else doses, len(base_recipes))
         for part in (*binder.blend.added, *binder.blend.included):
-            scaled = round_doses((mixes[part] * doses / mixes[binder.column]).to_numpy())
-            mixes[part] = scaled.clip(*self.ranges.spans.get(part, (0, np.inf)))
+            part_doses = round_doses((mixes[part] * doses / mixes[binder.column]).to_numpy())
+            mixes[part] = part_doses.clip(*self.ranges.spans.get(part, (0, np.inf)))
         mixes[binder.column] = doses
         costs = cost_of(mixes, self.question.costs, self.recipes).to_numpy()
         return mixes, np.log(costs).reshape(-1, dose_count)
 
     def _base_recipes(self) -> pd.DataFrame:
         """The recipes that fit the ranges, each at every solids content that is allowed."""
-        recipes, binder, solids = self.recipes, self.binder, self.solids
+        recipes, binder, solids_column = self.recipes, self.binder, self.solids_column
         spans, levels = self.ranges.spans, self.ranges.levels
-        fixed: Settings = {
+        settings: Settings = {
             **{name: low for name, (low, high) in spans.items() if low == high},
             **{name: each[0] for name, each in levels.items() if len(each) == 1},
         }
-        fixed = {name: value for name, value in fixed.items() if name in recipes.table}
-        bases = recipes.table[recipes.matching(fixed)]
+        settings = {name: value for name, value in settings.items() if name in recipes.table}
+        bases = recipes.table[recipes.matching(settings)]
         bases = bases[bases[binder.column] > 0].dropna(subset=recipes.continuous)
         for name in bases.columns.intersection(list(levels)):
             bases = bases[bases[name].isin(levels[name])]
@@ -308,22 +325,25 @@ class _Round:
             bases = pd.concat([bases[bases[name].between(*spans[name])], *at_ends])
         if not binder.blend.added and not binder.blend.included:
             bases = bases.assign(**{binder.column: bases[binder.column].iloc[0]})
-        if solids not in bases:
+        if solids_column not in bases:
             return bases.drop_duplicates(ignore_index=True)
-        low, high = spans.get(solids, (bases[solids].min(), bases[solids].max()))
-        if (cap := self.question.max_solids) is not None and solids not in spans:
+        tested_span = bases[solids_column].min(), bases[solids_column].max()
+        low, high = spans.get(solids_column, tested_span)
+        if (cap := self.question.max_solids) is not None and solids_column not in spans:
             low, high = min(low, cap), min(high, cap)
-        bases = bases.drop(columns=solids).drop_duplicates()
+        bases = bases.drop(columns=solids_column).drop_duplicates()
         count = _LEVELS_OF_SOLIDS if len(bases) < _MANY_RECIPES else 3
-        contents = np.unique(round_doses(np.linspace(low, high, count)).clip(low, high))
-        return bases.merge(pd.DataFrame({solids: contents}), how="cross")[recipes.table.columns]
+        solids_contents = np.unique(round_doses(np.linspace(low, high, count)).clip(low, high))
+        bases = bases.merge(pd.DataFrame({solids_column: solids_contents}), how="cross")
+        return bases[recipes.table.columns]
 
     def _room_to_pump(self, mixes: pd.DataFrame, more_batches: int) -> Floats:
         """For each mix, the least share of a limit on flow that its bound leaves unused.
 
-        It is negative if a limit is broken.
+        It is negative if a limit is broken. The bound assumes readings of `more_batches` more.
         """
-        room, fresh_mixes = np.ones(len(mixes)), self._at_ages(mixes, np.zeros(1))
+        room = np.ones(len(mixes))
+        fresh_mixes = self._at_ages(mixes, np.zeros(1))
         for limit in self.question.flow_limits:
             bounds = limit.flow.bounds(fresh_mixes, self.question.confidence, more_batches)[:, 1]
             unused_share = limit.flow.test.sign * (1 - bounds / limit.value)
@@ -334,29 +354,30 @@ class _Round:
 
     def _untested_age_findings(self) -> list[Finding]:
         low, high = self.tested_ages.min() * (1 - ON_TIME), self.tested_ages.max() * (1 + ON_TIME)
-        ages = [
-            each.when(self.records.schema)
+        age_phrases = [
+            each.at_age_in_words(self.records.schema)
             for each in self.question.requirements
             if each.age is not None and not low <= each.age <= high
         ]
-        text = f"There are no results{' or'.join(ages)} yet, and no mix is assured without them."
-        if self.assumed_gains.any():
+        at_ages = " or".join(age_phrases)
+        text = f"There are no results{at_ages} yet, and no mix is assured without them."
+        if self.assumed_log_gains.any():
             text += " The records are of one age only, so a usual gain with age is assumed."
-        return [caution(text)] if ages else []
+        return [caution(text)] if age_phrases else []
 
     def _thicker_paste_findings(self, chosen_mixes: pd.DataFrame) -> list[Finding]:
         """A caution if the tested range, rather than any limit, keeps the paste from thickening."""
-        solids, cap = self.solids, self.question.max_solids
-        if solids not in chosen_mixes or solids in self.ranges.spans:
+        column, cap = self.solids_column, self.question.max_solids
+        if column not in chosen_mixes or column in self.ranges.spans:
             return []
-        thickest = self.recipes.table[solids].max()
+        thickest = self.recipes.table[column].max()
         is_cap_reached = cap is not None and cap <= thickest * (1 + policy.DOSE_TOLERANCE)
-        has_limit = cap is not None or self.question.flow_limits
-        if not has_limit or is_cap_reached or chosen_mixes[solids].max() < thickest:
+        has_limit = cap is not None or bool(self.question.flow_limits)
+        if not has_limit or is_cap_reached or chosen_mixes[column].max() < thickest:
             return []
         upper_end = f"{cap:g}" if cap else "MOST"
         text = (
-            f"Nothing thicker than {solids} = {thickest:g} was tested, though your limits may "
+            f"Nothing thicker than {column} = {thickest:g} was tested, though your limits may "
             "allow it. It should need less binder: try it with "
             f"--range solids={thickest:g}:{upper_end}."
         )

@@ -21,6 +21,7 @@ AskedRanges: TypeAlias = Mapping[str, str | Sequence[float | str]]
 """Column → `"3:9"` or `(3, 9)`; or for text, `"GU,Slag"` or a list."""
 SPECIMENS_PER_AGE = 3
 _MAX_MIXES = 100
+_BINDER_TYPE = re.compile(r"(?i)(binder|cement).type")
 
 
 @dataclass(frozen=True)
@@ -50,19 +51,21 @@ class Proposal(HasFindings):
 
 @dataclass(frozen=True)
 class Ranges:
-    """The span of each number and the levels of each text, in the schema's names and units."""
+    """The (low, high) of each numeric input, in the records' unit, and each text input's levels."""
 
     spans: dict[str, tuple[float, float]]
     levels: dict[str, list[str]]
 
-    def capped(self, solids: str | None, cap: float | None) -> Self:
+    def capped(self, solids_column: str | None, cap: float | None) -> Self:
         """The ranges without the solids contents that will not pump."""
-        if cap is None or solids not in self.spans:
+        if cap is None or solids_column not in self.spans:
             return self
-        low, high = self.spans[solids]
+        low, high = self.spans[solids_column]
         if cap < low:
-            raise InputError(f"'{solids}' ranges from {low:g}, which is above the cap of {cap:g}.")
-        return replace(self, spans=self.spans | {solids: (low, min(high, cap))})
+            raise InputError(
+                f"'{solids_column}' ranges from {low:g}, which is above the cap of {cap:g}."
+            )
+        return replace(self, spans=self.spans | {solids_column: (low, min(high, cap))})
 
 
 def check_count(count: int) -> None:
@@ -73,52 +76,54 @@ def check_count(count: int) -> None:
 def read_ranges(ranges: AskedRanges, settings: Mapping[str, object], schema: Schema) -> Ranges:
     """A setting is a range of one value. Either may be for a column that the records never vary."""
     schema = _with_constants_as_inputs(schema)
-    types = [name for name in schema.text_inputs if re.search(r"(?i)(binder|cement).type", name)]
-    allowed = Ranges({}, {})
-    entries = [(key, split_range(given), 2) for key, given in ranges.items()]
+    type_columns = [name for name in schema.text_inputs if _BINDER_TYPE.search(name)]
+    allowed_ranges = Ranges({}, {})
+    # Each entry is a key, its values, and how many values a numeric input must have.
+    entries = [(key, split_range(value), 2) for key, value in ranges.items()]
     entries += [(key, [value], 1) for key, value in settings.items()]
-    for key, ends, count in entries:
-        key = types[0] if key.casefold() == "type" and len(types) == 1 else key
-        parsed = [parse_settings({key: end}, schema, LAYOUT).popitem() for end in ends or [""]]
-        name, values = parsed[0][0], [value for _, value in parsed]
-        if name in allowed.spans or name in allowed.levels:
+    for key, raw_values, expected_count in entries:
+        key = type_columns[0] if key.casefold() == "type" and len(type_columns) == 1 else key
+        pairs = [parse_settings({key: v}, schema, LAYOUT).popitem() for v in raw_values or [""]]
+        name, values = pairs[0][0], [value for _, value in pairs]
+        if name in allowed_ranges.spans or name in allowed_ranges.levels:
             raise InputError(f"'{name}' is given twice. Give it one --range, or one --set.")
         if name == schema.roles.get("age"):
             raise InputError("Give the age with --age, beside its --strength.")
         if name in schema.text_inputs:
-            allowed.levels[name] = list(dict.fromkeys(map(str, values)))
+            allowed_ranges.levels[name] = list(dict.fromkeys(map(str, values)))
             continue
         low, high = float(values[0]), float(values[-1])
         upper_limit = 100 if schema.units.get(name) == "%" else np.inf
         is_too_low = low <= 0 if name in schema.roles.values() else low < 0
-        if len(values) != count or is_too_low or not low <= high <= upper_limit or np.isinf(high):
+        is_in_order = low <= high <= upper_limit and np.isfinite(high)
+        if len(values) != expected_count or is_too_low or not is_in_order:
             raise InputError(
-                f"'{name}' cannot be {':'.join(map(str, ends))}. Write a range as LOW:HIGH, such "
-                "as binder=3:9, with amounts that a mix can hold."
+                f"'{name}' cannot be {':'.join(map(str, raw_values))}. Write a range as LOW:HIGH, "
+                "such as binder=3:9, with amounts that a mix can hold."
             )
-        allowed.spans[name] = (low, high)
-    return allowed
+        allowed_ranges.spans[name] = (low, high)
+    return allowed_ranges
 
 
 def _with_constants_as_inputs(schema: Schema) -> Schema:
-    texts = {name: [value] for name, value in schema.constants.items() if isinstance(value, str)}
+    levels = {name: [value] for name, value in schema.constants.items() if isinstance(value, str)}
     return replace(
         schema,
         inputs=[*schema.inputs, *schema.constants],
-        text_inputs=[*schema.text_inputs, *texts],
-        levels=schema.levels | texts,
+        text_inputs=[*schema.text_inputs, *levels],
+        levels=schema.levels | levels,
         constants={},
     )
 
 
-def split_range(given: str | Sequence[float | str]) -> list[object]:
-    if not isinstance(given, str):
-        return list(given)
-    return [end.strip() for end in given.split(":" if ":" in given else ",")]
+def split_range(range_or_levels: str | Sequence[float | str]) -> list[object]:
+    if not isinstance(range_or_levels, str):
+        return list(range_or_levels)
+    return [end.strip() for end in range_or_levels.split(":" if ":" in range_or_levels else ",")]
 
 
 def round_doses(doses: Floats | float) -> Floats:
-    """The doses rounded to three figures."""
+    """The doses rounded to three significant figures."""
     scales = three_figure_scale(doses)
     return (np.round(doses * scales) / scales).round(9)
 
@@ -128,9 +133,9 @@ def name_mixes(
 ) -> pd.DataFrame:
     """The whole recipes, under names that carry on from the highest in use: M13 after M12."""
     matches = [re.fullmatch(r"([^\d,]*)(\d{1,9})", str(name)) for name in names_in_use]
-    last = max(filter(None, matches), key=lambda match: int(match[2]), default=None)
-    stem, digits = last.groups() if last else ("M", "00")
-    names = [f"{stem}{int(digits) + step + 1:0{len(digits)}}" for step in range(len(mixes))]
+    highest_match = max(filter(None, matches), key=lambda match: int(match[2]), default=None)
+    prefix, digits = highest_match.groups() if highest_match else ("M", "00")
+    names = [f"{prefix}{int(digits) + step + 1:0{len(digits)}}" for step in range(len(mixes))]
     constants = {name: value for name, value in schema.constants.items() if name not in mixes}
     inputs = [name for name in schema.inputs if name != schema.roles.get("age")]
     recipes = mixes.assign(**constants)[[*schema.constants, *inputs]]
@@ -138,12 +143,12 @@ def name_mixes(
 
 
 def blank_sheet(
-    mixes: pd.DataFrame, schema: Schema, ages: Sequence[float], readings: Sequence[str] = ()
+    mixes: pd.DataFrame, schema: Schema, ages: Sequence[float], flow_headings: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """A row for each specimen, with empty columns for its strength and for these `readings`."""
-    sheet = mixes.reset_index().assign(**dict.fromkeys(readings, np.nan))
-    if (age := schema.roles.get("age")) in schema.inputs:
-        sheet = sheet.merge(pd.DataFrame({age: sorted(set(ages))}), how="cross")
+    """A row for each specimen, with empty columns for its strength and for `flow_headings`."""
+    sheet = mixes.reset_index().assign(**dict.fromkeys(flow_headings, np.nan))
+    if (age_column := schema.roles.get("age")) in schema.inputs:
+        sheet = sheet.merge(pd.DataFrame({age_column: sorted(set(ages))}), how="cross")
     sheet = sheet.loc[sheet.index.repeat(SPECIMENS_PER_AGE)].assign(**{schema.target: np.nan})
     return sheet.rename(columns=schema.label).reset_index(drop=True)
 
@@ -155,11 +160,12 @@ def under_headings(sheet: pd.DataFrame, schema: Schema, headings: Sequence[str])
     """
     columns = list(headings)
     sheet = sheet.rename(columns={schema.label(name): name for name in [*columns, *schema.inputs]})
-    age, is_wide = schema.roles.get("age", ""), schema.target not in columns
-    if age in sheet and age not in columns and is_wide:
+    age_column = schema.roles.get("age", "")
+    is_wide = schema.target not in columns  # A wide sheet has a column of strengths for each age.
+    if age_column in sheet and age_column not in columns and is_wide:
         ages_with_column = set(map(days_in_heading, columns))
-        new_ages = [days for days in sheet.pop(age).unique() if days not in ages_with_column]
+        new_ages = [days for days in sheet.pop(age_column).unique() if days not in ages_with_column]
         columns += [schema.target.replace("UCS", f"UCS {days:g}d") for days in new_ages]
-    elif age in sheet and age not in columns:
-        columns.append(age)
+    elif age_column in sheet and age_column not in columns:
+        columns.append(age_column)
     return (sheet.drop_duplicates(ignore_index=True) if is_wide else sheet).reindex(columns=columns)

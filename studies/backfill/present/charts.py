@@ -36,19 +36,20 @@ def strength_against_age(
     confidence: float,
     requirements: Sequence[Requirement] = (),
 ) -> Figure:
-    schema, age = model.recipes.schema, model.recipes.schema.roles["age"]
-    recipe_columns = [column for column in schema.inputs if column != age]
-    varied = [column for column in recipe_columns if mixes[column].nunique() > 1]
-    legend_columns, binder = varied or recipe_columns[:1], model.recipes.binder
+    schema, age_column = model.recipes.schema, model.recipes.schema.roles["age"]
+    recipe_columns = [column for column in schema.inputs if column != age_column]
+    varied_columns = [column for column in recipe_columns if mixes[column].nunique() > 1]
+    legend_columns = varied_columns or recipe_columns[:1]
+    binder = model.recipes.binder
     figure, axes = new_figure(size=(7.6, 4.2))
     ages: set[float] = set()
     for index, colour in zip(range(len(mixes)), PALETTE, strict=False):
         curve = _curing_curve(model, mixes[recipe_columns].iloc[[index]], confidence)
         label = ", ".join(_legend_value(binder, name, curve.at[0, name]) for name in legend_columns)
-        axes.plot(curve[age], curve["prediction"], color=colour, label=label)
-        axes.plot(curve[age], curve["lower"], "_--", color=colour, linewidth=1)
-        axes.plot(curve[age], curve["measured"], "o", color=colour, markersize=4)
-        ages.update(curve[age])
+        axes.plot(curve[age_column], curve["prediction"], color=colour, label=label)
+        axes.plot(curve[age_column], curve["lower"], "_--", color=colour, linewidth=1)
+        axes.plot(curve[age_column], curve["measured"], "o", color=colour, markersize=4)
+        ages.update(curve[age_column])
     for index, (strength, required_age) in enumerate(requirements):
         axes.axhline(strength, color="black", linestyle=":", label=None if index else "required")
         axes.plot(required_age or np.nan, strength, "k^", markersize=6)
@@ -57,7 +58,7 @@ def strength_against_age(
     if len(ages) <= _MAX_AGE_TICKS:
         axes.set_xticks(sorted(ages), [f"{each:g}" for each in sorted(ages)])
         axes.minorticks_off()
-    axes.set(xlabel=schema.label(age), ylabel=schema.label(schema.target), ylim=(0, None))
+    axes.set(xlabel=schema.label(age_column), ylabel=schema.label(schema.target), ylim=(0, None))
     axes.set_title("Predicted (solid), lower bound (dashed) and measured (dots)", fontsize=10)
     if len("".join(legend_columns)) > 2 * _LEGEND_WIDTH:
         legend_columns = [read_heading(name).stem or name for name in legend_columns]
@@ -75,17 +76,21 @@ def strength_against_age(
 
 def _curing_curve(model: CautiousModel, mix: pd.DataFrame, confidence: float) -> pd.DataFrame:
     """One mix at each tested age, with `prediction`, `lower`, and `measured` if it was tested."""
-    programme, age = model.recipes.programme, model.recipes.schema.roles["age"]
-    tested = programme.table.assign(measured=programme.strengths)
-    same_tailings = tested.merge(mix[programme.tailings]) if programme.tailings else tested
-    rows = mix.merge(same_tailings[[age]].dropna().drop_duplicates().sort_values(age), how="cross")
-    return rows.join(predict_rows(model, rows, confidence).table).merge(tested, how="left")
+    programme, age_column = model.recipes.programme, model.recipes.schema.roles["age"]
+    tested_rows = programme.table.assign(measured=programme.strengths)
+    same_tailings = tested_rows
+    if programme.tailings:
+        same_tailings = tested_rows.merge(mix[programme.tailings])
+    ages = same_tailings[[age_column]].dropna().drop_duplicates().sort_values(age_column)
+    rows = mix.merge(ages, how="cross")
+    return rows.join(predict_rows(model, rows, confidence).table).merge(tested_rows, how="left")
 
 
 def strength_against_date(checked: Checked) -> Figure:
     """If the log has no dates, its results are drawn against their lines."""
     figure, axes = new_figure(size=(8.0, 4.0))
-    results, is_dated = checked.results, checked.results["date"].notna().any()
+    results = checked.results
+    is_dated = results["date"].notna().any()
 
     def draw(rows: pd.DataFrame, column: str, marker: str, label: str, **style: Any) -> None:
         if len(rows):
@@ -97,18 +102,18 @@ def strength_against_date(checked: Checked) -> Figure:
     draw(checked.unusual, "strength", "o", "unusual", color=INK, mfc="none", ms=9)
     label = "at risk: expected at\nthe required age"
     draw(checked.at_risk, "prediction", "v", label, color=PALETTE[1], ms=5)
-    if checked.own_requirements:
+    if checked.requirement_columns:
         draw(results[results["required"] > 0], "required", "_", "required", color=INK)
     else:
-        for index, (strength, _) in enumerate(checked.asked):
+        for index, (strength, _) in enumerate(checked.common_requirements):
             axes.axhline(strength or 0, color=INK, ls=":", label=None if index else "required")
-    label = "Line in the file"
+    x_label = "Line in the file"
     if is_dated:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
-        label = "Day of casting"
+        x_label = "Day of casting"
         if undated_count := int(results["date"].isna().sum()):
-            label += f". Rows without one, which are not drawn: {undated_count}"
-    axes.set(xlabel=label, ylabel=checked.schema.label(checked.schema.target), ylim=(0, None))
+            x_label += f". Rows without one, which are not drawn: {undated_count}"
+    axes.set(xlabel=x_label, ylabel=checked.schema.label(checked.schema.target), ylim=(0, None))
     axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 

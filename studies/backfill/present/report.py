@@ -25,7 +25,7 @@ from studies.backfill.present.tables import (
     schedule_table,
     trial_batch_note,
 )
-from studies.backfill.question import Amounts, listed, read_requirements
+from studies.backfill.question import Amounts, as_list, read_requirements
 from studies.backfill.reading.ages import in_days, read_age
 from studies.backfill.recipes import Programme, Settings
 from studies.backfill.search import Mixes
@@ -78,8 +78,8 @@ def advice(
     else:
         schedule = predictor.schedule(stopes, **options)
         table, notes = schedule_table(schedule, predictor.schema)
-        count = f"{schedule.table['problem'].isna().sum():,} of {len(table):,}"
-        answer = [f"Use the mix in each stope's row. Stopes that have one: {count}."]
+        tally = f"{schedule.table['problem'].isna().sum():,} of {len(table):,}"
+        answer = [f"Use the mix in each stope's row. Stopes that have one: {tally}."]
         caption = f"The {superlative} mix for each stope"
         draft = Advice(
             _ADVICE_TITLE, answer, caption, table, table_notes=notes, findings=schedule.findings
@@ -95,7 +95,7 @@ def advice(
         draft.answer.insert(1, bound_sentence)
     return replace(
         draft,
-        table_notes=draft.table_notes + _conditions(options),
+        table_notes=draft.table_notes + _options_note(options),
         basis=_basis(predictor),
         findings=list(dict.fromkeys([*predictor.findings, *draft.findings])),
         not_for=[
@@ -110,12 +110,12 @@ def advice(
 
 
 def sections(predictor: BackfillPredictor, records: Records) -> list[Section]:
-    rows = Section(
+    rows_section = Section(
         "The results, row by row",
         ["The model rests on these, each with its line in the sheet."],
         {"Rows behind the model": rows_table(records, records.schema.inputs)},
     )
-    return [_curves_section(predictor, records), rows, _residuals_section(predictor)]
+    return [_curves_section(predictor, records), rows_section, _residuals_section(predictor)]
 
 
 def check_page(checked: Checked) -> str:
@@ -146,32 +146,32 @@ class _MixAdvice:
     ) -> None:
         self.predictor, self.age, self.options = predictor, age, options
         self.schema, self.programme = predictor.schema, predictor.programme
-        self.tailings = _settings_by_tailings(self.programme, options.get("settings") or {})
-        """The settings for each tailings that is advised on."""
+        settings = options.get("settings") or {}
+        self.settings_by_tailings = _settings_by_tailings(self.programme, settings)
         self.superlative = leanest_or_cheapest(options.get("costs"))
 
     def for_strength(self, strength: Amounts | None) -> Advice:
         if strength is None:
             return self._example()
-        if len(self.tailings) > 1:
+        if len(self.settings_by_tailings) > 1:
             return self._for_each_tailings(strength)
-        return self._for_one_answer(self._mixes(strength, self.tailings[0]))
+        return self._for_one_answer(self._mixes_or_refusal(strength, self.settings_by_tailings[0]))
 
     def _example(self) -> Advice:
         if self.age is None and self.predictor.age:
             tested_days = _tested_days(self.predictor)
             self.age = plain(tested_days[np.abs(tested_days - _USUAL_DAYS).argmin()], 9)
         strengths = self._example_strengths()
-        if len(self.tailings) > 1:
+        if len(self.settings_by_tailings) > 1:
             draft = self._for_each_tailings(strengths[(len(strengths) - 1) // 2])
         else:
             draft = self._for_each_strength(strengths)
         if not len(draft.table):
             return draft
-        first, *rest = draft.answer
+        first_sentence, *later_sentences = draft.answer
         answer = [
-            f"This is only an example, and not a mix to pour. {first}",
-            *rest,
+            f"This is only an example, and not a mix to pour. {first_sentence}",
+            *later_sentences,
             "Give your own strength to the report command, with --strength and --age.",
         ]
         return replace(draft, title=f"{_ADVICE_TITLE}: an example", answer=answer)
@@ -181,7 +181,7 @@ class _MixAdvice:
         requirements = read_requirements(strength, self.age, self.programme, factor)
         return f"a strength of {' and '.join(each.in_words(self.schema) for each in requirements)}"
 
-    def _mixes(self, strength: Amounts, settings: Settings) -> Mixes | str:
+    def _mixes_or_refusal(self, strength: Amounts, settings: Settings) -> Mixes | str:
         """The mixes, or the reason why there are none."""
         # This raises on an unreadable strength, so that it is not shown as "no mix".
         self._requirement_in_words(strength)
@@ -200,7 +200,7 @@ class _MixAdvice:
         recipe = recipe_in_words(mixes.table, schema, self.programme.tailings)
         if not mixes.table.at[0, "batched"]:
             recipe += ", once a trial batch has confirmed it"
-        answer = f"For a strength of {mixes.question.with_limits(schema)}, use {recipe}."
+        answer = f"For a strength of {mixes.question.in_words_with_limits(schema)}, use {recipe}."
         table, notes = mix_table(mixes.table, schema, [mixes.question])
         notes += nearest_batched_note(mixes, schema)
         return Advice(
@@ -213,47 +213,49 @@ class _MixAdvice:
         )
 
     def _for_each_strength(self, strengths: list[str]) -> Advice:
-        answers = {each: self._mixes(each, self.tailings[0]) for each in strengths}
-        reached = {each: mixes for each, mixes in answers.items() if isinstance(mixes, Mixes)}
-        if not reached:
-            return self._for_one_answer(answers[strengths[0]])
-        table, notes = self._best_of_each(list(reached.values()), hidden_columns=[])
-        required = [mixes.required for mixes in reached.values()]
+        (settings,) = self.settings_by_tailings
+        outcomes = {each: self._mixes_or_refusal(each, settings) for each in strengths}
+        answers = {key: mixes for key, mixes in outcomes.items() if isinstance(mixes, Mixes)}
+        if not answers:
+            return self._for_one_answer(outcomes[strengths[0]])
+        table, notes = self._best_of_each(list(answers.values()), hidden_columns=[])
+        required = [mixes.required for mixes in answers.values()]
         table.insert(0, heading("to reach", self.schema.target, self.schema), required)
-        strength, example = list(reached.items())[len(reached) // 2]
-        when = example.question.requirements[0].when(self.schema)
+        strength, example = list(answers.items())[len(answers) // 2]
+        at_age = example.question.requirements[0].at_age_in_words(self.schema)
         return replace(
             self._for_one_answer(example),
-            caption=f"The {self.superlative} mix for each strength{when}",
+            caption=f"The {self.superlative} mix for each strength{at_age}",
             table=table,
             table_notes=[" ".join(notes)],
             next_steps=self._next_steps(strength, {}),
         )
 
     def _for_each_tailings(self, strength: Amounts) -> Advice:
-        names = _identifying_columns(self.programme)
+        id_columns = _identifying_columns(self.programme)
         requirement = self._requirement_in_words(strength)
         answers, refusals = [], []
-        for settings in self.tailings:
-            mixes = self._mixes(strength, settings)
+        for settings in self.settings_by_tailings:
+            mixes = self._mixes_or_refusal(strength, settings)
             if isinstance(mixes, Mixes):
                 answers.append(mixes)
             else:
-                identity = {f"tailings: {name}": settings.get(name) for name in names}
+                identity = {f"tailings: {name}": settings.get(name) for name in id_columns}
                 refusals.append(identity | {"why": mixes})
-        notes = [f"Each row is one tailings, known by its {' and '.join(names)}."]
-        detail = Section(ANSWER_IN_DETAIL)
+        notes = [f"Each row is one tailings, known by its {' and '.join(id_columns)}."]
+        detail_section = Section(ANSWER_IN_DETAIL)
         if refusals:
-            detail.tables["Tailings with no such mix"] = pd.DataFrame(refusals)
+            detail_section.tables["Tailings with no such mix"] = pd.DataFrame(refusals)
             notes.append(
                 f"For the other {len(refusals)} there is no such mix, and the next page says why."
             )
         if not answers:
             answer = f"No tailings on record has a mix for {requirement}."
-            return Advice(_ADVICE_TITLE, [answer], detail=detail)
+            return Advice(_ADVICE_TITLE, [answer], detail=detail_section)
         table, table_notes = self._best_of_each(answers, self.programme.tailings)
-        count = len(self.tailings)
-        identities = pd.concat([each.table[names].head(1) for each in answers], ignore_index=True)
+        count = len(self.settings_by_tailings)
+        first_rows = [each.table[id_columns].head(1) for each in answers]
+        identities = pd.concat(first_rows, ignore_index=True)
         return Advice(
             _ADVICE_TITLE,
             [
@@ -264,24 +266,24 @@ class _MixAdvice:
             identities.add_prefix("tailings: ").join(table),
             table_notes=[" ".join(notes + table_notes)],
             findings=[finding for each in answers for finding in each.findings],
-            detail=detail,
+            detail=detail_section,
             next_steps=self._next_steps(strength, identities.iloc[0].to_dict()),
         )
 
     def _best_of_each(
         self, answers: list[Mixes], hidden_columns: list[str]
     ) -> tuple[pd.DataFrame, list[str]]:
-        best = pd.concat([each.table.head(1) for each in answers], ignore_index=True)
-        best = best.drop(columns=[*hidden_columns, "prediction", "measured"])
-        table, notes = mix_table(best, self.schema, [each.question for each in answers])
-        return table, notes + trial_batch_note(best)
+        best_mixes = pd.concat([each.table.head(1) for each in answers], ignore_index=True)
+        best_mixes = best_mixes.drop(columns=[*hidden_columns, "prediction", "measured"])
+        table, notes = mix_table(best_mixes, self.schema, [each.question for each in answers])
+        return table, notes + trial_batch_note(best_mixes)
 
     def _next_steps(self, strength: Amounts, settings: dict[Any, Any]) -> dict[str, list[str]]:
         """The commands that ask the example's question again."""
-        number = read_amount(listed(strength)[0], self.schema.target, self.schema)
+        number = read_amount(as_list(strength)[0], self.schema.target, self.schema)
         arguments = ["--strength", plain(number)]
         if self.predictor.age:
-            arguments += ["--age", str(listed(self.age)[0])]
+            arguments += ["--age", str(as_list(self.age)[0])]
         for name, value in settings.items():
             arguments += ["--set", f"{name}={as_text(value)}"]
         return {
@@ -292,45 +294,49 @@ class _MixAdvice:
     def _example_strengths(self) -> list[str]:
         """Round strengths just under some tested mixes' bounds, so that a mix should reach each."""
         programme = self.programme
-        matches = [programme.matching(_of_tailings(programme, each)) for each in self.tailings]
-        tested = programme.table[np.any(matches, axis=0)]
-        age = read_age(next(iter(listed(self.age)), None), self.schema)
-        if programme.age and (tested[programme.age] == age).any():
-            tested = tested[tested[programme.age] == age]
-        bounds = self.predictor.predict(tested)["lower"].fillna(0).quantile(_EXAMPLE_QUANTILES)
+        masks = [
+            programme.matching(_tailings_settings(programme, settings))
+            for settings in self.settings_by_tailings
+        ]
+        tested_rows = programme.table[np.any(masks, axis=0)]
+        age = read_age(next(iter(as_list(self.age)), None), self.schema)
+        if programme.age and (tested_rows[programme.age] == age).any():
+            tested_rows = tested_rows[tested_rows[programme.age] == age]
+        bounds = self.predictor.predict(tested_rows)["lower"].fillna(0).quantile(_EXAMPLE_QUANTILES)
         down_to_one_digit = Context(1, ROUND_FLOOR).create_decimal_from_float
-        rounded = {float(down_to_one_digit(each)) for each in bounds if each > 0}
-        examples = sorted(rounded) or [float(plain(programme.strengths.max(), 1))]
+        rounded_bounds = {float(down_to_one_digit(each)) for each in bounds if each > 0}
+        examples = sorted(rounded_bounds) or [float(plain(programme.strengths.max(), 1))]
         return [with_unit(each, self.schema.target, self.schema) for each in examples]
 
 
 def _settings_by_tailings(programme: Programme, settings: Settings) -> list[Settings]:
-    """One copy of the `--set` inputs for each tested tailings that agrees with them, naming it."""
+    """For each tested tailings that agrees with the settings: the settings, plus its properties."""
     if not programme.tailings:
         return [settings]
-    tested = programme.table[programme.tailings].drop_duplicates()
-    given = _of_tailings(programme, settings)
+    tested_tailings = programme.table[programme.tailings].drop_duplicates()
+    fixed_properties = _tailings_settings(programme, settings)
+    # Tailings that match the same tested rows count once.
     by_matching_rows: dict[bytes, Settings] = {}
-    for _, row in tested.sort_values(_identifying_columns(programme)).iterrows():
-        own = {str(name): value for name, value in row.dropna().items()}
+    for _, row in tested_tailings.sort_values(_identifying_columns(programme)).iterrows():
+        properties = {str(name): value for name, value in row.dropna().items()}
         with suppress(InputError):  # The settings name another tailings.
-            is_match = programme.matching(own | given)
-            by_matching_rows.setdefault(is_match.tobytes(), {**own, **settings})
+            is_match = programme.matching(properties | fixed_properties)
+            by_matching_rows.setdefault(is_match.tobytes(), {**properties, **settings})
     if not by_matching_rows:
-        programme.matching(given)  # This refuses the settings, and lists the tested values.
+        programme.matching(fixed_properties)  # This raises, and lists the tested values.
     return list(by_matching_rows.values()) or [settings]
 
 
-def _of_tailings(programme: Programme, settings: Settings) -> dict[str, float | str]:
+def _tailings_settings(programme: Programme, settings: Settings) -> dict[str, float | str]:
     return {name: value for name, value in settings.items() if name in programme.tailings}
 
 
 def _identifying_columns(programme: Programme) -> list[str]:
     """As few of the tailings' columns as tell each tailings from the rest, chosen greedily."""
-    tested = programme.table[programme.tailings].drop_duplicates()
+    tailings = programme.table[programme.tailings].drop_duplicates()
     names: list[str] = []
-    while not names or tested.duplicated(names).any():
-        names.append(min(tested, key=lambda name: tested.duplicated([*names, name]).sum()))
+    while not names or tailings.duplicated(names).any():
+        names.append(min(tailings, key=lambda name: tailings.duplicated([*names, name]).sum()))
     return names
 
 
@@ -338,7 +344,7 @@ def _tested_days(predictor: BackfillPredictor) -> Floats:
     return in_days(predictor.programme.table[predictor.age].dropna().unique(), predictor.schema)
 
 
-def _conditions(options: dict[str, Any]) -> list[str]:
+def _options_note(options: dict[str, Any]) -> list[str]:
     """A sentence that lists the options under which the mix was chosen, if there were any."""
     settings = options.get("settings") or {}
     phrases = [f"{name} = {as_text(value)}" for name, value in settings.items()]
@@ -357,11 +363,12 @@ def _basis(predictor: BackfillPredictor) -> list[str]:
     count = len(predictor.recipes.table)
     extent = "The records hold 1 mix" if count == 1 else f"The records hold {count:,} mixes"
     if predictor.age:
-        first, last = plain(_tested_days(predictor).min()), plain(_tested_days(predictor).max())
+        tested_days = _tested_days(predictor)
+        first, last = plain(tested_days.min()), plain(tested_days.max())
         extent += f", tested at {first if first == last else f'{first} to {last}'} days"
     sentences = [f"{extent}."]
-    if predictor.records and (count := int((predictor.records.censoring < 0).sum())):
-        sentences.append(f"Specimens too weak to test: {count:,}. They count as weak results.")
+    if predictor.records and (weak_count := int((predictor.records.censoring < 0).sum())):
+        sentences.append(f"Specimens too weak to test: {weak_count:,}. They count as weak results.")
     if predictor.binder:
         sentences.append(str(predictor.binder))
     return [*sentences, predictor.margin_sentence]
@@ -370,7 +377,8 @@ def _basis(predictor: BackfillPredictor) -> list[str]:
 def _residuals_section(predictor: BackfillPredictor) -> Section:
     records, deviations = predictor.records, predictor.deviations
     assert records is not None
-    is_unusual, label = np.abs(deviations) > UNUSUAL, "σ stronger than expected"
+    is_unusual = np.abs(deviations) > UNUSUAL
+    label = "σ stronger than expected"
     table = rows_table(records, records.schema.inputs).assign(**{label: deviations.round(1)})
     paragraphs = [
         f"Unusual results: {is_unusual.sum() or 'none'} of {len(records):,}. A result is unusual "
@@ -394,16 +402,17 @@ def _curves_section(predictor: BackfillPredictor, records: Records) -> Section:
     if predictor.age is None:
         text = "With no age column, the answers are only for the age at which these were tested."
         return Section(_CURVES_TITLE, [*paragraphs, text])
-    if tailings := predictor.programme.tailings:
-        counts = records.X.groupby(tailings, dropna=False).size()
+    if tailings_columns := predictor.programme.tailings:
+        counts = records.X.groupby(tailings_columns, dropna=False).size()
         tables["Tailings tested"] = counts.reset_index(name="rows")
         paragraphs.append(f"The table pools {len(counts)} tailings. A mix holds only for its own.")
     # The chart shows the most tested set of mixes that differ in nothing but binder.
-    tested, binder = predictor.programme.table.drop(columns=predictor.age), predictor.binder.column
-    if other_inputs := [column for column in tested if column != binder]:
-        series = tested.groupby(other_inputs, dropna=False, sort=False).ngroup()
-        tested = tested[series == series.mode()[0]]
-    mixes = tested.drop_duplicates().sort_values(binder)
+    tested_mixes = predictor.programme.table.drop(columns=predictor.age)
+    binder_column = predictor.binder.column
+    if other_inputs := [column for column in tested_mixes if column != binder_column]:
+        series_ids = tested_mixes.groupby(other_inputs, dropna=False, sort=False).ngroup()
+        tested_mixes = tested_mixes[series_ids == series_ids.mode()[0]]
+    mixes = tested_mixes.drop_duplicates().sort_values(binder_column)
     mixes = mixes.iloc[np.unique(np.linspace(0, len(mixes) - 1, _MAX_CURVES).round().astype(int))]
     paragraphs.append("The chart follows the mixes in the table, which differ only in binder.")
     tables["Mixes in the chart"] = mixes

@@ -12,10 +12,10 @@ from studies.answers.amounts import heading, with_unit
 from studies.backfill.check import Checked
 from studies.backfill.days import Curing
 from studies.backfill.next.proposal import Proposal
-from studies.backfill.question import Costs, Question, Requirement
+from studies.backfill.question import Prices, Question, Requirement
 from studies.backfill.recipes import strength_in_words
 from studies.backfill.schedule import STOPE_COLUMNS, Schedule
-from studies.backfill.search import Mixes, later_strength
+from studies.backfill.search import Mixes, later_strength_in_words
 from studies.cli.asking import AnswerPrinter
 from studies.cli.output import print_json, print_table, record_status, say
 from studies.records.records import Schema
@@ -50,7 +50,7 @@ def print_mixes(printer: AnswerPrinter, mixes: Mixes, schema: Schema, as_json: b
         }
         printer.print_json(answer | {"units": schema.units, "notes": mixes.notes})
         return
-    title = f"Mixes that reach {question.with_limits(schema)}, {_at_confidence(question)}"
+    title = f"Mixes that reach {question.in_words_with_limits(schema)}, {_at_confidence(question)}"
     table, notes = mix_table(mixes.table, schema, [question])
     notes += governing_note(mixes, schema) + nearest_batched_note(mixes, schema)
     printer.print_table(table, title, *notes)
@@ -59,18 +59,20 @@ def print_mixes(printer: AnswerPrinter, mixes: Mixes, schema: Schema, as_json: b
 def print_schedule(
     printer: AnswerPrinter, schedule: Schedule, schema: Schema, as_json: bool
 ) -> None:
-    first = schedule.questions[0]
+    first_question = schedule.questions[0]  # Every stope has the same confidence and prices.
+    confidence = first_question.confidence
     if not as_json:
         table, notes = schedule_table(schedule, schema)
-        title = f"The {leanest_or_cheapest(first.costs)} mix for each stope"
-        printer.print_table(table, f"{title}, {_at_confidence(first)}", *notes)
+        title = f"The {leanest_or_cheapest(first_question.costs)} mix for each stope"
+        printer.print_table(table, f"{title}, {_at_confidence(first_question)}", *notes)
         return
-    stopes, kept = [], (*_KEPT_IF_EMPTY, *schema.inputs)
+    stopes = []
+    fixed_keys = (*_KEPT_IF_EMPTY, *schema.inputs)
     for row, question in zip(_json_rows(schedule.table), schedule.questions, strict=True):
         stope = {name: row.pop(name, None) for name in STOPE_COLUMNS} | _question_as_json(question)
-        mix = {name: value for name, value in row.items() if value is not None or name in kept}
+        mix = {key: value for key, value in row.items() if value is not None or key in fixed_keys}
         stopes.append(stope | {"mix": None if stope["problem"] else mix})
-    answer = {"stopes": stopes, "totals": schedule.totals, "confidence": first.confidence}
+    answer = {"stopes": stopes, "totals": schedule.totals, "confidence": confidence}
     printer.print_json(answer | {"units": schema.units, "notes": schedule.notes})
 
 
@@ -97,11 +99,10 @@ def print_check(printer: AnswerPrinter, checked: Checked, as_json: bool) -> None
     if not as_json:
         printer.print_check(checked.summary, check_tables(checked))
         return
-    required, days = checked.asked[-1]
     answer = {
         "status": checked.status,
-        "required": required,
-        "days": days,
+        "required": checked.required,
+        "days": checked.days,
         "confidence": checked.confidence,
         "checked": checked.source,
         **{name: _json_rows(getattr(checked, name)) for name in _CHECK_TABLES},
@@ -153,14 +154,14 @@ def schedule_table(schedule: Schedule, schema: Schema) -> tuple[pd.DataFrame, li
     """A row for each stope, and the sentences that go under the table."""
     table, notes = schedule.table.drop(columns="problem"), []
     if totals := schedule.totals:
-        counted, count = table["binder_tonnes"].count(), len(table)
-        scope = "In all" if counted == count else f"For {counted:,} of the {count:,} stopes"
+        count = table["binder_tonnes"].count()
+        scope = "In all" if count == len(table) else f"For {count:,} of the {len(table):,} stopes"
         tonnes = f"{totals['binder_tonnes']:,.1f} t of binder"
         cost = f", which costs {totals['cost']:,.0f}" if "cost" in totals else ""
         notes.append(f"{scope}, {tonnes}{cost}. Tonnes are of dry solids.")
-    if "batched" in table:
-        hidden = table.filter(regex="^(lower_at_.*|prediction|measured|cost_per_.*|dry_tonnes)$")
-        table = table.drop(columns=hidden.columns)
+    if "batched" in table:  # Some stope has a mix.
+        hidden_pattern = "^(lower_at_.*|prediction|measured|cost_per_.*|dry_tonnes)$"
+        table = table.drop(columns=table.filter(regex=hidden_pattern).columns)
         if "governs" in table:
             table["requirements"] = table.pop("governs").fillna(table["requirements"])
         for name in table.columns.intersection(["binder_tonnes", "cost"]):
@@ -174,7 +175,7 @@ def schedule_table(schedule: Schedule, schema: Schema) -> tuple[pd.DataFrame, li
 
 def schedule_sheet(schedule: Schedule, schema: Schema) -> pd.DataFrame:
     """The schedule for a file, with every column of each recipe under the records' headings."""
-    if "batched" not in schedule.table:
+    if "batched" not in schedule.table:  # No stope has a mix.
         return schedule.table.rename(columns=_HEADINGS)
     table = schedule.table.drop(columns=schedule.table.filter(regex="^lower_at_").columns)
     table = _with_headings(table, schema, schedule.questions)
@@ -189,38 +190,41 @@ def check_tables(checked: Checked) -> dict[str, pd.DataFrame]:
     headings = _strength_headings(schema) | {"date": "cast", "days": "age (days)"}
     headings |= {name: heading(name, schema.target, schema) for name in ("strength", "required")}
 
-    def shown(rows: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    def display_table(rows: pd.DataFrame, *columns: str) -> pd.DataFrame:
         table = rows[["line", "batch", "date"]].dropna(axis=1, how="all").join(rows[list(columns)])
         if "strength" in columns:
             table["strength"] = [_result_in_words(row) for row in rows.to_dict("records")]
         return table.rename(columns=headings)
 
-    required = ["required"] if len(checked.asked) > 1 or checked.own_requirements else []
-    at_risk = shown(checked.at_risk, *required, "prediction", "lower")
+    requirement_varies = len(checked.common_requirements) > 1 or bool(checked.requirement_columns)
+    extra_columns = ["required"] if requirement_varies else []
+    at_risk = display_table(checked.at_risk, *extra_columns, "prediction", "lower")
     chances = np.floor(100 * checked.at_risk["chance_of_reaching"]).map("{:.0f}%".format)
     at_risk["chance of reaching it"] = chances.replace("0%", "under 1%")
-    unusual = shown(checked.unusual, "days", "strength")
+    unusual = display_table(checked.unusual, "days", "strength")
     unusual["unusual"] = checked.unusual["deviations"].map(_deviation_in_words)
+    other_unjudged = display_table(_other_unjudged(checked), "days")
     return {
-        "Failures": shown(checked.failures, "days", "strength", *required),
-        "Undecided": shown(checked.undecided, "days", "strength", "why"),
-        "Overdue": shown(checked.overdue, "days", "due"),
-        "Other batches with no result near the required age": shown(_unlisted(checked), "days"),
+        "Failures": display_table(checked.failures, "days", "strength", *extra_columns),
+        "Undecided": display_table(checked.undecided, "days", "strength", "why"),
+        "Overdue": display_table(checked.overdue, "days", "due"),
+        "Other batches with no result near the required age": other_unjudged,
         "Unusual, given the batches before": unusual,
         "At risk, given their early results": at_risk,
     }
 
 
-def leanest_or_cheapest(costs: Costs | None) -> str:
+def leanest_or_cheapest(costs: Prices | None) -> str:
     """The word for the best mix. With prices, the cheapest mix need not have the least binder."""
     return "leanest" if costs is None else "cheapest"
 
 
-def recipe_in_words(mixes: pd.DataFrame, schema: Schema, omitted: Collection[str]) -> str:
-    """The first mix, without its age and the `omitted` inputs."""
+def recipe_in_words(mixes: pd.DataFrame, schema: Schema, omitted_inputs: Collection[str]) -> str:
+    """The first mix, without its age and the `omitted_inputs` inputs."""
     mix = mixes.iloc[0]
-    names = [name for name in schema.inputs if name not in (*omitted, schema.roles.get("age"))]
-    parts = _inputs_in_words(mix[names].to_dict(), schema)
+    omitted_columns = (*omitted_inputs, schema.roles.get("age"))
+    inputs = [name for name in schema.inputs if name not in omitted_columns]
+    parts = _inputs_in_words(mix[inputs].to_dict(), schema)
     recipe = f"the mix with {parts}" if parts else "the mix asked for"
     if _needs_a_percentage(mixes, schema):
         return f"{recipe}, in which binder is {plain(mix['binder_percent'], 3)}% of the solids"
@@ -246,12 +250,13 @@ def nearest_batched_note(mixes: Mixes, schema: Schema) -> list[str]:
     warning = "The first mix lies between batched ones, so confirm it with a trial batch."
     if mixes.nearest_batched.empty:
         return [f"{warning} No batched mix is enough."]
-    best, batched = mixes.table.iloc[0], mixes.nearest_batched.iloc[0]
+    best_mix, batched_mix = mixes.table.iloc[0], mixes.nearest_batched.iloc[0]
     # If the table lists several types of binder, a dose alone would fit a row of each.
-    types = [name for name in schema.text_inputs if mixes.table[name].nunique() > 1]
-    same = [name for name in schema.inputs if best[name] == batched[name] and name not in types]
-    nearest = recipe_in_words(mixes.nearest_batched[schema.inputs], schema, same)
-    lower = strength_in_words(batched["lower"], schema, digits=4)
+    type_columns = [name for name in schema.text_inputs if mixes.table[name].nunique() > 1]
+    equal_inputs = {name for name in schema.inputs if best_mix[name] == batched_mix[name]}
+    omitted_inputs = equal_inputs.difference(type_columns)
+    nearest = recipe_in_words(mixes.nearest_batched[schema.inputs], schema, omitted_inputs)
+    lower = strength_in_words(batched_mix["lower"], schema, digits=4)
     return [f"{warning} The nearest batched one that is enough is {nearest}, assured of {lower}."]
 
 
@@ -260,29 +265,29 @@ def _with_headings(
 ) -> pd.DataFrame:
     """The columns of `Mixes.table` that a reader needs, in words and with their units."""
     table = mixes.assign(batched=mixes["batched"].map({True: "yes", False: "between"}))
-    later = zip(table.pop("later_lower"), table.pop("later_age"), strict=True)
     table["weakens"] = [
-        "" if pd.isna(age) else f"to {later_strength(lower, age, schema)}" for lower, age in later
+        "" if pd.isna(age) else f"to {later_strength_in_words(lower, age, schema)}"
+        for lower, age in zip(table.pop("later_lower"), table.pop("later_age"), strict=True)
     ]
-    hidden = [schema.roles.get("age", "")]
+    hidden_columns = [schema.roles.get("age", "")]
     if not table["weakens"].any():
-        hidden.append("weakens")
+        hidden_columns.append("weakens")
     if table.columns.str.startswith("lower_at_").any():
-        hidden += _STRENGTH_HEADINGS
+        hidden_columns += _STRENGTH_HEADINGS
     if not _needs_a_percentage(mixes, schema):
-        hidden.append("binder_percent")
+        hidden_columns.append("binder_percent")
     headings = {name: schema.label(name) for name in schema.inputs}
     headings |= _HEADINGS | _strength_headings(schema)
     for question in questions:
         for each in question.requirements if len(question.requirements) > 1 else ():
-            words = f"bound{each.when(schema)}"
+            words = f"bound{each.at_age_in_words(schema)}"
             headings[each.bound_column] = heading(words, schema.target, schema)
         for limit in question.flow_limits:
             median_column, bound_column = limit.flow.test.columns
             unit = f" ({limit.flow.unit})" if limit.flow.unit else ""
             headings[bound_column] = f"{limit.flow.test.name} bound{unit}"
-            hidden.append(median_column)
-    return table.drop(columns=hidden, errors="ignore").rename(columns=headings)
+            hidden_columns.append(median_column)
+    return table.drop(columns=hidden_columns, errors="ignore").rename(columns=headings)
 
 
 def _strength_headings(schema: Schema) -> dict[str, str]:
@@ -298,14 +303,14 @@ def _needs_a_percentage(mixes: pd.DataFrame, schema: Schema) -> bool:
     return not mixes["binder_percent"].round(6).equals(mixes[schema.roles["binder"]].round(6))
 
 
-def _unlisted(checked: Checked) -> pd.DataFrame:
-    """The unjudged requirements of batches that are not undecided, overdue or still curing."""
+def _other_unjudged(checked: Checked) -> pd.DataFrame:
+    """The unjudged requirements of the batches that are not undecided, overdue or still curing."""
     pending, unjudged = checked.pending, checked.unjudged
     oldest_ages = checked.results.dropna(subset="strength").groupby("batch")["days"].max()
     has_later_result = pending["batch"].map(oldest_ages) > pending["days"]
-    listed = pd.concat([checked.undecided, checked.overdue, pending[~has_later_result]])
-    is_listed = unjudged["batch"].isin(listed["batch"].dropna())
-    return unjudged[~is_listed & ~unjudged["line"].isin(listed["line"])]
+    listed_rows = pd.concat([checked.undecided, checked.overdue, pending[~has_later_result]])
+    is_listed = unjudged["batch"].isin(listed_rows["batch"].dropna())
+    return unjudged[~is_listed & ~unjudged["line"].isin(listed_rows["line"])]
 
 
 def _at_confidence(question: Question) -> str:

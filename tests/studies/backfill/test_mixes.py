@@ -6,6 +6,8 @@ import pytest
 
 import studies
 from studies.backfill import STUDY
+from studies.backfill.check import _baseline_predictions
+from studies.backfill.fitting import BASELINE_PREDICTIONS
 from studies.backfill.present.charts import strength_against_age
 from studies.records.reading import read_records
 from wrf import InputError, WeightedForestRegressor
@@ -239,10 +241,28 @@ def test_a_forest_checks_a_log_that_repeats_its_records_and_goes_on():
     assert len(checked.failures) == ((TABLE[AGE] >= 28) & (TABLE[UCS] < 0.8)).sum()
 
 
+def test_a_forests_check_does_not_depend_on_which_repeat_of_a_mix_comes_first():
+    first = TABLE.head(60)
+    repeats = first.assign(**{UCS: 1.1 * first[UCS]})
+    table = pd.concat([first, repeats], ignore_index=True)
+    model = on_a_forest(table.assign(Batch=[f"B{row // 3}" for row in table.index]))
+    records, baseline = model.records, model.model.base
+    backwards = records.take(np.arange(len(records))[::-1])
+    assert len(np.unique(records.beside[BASELINE_PREDICTIONS])) > len(first)
+    expected = _baseline_predictions(baseline, records, records.X)
+    assert _baseline_predictions(baseline, backwards, records.X) == pytest.approx(expected)
+
+
+def test_a_type_of_binder_that_is_never_strong_enough_needs_no_price(predictor):
+    mixes = predictor.mixes(3.8, 60, costs={"Slag blend": 100}).table
+    assert set(mixes["Cement type"]) == {"Slag blend"}
+
+
 def test_records_of_one_age_check_a_log_and_propose_mixes_but_give_no_day():
     table = TABLE[TABLE[AGE] == 28].drop(columns=AGE).rename(columns={UCS: "UCS 28d (MPa)"})
     one_age = fitted(table)
-    assert set(one_age.check(table, 0.8).failures["days"]) == {28}
+    checked = one_age.check(table, 0.8)
+    assert set(checked.failures["days"]) == {28} and (checked.required, checked.days) == (0.8, 28)
     assert len(one_age.next_mixes(1, count=2).mixes) == 2
     with pytest.raises(InputError, match="one age"):
         one_age.days(1)
