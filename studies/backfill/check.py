@@ -51,7 +51,7 @@ from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.domain import Domain
-from wrf.uncertainty.outliers import UNUSUAL
+from wrf.uncertainty.outliers import UNUSUAL_SCORE
 
 PASSES, FAILS, EARLY, UNDECIDED, NO_RESULT = "passes", "fails", "early", "undecided", "no result"
 """A row's status. An empty row is `NO_RESULT` if it needs no result yet, and else `UNDECIDED`."""
@@ -389,7 +389,7 @@ def _outlier_scores(fit: Fit, row_count: int) -> pd.DataFrame:
             highest_level = max(highest_level, level)
     is_too_strong |= fit.deviations > policy.IMPLAUSIBLE_SDS
     is_too_strong[fit.too_strong] = True
-    is_unusual = is_too_strong | (np.abs(fit.deviations) > UNUSUAL)
+    is_unusual = is_too_strong | (np.abs(fit.deviations) > UNUSUAL_SCORE)
     is_unusual[fit.too_weak] = True
     scores = pd.DataFrame({"deviations": fit.deviations}, positions).loc[np.isfinite(positions)]
     scores = scores.reindex(np.arange(row_count))

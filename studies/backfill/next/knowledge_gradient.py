@@ -76,13 +76,13 @@ class SimulatedPosterior:
         materials = [9.0 * codes for name, codes in columns.items() if name.startswith("material")]
         coordinates = np.column_stack([columns["numbers"] / _MISFIT_LENGTH_SCALE, *materials])
         correlation = np.exp(-cdist(coordinates, coordinates, "sqeuclidean") / 2)
-        left_out_variances = loadings.own_variances[~is_noise].sum(axis=0)
+        left_out_variances = loadings.unshared_variances[~is_noise].sum(axis=0)
         misfit_sds = np.sqrt(left_out_variances + excess_variances.sum(axis=0))
         covariance += np.outer(misfit_sds, misfit_sds) * correlation
 
         features = np.hstack(list(compress(loadings.features, is_noise)))
         batch_loadings = features.reshape(*margins.shape, -1)
-        variance_of_mean = loadings.own_variances[is_noise].sum(axis=0) / SPECIMENS_PER_AGE
+        variance_of_mean = loadings.unshared_variances[is_noise].sum(axis=0) / SPECIMENS_PER_AGE
         variance_of_mean = variance_of_mean.reshape(*margins.shape, 1) * np.eye(margins.shape[1])
         return cls(
             margins=np.tile(margins.ravel(), (_OUTCOME_COUNT, 1)),
