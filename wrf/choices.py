@@ -6,8 +6,12 @@ This module is quick to import, so that a command's --help can show them.
 from wrf.errors import InputError
 
 SAMPLER_NAMES = ("tpe", "random", "firefly", "gwo", "woa", "tsa")
+"""What proposes tuning trials: Optuna's TPE, chance, or a swarm (`gwo` is the grey wolf optimiser,
+`woa` the whale optimisation algorithm, and `tsa` the tunicate swarm algorithm)."""
 WEIGHTINGS = ("uniform", "r2", "rmse", "gwo", "woa", "tsa", "exact")
+"""How trees are weighted: equally, by each tree's R² or RMSE, by a swarm, or by an exact solver."""
 FORESTS = ("published", "mixed")
+"""The kinds of weighted forest: trees on bootstrap samples, or a mix of several kinds of tree."""
 UNTUNED = "rf"
 """The name of the baseline model: a random forest that is neither tuned nor weighted."""
 SWARM_RULES = ("published", "improved")
@@ -17,7 +21,7 @@ SWARM_SIZE = 100
 ITERATIONS = 1000
 """The default number of generations of that search."""
 TEST_SIZE = 0.2
-"""The share of rows that a study holds out."""
+"""The default fraction of rows that a study holds out for testing."""
 
 
 def check_choice(option_name: str, value: object, choices: tuple[str, ...]) -> None:

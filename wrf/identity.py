@@ -12,19 +12,22 @@ FORMAT = 3
 
 
 def fingerprint(*parts: Any) -> str:
-    """A digest of tables, arrays and JSON values, by value, whatever their number types."""
+    """A hex digest of tables, arrays and JSON values. A numeric array's dtype is ignored."""
     import numpy as np  # Imported here, so that the `report` command starts without NumPy.
     import pandas as pd
 
     digest = hashlib.sha256()
     for part in parts:
         is_table = isinstance(part, pd.DataFrame)
-        for piece in [column.to_numpy() for _, column in part.items()] if is_table else [part]:
-            if isinstance(piece, np.ndarray) and piece.dtype.kind in "biuf":
+        pieces = [column.to_numpy() for _, column in part.items()] if is_table else [part]
+        for piece in pieces:
+            if isinstance(piece, np.ndarray) and piece.dtype.kind in "biuf":  # numbers or booleans
                 numbers = piece.astype("<f8")
+                # NaN has many bit patterns, which must all give the same digest.
                 digest.update(np.where(np.isnan(numbers), np.nan, numbers).tobytes())
             elif isinstance(piece, np.ndarray):
-                digest.update(json.dumps([None if pd.isna(v) else str(v) for v in piece]).encode())
+                texts = [None if pd.isna(cell) else str(cell) for cell in piece]
+                digest.update(json.dumps(texts).encode())
             else:
                 digest.update(json.dumps(piece, sort_keys=True).encode())
             digest.update(b"|")

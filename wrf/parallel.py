@@ -32,9 +32,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_PROCESSES = 3  # Each takes about 200 MiB.
-_OUR_PACKAGES = {"wrf", "studies"}
+_PROJECT_PACKAGES = {"wrf", "studies"}
 _LIBRARIES = {"matplotlib", "cycler", "numpy", "optuna", "pandas", "pyarrow", "scipy", "sklearn"}
-_PACKAGES_SAFE_TO_SEND = sys.stdlib_module_names | _OUR_PACKAGES | _LIBRARIES
+_PACKAGES_SAFE_TO_SEND = sys.stdlib_module_names | _PROJECT_PACKAGES | _LIBRARIES
 """Only code of these packages is sent to the pool, since importing a user's script could run it."""
 
 
@@ -65,7 +65,8 @@ class Task(Generic[Result]):
     """A call that is made once: in the pool, or else in this process when its result is needed."""
 
     def __init__(self, call: Callable[[], Result], queue: "deque[Task] | None" = None) -> None:
-        self.call, self._queue = call, queue
+        self.call = call
+        self._queue = queue  # The tasks that no process has begun, if there is a pool.
         self.run_lock = threading.Lock()
         """Held while any process makes the call."""
         self.outcome: Future[tuple[Result, list[Warning | str]]] = Future()
@@ -84,6 +85,7 @@ class Task(Generic[Result]):
         return result
 
     def _run_here(self, wait: bool) -> None:
+        """Make the call here unless it is done. If the pool has it, wait for it only if `wait`."""
         if not self.run_lock.acquire(blocking=wait):
             return
         try:
@@ -96,16 +98,16 @@ class Task(Generic[Result]):
 
 
 class SpareCores:
-    """A pool of up to `n_jobs - 1` other processes, from the first task until it is closed.
+    """A pool of up to `n_jobs - 1` child processes, which live from the first task until `close`.
 
-    One thread may use it. A task's arguments must not change once the task has been started.
+    Only one thread may use it. A task's arguments must not change once the task has been started.
     """
 
     def __init__(self, n_jobs: int | None = 1) -> None:
         self._process_count = min(effective_n_jobs(n_jobs) - 1, _MAX_PROCESSES)
         self._queue: deque[Task] = deque()
         self._pool: ProcessPoolExecutor | None = None
-        self._failure: BaseException | None = None
+        self._pool_failure: BaseException | None = None
         self._is_closed = False
 
     def __enter__(self) -> Self:
@@ -116,24 +118,25 @@ class SpareCores:
 
     def prepare(self, *modules: str) -> None:
         """Start the processes now, so that they import `modules` while this one does other work."""
-        if self._pool or self._failure or self._is_closed or self._process_count < 1:
+        if self._pool or self._pool_failure or self._is_closed or self._process_count < 1:
             return
         try:
-            self._pipe = multiprocessing.Pipe(duplex=False)
-            with _silenced_children():
+            self._pipe = multiprocessing.Pipe(duplex=False)  # The children exit when it closes.
+            with _silencing_new_processes():
                 pool = ProcessPoolExecutor(
                     self._process_count,
                     initializer=_set_up_child,
                     initargs=(self._pipe[0], modules),
                     env={"PYTHONSAFEPATH": "1"},  # A user's file may be named like a library.
                 )
-                self._startup = pool.submit(os.getpid)
+                self._startup = pool.submit(os.getpid)  # It finishes once a child has started.
         except (OSError, NotImplementedError) as failure:  # Some systems have no semaphores.
-            self._failure = failure
+            self._pool_failure = failure
             return
         # loky never gives back a task that it has queued. So tasks wait in `_queue`, where this
         # process can still take them, and one thread for each process sends them one at a time.
-        self._pool, self._senders = pool, ThreadPoolExecutor(self._process_count)
+        self._pool = pool
+        self._senders = ThreadPoolExecutor(self._process_count)
 
     def start(self, call: Callable[[], Result], first: bool = False) -> Task[Result]:
         """Queue `call`, at the front if `first`. A lambda or a user's code runs in this process."""
@@ -152,7 +155,7 @@ class SpareCores:
         if self._is_closed:
             return
         self._is_closed = True
-        failure = self._failure  # Killing the processes, below, would count as one.
+        failure = self._pool_failure  # Read it now: killing the processes would set it.
         if self._pool:
             self._pool.shutdown(kill_workers=True)
             self._senders.shutdown(cancel_futures=True)
@@ -169,8 +172,8 @@ class SpareCores:
 
     def _send_next(self, pool: ProcessPoolExecutor) -> None:
         """Send the next task that has not been begun to the pool, and wait for its outcome."""
-        if failure := self._startup.exception():
-            self._failure = failure
+        if startup_failure := self._startup.exception():
+            self._pool_failure = startup_failure
             return
         try:
             task = self._queue.popleft()
@@ -179,11 +182,11 @@ class SpareCores:
         if not task.run_lock.acquire(blocking=False):
             return
         try:
-            pickled = None if task.outcome.done() else _pickled(task.call)
-            if pickled:
-                task.outcome.set_result(pool.submit(_call_in_child, pickled).result())
-        except BrokenExecutor as broken:  # The task is not at fault, and is left for this process.
-            self._failure = broken
+            pickled_call = None if task.outcome.done() else _pickled(task.call)
+            if pickled_call:
+                task.outcome.set_result(pool.submit(_call_in_child, pickled_call).result())
+        except BrokenExecutor as failure:  # The task is not at fault, and is left for this process.
+            self._pool_failure = failure
         except Exception as error:
             if not self._is_closed:
                 task.outcome.set_exception(error)
@@ -191,7 +194,7 @@ class SpareCores:
             task.run_lock.release()
 
 
-class _KnownCodePickler(pickle.Pickler):
+class _NoUserCodePickler(pickle.Pickler):
     """A pickler that refuses classes and functions from outside `_PACKAGES_SAFE_TO_SEND`."""
 
     def reducer_override(self, value: object) -> Any:
@@ -205,17 +208,17 @@ def _pickled(call: Callable[[], object]) -> bytes | None:
     """The call as bytes, or None if it holds a user's own code or cannot be pickled."""
     file = io.BytesIO()
     try:
-        _KnownCodePickler(file).dump(call)
+        _NoUserCodePickler(file).dump(call)
     except (pickle.PicklingError, TypeError, AttributeError):
         return None
     return file.getvalue()
 
 
 @contextmanager
-def _silenced_children() -> Iterator[None]:
+def _silencing_new_processes() -> Iterator[None]:
     """Processes started in this block ignore Ctrl-C, and print nothing when the run is killed."""
     with ExitStack() as undo:
-        option = "ignore:resource_tracker"  # loky would report a leak.
+        option = "ignore:resource_tracker"  # Else loky warns of leaked semaphores.
         sys.warnoptions.append(option)
         undo.callback(sys.warnoptions.remove, option)
         is_main_thread = threading.current_thread() is threading.main_thread()
@@ -238,8 +241,8 @@ def _set_up_child(pipe_from_parent: Connection, modules: tuple[str, ...]) -> Non
         import_module(module)
 
 
-def _call_in_child(pickled: bytes) -> tuple[Any, list[Warning | str]]:
+def _call_in_child(pickled_call: bytes) -> tuple[Any, list[Warning | str]]:
     """The result of a pickled call, with the warnings that it raised."""
-    call = pickle.loads(pickled)
+    call = pickle.loads(pickled_call)
     with warnings.catch_warnings(record=True) as caught_warnings, one_blas_thread():
         return call(), [each.message for each in caught_warnings]

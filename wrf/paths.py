@@ -11,28 +11,30 @@ from urllib.parse import unquote
 
 AnyPath = TypeVar("AnyPath", bound=PurePath)
 
-# An unescaped password may itself hold @ or /, so the match runs to the last @.
+# Group 1 is the password in `scheme://user:password@host`. It may itself hold @ or /, so it runs to
+# the last @. Group 2 is the value of a query's `password=` or `token=`.
 _PASSWORD = re.compile(r"^(?!sqlite)[^:/]+:/+[^:/]*:(.+)@|[?&][\w-]*(?:password|token)=([^&]+)")
 _MASK = "***"
 
 
 def full_path(path: str | Path) -> Path:
     """The absolute path with its links followed, except that a mapped drive keeps its letter."""
-    given = Path(path).expanduser()
-    return _unless_network_share(given.resolve(), Path(os.path.normpath(given.absolute())))
+    expanded = Path(path).expanduser()
+    unresolved = Path(os.path.normpath(expanded.absolute()))
+    return _unless_network_share(expanded.resolve(), unresolved)
 
 
 def files_folder(home: Path) -> Path:
     """The folder for studies' files: `mlruns`, or `wrf-runs` if `mlruns` is an MLflow file store.
 
-    Such a store takes every folder inside it for an experiment, so ours would break it.
+    Such a store takes every folder inside it for an experiment, so a study's would break it.
     """
-    usual, fallback = home / "mlruns", home / "wrf-runs"
+    mlruns, fallback = home / "mlruns", home / "wrf-runs"
     if fallback.is_dir():
         return fallback
-    is_file_store = any(usual.glob("*/meta.yaml"))
-    holds_our_files = (usual / "studies").is_dir() or any(usual.glob("wrf-*"))
-    return fallback if is_file_store and not holds_our_files else usual
+    is_file_store = any(mlruns.glob("*/meta.yaml"))
+    holds_study_files = (mlruns / "studies").is_dir() or any(mlruns.glob("wrf-*"))
+    return fallback if is_file_store and not holds_study_files else mlruns
 
 
 def masked(url: str) -> str:
@@ -60,18 +62,20 @@ def without_credentials(url: str) -> str:
 
 def without_passwords(message: str, *urls: str) -> str:
     """The message with stars in place of the passwords of `urls`, and of any part of one."""
-    forms: set[str] = set()
+    secrets: set[str] = set()
     for url in urls:
         for match in _PASSWORD.finditer(url):
             password = match[1] or match[2]
-            forms.update([password, unquote(password)], re.findall(r"[^@/?#]+", password))
-    for form in sorted(forms, key=len, reverse=True):
-        message = message.replace(form, _MASK)
+            # A URL parser may split the password at these characters, and quote one piece.
+            pieces = re.findall(r"[^@/?#]+", password)
+            secrets.update([password, unquote(password), *pieces])
+    for secret in sorted(secrets, key=len, reverse=True):
+        message = message.replace(secret, _MASK)
     return message
 
 
-def _unless_network_share(resolved: AnyPath, as_given: AnyPath) -> AnyPath:
-    r"""The resolved path, unless Windows made a mapped drive a network share, which MLflow refuses.
+def _unless_network_share(resolved: AnyPath, unresolved: AnyPath) -> AnyPath:
+    r"""`resolved`, or `unresolved` if `resolved` is on a network share, which MLflow refuses.
 
     >>> from pathlib import PureWindowsPath as Windows
     >>> print(_unless_network_share(Windows(r"\\server\blasts\pit"), Windows(r"Z:\pit")))
@@ -79,4 +83,4 @@ def _unless_network_share(resolved: AnyPath, as_given: AnyPath) -> AnyPath:
     >>> print(_unless_network_share(Windows(r"D:\blasts\pit"), Windows(r"C:\link")))
     D:\blasts\pit
     """
-    return as_given if resolved.drive.startswith("\\\\") else resolved
+    return unresolved if resolved.drive.startswith("\\\\") else resolved

@@ -1,4 +1,7 @@
-"""Optuna samplers over the swarms of `wrf.swarms`, for any single objective."""
+"""Optuna samplers over the swarms of `wrf.swarms`, for any single objective.
+
+A swarm's agents move in the unit box, which has an axis from 0 to 1 for each parameter.
+"""
 
 import threading
 import zlib
@@ -101,9 +104,9 @@ class SwarmSampler(BaseSampler):
             raise InputError("A fitness needs a search_space, which orders its columns.")
         if swarm_size < 3 or iterations < 1 or generations_per_trial < 1:
             raise InputError("A swarm needs at least 3 agents, and 1 generation for each trial.")
-        self._swarm_class, self._size, self._iterations = swarm, swarm_size, iterations
+        self._swarm_class, self._swarm_size, self._iterations = swarm, swarm_size, iterations
         self._seed = int(np.random.default_rng().integers(2**32)) if seed is None else seed
-        self._given_space = dict(search_space or {})
+        self._declared_space = dict(search_space or {})
         self._fitness, self._patience = fitness, patience
         self._generations_per_trial = generations_per_trial
         self._should_warn = warn_independent_sampling
@@ -114,45 +117,46 @@ class SwarmSampler(BaseSampler):
         self._study_key = study_key
         self._state: _SwarmState | None = None
         self._inferred_space: Space | None = None
-        self._trials_inspected = 0
+        self._inspected_trial_count = 0
         self._warned_parameters: set[str] = set()
 
     @property
     def history(self) -> list[float]:
-        """The least value after each generation so far. It is negated in a study that maximises."""
+        """The best value so far after each generation, negated if the study maximises."""
         return list(self._state.swarm.history) if self._state else []
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> Space:
-        if self._given_space:
-            return self._given_space
+        if self._declared_space:
+            return self._declared_space
         with self._lock:
             self._reset_if_new_study(study, trial)
-            generation_start = trial.number // self._size * self._size
-            if generation_start > self._trials_inspected:
-                self._narrow_space(_all_trials(study)[self._trials_inspected : generation_start])
-                self._trials_inspected = generation_start
+            generation_start = trial.number - trial.number % self._swarm_size
+            if generation_start > self._inspected_trial_count:
+                new_trials = _all_trials(study)[self._inspected_trial_count : generation_start]
+                self._narrow_space(new_trials)
+                self._inspected_trial_count = generation_start
             space = self._inferred_space or {}
             return {name: each for name, each in space.items() if not each.single()}
 
     def _narrow_space(self, new_trials: list[FrozenTrial]) -> None:
-        """Keep only the parameters that the complete ones of `new_trials` share as well."""
+        """Narrow the inferred space to the parameters that all complete `new_trials` have."""
         if any(trial.state == TrialState.COMPLETE for trial in new_trials):
-            shared = intersection_search_space(new_trials)
-            known = shared if self._inferred_space is None else self._inferred_space
+            common_space = intersection_search_space(new_trials)
+            old_space = common_space if self._inferred_space is None else self._inferred_space
             self._inferred_space = {
-                name: each for name, each in known.items() if shared.get(name) == each
+                name: each for name, each in old_space.items() if common_space.get(name) == each
             }
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: Space
     ) -> dict[str, CategoricalChoiceType]:
-        sign = _sign(study)
+        sign = _cost_sign(study)
         if not search_space:
             return {}
         with self._lock:
             self._reset_if_new_study(study, trial)
             if self._state is None or self._state.box.space != search_space:
-                size, iterations = self._size, self._iterations
+                size, iterations = self._swarm_size, self._iterations
                 swarm = self._swarm_class(len(search_space), size, iterations, self._seed)
                 self._state = _SwarmState(_UnitBox(search_space), swarm)
             state, fitness = self._state, self._fitness
@@ -176,9 +180,9 @@ class SwarmSampler(BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> CategoricalChoiceType:
-        _sign(study)  # This refuses a study of several objectives.
+        _cost_sign(study)  # This refuses a study of several objectives.
         # Before the space is known there is nothing to warn of, since a swarm starts at random.
-        knows_space = self._given_space or self._inferred_space is not None
+        knows_space = bool(self._declared_space) or self._inferred_space is not None
         if self._should_warn and knows_space and param_name not in self._warned_parameters:
             self._warned_parameters.add(param_name)
             _logger.warning(
@@ -193,9 +197,9 @@ class SwarmSampler(BaseSampler):
 
     def _reset_if_new_study(self, study: Study, trial: FrozenTrial) -> None:
         # Studies in separate storages may share a name, but not the time of their first trial.
-        first = _all_trials(study)[0] if trial.number else trial
-        key = (study.study_name, first.datetime_start)
-        if self._study_key != key or not trial.number:
+        first_trial = _all_trials(study)[0] if trial.number else trial
+        key = (study.study_name, first_trial.datetime_start)
+        if self._study_key != key or trial.number == 0:
             self._reset(key)
 
     def __getstate__(self) -> dict[str, object]:
@@ -245,41 +249,45 @@ class _UnitBox:
         limits = np.array([_low_high_step_log(each) for each in space.values()], dtype=float)
         self._low, self._high, self._step = limits[:, :3].T
         self._is_log = limits[:, 3] > 0
-        self._start = self._logged(self._low - self._step / 2)
-        self._width = self._logged(self._high + self._step / 2) - self._start
-        self._is_unit = all(each == FloatDistribution(0, 1) for each in space.values())
+        # The box's ends lie half a step beyond the range, on the scale that is searched.
+        self._start = self._to_search_scale(self._low - self._step / 2)
+        self._width = self._to_search_scale(self._high + self._step / 2) - self._start
+        self._is_identity = all(each == FloatDistribution(0, 1) for each in space.values())
         self.is_grid = bool(np.all((self._step > 0) | (self._low == self._high)))
+        """Whether every parameter is discrete or fixed."""
 
     def values(self, points: Floats) -> Floats:
         """Points as parameter values. A categorical parameter is the index of its choice."""
-        if self._is_unit:
+        if self._is_identity:
             return points
         values = self._start + points * self._width
         np.exp(values, out=values, where=self._is_log)
-        values = np.where(self._step, self._low + self._steps(values) * self._step, values)
+        values = np.where(self._step, self._low + self._step_counts(values) * self._step, values)
         return values.clip(self._low, self._high)
 
     def cells(self, points: Floats) -> list[tuple[float, ...]]:
         """Each point's grid cell: how many steps each value lies above its lowest."""
-        return list(map(tuple, self._steps(self.values(np.atleast_2d(points))).tolist()))
+        return list(map(tuple, self._step_counts(self.values(np.atleast_2d(points))).tolist()))
 
     def params(self, point: Floats) -> dict[str, Any]:
+        """A point of the box as a trial's parameters. The method `point` is the inverse."""
         pairs = zip(self.space.items(), self.values(point).tolist(), strict=True)
         return {name: each.to_external_repr(value) for (name, each), value in pairs}
 
     def point(self, params: Mapping[str, Any]) -> Floats:
-        values = np.array([each.to_internal_repr(params[k]) for k, each in self.space.items()])
-        shifted = self._logged(values.clip(self._low, self._high)) - self._start
+        values = np.array([each.to_internal_repr(params[key]) for key, each in self.space.items()])
+        shifted = self._to_search_scale(values.clip(self._low, self._high)) - self._start
         return shifted / np.where(self._width, self._width, 1)
 
     def matches(self, trial: FrozenTrial) -> bool:
         """Whether the trial has every parameter of this space, with the same range."""
         return all(trial.distributions.get(name) == each for name, each in self.space.items())
 
-    def _steps(self, values: Floats) -> Floats:
+    def _step_counts(self, values: Floats) -> Floats:
         return np.round((values - self._low) / np.where(self._step, self._step, 1))
 
-    def _logged(self, values: Floats) -> Floats:
+    def _to_search_scale(self, values: Floats) -> Floats:
+        """The logarithm of each log-scaled parameter's value. Other values are unchanged."""
         return np.log(values, out=values.copy(), where=self._is_log)
 
 
@@ -296,12 +304,12 @@ class _SwarmState:
         self.box, self.swarm = box, swarm
         self._proposals: list[Floats] = []
         """The candidates of each generation, or with a `fitness`, the best point of each trial."""
-        self._late_trials: list[int] = []
+        self._late_trial_numbers: list[int] = []
         """The trials that were still running when the swarm was given their generation's values."""
         self._tried_cells: set[tuple[float, ...]] = set()
         self._running_cells: dict[int, tuple[float, ...] | None] = {}
         """By trial number, the cell proposed to each running trial that has no parameters yet."""
-        self._trials_read = 0
+        self._read_trial_count = 0
 
     def best_after_trial(
         self, fitness: Fitness, trial_number: int, generations: int, patience: int | None
@@ -314,63 +322,70 @@ class _SwarmState:
             self._proposals.append(swarm.best)
         return self._proposals[trial_number]
 
-    def candidate(self, study: Study, number: int) -> Floats:
-        """The point for trial `number`. Trials take the agents of each generation in turn."""
-        generation, agent = divmod(number, len(self.swarm.values))
+    def candidate(self, study: Study, trial_number: int) -> Floats:
+        """The point for that trial. Trials take the agents of each generation in turn."""
+        generation, agent = divmod(trial_number, len(self.swarm.values))
         trials = _all_trials(study) if len(self._proposals) <= generation else []
         while len(self._proposals) <= generation:
             if self._proposals:
-                self._tell_generation(trials, _sign(study))
+                self._tell_generation(trials, _cost_sign(study))
             self._proposals.append(self.swarm.ask())
         return self._proposals[generation][agent]
 
     def _tell_generation(self, trials: list[FrozenTrial], sign: int) -> None:
         """Give the swarm the values of its latest generation, and of any late trials."""
         size = len(self.swarm.values)
-        points, values = self._proposals[-1].copy(), np.full(size, np.inf)
-        end = len(self._proposals) * size
-        unreported = [trials[number] for number in [*self._late_trials, *range(end - size, end)]]
-        self._late_trials = [trial.number for trial in unreported if not trial.state.is_finished()]
-        for trial in unreported:
+        points = self._proposals[-1].copy()
+        costs = np.full(size, np.inf)
+        first_number = (len(self._proposals) - 1) * size
+        numbers = [*self._late_trial_numbers, *range(first_number, first_number + size)]
+        self._late_trial_numbers = []
+        for number in numbers:
+            trial = trials[number]
+            if not trial.state.is_finished():
+                self._late_trial_numbers.append(number)
             generation, agent = divmod(trial.number, size)
             is_usable = trial.state == TrialState.COMPLETE and self.box.matches(trial)
-            value = _cost(trial, sign) if is_usable else np.inf
-            if value < values[agent]:
-                proposed = self._proposals[generation][agent]
+            cost = _cost(trial, sign) if is_usable else np.inf
+            if cost < costs[agent]:
+                proposed_point = self._proposals[generation][agent]
                 # A trial differs from its proposal if it was enqueued, moved to an untried cell, or
                 # drawn at random.
-                is_as_proposed = self.box.params(proposed).items() <= trial.params.items()
-                points[agent] = proposed if is_as_proposed else self.box.point(trial.params)
-                values[agent] = value
-        self.swarm.tell(points, values)
+                is_as_proposed = self.box.params(proposed_point).items() <= trial.params.items()
+                points[agent] = proposed_point if is_as_proposed else self.box.point(trial.params)
+                costs[agent] = cost
+        self.swarm.tell(points, costs)
 
-    def untried_near(self, point: Floats, study: Study, number: int, seed: int) -> Floats:
+    def untried_near(self, point: Floats, study: Study, trial_number: int, seed: int) -> Floats:
         """`point`, or if its grid cell has been tried, the nearest of some random untried ones."""
         self._read_cells(_all_trials(study))
-        running_cells = {cell for other, cell in self._running_cells.items() if other != number}
+        running_cells = {
+            cell for number, cell in self._running_cells.items() if number != trial_number
+        }
 
         def is_new(cell: tuple[float, ...]) -> bool:
             return cell not in self._tried_cells and cell not in running_cells
 
         if not is_new(self.box.cells(point)[0]):
-            rng = np.random.default_rng([seed, number])
+            rng = np.random.default_rng([seed, trial_number])
             jitter = _JITTER_SIZES * rng.uniform(-1, 1, (len(_JITTER_SIZES), len(point)))
             alternatives = (point + jitter).clip(0, 1)
             alternatives = alternatives[np.linalg.norm(alternatives - point, axis=1).argsort()]
             pairs = zip(alternatives, self.box.cells(alternatives), strict=True)
             point = next((alternative for alternative, cell in pairs if is_new(cell)), point)
-        self._running_cells[number] = self.box.cells(point)[0]
+        self._running_cells[trial_number] = self.box.cells(point)[0]
         return point
 
     def _read_cells(self, trials: list[FrozenTrial]) -> None:
         """Bring the tried cells and the running trials' cells up to date."""
-        for number in [*self._running_cells, *range(self._trials_read, len(trials))]:
-            trial, proposed = trials[number], self._running_cells.pop(number, None)
+        for number in [*self._running_cells, *range(self._read_trial_count, len(trials))]:
+            trial = trials[number]
+            proposed_cell = self._running_cells.pop(number, None)
             if self.box.matches(trial):
                 self._tried_cells.update(self.box.cells(self.box.point(trial.params)))
             elif not trial.state.is_finished():
-                self._running_cells[number] = proposed
-        self._trials_read = len(trials)
+                self._running_cells[number] = proposed_cell
+        self._read_trial_count = len(trials)
 
 
 def _all_trials(study: Study) -> list[FrozenTrial]:
@@ -378,7 +393,7 @@ def _all_trials(study: Study) -> list[FrozenTrial]:
     return Study.get_trials(study, deepcopy=False)
 
 
-def _sign(study: Study) -> int:
+def _cost_sign(study: Study) -> int:
     """The factor that turns the study's objective into a cost to minimise."""
     if len(study.directions) > 1:
         raise InputError("A swarm follows one objective, and this study has several.")
@@ -388,6 +403,6 @@ def _sign(study: Study) -> int:
 def _cost(trial: FrozenTrial, sign: int) -> float:
     """The cost to minimise. Infeasible trials rank last, by the size of their violations."""
     violation = sum(max(value, 0) for value in trial.constraints.values())
-    if violation:
+    if violation:  # A tiny violation is scaled up, or adding it to 1 would round it away.
         return _INFEASIBLE_COST * (1 + _INFEASIBLE_COST * violation)
     return sign * trial.values[0]

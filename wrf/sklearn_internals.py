@@ -33,8 +33,7 @@ says that it cannot be saved.
 def fit_unlogged(estimator: Estimator, *data: object, **options: object) -> Estimator:
     """Call `estimator.fit` without its wrappers: MLflow's autologging and the parameter check.
 
-    Autologging would log an MLflow run for every tree. It stays switched on for the user's own
-    fits.
+    Autologging would log an MLflow run for every tree. It stays on for the user's own fits.
     """
     return inspect.unwrap(type(estimator).fit)(estimator, *data, **options)
 
@@ -44,19 +43,22 @@ def assemble_tree(
 ) -> DecisionTreeRegressor:
     """A fitted tree from its nodes' `left_child`, `right_child`, `feature` and `threshold`.
 
-    The only public way to store a tree is a pickle, which runs code when it is opened and serves
+    `fields` holds those four arrays, and `values` each node's prediction.
+
+    The only public way to store a tree is a pickle, which runs code when opened and works with only
     one version of scikit-learn. So we store the nodes, and restore them in a pickle's layout.
     """
     tree = DecisionTreeRegressor()
     tree.n_features_in_, tree.n_outputs_ = input_count, 1
     try:
-        tree_class, state = _tree_layout()
-        nodes = np.zeros(len(values), dtype=state["nodes"].dtype)
+        tree_class, example_state = _tree_layout()
+        nodes = np.zeros(len(values), dtype=example_state["nodes"].dtype)
         for name, column in fields.items():
             nodes[name] = column
-        stored = {"max_depth": depth, "node_count": len(nodes), "nodes": nodes}
+        state = example_state | {"max_depth": depth, "node_count": len(nodes), "nodes": nodes}
+        state["values"] = np.array(values).reshape(-1, 1, 1)
         tree.tree_ = tree_class(input_count, np.ones(1, dtype=np.intp), 1)
-        tree.tree_.__setstate__(state | stored | {"values": np.array(values).reshape(-1, 1, 1)})
+        tree.tree_.__setstate__(state)
     except (AttributeError, KeyError, TypeError, ValueError) as failure:
         raise InputError(
             f"A stored forest cannot be opened with scikit-learn {sklearn.__version__}, which lays "
@@ -69,5 +71,5 @@ def assemble_tree(
 @cache
 def _tree_layout() -> tuple[type, dict[str, Any]]:
     """The class that holds a fitted tree's nodes, and the pickled state of an example."""
-    nodes = fit_unlogged(DecisionTreeRegressor(), [[0], [1]], [0, 1]).tree_
-    return type(nodes), nodes.__getstate__()
+    example = fit_unlogged(DecisionTreeRegressor(), [[0], [1]], [0, 1]).tree_
+    return type(example), example.__getstate__()

@@ -34,7 +34,7 @@ def absolute_url(url: str) -> str:
 
 
 @contextmanager
-def reporting_corrupt_database(database: object) -> Iterator[None]:
+def reporting_corrupt_database(database: Path | None) -> Iterator[None]:
     """Turn SQLite's error on a damaged file into one that names the file and says what to do."""
     try:
         yield

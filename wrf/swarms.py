@@ -19,7 +19,7 @@ from wrf.typing import Bools, Floats
 __all__ = ["GWO", "TSA", "WOA", "Firefly", "Swarm"]
 
 Fitness = Callable[[Floats], Floats]
-"""A function from a whole generation, agents × dimensions, to a value for each agent."""
+"""From a whole generation, agents × dimensions, to each agent's value. Lower is better."""
 
 _ZERO = np.float32(0)
 _ONE = np.float32(1)
@@ -60,7 +60,7 @@ class Swarm(ABC):
 
     @property
     def remaining(self) -> float:
-        """The share of the schedule that is still to come."""
+        """The fraction of the schedule that is still to come."""
         return 1 - len(self.history) % self.iterations / self.iterations
 
     @abstractmethod
@@ -86,9 +86,9 @@ class Swarm(ABC):
     def tell(self, candidates: Floats, values: Floats) -> None:
         """Take the `values` of the `candidates` that were tried. NaN counts as the worst."""
         values = np.fmin(values, np.inf)
-        leader = values.argmin()
-        if values[leader] < self.best_value:
-            self.best, self.best_value = candidates[leader].copy(), float(values[leader])
+        best_agent = values.argmin()
+        if values[best_agent] < self.best_value:
+            self.best, self.best_value = candidates[best_agent].copy(), float(values[best_agent])
             self._last_improving_generation = len(self.history)
         self.history.append(self.best_value)
         self.select(candidates, values)
@@ -119,7 +119,7 @@ class _RandomTable:
     Fresh draws for every agent and dimension would take most of a generation's time.
     """
 
-    _OFFSETS = 2**14  # The number of different windows.
+    _WINDOW_COUNT = 2**14
     _OFFSETS_AT_ONCE = 256
 
     def __init__(
@@ -127,20 +127,23 @@ class _RandomTable:
         rng: np.random.Generator,
         shape: tuple[int, ...],
         formula: Callable[..., Floats],
-        uniforms: int = 1,
+        uniform_count: int = 1,
     ) -> None:
-        """Each entry of the table is `formula` of `uniforms` uniform numbers in [0, 1)."""
-        self._rng, self._shape, self._count = rng, shape, math.prod(shape)
-        length = self._count + self._OFFSETS
-        self._table = formula(*rng.random((uniforms, length), dtype=np.float32))
+        """Each entry of the table is `formula` of `uniform_count` uniform numbers in [0, 1)."""
+        self._rng, self._shape = rng, shape
+        self._window_length = math.prod(shape)
+        length = self._window_length + self._WINDOW_COUNT
+        self._table = formula(*rng.random((uniform_count, length), dtype=np.float32))
         self._offsets: list[int] = []
 
     def draw(self) -> Floats:
         """The next array. It is a view of the table, and must not be written to."""
         if not self._offsets:
-            self._offsets = self._rng.integers(self._OFFSETS, size=self._OFFSETS_AT_ONCE).tolist()
+            self._offsets = self._rng.integers(
+                self._WINDOW_COUNT, size=self._OFFSETS_AT_ONCE
+            ).tolist()
         start = self._offsets.pop()
-        return self._table[start : start + self._count].reshape(self._shape)
+        return self._table[start : start + self._window_length].reshape(self._shape)
 
 
 class GWO(Swarm):
@@ -153,32 +156,35 @@ class GWO(Swarm):
         self, dimensions: int, size: int, iterations: int, seed: int | None = None
     ) -> None:
         super().__init__(dimensions, size, iterations, seed)
-        self._top, self._top_values = self.positions[:3].copy(), self.values[:3].copy()
+        self._best_three = self.positions[:3].copy()
+        self._best_three_values = self.values[:3].copy()
 
     def move(self) -> Floats:
         a = 2 * self.remaining
-        A, C = self._tables  # The table of A holds A/a.
+        A_over_a, C = self._tables
         leaders = self._leaders()
-        step = C.draw() * leaders[:, None]
-        step -= self.positions
-        np.abs(step, out=step)
-        step *= A.draw()
-        moved = step[0] + step[1]
-        moved += step[2]
+        steps = C.draw() * leaders[:, None]  # leaders × agents × dimensions
+        steps -= self.positions
+        np.abs(steps, out=steps)
+        steps *= A_over_a.draw()
+        moved = steps[0] + steps[1]
+        moved += steps[2]
         moved *= -a / 3
         moved += (leaders[0] + leaders[1] + leaders[2]) / 3
         return moved
 
     def select(self, candidates: Floats, values: Floats) -> None:
         super().select(candidates, values)
-        if values.min() < self._top_values[2]:
-            all_values = np.concatenate([self._top_values, values])
-            top = all_values.argsort(kind="stable")[:3]
-            self._top = np.concatenate([self._top, candidates]).take(top, axis=0)
-            self._top_values = all_values.take(top)
+        if values.min() < self._best_three_values[2]:
+            all_values = np.concatenate([self._best_three_values, values])
+            best_indices = all_values.argsort(kind="stable")[:3]
+            self._best_three = np.concatenate([self._best_three, candidates]).take(
+                best_indices, axis=0
+            )
+            self._best_three_values = all_values.take(best_indices)
 
     def _leaders(self) -> Floats:
-        return self._top
+        return self._best_three
 
     @cached_property
     def _tables(self) -> list[_RandomTable]:
@@ -222,10 +228,10 @@ class WOA(Swarm):
         if not self._drawn_ahead:
             self._drawn_ahead.extend(reversed(self._draw_generations()))
         C, factors, is_exploring = self._drawn_ahead.pop()
-        (rows,) = is_exploring.nonzero()
-        if len(rows):
-            starts = self._partner_starts.draw()[: len(rows)].astype(int, copy=False)
-            targets[rows] = self.positions.take(starts + np.arange(targets.shape[1]))
+        (explorers,) = is_exploring.nonzero()
+        if len(explorers):
+            starts = self._partner_row_starts.draw()[: len(explorers)].astype(int, copy=False)
+            targets[explorers] = self.positions.take(starts + np.arange(targets.shape[1]))
         return C, factors
 
     @cached_property
@@ -234,24 +240,31 @@ class WOA(Swarm):
         return []
 
     def _draw_generations(self) -> list[tuple[Floats, Floats, Bools]]:
-        """The coefficients of many generations. Drawing them one by one would be slow."""
+        """For each coming generation: the agents' `C`, their factors, and which target a partner.
+
+        Drawing one generation at a time would be slow.
+        """
         generations = len(self.history) + np.arange(self._GENERATIONS_AT_ONCE, dtype=np.float32)
         progress = (generations % self.iterations / self.iterations)[:, None, None]
         shape = (4, len(generations), len(self.values), 1)
+        # Uniform numbers: `p` chooses the move, and the others give `A`, `C` and `l`.
         p, r_A, r_C, r_l = self.rng.random(shape, dtype=np.float32)
-        is_circling, A = p < 0.5, 2 * (1 - progress) * (2 * r_A - 1)
+        is_circling = p < 0.5
+        A = 2 * (1 - progress) * (2 * r_A - 1)
         C = np.where(is_circling, 2 * r_C, 1)
         factors = np.where(is_circling, -A, _spiral(1 - (2 + progress) * r_l))
         is_exploring = (is_circling & (np.abs(A) >= 1))[..., 0]
         return list(zip(C, factors, is_exploring, strict=True))
 
     @cached_property
-    def _partner_starts(self) -> _RandomTable:
+    def _partner_row_starts(self) -> _RandomTable:
         """Where a random agent's row starts in the flattened positions."""
-        size, width = self.positions.shape
-        return _RandomTable(
-            self.rng, (size, width), lambda r: (r * np.float64(size)).astype(int) * width
-        )
+        size, dimensions = self.positions.shape
+
+        def row_start(r: Floats) -> Floats:
+            return (r * np.float64(size)).astype(int) * dimensions
+
+        return _RandomTable(self.rng, (size, dimensions), row_start)
 
 
 class ImprovedWOA(_GreedySwarm, WOA):
@@ -263,20 +276,22 @@ class ImprovedWOA(_GreedySwarm, WOA):
 
     def _choose_moves(self, targets: Floats) -> tuple[Floats, Floats]:
         a = 2 * self.remaining
-        A, C, spiral = self._tables  # The table of A holds A/a.
-        # After a shuffle, the first `count` agents circle, and the last `count` are their partners.
+        A_over_a, C, spiral = self._tables
+        # After a shuffle, the first agents circle, and as many of the last are their partners.
         order = self.rng.permutation(len(self.values))
-        count = self.rng.binomial(len(order), 0.5)
+        circler_count = self.rng.binomial(len(order), 0.5)
         self.positions, self.values = self.positions.take(order, axis=0), self.values.take(order)
 
         factors = spiral.draw().copy()
-        circling_factors = np.multiply(A.draw()[:count], -a, out=factors[:count])
+        circling_factors = np.multiply(
+            A_over_a.draw()[:circler_count], -a, out=factors[:circler_count]
+        )
         if a >= 1:
-            to_partners = self.positions[len(order) - count :] - targets[:count]
+            to_partners = self.positions[len(order) - circler_count :] - targets[:circler_count]
             to_partners *= np.abs(circling_factors) >= 1
-            targets[:count] += to_partners
+            targets[:circler_count] += to_partners
         drawn_C = C.draw().copy()
-        drawn_C[count:] = 1
+        drawn_C[circler_count:] = 1
         return drawn_C, factors
 
     @cached_property
@@ -286,6 +301,7 @@ class ImprovedWOA(_GreedySwarm, WOA):
 
 
 def _spiral(turn: Floats) -> Floats:
+    """`e^l·cos(2πl)`, where `l` is `turn`."""
     return np.exp(turn) * np.cos(2 * np.pi * turn)
 
 
@@ -293,18 +309,19 @@ class TSA(Swarm):
     """The tunicate swarm (Kaur, Awasthi, Sangal and Dhiman 2020). For parameters see `Swarm`.
 
     Each agent `X` moves to `best ± A·|best − r·X|`, and is averaged with the previous agent's
-    result. `A = (c₂ + c₃ − 2c₁)/M` is symmetric about zero, so the paper's random sign needs no
-    draw. `M` is 1, 2 or 3, and is drawn once a generation.
+    result. `A = G/M`, where the force `G = c₂ + c₃ − 2c₁` is symmetric about zero, so the paper's
+    random sign needs no draw. `r` and each `c` are uniform in [0, 1). `M` is 1, 2 or 3, and is
+    drawn once a generation.
     """
 
     _EACH_AGENT_HAS_AN_M = False
 
     def move(self) -> Floats:
-        r, half_force, inverse_M = self._tables
+        r, half_G, inverse_M = self._tables
         half_steps = r.draw() * self.positions
         half_steps -= self.best
         np.abs(half_steps, out=half_steps)
-        half_steps *= half_force.draw()
+        half_steps *= half_G.draw()
         half_steps *= inverse_M.draw()
         return self._averaged(half_steps)
 
@@ -323,7 +340,7 @@ class TSA(Swarm):
         shape_of_M = (shape[0], 1) if self._EACH_AGENT_HAS_AN_M else (1,)
         return [
             _RandomTable(rng, shape, lambda r: r),
-            _RandomTable(rng, shape, lambda c1, c2, c3: (c2 + c3 - 2 * c1) / 2, uniforms=3),
+            _RandomTable(rng, shape, lambda c1, c2, c3: (c2 + c3 - 2 * c1) / 2, uniform_count=3),
             _RandomTable(rng, shape_of_M, lambda r: 1 / np.floor(1 + r * 3)),
         ]
 
@@ -346,7 +363,8 @@ class ImprovedTSA(_GreedySwarm, TSA):
 class Firefly(Swarm):
     """The firefly algorithm (Yang 2008), with `β₀ = 1` and `κ = 1`. For parameters see `Swarm`.
 
-    Each agent moves towards every brighter one, the brightest last, with a shrinking jitter `α`.
+    Each agent moves towards every brighter (better) one, the brightest last, by the fraction
+    `β₀·exp(−κ·distance²)` of the way. Then a jitter is added, whose width `α` shrinks.
     """
 
     def move(self) -> Floats:

@@ -1,4 +1,4 @@
-"""Numbers as text for people to read, and any text as a plain name."""
+"""Numbers as text for people to read, and any text as a slug: a name that is safe in a path."""
 
 import math
 import re
@@ -33,11 +33,11 @@ def as_printed(number: float) -> float:
     return number if math.isnan(number) else float(plain(number))
 
 
-def plain_name(text: str) -> str:
-    """The letters and digits of `text`, of any script, with `_` for whatever lies between them.
+def slug(text: str) -> str:
+    """The letters and digits of `text` in lower case, with `_` for whatever lies between them.
 
-    >>> plain_name("Distance: 100–200 m")
+    >>> slug("Distance: 100–200 m")
     'distance_100_200_m'
     """
-    words = re.sub(r"[\W_]+", "_", text.lower())
-    return words.encode()[:_MAX_NAME_BYTES].decode(errors="ignore").strip("_")
+    underscored = re.sub(r"[\W_]+", "_", text.lower())
+    return underscored.encode()[:_MAX_NAME_BYTES].decode(errors="ignore").strip("_")

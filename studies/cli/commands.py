@@ -258,7 +258,7 @@ def ui(study: Study, home: Path, port: int, no_browser: bool) -> None:
     """Open MLflow on the results, for this machine only."""
     import webbrowser
 
-    from wrf.tracking.ui import announced, check_port, start_server, wait_for
+    from wrf.tracking.ui import announcing_port, check_port, start_server, wait_for
 
     home_folder = Home(home)
     if not home_folder.mlflow_db.exists():
@@ -270,6 +270,6 @@ def ui(study: Study, home: Path, port: int, no_browser: bool) -> None:
     links = links_of_latest(home_folder, study.name, port)
     server = start_server(home_folder.mlflow_db, port)
     note(f"Starting MLflow; Ctrl-C stops it.\n{links_as_text(links)}")
-    with announced(home_folder.mlflow_db, port):
+    with announcing_port(home_folder.mlflow_db, port):
         first_link = next(iter(links.values()))
         wait_for(server, port, lambda: None if no_browser else webbrowser.open(first_link))

@@ -18,7 +18,7 @@ from studies.legacy.homes import DESCRIPTION_OF_FORMAT_1
 from studies.runs.plan import Plan
 from wrf.identity import fingerprint
 from wrf.paths import without_credentials
-from wrf.text import plain_name
+from wrf.text import slug
 from wrf.tracking.database import uri_line
 from wrf.tracking.models import register_site, registered_name, set_alias
 from wrf.tracking.runs import STUDY_ID, LoggedRun, RunDestination, StudyRuns, live_runs
@@ -176,7 +176,7 @@ def _find_or_register_model(runs: StudyRuns, title: str, finished: Finished, uri
     if name := registered_name(runs.client, site_digest):
         return name
     stem = "simulated" if finished.simulated else PurePath(finished.result["source"]).stem
-    name = "-".join(filter(None, [plain_name(finished.kind), plain_name(stem), site_digest[:6]]))
+    name = "-".join(filter(None, [slug(finished.kind), slug(stem), site_digest[:6]]))
     description = (
         f"**{title}** at one site. Each version is a study's model for use, and the alias "
         "`current` follows the study that was run last.\n\n"

@@ -152,9 +152,9 @@ def _for_use_run(outcome: Outcome, example: pd.DataFrame, model_path: Path) -> R
         _LOADER_MODULE,
         example,
         ServedPredictor(predictor, plan.study.layout).default_columns(example),
-        any_columns=True,
+        accepts_any_columns=True,
         parameters=parameters_of(plan.study, predictor),
-        settings={"study": plan.study.name},
+        loader_config={"study": plan.study.name},
         with_wheel=True,
     )
     model = Pyfunc(partial(shutil.copyfile, model_path), interface)

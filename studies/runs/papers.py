@@ -139,8 +139,8 @@ def _paper_a_section(plan: Plan, comparison: Comparison) -> Section:
         params = {"n_estimators": trees, "max_depth": depth, "gamma": 0}
         return float(tuner.fold_errors(params, "uniform").mean())
 
-    tree_counts, depths = range(1, tuner.space.most_trees + 1), range(1, tuner.deepest + 1)
-    by_trees = pd.Series({trees: cv_rmse(trees, tuner.deepest) for trees in tree_counts})
+    tree_counts, depths = range(1, tuner.space.most_trees + 1), range(1, tuner.greatest_depth + 1)
+    by_trees = pd.Series({trees: cv_rmse(trees, tuner.greatest_depth) for trees in tree_counts})
     by_depth = pd.Series({depth: cv_rmse(by_trees.idxmin(), depth) for depth in depths})
     draw_sweep, label = tuning.error_against_setting, f"CV RMSE of {plan.target_label}"
     drawings = {

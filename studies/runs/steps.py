@@ -45,7 +45,7 @@ from wrf.parallel import SpareCores, Task, one_blas_thread
 from wrf.paths import masked, without_passwords
 from wrf.sqlite import absolute_url, file_of, is_new, sqlite_url
 from wrf.tuning.space import FIXABLE
-from wrf.tuning.storage import Store, check_identity, rules_of
+from wrf.tuning.storage import Store, check_identity, swarm_rules_of
 from wrf.tuning.trials import complete_trials, warn_of_kept_trials
 
 if TYPE_CHECKING:
@@ -184,7 +184,7 @@ class _Steps:
     def resume(self) -> Finished:
         """Do whichever steps are not finished, and mark the study as its site's current one."""
         optuna_study = self.store.study(self.plan.name, self.plan.identity, self.plan.swarm_rules)
-        self.plan = plan = replace(self.plan, original_swarm_rules=rules_of(optuna_study))
+        self.plan = plan = replace(self.plan, original_swarm_rules=swarm_rules_of(optuna_study))
         self._tune(optuna_study)
         with self.store.lock(f"results of {plan.name}"):
             trials = complete_trials(optuna_study)
@@ -352,11 +352,11 @@ def _notes_on_missing_additions(plan: Plan, earlier: Finished) -> list[str]:
 
 def _links(finished: Finished, home: Home, tracking_uri: str) -> dict[str, str]:
     """The links to MLflow, on the port where the home's `ui` is serving or would serve."""
-    from wrf.tracking.ui import USUAL_PORT, on_port, port_of
+    from wrf.tracking.ui import DEFAULT_PORT, on_port, port_of
 
     if tracking_uri != sqlite_url(home.mlflow_db):
         return finished.result["links"]
-    port = port_of(home.mlflow_db) or finished.site_options.get("port", USUAL_PORT)
+    port = port_of(home.mlflow_db) or finished.site_options.get("port", DEFAULT_PORT)
     return on_port(finished.result["links"], port)
 
 

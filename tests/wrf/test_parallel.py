@@ -25,7 +25,7 @@ def cores():
 
 def once_taken(task, cores):
     """The task's result, without taking it back from the other process."""
-    while task in cores._queue and not cores._failure:
+    while task in cores._queue and not cores._pool_failure:
         time.sleep(0.01)
     return task.result()
 

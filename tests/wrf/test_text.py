@@ -1,11 +1,11 @@
 import pytest
 
-from wrf.text import plain, plain_name
+from wrf.text import plain, slug
 
 
 def test_a_name_in_any_script_stays_readable_and_short():
-    assert [plain_name(text) for text in ("北坑", "Карьер/2")] == ["北坑", "карьер_2"]
-    assert plain_name("é" * 300) == "é" * 60
+    assert [slug(text) for text in ("北坑", "Карьер/2")] == ["北坑", "карьер_2"]
+    assert slug("é" * 300) == "é" * 60
 
 
 @pytest.mark.parametrize(

@@ -12,18 +12,18 @@ from numpy.typing import ArrayLike
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from wrf.metrics import score
-from wrf.plots.style import INK, PALETTE, legend_beside, named_rows, new_figure
+from wrf.plots.style import INK, PALETTE, figure_with_row_labels, legend_beside, new_figure
 from wrf.text import plain
 
-_VERDICT_STYLES = {"better": (PALETTE[0], "<"), "worse": (PALETTE[3], ">")}
+_VERDICT_STYLES = {"better": (PALETTE[0], "<"), "worse": (PALETTE[3], ">")}  # (colour, marker)
 _CORRELATIONS = (0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99)  # The rays of the Taylor diagram.
 _MARKERS = "os^Dv"
-_MARKER_SIZE = 0.03  # As a share of the Taylor diagram's radius.
+_MARKER_WIDTH = 0.03  # As a fraction of the Taylor diagram's radius.
 
 
 def metric_bars(table: pd.DataFrame) -> Figure:
     """A panel of bars for each column of `table`, which is models × scores."""
-    figure, panels = named_rows(table.index, table.shape[1])
+    figure, panels = figure_with_row_labels(table.index, table.shape[1])
     for axes, (label, values) in zip(panels, table.items(), strict=True):
         bars = axes.barh(range(len(values)), values.to_numpy(dtype=float), height=0.7)
         axes.bar_label(bars, fmt=partial(plain, digits=3), padding=3, fontsize=8, color=INK)
@@ -34,9 +34,12 @@ def metric_bars(table: pd.DataFrame) -> Figure:
 
 
 def with_and_without_screening(without: pd.Series, screened: pd.Series, error_label: str) -> Figure:
-    """Each learner's error `without` screening and when `screened`, on the axis `error_label`."""
+    """Each learner's error `without` screening and when `screened`, on the axis `error_label`.
+
+    Screening drops the inputs that add little to the predictions.
+    """
     screened = screened.reindex(without.index)
-    figure, (axes,) = named_rows(without.index)
+    figure, (axes,) = figure_with_row_labels(without.index)
     rows = np.arange(len(without))
     axes.hlines(rows, without, screened, color="#bbbbbb")
     axes.plot(without.to_numpy(), rows, "o", ms=9, fillstyle="none", label="all inputs")
@@ -50,9 +53,10 @@ def with_and_without_screening(without: pd.Series, screened: pd.Series, error_la
 def differences(verdicts: pd.DataFrame, difference_label: str) -> Figure:
     """Each model's difference from the baseline, with its interval.
 
-    `verdicts` comes from `wrf.verdict.verdicts`, and `difference_label` names the axis.
+    `verdicts` has a row for each model: its `difference`, the interval's `low` and `high`, and a
+    `verdict` such as "better". `difference_label` names the axis.
     """
-    figure, (axes,) = named_rows(verdicts.index)
+    figure, (axes,) = figure_with_row_labels(verdicts.index)
     verdicts = verdicts.reset_index(drop=True)
     axes.axvline(0, color=INK, linewidth=0.9)
     for verdict, models in verdicts.groupby("verdict"):
@@ -86,19 +90,20 @@ def taylor_diagram(y: ArrayLike, predictions: Mapping[str, ArrayLike], target_la
 
     The nearer a model is to the star, the better. `target_label` is the target's name and unit.
     """
-    points, measured_sd = taylor_points(y, predictions), float(np.asarray(y).std())
+    points = taylor_points(y, predictions)
+    measured_sd = float(np.asarray(y).std())
     radius = 1.15 * max(measured_sd, points["std"].max()) or 1.0
     has_negative_r = bool((points["r"] < 0).any())
     figure, axes = new_figure(size=(6.6, 4.0) if has_negative_r else (5.4, 5.2))
     _draw_taylor_grid(axes, measured_sd, radius, has_negative_r)
     axes.plot(measured_sd, 0, "*", color=INK, ms=13, clip_on=False, label="measured")
-    groups = _coinciding_models(points, _MARKER_SIZE * radius)
+    groups = _coinciding_models(points, _MARKER_WIDTH * radius)
     for index, names in enumerate(groups):
-        x, y = points.loc[names, ["x", "y"]].mean()
+        centre = points.loc[names, ["x", "y"]].mean()
         style = {"color": PALETTE[index % len(PALETTE)], "fillstyle": "none", "mew": 1.5, "ms": 7}
         marker = _MARKERS[index % len(_MARKERS)]
         for name in names:
-            axes.plot(x, y, marker, clip_on=False, label=str(name), **style)
+            axes.plot(*centre, marker, clip_on=False, label=str(name), **style)
     axes.set_xlabel(f"Standard deviation of {target_label}")
     coincidence_note = "\nModels that coincide share a mark" if len(groups) < len(points) else ""
     axes.set_title(f"Rays: correlation. Dashed arcs: centred RMSE{coincidence_note}", fontsize=10)
@@ -110,28 +115,28 @@ def _coinciding_models(points: pd.DataFrame, max_distance: float) -> list[list[s
     """The models' names, grouped where one mark would hide another."""
     if len(points) < 2:
         return [[name] for name in points.index]
-    labels = fcluster(linkage(points[["x", "y"]], "centroid"), max_distance, "distance")
-    return [list(group.index) for _, group in points.groupby(labels, sort=False)]
+    clusters = fcluster(linkage(points[["x", "y"]], "centroid"), max_distance, "distance")
+    return [list(group.index) for _, group in points.groupby(clusters, sort=False)]
 
 
 def _draw_taylor_grid(axes: Axes, measured_sd: float, radius: float, has_negative_r: bool) -> None:
     angles = np.linspace(0, np.pi, 361)
-    arc = np.array([np.cos(angles), np.sin(angles)])
+    unit_arc = np.array([np.cos(angles), np.sin(angles)])
     left = -radius if has_negative_r else 0
     ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, radius))
     ticks = ticks[(ticks > 0) & (ticks < radius)]
-    axes.plot(*radius * arc, color="#999999", linewidth=0.9)
+    axes.plot(*radius * unit_arc, color="#999999", linewidth=0.9)
     for tick in ticks:
-        axes.plot(*tick * arc, color="#e0e0e0", linewidth=0.7)
+        axes.plot(*tick * unit_arc, color="#e0e0e0", linewidth=0.7)
         # A dashed ring of equal centred RMSE around the measurements, cut to the diagram.
-        ring = tick * arc + [[measured_sd], [0]]
+        ring = tick * unit_arc + [[measured_sd], [0]]
         ring = ring[:, (np.hypot(*ring) <= radius) & (ring[0] >= left)]
         axes.plot(*ring, "--", color="#999999", linewidth=0.7)
         if ring.size:
-            x, y = ring[:, ring.shape[1] * 2 // 3]
+            x, y = ring[:, ring.shape[1] * 2 // 3]  # The label goes two thirds of the way along.
             axes.text(x, y, f"{tick:g}", fontsize=8, color="#777777", ha="right", va="bottom")
-    negatives = [-r for r in _CORRELATIONS] if has_negative_r else []
-    for r in (0, *_CORRELATIONS, *negatives):
+    negative_correlations = [-r for r in _CORRELATIONS] if has_negative_r else []
+    for r in (0, *_CORRELATIONS, *negative_correlations):
         x, y = radius * r, radius * np.sqrt(1 - r * r)
         axes.plot([0, x], [0, y], color="#e0e0e0", linewidth=0.7)
         axes.text(1.07 * x, 1.04 * y, f"{r:g}", fontsize=9, color=INK, ha="center", va="center")

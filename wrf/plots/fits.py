@@ -1,6 +1,7 @@
 """Figures of how predictions fit measurements. `target_label` is the target's name and unit."""
 
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,13 @@ from wrf.text import plain
 from wrf.typing import Bools, Floats
 
 Parts = Mapping[str, tuple[ArrayLike, ArrayLike]]
-"""The measured and the predicted values of each part of the rows, such as "train" and "test"."""
+"""By each part of the data, such as "train" and "test": its measured and its predicted values."""
+_Points = Mapping[str, tuple[ArrayLike, ArrayLike]]
+"""By each part of the data: the x and the y of its points."""
 
 _GUIDE_LINE_STYLE: dict[str, Any] = {"color": INK, "linewidth": 0.9}
 _MAX_ANNOTATED_ROWS = 15
-_NAME_SIZE = (0.15, 0.06)  # The width and height of a row's name, as shares of the axes.
+_NAME_SIZE = (0.15, 0.06)  # The width and height of a row's name, as fractions of the axes.
 
 
 def measured_against_predicted(parts: Parts, target_label: str) -> Figure:
@@ -28,7 +31,7 @@ def measured_against_predicted(parts: Parts, target_label: str) -> Figure:
 
 
 def fit_layers(models: Mapping[str, Parts], target_label: str) -> Layers:
-    """As for `measured_against_predicted`, with a layer for each model."""
+    """As for `measured_against_predicted`, with one picture for each model on shared axes."""
     figure, axes = new_figure(size=(4.8, 4.5))
     marks = _draw_parts(axes, models)
     ends = (*axes.get_xlim(), *axes.get_ylim())
@@ -46,7 +49,7 @@ def residuals_by_sample(parts: Parts, target_label: str) -> Figure:
 
 
 def residual_layers(models: Mapping[str, Parts], target_label: str) -> Layers:
-    """As for `residuals_by_sample`, with a layer for each model."""
+    """As for `residuals_by_sample`, with one picture for each model on shared axes."""
     figure, axes = new_figure(size=(6.2, 3.6))
     marks = _draw_parts(axes, {name: _numbered_residuals(parts) for name, parts in models.items()})
     axes.axhline(0, **_GUIDE_LINE_STYLE)
@@ -56,8 +59,10 @@ def residual_layers(models: Mapping[str, Parts], target_label: str) -> Layers:
     return Layers(figure, marks)
 
 
-def _numbered_residuals(parts: Parts) -> Parts:
-    points, first_number = {}, 1.0
+def _numbered_residuals(parts: Parts) -> _Points:
+    """Each part's row numbers, which run on from the previous part's, and its residuals."""
+    points = {}
+    first_number = 1.0
     for name, (measured, predicted) in parts.items():
         residuals = np.asarray(measured, dtype=float) - np.asarray(predicted, dtype=float)
         points[name] = (first_number + np.arange(len(residuals)), residuals)
@@ -65,12 +70,14 @@ def _numbered_residuals(parts: Parts) -> Parts:
     return points
 
 
-def _draw_parts(axes: Axes, models: Mapping[str, Parts]) -> dict[str, list[Line2D]]:
+def _draw_parts(axes: Axes, models: Mapping[str, _Points]) -> dict[str, list[Line2D]]:
     """Draw each model's points. A part has the same style in every model, and one legend entry."""
     marks: dict[str, list[Line2D]] = {name: [] for name in models}
     first_model = next(iter(models))
     for model, parts in models.items():
-        for (name, (x, y)), marker, colour in zip(parts.items(), "o^sD", PALETTE, strict=False):
+        markers_and_colours = zip(cycle("o^sD"), cycle(PALETTE))
+        for name, (x, y) in parts.items():
+            marker, colour = next(markers_and_colours)
             style = point_style(np.size(x))
             if model == first_model:
                 style["label"] = name
@@ -81,29 +88,30 @@ def _draw_parts(axes: Axes, models: Mapping[str, Parts]) -> dict[str, list[Line2
 def gain_chart(
     y: ArrayLike, predictions: Mapping[str, ArrayLike], threshold: float, label: str
 ) -> Figure:
-    """How soon each model finds the rows whose measured `y` is above `threshold`.
+    """How soon each model finds the rows whose measured `y` is above `threshold`: the hits.
 
     Rows are taken in the order of the model's `predictions`, the highest first. `label` is the
     target's name and unit.
     """
-    hits = np.asarray(y, dtype=float) > threshold
+    is_hit = np.asarray(y, dtype=float) > threshold
     figure, axes = new_figure(size=(5.2, 4.2))
     for index, (name, predicted) in enumerate(predictions.items()):
-        axes.plot(*_gains(hits, predicted), label=name, **line_style(index))
-    axes.plot(*_gains(hits, hits), label="perfect", dashes=(6, 3), **_GUIDE_LINE_STYLE)
+        axes.plot(*_gains(is_hit, predicted), label=name, **line_style(index))
+    axes.plot(*_gains(is_hit, is_hit), label="perfect", dashes=(6, 3), **_GUIDE_LINE_STYLE)
     axes.plot([0, 100], [0, 100], label="chance", dashes=(1, 3), **_GUIDE_LINE_STYLE)
-    axes.set_title(f"{hits.sum():,} hits: {label} above {plain(threshold)}", fontsize=10)
+    axes.set_title(f"{is_hit.sum():,} hits: {label} above {plain(threshold)}", fontsize=10)
     axes.set(xlabel="Rows taken, highest prediction first (%)", ylabel="Hits found (%)")
     legend_beside(axes)
     return figure
 
 
-def _gains(hits: Bools, predicted: ArrayLike) -> tuple[Floats, Floats]:
+def _gains(is_hit: Bools, predicted: ArrayLike) -> tuple[Floats, Floats]:
+    """The running percentages of rows taken and of hits found, from the highest prediction down."""
     # Rows with equal predictions are taken together, so that their order in the file is no help.
     _, prediction_rank = np.unique(-np.asarray(predicted, dtype=float), return_inverse=True)
-    rows_taken = np.r_[0, np.bincount(prediction_rank).cumsum()]
-    hits_found = np.r_[0, np.bincount(prediction_rank, weights=hits).cumsum()]
-    return 100 * rows_taken / len(hits), 100 * hits_found / max(hits.sum(), 1)
+    row_counts = np.r_[0, np.bincount(prediction_rank).cumsum()]
+    hit_counts = np.r_[0, np.bincount(prediction_rank, weights=is_hit).cumsum()]
+    return 100 * row_counts / len(is_hit), 100 * hit_counts / max(is_hit.sum(), 1)
 
 
 def residuals_in_time(
@@ -124,14 +132,21 @@ def residuals_in_time(
     for index, (name, level) in enumerate(guides.items()):
         axes.axhline(level, color=INK, linewidth=1, linestyle="--" if index else "-", label=name)
     if unusual:
-        rows = list(unusual)
-        axes.plot(times[rows], residuals[rows], "X", color=PALETTE[3], ms=7, label="unusual")
+        unusual_rows = list(unusual)
+        axes.plot(
+            times[unusual_rows],
+            residuals[unusual_rows],
+            "X",
+            color=PALETTE[3],
+            ms=7,
+            label="unusual",
+        )
     axes.margins(y=0.1)
     is_dated = times.dtype.kind == "M"
     if is_dated:
-        ticks = dates.AutoDateLocator(minticks=3, maxticks=7)
-        axes.xaxis.set_major_locator(ticks)
-        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     _annotate(axes, dates.date2num(times) if is_dated else times, residuals, unusual)
     axes.set(xlabel="Date" if is_dated else "Row, in order", ylabel=residual_label)
     legend_beside(axes)
@@ -140,14 +155,16 @@ def residuals_in_time(
 
 def _annotate(axes: Axes, times: Floats, residuals: Floats, names: Mapping[int, str]) -> None:
     """Name the rows with the largest residuals, leaving out any name that would hide another."""
-    corner, far_corner = np.transpose([axes.get_xlim(), axes.get_ylim()])
-    axes_positions = (np.column_stack([times, residuals]) - corner) / (far_corner - corner)
+    lower_left, upper_right = np.transpose([axes.get_xlim(), axes.get_ylim()])
+    # Each point's x and y, as fractions of the axes.
+    positions = (np.column_stack([times, residuals]) - lower_left) / (upper_right - lower_left)
     name_centres = np.empty((0, 2))
     for row in sorted(names, key=lambda row: -abs(residuals[row]))[:_MAX_ANNOTATED_ROWS]:
         # Near the right edge, a name goes to the left of its point.
-        direction = -1 if axes_positions[row, 0] > 0.8 else 1
-        centre = axes_positions[row] + [direction * _NAME_SIZE[0] / 2, 0]
-        if not (np.abs(name_centres - centre) < _NAME_SIZE).all(axis=1).any():
+        direction = -1 if positions[row, 0] > 0.8 else 1
+        centre = positions[row] + [direction * _NAME_SIZE[0] / 2, 0]
+        overlaps_a_name = (np.abs(name_centres - centre) < _NAME_SIZE).all(axis=1).any()
+        if not overlaps_a_name:
             name_centres = np.vstack([name_centres, centre])
             axes.annotate(
                 names[row],

@@ -7,19 +7,27 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from wrf.plots.style import CELL_NUMBER, name_inches, named_rows, new_figure, shorten
+from wrf.plots.style import (
+    CELL_NUMBER_LABEL,
+    figure_with_row_labels,
+    name_inches,
+    new_figure,
+    shorten,
+)
 
 _MAX_PANELS = 12
-_MAX_LEVELS_SHOWN = 10
+_MAX_LEVELS_SHOWN = 10  # Of a categorical input.
+_MAX_LETTERS_ACROSS_PANEL = 24  # Levels whose names take more are written vertically.
 _MAX_CELLS_WITH_NUMBERS = 200
 _MAX_GRID_WIDTH = 8.0  # In inches. A wider grid prints too small.
 _CELL_WIDTH_RANGE = (0.17, 0.5)  # In inches.
+_BRIGHTNESS_OF_RGB = (0.3, 0.6, 0.1)  # How bright red, green and blue look to the eye.
 
 
 def importance_bars(importance: pd.Series, importance_label: str) -> Figure:
     """A bar for each input's `importance`, the largest first, on the axis `importance_label`."""
     importance = importance.sort_values(ascending=False, kind="stable")
-    figure, (axes,) = named_rows(importance.index)
+    figure, (axes,) = figure_with_row_labels(importance.index)
     axes.barh(range(len(importance)), importance.to_numpy(), height=0.7)
     axes.set_xlabel(importance_label)
     return figure
@@ -34,12 +42,13 @@ def importance_by_learner(importance: pd.DataFrame) -> Figure:
 
 
 def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str) -> Figure:
-    """A panel for each of the `curves` that `wrf.explain.partial_dependence` returns.
+    """A panel for each input's curve in `curves`: the mean prediction at each value of the input.
 
     Of many inputs, those that move the prediction most are drawn. `target_label` is the target's
     name and unit.
     """
-    names = sorted(curves, key=lambda name: curves[name].min() - curves[name].max())[:_MAX_PANELS]
+    swings = {name: curve.max() - curve.min() for name, curve in curves.items()}
+    names = sorted(curves, key=lambda name: -swings[name])[:_MAX_PANELS]
     columns = min(len(names), 2) if len(names) <= 6 else 3
     rows = math.ceil(len(names) / columns)
     size = (max(5.0, 0.6 + 2.7 * columns), 0.6 + 2.4 * rows)
@@ -49,18 +58,19 @@ def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str
         axes.set_xlabel(str(name))
         if pd.api.types.is_numeric_dtype(curve.index):
             axes.plot(curve.index, curve.to_numpy(), marker="o" if len(curve) < 10 else "", ms=4)
-            axes.locator_params(axis="x", nbins=4 if abs(curve.index).max() < 1e5 else 2)
+            has_short_numbers = abs(curve.index).max() < 1e5
+            axes.locator_params(axis="x", nbins=4 if has_short_numbers else 2)
         else:
-            shown_levels = curve.iloc[:_MAX_LEVELS_SHOWN]
-            levels = [shorten(level, 12) for level in shown_levels.index]
-            is_crowded = len(levels) * max(map(len, levels)) > 24
-            axes.plot(shown_levels.to_numpy(), "o")
-            axes.set_xticks(range(len(shown_levels)), levels, rotation=90 if is_crowded else 0)
-            axes.set_xlim(-0.5, len(shown_levels) - 0.5)
+            shown_curve = curve.iloc[:_MAX_LEVELS_SHOWN]
+            level_names = [shorten(level, 12) for level in shown_curve.index]
+            is_crowded = len(level_names) * max(map(len, level_names)) > _MAX_LETTERS_ACROSS_PANEL
+            axes.plot(shown_curve.to_numpy(), "o")
+            axes.set_xticks(range(len(shown_curve)), level_names, rotation=90 if is_crowded else 0)
+            axes.set_xlim(-0.5, len(shown_curve) - 0.5)
             if is_crowded:
                 figure.set_figheight(size[1] + 0.7 * rows)
-            if len(shown_levels) < len(curve):
-                axes.set_xlabel(f"{name} ({len(shown_levels)} commonest)")
+            if len(shown_curve) < len(curve):
+                axes.set_xlabel(f"{name} ({len(shown_curve)} commonest)")
     for axes in grid.flat[len(names) :]:
         axes.remove()
     title = f"Mean predicted {shorten(target_label)}"
@@ -76,7 +86,7 @@ def correlation_matrix(table: pd.DataFrame) -> Figure:
 
 
 def _colour_grid(
-    table: pd.DataFrame, label: str, colours: str, limits: tuple[float, float]
+    table: pd.DataFrame, label: str, colour_map: str, limits: tuple[float, float]
 ) -> Figure:
     """A table as coloured cells, with its numbers where they fit."""
     rows, columns = table.shape
@@ -88,20 +98,20 @@ def _colour_grid(
     height = 0.6 + name_inches(table.columns) + max(cell_height * rows, 2)
     figure, axes = new_figure(size=(width, height))
     values = table.to_numpy(dtype=float)
-    cells = axes.pcolormesh(values, cmap=colours, vmin=limits[0], vmax=limits[1])
+    cells = axes.pcolormesh(values, cmap=colour_map, vmin=limits[0], vmax=limits[1])
     axes.invert_yaxis()
     axes.grid(False)
     axes.set_xticks(np.arange(columns) + 0.5, map(str, table.columns), rotation=90)
     axes.set_yticks(np.arange(rows) + 0.5, map(str, table.index))
-    # These shares of the figure give the bar the same width in inches in any figure.
-    bar = figure.colorbar(cells, label=label, fraction=0.3 / width, pad=0.2 / width)
-    bar.ax.set_box_aspect(None)
-    bar.ax.tick_params(labelsize=9)
+    # These fractions of the figure's width give the bar the same width in inches in any figure.
+    colour_bar = figure.colorbar(cells, label=label, fraction=0.3 / width, pad=0.2 / width)
+    colour_bar.ax.set_box_aspect(None)
+    colour_bar.ax.tick_params(labelsize=9)
     if shows_numbers:
         for row, column in np.argwhere(np.isfinite(values)):
             value = values[row, column]
-            brightness = np.dot(cells.to_rgba(value)[:3], (0.3, 0.6, 0.1))
+            brightness = np.dot(cells.to_rgba(value)[:3], _BRIGHTNESS_OF_RGB)
             text = axes.text(column + 0.5, row + 0.5, f"{value:z.2f}", ha="center", va="center")
             text.set(color="white" if brightness < 0.5 else "black", fontsize=8)
-            text.set(label=CELL_NUMBER, in_layout=False)
+            text.set(label=CELL_NUMBER_LABEL, in_layout=False)
     return figure

@@ -20,28 +20,29 @@ from wrf.plots.style import ignoring_missing_glyphs, shorten
 _MM_PER_INCH = 25.4
 _PRINT_SCALE = 0.75  # It turns the screen's 8 to 10 points into the journals' 6 to 7.5.
 _COLUMN_INCHES = 3.5  # The usual width of a journal's column.
-_HEIGHT_SHARE = 0.68  # At that width, a figure keeps this share of its height.
+_HEIGHT_SCALE = 0.68  # At that width, a figure's height is multiplied by this.
 _LETTER_INCHES = 0.056  # The mean width of a letter.
 _LEGEND_KEY_INCHES = 0.36  # The width of the line or marker before a legend's entry.
 _LEGEND_ROW_INCHES = 0.14
-_TICK_LABEL_SHARE = 0.34  # A tick label may take this share of the figure's width.
+_MAX_TICK_LABEL_FRACTION = 0.34  # Of the figure's width.
 _MAX_VECTOR_POINTS = 5000  # A line with more points is rasterised, to keep the file small.
 _RASTER_DOTS_PER_INCH = 600
 _MAX_WRAPPED_NAMES = 10  # More names than this on an axis have no room for a second line.
 # Journals refuse Type 3 fonts. A fixed hash salt and no dates make the files reproducible.
-_SETTINGS: Any = {"pdf.fonttype": 42, "svg.hashsalt": "wrf", "savefig.bbox": "standard"}
+_RC_PARAMS: Any = {"pdf.fonttype": 42, "svg.hashsalt": "wrf", "savefig.bbox": "standard"}
 _METADATA_WITHOUT_DATE = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
-def set_in_column(figure: Figure, width: float) -> Figure:
-    """Change `figure` in place to be `width` mm wide, with smaller type and its legend below."""
-    inches = width / _MM_PER_INCH
-    legend_height = sum(_move_legend_below(figure, axes, inches) for axes in figure.axes)
+def set_in_column(figure: Figure, width_mm: float) -> Figure:
+    """Change `figure` in place to be `width_mm` wide, with smaller type and its legend below."""
+    width_inches = width_mm / _MM_PER_INCH
+    legend_height = sum(_move_legend_below(figure, axes, width_inches) for axes in figure.axes)
+    max_tick_letters = int(_MAX_TICK_LABEL_FRACTION * width_inches / _LETTER_INCHES)
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):
-            _wrap_names(axis, int(_TICK_LABEL_SHARE * inches / _LETTER_INCHES))
-    sizes = {text: float(text.get_fontsize()) for text in figure.findobj(Text)}
-    for text, size in sizes.items():
+            _wrap_names(axis, max_tick_letters)
+    font_sizes = {text: float(text.get_fontsize()) for text in figure.findobj(Text)}
+    for text, size in font_sizes.items():
         text.set_fontsize(_PRINT_SCALE * size)
     for axes in figure.axes:  # Ticks are made anew at each drawing, from the axes' settings.
         axes.tick_params(labelsize=_PRINT_SCALE * 9, pad=2.5)
@@ -50,17 +51,17 @@ def set_in_column(figure: Figure, width: float) -> Figure:
         line.set_markeredgewidth(_PRINT_SCALE * line.get_markeredgewidth())
         line.set_linewidth(_PRINT_SCALE * line.get_linewidth())
         line.set_rasterized(np.size(line.get_xdata()) > _MAX_VECTOR_POINTS)
-    for lines in figure.findobj(LineCollection):
-        lines.set_linewidth(_PRINT_SCALE * np.max(lines.get_linewidth()))
-    height = figure.get_figheight() * _HEIGHT_SHARE * math.sqrt(inches / _COLUMN_INCHES)
-    figure.set_size_inches(inches, height + legend_height)
+    for collection in figure.findobj(LineCollection):
+        collection.set_linewidth(_PRINT_SCALE * np.max(collection.get_linewidth()))
+    height = figure.get_figheight() * _HEIGHT_SCALE * math.sqrt(width_inches / _COLUMN_INCHES)
+    figure.set_size_inches(width_inches, height + legend_height)
     return figure
 
 
 def vector_file(figure: Figure, kind: str) -> bytes:
     """The bytes of a file of the figure, with its fonts embedded. `kind` is `pdf` or `svg`."""
     file, metadata = io.BytesIO(), _METADATA_WITHOUT_DATE[kind]
-    with matplotlib.rc_context(_SETTINGS), ignoring_missing_glyphs():
+    with matplotlib.rc_context(_RC_PARAMS), ignoring_missing_glyphs():
         figure.savefig(file, format=kind, dpi=_RASTER_DOTS_PER_INCH, metadata=metadata)
     return file.getvalue()
 
@@ -97,7 +98,7 @@ def _move_legend_below(figure: Figure, axes: Axes, width_inches: float) -> float
 
 
 def _wrap_names(axis: Axis, max_letters: int) -> None:
-    """Put long names on two lines, unless there are too many to leave room for that."""
+    """Put long tick labels on two lines, or shorten them if there are too many for that."""
     if not isinstance(axis.get_major_locator(), FixedLocator):
         return
     names = [label.get_text() for label in axis.get_ticklabels()]
@@ -111,5 +112,5 @@ def _wrap_names(axis: Axis, max_letters: int) -> None:
 
 
 def _on_two_lines(name: str, max_letters: int) -> str:
-    first, *rest = textwrap.wrap(name, max_letters) or [""]
-    return f"{first}\n{shorten(' '.join(rest), max_letters)}".rstrip()
+    first_line, *later_lines = textwrap.wrap(name, max_letters) or [""]
+    return f"{first_line}\n{shorten(' '.join(later_lines), max_letters)}".rstrip()

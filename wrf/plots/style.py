@@ -8,7 +8,7 @@ import math
 import re
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
@@ -37,7 +37,7 @@ PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#0
 """Okabe and Ito's colours, which colour-blind readers tell apart, with grey for their yellow."""
 INK = "#333333"
 """The dark grey of text and guide lines."""
-WEIGHTING_COLOURS = {
+WEIGHTING_COLOURS = {  # By the method that weights a forest's trees.
     "gwo": "#0072B2",
     "woa": "#E69F00",
     "tsa": "#009E73",
@@ -46,19 +46,19 @@ WEIGHTING_COLOURS = {
     "rmse": "#56B4E9",
     "uniform": "#BBBBBB",
 }
-CELL_NUMBER = "cell number"
-"""A text with this label is shrunk to fit a cell one unit wide, or hidden if it cannot fit."""
+CELL_NUMBER_LABEL = "cell number"
+"""A text with this Matplotlib label is shrunk to a width of 1 on the x axis, or else hidden."""
 
-_OTHER_COLOURS = ("#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#661100", "#117733")
+_SPARE_COLOURS = ("#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#661100", "#117733")
 _DASHES = ("-", "--", ":", "-.")
 _DOTS_PER_INCH = 110
 _INVALID_IN_SVG = re.compile("[\\x00-\\x09\\x0b-\\x1f\\ufffe\\uffff]")
-_LONGEST_NAME = 36  # In letters.
-_LONGEST_LEGEND_ENTRY = 60  # In letters.
-_LABEL_OVERHANG = 20  # A label may be this many pixels longer than its axis.
-_DIGIT_WIDTH = 0.56  # As a share of the font's size.
-_SMALLEST_FONT = 5  # In points.
-_FALLBACK_FONTS = (
+_MAX_NAME_LETTERS = 36
+_MAX_LEGEND_LETTERS = 60
+_LABEL_OVERHANG_PIXELS = 20  # A label may be this much longer than its axis.
+_DIGIT_WIDTH = 0.56  # As a fraction of the font's size.
+_MIN_FONT_POINTS = 5
+_FALLBACK_FONTS = (  # For scripts that Matplotlib's default font lacks.
     "Noto Sans CJK SC",
     "Noto Sans CJK JP",
     "Microsoft YaHei",
@@ -93,24 +93,27 @@ def new_figure(
     return figure, grid
 
 
-def named_rows(names: Sequence[object] | pd.Index, panels: int = 1) -> tuple[Figure, list[Axes]]:
-    """Panels, two abreast, with a row for each name from the top down."""
-    across = min(panels, 2)
-    down = math.ceil(panels / across)
-    height = max(0.2 * len(names), min(0.32 * len(names), 3 / down))
-    size = (4.8 + name_inches(names), 0.5 + down * (0.7 + height))
-    figure, grid = new_figure(down, across, size=size, squeeze=False)
+def figure_with_row_labels(
+    names: Sequence[object] | pd.Index, panel_count: int = 1
+) -> tuple[Figure, list[Axes]]:
+    """A figure of panels, two abreast, whose y axes list the `names` from the top down."""
+    panels_across = min(panel_count, 2)
+    panels_down = math.ceil(panel_count / panels_across)
+    # A name gets from 0.2 to 0.32 inches: as much as keeps the stacked panels within 3 inches.
+    panel_inches = max(0.2 * len(names), min(0.32 * len(names), 3 / panels_down))
+    size = (4.8 + name_inches(names), 0.5 + panels_down * (0.7 + panel_inches))
+    figure, grid = new_figure(panels_down, panels_across, size=size, squeeze=False)
     for axes in grid.flat:
         axes.set(ylim=(len(names) - 0.4, -0.6), yticks=[])
         axes.grid(False, axis="y")
     for axes in grid[:, 0]:
         axes.set_yticks(range(len(names)), [str(name) for name in names])
-    for axes in grid.flat[panels:]:
+    for axes in grid.flat[panel_count:]:
         axes.remove()
-    return figure, list(grid.flat[:panels])
+    return figure, list(grid.flat[:panel_count])
 
 
-def name_inches(names: Any) -> float:
+def name_inches(names: Iterable[object]) -> float:
     """About how many inches the longest name takes."""
     return 0.075 * max((len(shorten(name)) for name in names), default=0)
 
@@ -147,17 +150,18 @@ def legend_beside(axes: Axes) -> None:
 
 def colour_of(name: str) -> str:
     """A colour that depends on the name alone. The built-in weightings have fixed colours."""
-    other = _OTHER_COLOURS[int(fingerprint(name), 16) % len(_OTHER_COLOURS)]
-    return WEIGHTING_COLOURS.get(name, other)
+    spare_colour = _SPARE_COLOURS[int(fingerprint(name), 16) % len(_SPARE_COLOURS)]
+    return WEIGHTING_COLOURS.get(name, spare_colour)
 
 
-def shorten(name: object, longest: int = _LONGEST_NAME) -> str:
+def shorten(name: object, max_letters: int = _MAX_NAME_LETTERS) -> str:
     """The name on one line. A long one is cut in the middle, as names often differ at the end."""
     text = " ".join(str(name).split())
-    if len(text) <= longest:
+    if len(text) <= max_letters:
         return text
-    tail = (longest - 1) // 2
-    return f"{text[: longest - 1 - tail]}…{text[-tail:]}"
+    tail_length = (max_letters - 1) // 2
+    head_length = max_letters - 1 - tail_length
+    return f"{text[:head_length]}…{text[-tail_length:]}"
 
 
 def png(figure: Figure) -> bytes:
@@ -181,13 +185,14 @@ class Layers:
     """By each picture's title, the artists that only that picture shows."""
 
     def pngs(self) -> dict[str, bytes]:
-        """A PNG file for each name. The frame is laid out and drawn only once."""
-        title = self.frame.suptitle("Title")
+        """Each picture's PNG file, by its title. The frame is laid out and drawn only once."""
+        title = self.frame.suptitle("Title")  # A placeholder, to reserve the room.
         for mark in (title, *chain(*self.marks.values())):
             mark.set_animated(True)  # An animated artist gets room, but is not drawn.
         canvas = FigureCanvasAgg(self.frame)
         canvas.draw()
-        background, files = canvas.copy_from_bbox(self.frame.bbox), {}
+        background = canvas.copy_from_bbox(self.frame.bbox)
+        files = {}
         for name, marks in self.marks.items():
             canvas.restore_region(background)
             title.set_text(shorten(name))
@@ -199,13 +204,14 @@ class Layers:
 
 
 def start_drawing(
-    cores: SpareCores, make: Callable[[], Figure | Layers], first: bool = False
+    cores: SpareCores, make_figure: Callable[[], Figure | Layers], first: bool = False
 ) -> Task[Any]:
     """A task that gives a figure's PNG file, or those of its layers. `first` jumps the queue."""
     # Another process would lack the settings that the user has changed since import.
-    now, at_import = matplotlib.rcParams, matplotlib.rcParamsOrig
-    settings = {key: now[key] for key in now if key != "backend" and now[key] != at_import[key]}
-    return cores.start(partial(_draw, make, settings), first)
+    current, original = matplotlib.rcParams, matplotlib.rcParamsOrig
+    keys = [key for key in current if key != "backend"]
+    changed_settings = {key: current[key] for key in keys if current[key] != original[key]}
+    return cores.start(partial(_draw, make_figure, changed_settings), first)
 
 
 @contextmanager
@@ -216,9 +222,9 @@ def ignoring_missing_glyphs() -> Iterator[None]:
         yield
 
 
-def _draw(make: Callable[[], Figure | Layers], settings: Any) -> bytes | dict[str, bytes]:
+def _draw(make_figure: Callable[[], Figure | Layers], settings: Any) -> bytes | dict[str, bytes]:
     with matplotlib.rc_context(settings):
-        drawing = make()
+        drawing = make_figure()
         return drawing.pngs() if isinstance(drawing, Layers) else png(drawing)
 
 
@@ -239,7 +245,7 @@ class _SelfFittingFigure(Figure):
                 _fit_ticks(axes.yaxis)
                 if legend := axes.get_legend():
                     for text in legend.get_texts():
-                        text.set_text(shorten(text.get_text(), _LONGEST_LEGEND_ENTRY))
+                        text.set_text(shorten(text.get_text(), _MAX_LEGEND_LETTERS))
             for text in self.findobj(Text):
                 text.set_text(_INVALID_IN_SVG.sub(" ", text.get_text()))
                 text.set_parse_math(False)
@@ -259,8 +265,8 @@ class _SelfFittingFigure(Figure):
         area_above_legend: Any = (0, legend_top / self.bbox.height, 1, 1) if legend_top else None
         layout = TightLayoutEngine(pad=0.9, rect=area_above_legend)
         layout.execute(self)
-        has_wrapped = [_wrap_labels(axes, renderer) for axes in self.axes]
-        if any(has_wrapped):
+        was_wrapped_by_axes = [_wrap_labels(axes, renderer) for axes in self.axes]
+        if any(was_wrapped_by_axes):
             layout.execute(self)
         for axes, aspect in aspects.items():
             axes.set_aspect(aspect)
@@ -280,32 +286,33 @@ def _wrap_labels(axes: Axes, renderer: RendererBase) -> bool:
     """Wrap the title and labels that are longer than their axis. Return whether any was wrapped."""
     has_wrapped = False
     for text, dimension in ((axes.title, 0), (axes.xaxis.label, 0), (axes.yaxis.label, 1)):
-        words = text.get_text()
-        max_length = axes.bbox.size[dimension] + _LABEL_OVERHANG
-        length = text.get_window_extent(renderer).size[dimension] if words else 0
-        if length > max_length:
-            letters_that_fit = max(map(len, words.split("\n"))) * max_length / length
-            line_length = max(10, int(0.85 * letters_that_fit))  # letters differ in width
-            text.set_text(textwrap.fill(shorten(words, 2 * line_length), line_length))
+        wording = text.get_text()
+        max_pixels = axes.bbox.size[dimension] + _LABEL_OVERHANG_PIXELS
+        pixels = text.get_window_extent(renderer).size[dimension] if wording else 0
+        if pixels > max_pixels:
+            letters_that_fit = max(map(len, wording.split("\n"))) * max_pixels / pixels
+            letters_per_line = max(10, int(0.85 * letters_that_fit))  # letters differ in width
+            text.set_text(textwrap.fill(shorten(wording, 2 * letters_per_line), letters_per_line))
             has_wrapped = True
     return has_wrapped
 
 
 def _fit_cell_numbers(axes: Axes, dots_per_inch: float) -> None:
-    numbers = [text for text in axes.texts if text.get_label() == CELL_NUMBER]
-    if not numbers:
+    texts = [text for text in axes.texts if text.get_label() == CELL_NUMBER_LABEL]
+    if not texts:
         return
-    cell_points = 72 * axes.bbox.width / dots_per_inch / np.ptp(axes.get_xlim())
-    size = cell_points / (_DIGIT_WIDTH * max(len(text.get_text()) for text in numbers))
-    for text in numbers:
-        text.set(fontsize=min(size, float(text.get_fontsize())), visible=size >= _SMALLEST_FONT)
+    cell_width_points = 72 * axes.bbox.width / dots_per_inch / np.ptp(axes.get_xlim())
+    fitting_size = cell_width_points / (_DIGIT_WIDTH * max(len(text.get_text()) for text in texts))
+    for text in texts:
+        text.set_fontsize(min(fitting_size, float(text.get_fontsize())))
+        text.set_visible(fitting_size >= _MIN_FONT_POINTS)
 
 
 def _fit_ticks(axis: Axis) -> None:
     """Write the tick labels as numbers without exponents, or as shortened names."""
     if isinstance(axis.get_major_formatter(), ticker.LogFormatter):
         # Matplotlib writes powers of ten as formulas, which are switched off here.
-        # On a short axis, powers of ten alone would also give too few ticks.
+        # Over a narrow range, powers of ten alone would also give too few ticks.
         low, high = sorted(axis.get_view_interval())
         if high < 4 * low:
             axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
@@ -318,6 +325,6 @@ def _fit_ticks(axis: Axis) -> None:
         formatter.set_useOffset(False)
         formatter.set_powerlimits((-9, 15))
     tick_values = list(axis.get_majorticklocs())
-    names = formatter.format_ticks(tick_values)
-    if any(len(line) > _LONGEST_NAME for name in names for line in name.splitlines()):
-        axis.set_ticks(tick_values, [shorten(name) for name in names])
+    labels = formatter.format_ticks(tick_values)
+    if any(len(line) > _MAX_NAME_LETTERS for label in labels for line in label.splitlines()):
+        axis.set_ticks(tick_values, [shorten(label) for label in labels])

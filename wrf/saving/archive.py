@@ -2,7 +2,7 @@
 
 In the manifest, text, finite numbers and lists stand for themselves. An instance of a class
 with a tag, its stored name in `wrf.saving.tags`, is `{"tag": ..., "state": {...}}`. Anything else
-is an object whose one key says what it is.
+is a JSON object whose one key names its type, such as `{"tuple": [...]}`.
 """
 
 import io
@@ -23,8 +23,9 @@ from wrf.saving import legacy
 from wrf.saving.tags import restored, state_of, tag_of
 
 Node = None | bool | int | float | str | list["Node"] | dict[str, "Node"]
+"""A JSON value in the manifest."""
 Attach = Callable[[bytes, str], str]
-"""Stores a file's content under a suffix, and returns its name."""
+"""Adds a file to the zip, given its content and its suffix, and returns its name."""
 Fetch = Callable[[str], bytes]
 """Returns the content of a stored file, given its name."""
 
@@ -32,8 +33,8 @@ _MIN_ROWS_FOR_TRIANGLE = 30
 """A symmetric matrix with at least this many rows is stored as its lower triangle."""
 _MANIFEST = "manifest.json"
 _COMPRESSION_LEVEL = 3
-"""Trees shrink to a quarter. Higher levels take twice as long, and save only a tenth more."""
-_CORRUPT_FILE_ERRORS = (
+"""It shrinks trees to a quarter. Higher levels take twice as long, and save only a tenth more."""
+_CORRUPT_FILE_ERRORS = (  # Those of reading the zip, then those of decoding its content.
     *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
     *(ValueError, LookupError, TypeError, AttributeError, RuntimeError),
 )
@@ -52,8 +53,7 @@ def save_model(model: object, file: Path | io.BytesIO) -> None:
             store(name, content)
             return name
 
-        text = json.dumps(_encode(model, attach), allow_nan=False)
-        store(_MANIFEST, text)
+        store(_MANIFEST, json.dumps(_encode(model, attach), allow_nan=False))
         # In the archive's comment, the version can be read before anything is unpacked.
         archive.comment = str(FORMAT).encode()
 
@@ -69,10 +69,10 @@ def load_model(path: Path) -> Any:
             return _decode(json.loads(archive.read(_MANIFEST)), archive.read)
     except InputError:
         raise
-    except _CORRUPT_FILE_ERRORS as damage:
+    except _CORRUPT_FILE_ERRORS as error:
         raise InputError(
             f"{path} is missing or damaged. Run the study's command again, which rebuilds it."
-        ) from damage
+        ) from error
 
 
 def _encode(value: Any, attach: Attach) -> Node:
@@ -139,8 +139,8 @@ def _decode(node: Any, fetch: Fetch) -> Any:
             values, index, name = decode_all(parts)
             return pd.Series(values, index, dtype=values.dtype, name=name)
         case {"cells": [cells, shape]}:
-            filled = (np.nan if cell is None else cell for cell in decode_all(cells))
-            return np.fromiter(filled, dtype=object).reshape(shape)
+            cell_values = (np.nan if cell is None else cell for cell in decode_all(cells))
+            return np.fromiter(cell_values, dtype=object).reshape(shape)
         case {"symmetric": triangle}:
             lower = _decode(triangle, fetch)
             return lower + np.tril(lower, -1).T
@@ -173,14 +173,13 @@ def _load_estimator(content: bytes) -> object:
 
 
 def _trusted_types(content: bytes) -> list[str]:
-    """The types in a skops dump that skops must be told to trust. Any unknown type is refused."""
+    """The dump's types that skops distrusts by default. Refuses any not known to hold only data."""
     import skops.io
 
     from wrf.sklearn_internals import SAFE_TO_LOAD
 
-    # These types hold only data, but skops does not trust them by itself.
-    trusted = {"numpy.dtype", *SAFE_TO_LOAD}
+    data_only_types = {"numpy.dtype", *SAFE_TO_LOAD}
     names = skops.io.get_untrusted_types(data=content)
-    if untrusted := [name for name in names if name not in trusted]:
+    if untrusted := [name for name in names if name not in data_only_types]:
         raise InputError(f"The estimator holds {untrusted[0]}, which we do not load.")
     return names

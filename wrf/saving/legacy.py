@@ -36,7 +36,7 @@ _TAGS_BY_CLASS = {
     "wrf.stacking.target.TargetScale": "stack-target",
     "wrf.trees.Trees": "trees",
 }
-"""The name that a class of the library had in format 1 → its tag today."""
+"""A class's import path in format 1 → its tag, the fixed name under which it is stored today."""
 
 
 def load_format_1(archive: ZipFile) -> Any:
@@ -48,7 +48,7 @@ def _decode(node: dict[str, Any], archive: ZipFile) -> Any:
     def decode_all(nodes: Any) -> list[Any]:
         return [_decode(item, archive) for item in nodes]
 
-    name = f"{node['__module__']}.{node['__class__']}"
+    class_path = f"{node['__module__']}.{node['__class__']}"
     match node:
         case {"__loader__": "JsonNode", "content": text}:
             return json.loads(text)
@@ -60,13 +60,14 @@ def _decode(node: dict[str, Any], archive: ZipFile) -> Any:
             return dict(zip(entries, decode_all(entries.values()), strict=True))
         case {"__loader__": "NdArrayNode", "type": "numpy", "file": file}:
             array = np.load(io.BytesIO(archive.read(file)), allow_pickle=False)
-            return array if name == "numpy.ndarray" else array.item()
+            return array if class_path == "numpy.ndarray" else array.item()
         case {"__loader__": "NdArrayNode", "content": cells}:
             return np.array(decode_all(cells), dtype=object)
         case {"__loader__": "ObjectNode", "content": state}:
-            tag, attributes = _TAGS_BY_CLASS.get(name, name), _decode(state, archive)
+            tag = _TAGS_BY_CLASS.get(class_path, class_path)
+            attributes = _decode(state, archive)
             if tag == "weighted-forest":
                 # The swarms of format 1 had only the update equations now called "improved".
                 attributes["rules"] = "improved"
             return restored(tag, attributes)
-    raise InputError(f"The saved model holds {name}, which we do not load.")
+    raise InputError(f"The saved model holds {class_path}, which we do not load.")

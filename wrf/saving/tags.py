@@ -59,9 +59,8 @@ TAGS: dict[str, str | type] = {
 }
 
 MIGRATIONS: dict[str, str] = {}
-"""A retired name → today's tag, or the `module:function` that converts its state.
-
-A package that has retired names adds them here.
+"""A tag or import path that only older files hold → today's tag, or the `module:function` that
+builds today's object from the stored state. Other packages add their entries on import.
 """
 
 RENAMED: dict[str, dict[str, str]] = {
@@ -89,12 +88,12 @@ def register(tags: Mapping[str, str], renamed: Mapping[str, dict[str, str]]) -> 
 
 def tag_of(cls: type) -> str | None:
     """The tag of exactly this class, if it has one."""
-    names = (cls, f"{cls.__module__}:{cls.__qualname__}")
-    return next((tag for tag, entry in TAGS.items() if entry in names), None)
+    entry_forms = (cls, f"{cls.__module__}:{cls.__qualname__}")
+    return next((tag for tag, entry in TAGS.items() if entry in entry_forms), None)
 
 
 def class_of(tag: str) -> type:
-    """The class with this tag. No file can make us import anything outside the table."""
+    """The class with this tag. No file can make us import anything that is not in `TAGS`."""
     if tag not in TAGS:
         raise UnknownTagError(
             f"The saved model holds a {tag!r}, which we do not load. If it is a class of your own, "
@@ -120,9 +119,10 @@ def restored(tag: str, state: State) -> Any:
     if ":" in MIGRATIONS.get(tag, ""):  # it names a function that converts the state
         return pkgutil.resolve_name(MIGRATIONS[tag])(state)
     tag = MIGRATIONS.get(tag, tag)
-    cls, renamed = class_of(tag), RENAMED.get(tag, {})
-    state = {renamed.get(name, name): value for name, value in state.items()}
-    state = _defaults_of_new_attributes(cls, state) | state
+    cls = class_of(tag)
+    new_names = RENAMED.get(tag, {})
+    state = {new_names.get(name, name): value for name, value in state.items()}
+    state = _default_attributes(cls, state) | state
     instance: Any = object.__new__(cls)
     if hasattr(instance, "__setstate__"):
         instance.__setstate__(state)
@@ -131,12 +131,13 @@ def restored(tag: str, state: State) -> Any:
     return instance
 
 
-def _defaults_of_new_attributes(cls: type, state: State) -> State:
-    """Defaults for the fields or parameters that a class has gained since it was stored."""
+def _default_attributes(cls: type, state: State) -> State:
+    """The defaults of a dataclass's fields that `state` lacks, or of an estimator's parameters."""
     if dataclasses.is_dataclass(cls):
-        absent = [each for each in dataclasses.fields(cls) if each.init and each.name not in state]
-        return {each.name: _default_of(each) for each in absent}
-    parameters = inspect.signature(cls).parameters.values() if hasattr(cls, "get_params") else ()
+        fields = [each for each in dataclasses.fields(cls) if each.init]
+        return {each.name: _default_of(each) for each in fields if each.name not in state}
+    is_estimator = hasattr(cls, "get_params")
+    parameters = inspect.signature(cls).parameters.values() if is_estimator else ()
     return {each.name: each.default for each in parameters if each.default is not each.empty}
 
 

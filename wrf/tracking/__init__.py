@@ -1,6 +1,6 @@
 """The one package that talks to MLflow."""
 
-from wrf.tracking.session import our_environment
+from wrf.tracking.session import mlflow_environment
 
-with our_environment():
-    import mlflow  # noqa: F401  (it starts its telemetry as it is imported)
+with mlflow_environment():
+    import mlflow  # noqa: F401  (imported here with telemetry off, which it reads on import)

@@ -25,9 +25,9 @@ from wrf.tracking import mlflow_internals
 from wrf.tracking.mlflow_internals import UnavailableError
 from wrf.tracking.session import mlflow_session
 
+URI_LINE_START = "mlflow.set_tracking_uri("  # How the line that `uri_line` writes begins.
 FORMAT_TAG = "wrf.format"
-"""The MLflow tag that holds our format's version, and so marks what this package logged."""
-URI_LINE_START = "mlflow.set_tracking_uri("
+"""The MLflow tag that holds the storage format's version, and marks what this package logged."""
 _SERVER_TIMEOUT_SECONDS = 5
 _LOCK_TIMEOUT_SECONDS = 60
 _PAGE_BYTES = 1024
@@ -111,34 +111,34 @@ def _check_database(database: Path) -> None:
         closing(sqlite3.connect(database, _LOCK_TIMEOUT_SECONDS)) as connection,
     ):
         tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
-        schema = _schema_of(connection) if "alembic_version" in tables else None
+        schema_version = _schema_version(connection) if "alembic_version" in tables else None
     # The version is read with sqlite3, since MLflow's client upgrades any database that it opens.
-    if schema == _expected_schema():
+    if schema_version == _expected_schema_version():
         return
-    if schema is None or not {"experiments", "runs"} <= tables:
+    if schema_version is None or not {"experiments", "runs"} <= tables:
         raise InputError(f"{database} is not an MLflow database. Track to another file.")
-    upgrade = oslex.join(["mlflow", "db", "upgrade", sqlite_url(database)])
+    upgrade_command = oslex.join(["mlflow", "db", "upgrade", sqlite_url(database)])
     raise InputError(
         f"{database} was written by another version of MLflow than this one "
         f"({mlflow.__version__}), and is left as it is. To keep it so, give another --home or "
         "--tracking-uri. If that version is newer, install it. If it is older, back the file "
-        f"up and run `{upgrade}`, after which the older MLflow cannot open it."
+        f"up and run `{upgrade_command}`, after which the older MLflow cannot open it."
     )
 
 
-def _schema_of(connection: sqlite3.Connection) -> str:
+def _schema_version(connection: sqlite3.Connection) -> str:
     """The version of the database's schema, as recorded by Alembic, MLflow's migration tool."""
     return connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0]
 
 
 @cache
-def _expected_schema() -> str:
+def _expected_schema_version() -> str:
     try:
-        return mlflow_internals.expected_schema()
+        return mlflow_internals.expected_schema_version()
     except UnavailableError:
         with closing(sqlite3.connect(":memory:")) as connection:
             connection.deserialize(_empty_database())
-            return _schema_of(connection)
+            return _schema_version(connection)
 
 
 @cache
@@ -155,25 +155,27 @@ def _empty_database() -> bytes:
 
 
 def _create(database: Path, artifacts: Path) -> None:
-    # A database whose creation was cut short never opens again, so it is made as a draft.
+    # A database whose creation was cut short never opens, so it is written whole, then renamed.
     draft = artifacts / f"{database.name}.draft"
-    for stale in (draft, Path(f"{draft}-journal"), Path(f"{database}-journal")):
-        stale.unlink(missing_ok=True)
+    for leftover_file in (draft, Path(f"{draft}-journal"), Path(f"{database}-journal")):
+        leftover_file.unlink(missing_ok=True)
     draft.write_bytes(_empty_database())
     draft.replace(database)
 
 
 def _repair_paths_after_move(uri: str, database: Path, artifacts: Path) -> None:
-    """Point the stored paths at `artifacts`, or a moved or copied home would use the old files."""
+    """Point the stored paths at `artifacts`. Else a moved or copied database uses the old files."""
     client = mlflow.MlflowClient(uri, registry_uri=uri)
-    ours = client.search_experiments(ViewType.ALL, filter_string=f"tags.`{FORMAT_TAG}` LIKE '%'")
-    prefixes = {f"{each.artifact_location.rpartition('/')[0]}/" for each in ours}
+    tag_filter = f"tags.`{FORMAT_TAG}` LIKE '%'"
+    experiments = client.search_experiments(ViewType.ALL, filter_string=tag_filter)
+    prefixes = {f"{each.artifact_location.rpartition('/')[0]}/" for each in experiments}
     new_prefix = f"{artifacts.as_uri()}/"
     for old_prefix in prefixes - {new_prefix}:
-        folder = local_folder(old_prefix)
-        if folder is None:
+        old_artifacts = local_folder(old_prefix)
+        if old_artifacts is None:
             continue
-        old_line = uri_line(sqlite_url(folder.parent / database.name))
+        old_folder = old_artifacts.parent
+        old_line = uri_line(sqlite_url(old_folder / database.name))
         new_line = uri_line(sqlite_url(database))
         connection = sqlite3.connect(database, _LOCK_TIMEOUT_SECONDS)
         try:
@@ -182,7 +184,7 @@ def _repair_paths_after_move(uri: str, database: Path, artifacts: Path) -> None:
                 mlflow_internals.reword_descriptions(connection, old_line, new_line)
         except UnavailableError as reason:
             raise InputError(
-                f"{database} has moved from {folder.parent}, and its paths cannot be repaired: "
+                f"{database} has moved from {old_folder}, and its paths cannot be repaired: "
                 f"{reason}. Nothing was changed, and questions are still answered. Move the "
                 f"folder back, or move {database.name} away so that the study is logged anew."
             ) from None

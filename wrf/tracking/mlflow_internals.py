@@ -33,10 +33,10 @@ def _raising_unavailable() -> Iterator[None]:
     """Turn the errors that a renamed function or table would cause into `UnavailableError`."""
     try:
         yield
-    except (ImportError, AttributeError, TypeError, sqlite3.OperationalError) as change:
-        if isinstance(change, sqlite3.Error) and not str(change).startswith("no such"):
+    except (ImportError, AttributeError, TypeError, sqlite3.OperationalError) as error:
+        if isinstance(error, sqlite3.Error) and not str(error).startswith("no such"):
             raise  # another failure, such as a full disk
-        reason = f"MLflow {version('mlflow')} is not as this release expects ({change})"
+        reason = f"MLflow {version('mlflow')} is not as this release expects ({error})"
         raise UnavailableError(reason) from None
 
 
@@ -49,8 +49,8 @@ def paused_autologging() -> AbstractContextManager[object]:
 
 
 @_raising_unavailable()
-def expected_schema() -> str:
-    """The version of this MLflow's tables. Creating a database to find it is far slower."""
+def expected_schema_version() -> str:
+    """The schema version that this MLflow writes. Creating a database to find it is far slower."""
     from mlflow.store.db.utils import _get_latest_schema_revision
 
     return _get_latest_schema_revision()
@@ -77,7 +77,7 @@ def move_paths(connection: sqlite3.Connection, old: str, new: str) -> None:
 
 @_raising_unavailable()
 def reword_descriptions(connection: sqlite3.Connection, old: str, new: str) -> None:
-    """Replace text in the descriptions of runs and registered models, along with `move_paths`."""
+    """Replace text in the descriptions of runs and registered models, without committing."""
     for table, column, condition in _DESCRIPTION_COLUMNS:
         connection.execute(
             f"UPDATE {table} SET {column} = replace({column}, :old, :new) "

@@ -1,6 +1,7 @@
 """Logged models, which MLflow can load, install and serve, and each site's registered model.
 
-No package index has wrf-studies, so a study's final model carries this package as a wheel.
+A site is one mine, quarry or plant. No package index has wrf-studies, so a study's final model
+carries this package as a wheel.
 """
 
 import base64
@@ -40,7 +41,7 @@ _WHEEL_METADATA = (
 )
 # Other versions of these packages could change a number, or the way that it is served.
 _PINNED_PACKAGES = ("mlflow", "scikit-learn", "numpy", "pandas", "scipy")
-# We set this path ourselves. On Windows, MLflow would write a backslash, which Linux cannot follow.
+# MLflow is not left to write this path: on Windows it would use a backslash, which fails on Linux.
 _MODEL_FILE = "data/model.zip"
 _MLFLOW_TYPES = {float: "double", int: "long", str: "string", bool: "boolean"}
 
@@ -52,16 +53,17 @@ class Interface:
     loader: str
     """The module whose `_load_pyfunc` opens the model's file."""
     example: pd.DataFrame
+    """An example of the model's input."""
     outputs: Mapping[str, type]
-    any_columns: bool = False
+    """The type of each column that the model returns."""
+    accepts_any_columns: bool = False
     """Whether the model reads a table's headings itself. MLflow drops the columns that a signature
     does not list, so such a model lists none."""
     parameters: Mapping[str, tuple[type, object]] = field(default_factory=dict)
-    """The type and the default of each setting that a request may carry."""
-    settings: Mapping[str, str] = field(default_factory=dict)
-    """The configuration that MLflow passes to the loader."""
+    """The type and the default of each option that a request may carry."""
+    loader_config: Mapping[str, str] = field(default_factory=dict)
     with_wheel: bool = False
-    """Whether it carries our code, and so can be installed where this package is not."""
+    """Whether the model carries this package, so that it runs where the package is missing."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,10 @@ class Pyfunc:
 def write_pyfunc(folder: Path, model: Pyfunc, run_id: str, model_id: str) -> None:
     """Write `model` into `folder`, in the layout of MLflow's pyfunc flavour."""
     shared_metadata, files = _shared_files(model.interface)
-    for name, content in {**files, _MODEL_FILE: b""}.items():
+    for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
+    (folder / _MODEL_FILE).parent.mkdir(exist_ok=True)
     model.save(folder / _MODEL_FILE)
     metadata = deepcopy(shared_metadata)
     metadata.run_id, metadata.model_id, metadata.model_uuid = run_id, model_id, uuid.uuid4().hex
@@ -87,40 +90,42 @@ def write_pyfunc(folder: Path, model: Pyfunc, run_id: str, model_id: str) -> Non
     metadata.save(folder / "MLmodel")
 
 
-def registered_name(client: MlflowClient, site: str) -> str | None:
+def registered_name(client: MlflowClient, site_id: str) -> str | None:
     """The name of the site's registered model, which the user may have changed."""
-    found = client.search_registered_models(f"tags.`{_SITE_TAG}` = '{site}'", max_results=1)
-    return found[0].name if found else None
+    models = client.search_registered_models(f"tags.`{_SITE_TAG}` = '{site_id}'", max_results=1)
+    return models[0].name if models else None
 
 
-def register_site(client: MlflowClient, site: str, name: str, description: str) -> None:
+def register_site(client: MlflowClient, site_id: str, name: str, description: str) -> None:
     """Make the site's registered model, unless another study has just done so."""
     try:
-        client.create_registered_model(name, {_SITE_TAG: site}, description)
+        client.create_registered_model(name, {_SITE_TAG: site_id}, description)
     except MlflowException:
-        if registered_name(client, site) is None:
+        if registered_name(client, site_id) is None:
             raise
 
 
-def set_alias(client: MlflowClient, name: str, alias: str, model_uri: str, about: str) -> None:
+def set_alias(
+    client: MlflowClient, name: str, alias: str, model_uri: str, description: str
+) -> None:
     """Point an alias of the registered model `name` at a logged model.
 
-    The logged model becomes a version, with the description `about`, unless it is one already.
+    The logged model becomes a version, with this `description`, unless it is one already.
     """
     model = client.get_logged_model(model_uri.removeprefix("models:/"))
     run_id, model_id = model.source_run_id, model.model_id
     versions = all_pages(client.search_model_versions, f"run_id = '{run_id}'")
-    number = next((each.version for each in versions if each.name == name), None)
-    if number is None:
+    version_number = next((each.version for each in versions if each.name == name), None)
+    if version_number is None:
         # The source is a path, since MLflow would look `models:/ID` up in its default store.
         source, tags = model.artifact_location, {"study": model.tags["study"]}
-        number = client.create_model_version(
-            name, source, run_id, tags, description=about, model_id=model_id
+        version_number = client.create_model_version(
+            name, source, run_id, tags, description=description, model_id=model_id
         ).version
-        # A model's page shows its registration by this tag, which only a server sets by itself.
-        registration = json.dumps([{"name": name, "version": number}])
+        # The logged model's page reads this tag, which MLflow sets only when it runs as a server.
+        registration = json.dumps([{"name": name, "version": version_number}])
         client.set_logged_model_tags(model_id, {"mlflow.modelVersions": registration})
-    client.set_registered_model_alias(name, alias, number)
+    client.set_registered_model_alias(name, alias, version_number)
 
 
 class RequestError(MlflowException, InputError):
@@ -141,7 +146,7 @@ def _shared_files(interface: Interface) -> tuple[Model, dict[str, bytes]]:
     """The metadata and files of an interface's models. They are cached, as MLflow is slow here."""
     wheels = {}
     if interface.with_wheel:
-        name, wheel = _own_wheel()
+        name, wheel = _package_wheel()
         wheels[f"wheels/{name}"] = wheel
     pins = [f"{package}=={version(package)}" for package in _PINNED_PACKAGES]
     metadata = Model()
@@ -152,7 +157,7 @@ def _shared_files(interface: Interface) -> tuple[Model, dict[str, bytes]]:
             mlflow_model=metadata,
             signature=_signature(interface),
             input_example=interface.example,
-            model_config=dict(interface.settings) or None,
+            model_config=dict(interface.loader_config) or None,
             pip_requirements=[*wheels, *pins],
         )
         files = {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
@@ -162,8 +167,8 @@ def _shared_files(interface: Interface) -> tuple[Model, dict[str, bytes]]:
 def _signature(interface: Interface) -> ModelSignature:
     # Inputs have no type, since MLflow refuses integers for a double, and doubles for an integer.
     inputs = Schema([ColSpec(AnyType(), name) for name in interface.example])
-    outputs = Schema([ColSpec(_MLFLOW_TYPES[kind], k) for k, kind in interface.outputs.items()])
-    signature = ModelSignature(None if interface.any_columns else inputs, outputs)
+    outputs = [ColSpec(_MLFLOW_TYPES[kind], name) for name, kind in interface.outputs.items()]
+    signature = ModelSignature(None if interface.accepts_any_columns else inputs, Schema(outputs))
     parameters = [
         ParamSpec(name, _MLFLOW_TYPES[kind], default)
         for name, (kind, default) in interface.parameters.items()
@@ -174,7 +179,7 @@ def _signature(interface: Interface) -> ModelSignature:
 
 
 @cache
-def _own_wheel() -> tuple[str, bytes]:
+def _package_wheel() -> tuple[str, bytes]:
     """The file name and the content of a wheel of the code that is running."""
     installed = distribution(_DISTRIBUTION)
     stem = f"{_DISTRIBUTION.replace('-', '_')}-{installed.version}"
@@ -187,17 +192,19 @@ def _own_wheel() -> tuple[str, bytes]:
     }
     files[f"{stem}.dist-info/METADATA"] = (installed.read_text("METADATA") or "").encode()
     files[f"{stem}.dist-info/WHEEL"] = _WHEEL_METADATA.encode()
-    record = f"{stem}.dist-info/RECORD"
-    lines = [f"{name},sha256={_digest(content)},{len(content)}" for name, content in files.items()]
-    files[record] = "\n".join([*lines, f"{record},,", ""]).encode()
+    record_path = f"{stem}.dist-info/RECORD"
+    lines = [_record_line(name, content) for name, content in files.items()]
+    files[record_path] = "\n".join([*lines, f"{record_path},,", ""]).encode()
     wheel = io.BytesIO()
     with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in files.items():
             archive.writestr(name, content)
     # MLflow reuses an environment with the same requirements, so edited code gets a new name.
-    build = f"0{hashlib.sha256(files[record]).hexdigest()[:8]}"
-    return f"{stem}-{build}-py3-none-any.whl", wheel.getvalue()
+    build_tag = f"0{hashlib.sha256(files[record_path]).hexdigest()[:8]}"
+    return f"{stem}-{build_tag}-py3-none-any.whl", wheel.getvalue()
 
 
-def _digest(content: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
+def _record_line(name: str, content: bytes) -> str:
+    """A file's line in RECORD, the list of a wheel's files."""
+    digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
+    return f"{name},sha256={digest},{len(content)}"

@@ -25,21 +25,22 @@ from wrf.tracking.models import Pyfunc, write_pyfunc
 Dataset: TypeAlias = entities.DatasetInput
 LoggedRun: TypeAlias = entities.Run
 
-# The keys of MLflow tags.
+# The keys of MLflow tags. `StudyRuns` explains slots and revisions.
 STUDY_ID = "wrf.study_id"
-_SLOT = "wrf.slot"
-_REVISION = "wrf.revision"
-_LIVE = "wrf.live"  # holds the study's id until the run is superseded
-_PARENT = "mlflow.parentRunId"
-_DESCRIPTION = "mlflow.note.content"
-_DESCRIPTION_HASH = "wrf.wording"  # holds a hash of the description that we wrote
-_MODEL_URI = "model_uri"
+_SLOT_TAG = "wrf.slot"
+_REVISION_TAG = "wrf.revision"
+_LIVE_TAG = "wrf.live"  # holds the study's id until the run is superseded
+_PARENT_TAG = "mlflow.parentRunId"
+_DESCRIPTION_TAG = "mlflow.note.content"
+_DESCRIPTION_HASH_TAG = "wrf.wording"  # holds a hash of what `describe` last wrote
+_MODEL_URI_TAG = "model_uri"
 
-_CONTENTS = "contents.txt"
-"""This artifact lists the files that we logged, so that no file of the user's is deleted."""
-_LONGEST_VALUE = 6000
+_CONTENTS_FILE = "contents.txt"
+"""This artifact lists the files that were logged here, so that no file of the user's is deleted."""
+_PATH_INSIDE_RUN = re.compile(r"([\w-]+/)?[\w-]+\.\w+")  # file.suffix or folder/file.suffix
+_MAX_PARAM_LENGTH = 6000
 """MLflow's limit on the characters in a parameter's value."""
-_RUNS_A_PAGE = 1000
+_RUNS_PER_PAGE = 1000
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Run:
 
 @dataclass(frozen=True)
 class RunDestination:
-    """Where a study's runs go, and the tags that they all get. It can be sent to a process."""
+    """Where a study's runs go, and the tags that they all get. It can be pickled."""
 
     uri: str
     experiment: str
@@ -72,7 +73,8 @@ class StudyRuns:
     """The runs of one study in one experiment.
 
     Each run fills a named slot, such as "model/exact". A revision is a hash of what the run's
-    results were made from. A run with a new revision supersedes the slot's earlier run.
+    results were made from. A run with a new revision supersedes the slot's earlier run, which
+    stays in MLflow with the label "superseded".
 
     Only one process at a time may use this class: the caller holds the study's lock.
     """
@@ -82,44 +84,48 @@ class StudyRuns:
         self.destination = destination
         self.client = MlflowClient(destination.uri, registry_uri=destination.uri)
         self.experiment_id = _open_experiment(self.client, destination.experiment, artifacts)
-        self._tags = {**destination.tags, STUDY_ID: destination.study_id, FORMAT_TAG: str(FORMAT)}
+        self._shared_tags = {**destination.tags, STUDY_ID: destination.study_id}
+        self._shared_tags[FORMAT_TAG] = str(FORMAT)
         self._run_by_slot: dict[str, LoggedRun] = {}
-        of_study = f"tags.`{STUDY_ID}` = '{destination.study_id}'"
-        models = all_pages(self.client.search_logged_models, [self.experiment_id], of_study)
-        self._model_ids = {model.source_run_id: model.model_id for model in models}
-        for run in self.search(of_study):
+        study_filter = f"tags.`{STUDY_ID}` = '{destination.study_id}'"
+        models = all_pages(self.client.search_logged_models, [self.experiment_id], study_filter)
+        self._model_id_by_run = {model.source_run_id: model.model_id for model in models}
+        for run in self.search(study_filter):
             check_format(run.data.tags[FORMAT_TAG], "This study's record in MLflow")
             self._index_existing_run(run)
 
     def search(self, condition: str) -> list[LoggedRun]:
         """The runs in this experiment, of any study, that meet `condition`."""
         experiments = [self.experiment_id]
-        return all_pages(self.client.search_runs, experiments, condition, max_results=_RUNS_A_PAGE)
+        return all_pages(
+            self.client.search_runs, experiments, condition, max_results=_RUNS_PER_PAGE
+        )
 
     def run_ids(self) -> set[str]:
         return {run.info.run_id for run in self._run_by_slot.values()}
 
     def model_uri(self, run_id: str) -> str:
         """The address of the model that a run logged."""
-        return f"models:/{self._model_ids[run_id]}"
+        return f"models:/{self._model_id_by_run[run_id]}"
 
-    def ensure(self, slot: str, revision: str, parent: str | None, run: Run) -> str:
+    def ensure(self, slot: str, revision: str, parent_id: str | None, run: Run) -> str:
         """The id of the slot's run at this revision, which is logged now if it is not there."""
-        earlier = self._run_by_slot.get(slot)
-        earlier_tags = earlier.data.tags if earlier else {}
-        if earlier_tags.get(_REVISION) != revision or earlier_tags.get(_PARENT) != parent:
-            tags = {**self._tags, **run.tags, _SLOT: slot, _REVISION: revision}
-            tags[_LIVE] = self.destination.study_id
-            if parent:
-                tags[_PARENT] = parent
+        earlier_run = self._run_by_slot.get(slot)
+        earlier_tags = earlier_run.data.tags if earlier_run else {}
+        is_same_revision = earlier_tags.get(_REVISION_TAG) == revision
+        if not is_same_revision or earlier_tags.get(_PARENT_TAG) != parent_id:
+            tags = {**self._shared_tags, **run.tags, _SLOT_TAG: slot, _REVISION_TAG: revision}
+            tags[_LIVE_TAG] = self.destination.study_id
+            if parent_id:
+                tags[_PARENT_TAG] = parent_id
             if run.description:
-                tags[_DESCRIPTION] = run.description
-            created = self.client.create_run(self.experiment_id, tags=tags, run_name=run.name)
-            self._log_contents(created.info.run_id, run, tags={})
-            if earlier:
+                tags[_DESCRIPTION_TAG] = run.description
+            new_run = self.client.create_run(self.experiment_id, tags=tags, run_name=run.name)
+            self._log_contents(new_run.info.run_id, run, tags={})
+            if earlier_run:
                 self._supersede_slot(slot)
-            self.client.set_terminated(created.info.run_id)
-            self._run_by_slot[slot] = created
+            self.client.set_terminated(new_run.info.run_id)
+            self._run_by_slot[slot] = new_run
         return self._run_by_slot[slot].info.run_id
 
     def add(self, slot: str, run: Run) -> None:
@@ -127,8 +133,9 @@ class StudyRuns:
         info = self._run_by_slot[slot].info
         new_points = {}
         for key, curve in run.curves.items():
-            logged = {(m.step, m.value) for m in self.client.get_metric_history(info.run_id, key)}
-            new_points[key] = dict(point for point in curve.items() if point not in logged)
+            history = self.client.get_metric_history(info.run_id, key)
+            logged_points = {(metric.step, metric.value) for metric in history}
+            new_points[key] = dict(point for point in curve.items() if point not in logged_points)
         without_files = replace(run, curves=new_points, write_artifacts=None)
         self._log_contents(info.run_id, without_files, dict(run.tags))
         if run.write_artifacts:
@@ -137,7 +144,7 @@ class StudyRuns:
     def supersede(self, slot_prefix: str, revision: str | None = None) -> None:
         """Supersede each run whose slot starts with `slot_prefix`, unless it has `revision`."""
         for slot, run in list(self._run_by_slot.items()):
-            if slot.startswith(slot_prefix) and run.data.tags[_REVISION] != revision:
+            if slot.startswith(slot_prefix) and run.data.tags[_REVISION_TAG] != revision:
                 self._supersede_slot(slot)
 
     def relabel(self, run: LoggedRun, label: str | None, tags: Mapping[str, str]) -> None:
@@ -146,8 +153,7 @@ class StudyRuns:
         The label goes in the name because MLflow's default pages show no tags.
         """
         name = re.sub(r"^(superseded|current|earlier|best): ", "", run.info.run_name)
-        wanted = {**tags, "mlflow.runName": f"{label}: {name}" if label else name}
-        self.set_tags(run, wanted)
+        self.set_tags(run, {**tags, "mlflow.runName": f"{label}: {name}" if label else name})
 
     def set_tags(self, run: LoggedRun, tags: Mapping[str, str]) -> None:
         changed = [entities.RunTag(k, v) for k, v in tags.items() if run.data.tags.get(k) != v]
@@ -156,9 +162,9 @@ class StudyRuns:
 
     def label_model(self, run: LoggedRun, label: str, tags: Mapping[str, str]) -> None:
         """Show `label` beside a run's logged model, if it has one, and set the model's `tags`."""
-        if _MODEL_URI not in run.data.tags:
+        if _MODEL_URI_TAG not in run.data.tags:
             return
-        model_id = run.data.tags[_MODEL_URI].removeprefix("models:/")
+        model_id = run.data.tags[_MODEL_URI_TAG].removeprefix("models:/")
         try:
             self.client.get_logged_model(model_id)
         except MlflowException as failure:
@@ -173,9 +179,10 @@ class StudyRuns:
         An existing description is replaced only if this method wrote it, or it equals `replaces`.
         """
         run = self.client.get_run(run_id)
-        existing = run.data.tags.get(_DESCRIPTION, "")
-        if existing in ("", replaces) or _hash_of(existing) == run.data.tags.get(_DESCRIPTION_HASH):
-            tags = {_DESCRIPTION: description, _DESCRIPTION_HASH: _hash_of(description)}
+        existing = run.data.tags.get(_DESCRIPTION_TAG, "")
+        is_unedited = _hash_of(existing) == run.data.tags.get(_DESCRIPTION_HASH_TAG)
+        if is_unedited or existing in ("", replaces):
+            tags = {_DESCRIPTION_TAG: description, _DESCRIPTION_HASH_TAG: _hash_of(description)}
             self.set_tags(run, tags)
 
     def _index_existing_run(self, run: LoggedRun) -> None:
@@ -183,19 +190,21 @@ class StudyRuns:
         run_id, tags = run.info.run_id, run.data.tags
         if not run.info.end_time:
             # Its logging was interrupted. A run that the user reopened still has an end time.
-            if run_id in self._model_ids:
-                self.client.delete_logged_model(self._model_ids.pop(run_id))
+            if run_id in self._model_id_by_run:
+                self.client.delete_logged_model(self._model_id_by_run.pop(run_id))
             self.client.delete_run(run_id)
         elif "superseded" not in tags:
-            self._run_by_slot[tags[_SLOT]] = run
-            if _MODEL_URI in tags and run_id not in self._model_ids:  # the user deleted its model
-                self._supersede_slot(tags[_SLOT])
+            self._run_by_slot[tags[_SLOT_TAG]] = run
+            was_model_deleted = _MODEL_URI_TAG in tags and run_id not in self._model_id_by_run
+            if was_model_deleted:
+                self._supersede_slot(tags[_SLOT_TAG])
 
     def _supersede_slot(self, slot: str) -> None:
         """Mark the slot's run and its model as superseded, and leave the slot empty."""
         run = self.client.get_run(self._run_by_slot.pop(slot).info.run_id)
-        tags = {"superseded": "true", _LIVE: "false"}
+        tags = {"superseded": "true", _LIVE_TAG: "false"}
         if "chosen" in run.data.tags:
+            # It is a model's run. These tags say whether the study chose it, and answers with it.
             tags |= {"chosen": "false", "answering": "false", "mark": "superseded"}
         self.label_model(run, f"superseded: {run.info.run_name}", tags | {"current": "false"})
         self.relabel(run, "superseded", tags)
@@ -206,30 +215,32 @@ class StudyRuns:
             self.client.log_inputs(run_id, [run.dataset])
         if run.model:
             model_id = self._log_model(run_id, run, run.model)
-            tags[_MODEL_URI] = self.model_uri(run_id)
+            tags[_MODEL_URI_TAG] = self.model_uri(run_id)
         if run.write_artifacts:
             with TemporaryDirectory() as folder:
                 run.write_artifacts(Path(folder))
                 self.client.log_artifacts(run_id, folder)
-        now = int(time.time() * 1000)
+        now_ms = int(time.time() * 1000)
         metrics = [
-            entities.Metric(key, float(value), now, 0, model_id=model_id)
+            entities.Metric(key, float(value), now_ms, 0, model_id=model_id)
             for key, value in run.metrics.items()
         ]
         for key, curve in run.curves.items():
-            metrics += [entities.Metric(key, float(curve[step]), now, int(step)) for step in curve]
+            for step, value in curve.items():
+                metrics.append(entities.Metric(key, float(value), now_ms, int(step)))
         params = [entities.Param(key, value) for key, value in _as_text(run.params).items()]
         run_tags = [entities.RunTag(key, value) for key, value in tags.items()]
         self.client.log_batch(run_id, metrics, params, run_tags, synchronous=True)
 
     def _log_model(self, run_id: str, run: Run, model: Pyfunc) -> str:
-        label = f"{run.name} of {self._tags.get('study', '')}"
-        tags = {**self._tags, **run.tags, **_label_tags(label), _DESCRIPTION: run.description}
+        label = f"{run.name} of {self._shared_tags.get('study', '')}"
+        tags = {**self._shared_tags, **run.tags, **_label_tags(label)}
+        tags[_DESCRIPTION_TAG] = run.description
         # Every logged model is named "model", so that `runs:/RUN_ID/model` finds it.
         model_id = self.client.create_logged_model(
             self.experiment_id, "model", run_id, tags, _as_text(run.params)
         ).model_id
-        self._model_ids[run_id] = model_id
+        self._model_id_by_run[run_id] = model_id
         with TemporaryDirectory() as folder:
             write_pyfunc(Path(folder), model, run_id, model_id)
             self.client.log_model_artifacts(model_id, folder)
@@ -238,23 +249,26 @@ class StudyRuns:
         return model_id
 
     def _replace_files(self, run: entities.RunInfo, write: Callable[[Path], None]) -> None:
-        """Log what `write` puts in a folder, and delete what it put there last time and not now."""
+        """Log the files that `write` makes, and delete those that only the previous call logged."""
         with TemporaryDirectory() as scratch:
-            folder, earlier_paths = Path(scratch), set()
-            if any(file.path == _CONTENTS for file in self.client.list_artifacts(run.run_id)):
-                self.client.download_artifacts(run.run_id, _CONTENTS, scratch)
-                listed = (folder / _CONTENTS).read_text("utf-8").splitlines()
+            folder = Path(scratch)
+            earlier_paths = set()
+            if any(file.path == _CONTENTS_FILE for file in self.client.list_artifacts(run.run_id)):
+                self.client.download_artifacts(run.run_id, _CONTENTS_FILE, scratch)
+                listed_paths = (folder / _CONTENTS_FILE).read_text("utf-8").splitlines()
                 # Whatever the list says, nothing outside the run's folder is deleted.
-                earlier_paths = {path for path in listed if re.fullmatch(r"(\w+/)?\w+\.\w+", path)}
-                (folder / _CONTENTS).unlink()
+                earlier_paths = set(filter(_PATH_INSIDE_RUN.fullmatch, listed_paths))
+                (folder / _CONTENTS_FILE).unlink()
             write(folder)
             paths = {file.relative_to(folder).as_posix() for file in folder.rglob("*.*")}
-            (folder / _CONTENTS).write_text("\n".join(sorted(paths)), encoding="utf-8")
+            (folder / _CONTENTS_FILE).write_text("\n".join(sorted(paths)), encoding="utf-8")
             self._delete_files(run, sorted(earlier_paths - paths))
-            # Local files are copied directly. The client caches a run's folder, so after a home was
-            # copied it would write to the original.
-            if target := local_folder(run.artifact_uri):
-                shutil.copytree(folder, target, copy_function=shutil.copyfile, dirs_exist_ok=True)
+            # Local files are copied directly. The client caches a run's folder, so it would write
+            # to the old folder if the database has been moved or copied since.
+            if run_folder := local_folder(run.artifact_uri):
+                shutil.copytree(
+                    folder, run_folder, copy_function=shutil.copyfile, dirs_exist_ok=True
+                )
             else:
                 self.client.log_artifacts(run.run_id, scratch)
 
@@ -265,20 +279,20 @@ class StudyRuns:
         except mlflow_internals.UnavailableError as reason:
             warnings.warn(
                 f"{reason}, so these files of the study's earlier report stay in its run: "
-                f"{', '.join(paths)}. {_CONTENTS} there lists the current ones.",
+                f"{', '.join(paths)}. {_CONTENTS_FILE} there lists the current ones.",
                 stacklevel=2,
             )
 
 
 def live_runs(study_id: str) -> str:
     """The search condition for a study's runs that have not been superseded."""
-    return f"tags.`{_LIVE}` = '{study_id}'"
+    return f"tags.`{_LIVE_TAG}` = '{study_id}'"
 
 
 def describe_dataset(name: str, digest: str, table: pd.DataFrame, file: Path | None) -> Dataset:
     """The name, columns and size of `table`, and its `file` if it has one. No row is stored."""
-    types = {str(k): "double" if v.kind == "f" else "string" for k, v in table.dtypes.items()}
-    schema = Schema([ColSpec(kind, column) for column, kind in types.items()])
+    is_float = {str(column): dtype.kind == "f" for column, dtype in table.dtypes.items()}
+    schema = Schema([ColSpec("double" if is_float[key] else "string", key) for key in is_float])
     dataset = entities.Dataset(
         name,
         digest,
@@ -292,16 +306,16 @@ def describe_dataset(name: str, digest: str, table: pd.DataFrame, file: Path | N
 
 def _label_tags(label: str) -> dict[str, str]:
     # A model's source is the only text on MLflow's Models tab that can be changed. The tab takes
-    # it for a path, and would show only what follows a slash.
+    # it for a path, and would show only what follows a slash, so a look-alike replaces each slash.
     return {"mlflow.source.name": label.replace("/", "∕"), "mlflow.source.type": "LOCAL"}
 
 
 def _as_text(values: Mapping[str, object]) -> dict[str, str]:
-    return {key: str(value)[:_LONGEST_VALUE] for key, value in values.items()}
+    return {key: str(value)[:_MAX_PARAM_LENGTH] for key, value in values.items()}
 
 
 def _hash_of(description: str) -> str:
-    """A hash of a description, without the line that names the store, which a move rewrites."""
+    """A hash of a description, without its tracking URI, which changes if the database moves."""
     lines = [line for line in description.splitlines() if not line.startswith(URI_LINE_START)]
     return fingerprint(lines)[:8]
 
@@ -309,19 +323,20 @@ def _hash_of(description: str) -> str:
 def _open_experiment(client: MlflowClient, base_name: str, artifacts: Path | None) -> str:
     """The id of the experiment of this name, whose files go under `artifacts` if it is new."""
     # A deleted experiment keeps its name, so its successor's name gets a number.
-    name, numbers = base_name, itertools.count(2)
+    name = base_name
+    suffixes = itertools.count(2)
     while True:
-        found = client.get_experiment_by_name(name)
-        if found is None:
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None:
             tags = {FORMAT_TAG: str(FORMAT), "mlflow.experimentKind": "custom_model_development"}
             folder_name = re.sub(r"[^A-Za-z0-9-]", "_", name)[:100]
             location = (artifacts / folder_name).as_uri() if artifacts else None
             try:
                 return client.create_experiment(name, location, tags)
             except MlflowException:
-                found = client.get_experiment_by_name(name)  # another study was quicker
-                if found is None:
+                experiment = client.get_experiment_by_name(name)  # another process just made it
+                if experiment is None:
                     raise
-        if found.lifecycle_stage == "active":
-            return found.experiment_id
-        name = f"{base_name}-{next(numbers)}"
+        if experiment.lifecycle_stage == "active":
+            return experiment.experiment_id
+        name = f"{base_name}-{next(suffixes)}"

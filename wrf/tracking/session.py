@@ -1,4 +1,4 @@
-"""MLflow's settings while we use it. Afterwards the process is as the user had it."""
+"""MLflow's settings while this package uses it. The user's settings are restored afterwards."""
 
 import logging
 import os
@@ -9,10 +9,11 @@ from contextlib import ExitStack, contextmanager
 
 from wrf.tracking import mlflow_internals
 
+# Environment variables. The user's values override the defaults, but not the forced ones.
 _FORCED_VARIABLES = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",  # the URL may hold a password
-    "MLFLOW_UV_AUTO_DETECT": "false",  # or the user's own project files go into each model
+    "MLFLOW_UV_AUTO_DETECT": "false",  # else MLflow copies the user's uv files into each model
 }
 _DEFAULT_VARIABLES = {
     "MLFLOW_DISABLE_AGENT_HINT": "1",
@@ -25,7 +26,7 @@ _DEFAULT_VARIABLES = {
 
 _lock = threading.Lock()
 _undo_stack = ExitStack()
-_open_sessions = 0
+_open_session_count = 0
 
 
 @contextmanager
@@ -36,38 +37,38 @@ def mlflow_session(may_be_autologging: bool = False) -> Iterator[None]:
     the last one to end restores the settings. If autologging cannot be paused, there is a warning
     only if `may_be_autologging`.
     """
-    global _open_sessions
+    global _open_session_count
     with _lock:
-        if _open_sessions == 0:
+        if _open_session_count == 0:
             _pause_autologging(may_be_autologging)
-            _undo_stack.enter_context(our_environment())
+            _undo_stack.enter_context(mlflow_environment())
             _undo_stack.enter_context(_silenced_log())
-        _open_sessions += 1
+        _open_session_count += 1
     try:
         yield
     finally:
         with _lock:
-            _open_sessions -= 1
-            if _open_sessions == 0:
+            _open_session_count -= 1
+            if _open_session_count == 0:
                 _undo_stack.close()
 
 
-def our_variables() -> Mapping[str, str]:
-    """What to add to the environment of a process that uses MLflow for us."""
+def mlflow_variables() -> Mapping[str, str]:
+    """The environment variables with which this package runs MLflow."""
     defaults = {name: os.environ.get(name, value) for name, value in _DEFAULT_VARIABLES.items()}
     return defaults | _FORCED_VARIABLES
 
 
 @contextmanager
-def our_environment() -> Iterator[None]:
-    """Set our variables, and put back what was there when the block ends."""
-    variables = our_variables()
-    before = {name: os.environ.get(name) for name in variables}
+def mlflow_environment() -> Iterator[None]:
+    """Set `mlflow_variables` in this process until the block ends."""
+    variables = mlflow_variables()
+    previous_values = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:
         yield
     finally:
-        for name, value in before.items():
+        for name, value in previous_values.items():
             if value is None:
                 os.environ.pop(name, None)
             else:
@@ -78,20 +79,20 @@ def our_environment() -> Iterator[None]:
 def _silenced_log() -> Iterator[None]:
     """Silence MLflow's log, which quotes passwords in URLs, unless the user has set its level."""
     logger = logging.getLogger("mlflow")
-    level = logger.level
+    previous_level = logger.level
     if "MLFLOW_LOGGING_LEVEL" not in os.environ:
         logger.setLevel(logging.CRITICAL)
     try:
         yield
     finally:
-        logger.setLevel(level)
+        logger.setLevel(previous_level)
 
 
-def _pause_autologging(may_be_on: bool) -> None:
+def _pause_autologging(may_be_autologging: bool) -> None:
     try:
         _undo_stack.enter_context(mlflow_internals.paused_autologging())
     except mlflow_internals.UnavailableError as reason:
-        if may_be_on:
+        if may_be_autologging:
             warnings.warn(
                 f"{reason}, so autologging cannot be paused. If it is on, it will log some of the "
                 "study's fits as runs: call mlflow.autolog(disable=True) first.",

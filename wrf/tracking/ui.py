@@ -23,14 +23,15 @@ from wrf.paths import files_folder
 from wrf.sqlite import sqlite_url
 from wrf.tracking.database import prepare
 from wrf.tracking.runs import StudyRuns
-from wrf.tracking.session import our_variables
+from wrf.tracking.session import mlflow_variables
+
+Chart = dict[str, object]
+"""A chart's settings, as MLflow's page stores them."""
 
 _HOST = "127.0.0.1"
+DEFAULT_PORT = 5000
+LOCAL_SERVER = f"http://{_HOST}:{DEFAULT_PORT}"
 _POLL_SECONDS = 0.2
-Chart = dict[str, object]
-
-USUAL_PORT = 5000
-LOCAL_SERVER = f"http://127.0.0.1:{USUAL_PORT}"
 _CREATED_COLUMN = "runDateAndNestInfo"
 _CREATED_WIDTH = 40
 """The "Created" column cannot be hidden, so it is narrowed to this many pixels."""
@@ -65,26 +66,26 @@ def check_port(port: int) -> None:
 
 
 def start_server(database: Path, port: int) -> subprocess.Popen[bytes]:
-    """Start MLflow on `database`, once its paths have been repaired."""
+    """Start MLflow's server on `database`, which is first created or repaired if need be."""
     uri = sqlite_url(database)
     artifacts = prepare(uri)
     options = ["--host", _HOST, "--port", str(port), "--workers", "1"]
-    options += ["--uvicorn-opts", "--log-level warning"]  # or its log would hide the links
-    stores = ["--backend-store-uri", uri, "--registry-store-uri", uri]
-    stores += ["--default-artifact-root", str(artifacts)]
+    options += ["--uvicorn-opts", "--log-level warning"]  # else its log buries the printed links
+    store_options = ["--backend-store-uri", uri, "--registry-store-uri", uri]
+    store_options += ["--default-artifact-root", str(artifacts)]
     quiet_variables = {
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_LOGGING_LEVEL": "WARNING",
         "PYTHONWARNINGS": "ignore",  # MLflow warns about its own dependencies
     }
     return subprocess.Popen(
-        [sys.executable, "-m", "mlflow", "ui", *options, *stores],
-        env={**os.environ, **our_variables(), **quiet_variables},
+        [sys.executable, "-m", "mlflow", "ui", *options, *store_options],
+        env={**os.environ, **mlflow_variables(), **quiet_variables},
     )
 
 
 @contextmanager
-def announced(database: Path, port: int) -> Iterator[None]:
+def announcing_port(database: Path, port: int) -> Iterator[None]:
     """Hold a lock file that names the port, so that `port_of` finds it while the server runs."""
     with FileLock(files_folder(database.parent) / f"{database.name}.port-{port}"):
         yield
@@ -92,31 +93,31 @@ def announced(database: Path, port: int) -> Iterator[None]:
 
 def port_of(database: Path) -> int | None:
     """The port on which `database` is being served, if it is."""
-    for lock in files_folder(database.parent).glob(f"{glob.escape(database.name)}.port-*"):
+    for lock_file in files_folder(database.parent).glob(f"{glob.escape(database.name)}.port-*"):
         try:
-            with FileLock(lock, timeout=0):
+            with FileLock(lock_file, timeout=0):
                 pass
         except Timeout:
-            return int(lock.name.rpartition("-")[2])
+            return int(lock_file.name.rpartition("-")[2])
     return None
 
 
 def wait_for(server: subprocess.Popen[bytes], port: int, when_up: Callable[[], object]) -> None:
     """Call `when_up` once the server listens, and return when Ctrl-C has stopped it."""
-    stopped = False
+    was_stopped = False
 
     def stop(*_: object) -> None:
-        nonlocal stopped
-        stopped = True
+        nonlocal was_stopped
+        was_stopped = True
         server.terminate()
 
-    for request in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(request, stop)
+    for signal_number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signal_number, stop)
     while server.poll() is None and not _is_listening(port):
         time.sleep(_POLL_SECONDS)
     if server.poll() is None:
         when_up()
-    if server.wait() != 0 and not stopped:
+    if server.wait() != 0 and not was_stopped:
         raise InputError(f"MLflow stopped with code {server.returncode}. Its reason is above.")
 
 
@@ -149,38 +150,39 @@ def save_view(runs: StudyRuns, key: str, view: View) -> str:
 
 
 def server_of(tracking_uri: str) -> str:
-    """Where a store's pages are. For a database file, that is where `ui` will serve them."""
+    """The address of MLflow's pages. For a database file, the `ui` command serves them locally."""
     return LOCAL_SERVER if tracking_uri.startswith("sqlite") else tracking_uri.rstrip("/")
 
 
 def on_port(links: Mapping[str, str], port: int) -> dict[str, str]:
-    """Links to a database file's pages, as they are when `ui` serves it on `port`."""
-    server = f"http://127.0.0.1:{port}"
+    """The `links` to the local server, with `port` in place of the default port."""
+    server = f"http://{_HOST}:{port}"
     return {name: server + link.removeprefix(LOCAL_SERVER) for name, link in links.items()}
 
 
-def experiment_path(experiment: str) -> str:
+def experiment_path(experiment_id: str) -> str:
     """What follows a server's address in a link to an experiment's runs."""
     # Without workflowType, the page opens on traces rather than on runs.
-    return f"/#/experiments/{experiment}/runs?workflowType=machine_learning"
+    return f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
 
 
 def _view_state(view: View) -> dict[str, object]:
     """The view in the JSON form that MLflow's page stores when a user shares a view."""
-    name, *others = view.columns
+    name_column, *later_columns = view.columns
     state: dict[str, object] = {
         "searchFilter": view.condition,
         "orderByKey": view.order_by,
         "orderByAsc": view.ascending,
         "selectedColumns": list(view.columns),
-        "columnOrder": [name, _CREATED_COLUMN, *others],
+        "columnOrder": [name_column, _CREATED_COLUMN, *later_columns],
         "columnWidths": {**view.columns, _CREATED_COLUMN: _CREATED_WIDTH},
         "runsHiddenMode": "SHOW_ALL",
     }
     if view.charts:
-        section = {"uuid": "ours", "name": view.heading, "display": True, "isReordered": True}
+        section_id = "ours"  # Any text will do.
+        section = {"uuid": section_id, "name": view.heading, "display": True, "isReordered": True}
         section |= {"columns": len(view.charts), "cardHeight": _CHART_HEIGHT}
-        chart_placement = {"metricSectionId": "ours", "deleted": False, "isGenerated": False}
+        chart_placement = {"metricSectionId": section_id, "deleted": False, "isGenerated": False}
         state["compareRunSections"] = [section]
         state["compareRunCharts"] = [
             {**chart, **chart_placement, "uuid": f"chart-{number}"}

@@ -1,10 +1,11 @@
 """One forest for each fold, from which every smaller or shallower forest can be scored.
 
 The first `n` members of a forest are a forest of `n`, and a tree cut at depth `d` is a tree of
-depth `d`. So we grow once and keep the Gram matrix of the residuals at each depth, and a trial
-grows nothing. This is what makes tuning fast.
+depth `d`. So the largest forest is grown once, and a tuning trial grows nothing: it reads the Gram
+matrix at its depth, which holds the mean product of the residuals of each pair of members.
 
-A member is one tree of a published forest, or three trees of a mixed forest.
+A member is what gets one weight: one tree of the `published` kind of forest, or three trees of the
+`mixed` kind.
 """
 
 import math
@@ -21,10 +22,10 @@ from wrf.parallel import in_threads
 from wrf.typing import Floats, Ints
 from wrf.weights import target_sd, weighted_rmse
 
-Rows = PublishedRows | MixedRows
+PreparedRows = PublishedRows | MixedRows
 
-_ROWS_IN_A_CHUNK = 384
-_CHUNKS_AT_ONCE = 8  # This bounds the memory.
+_ROWS_PER_CHUNK = 384
+_CHUNKS_AT_ONCE = 8  # This limits the memory in use.
 
 
 class FoldForest(NamedTuple):
@@ -35,40 +36,42 @@ class FoldForest(NamedTuple):
     held_out: Floats
     """On the held-out rows, in the target's unit."""
 
-    def gram(self, trees: int, depth: int) -> Floats:
+    def gram(self, member_count: int, depth: int) -> Floats:
         """The Gram matrix from which the weights of a forest of this size are found."""
-        return self.training[min(depth, len(self.training)) - 1, :trees, :trees]
+        return self.training[min(depth, len(self.training)) - 1, :member_count, :member_count]
 
-    def error(self, depth: int, tree_weights: Floats) -> float:
-        """The RMSE on the held-out rows, of the first members with these weights."""
-        trees, level = len(tree_weights), min(depth, len(self.held_out)) - 1
-        return weighted_rmse(self.held_out[level, :trees, :trees], tree_weights)
+    def held_out_rmse(self, depth: int, weights: Floats) -> float:
+        """The RMSE of the forest of the first `len(weights)` members, cut at `depth`."""
+        gram = self.held_out[min(depth, len(self.held_out)) - 1]
+        return weighted_rmse(gram[: len(weights), : len(weights)], weights)
 
 
 def grow_fold(
     grower: Grower, held_out: TrainingRows, member_count: int, depth: int, n_jobs: int | None
 ) -> FoldForest:
     """Grow the largest forest of a fold, and reduce it to its Gram matrices."""
-    prepared = grower.prepare(held_out.X)
-    threads = n_jobs if len(grower.rows) >= ROWS_WORTH_THREADS else 1
-    nodes = _grow_nodes(grower, prepared, member_count, depth, threads)
+    held_out_rows = grower.prepare(held_out.X)
+    growing_jobs = n_jobs if len(grower.rows) >= ROWS_WORTH_THREADS else 1
+    nodes = _grow_nodes(grower, held_out_rows, member_count, depth, growing_jobs)
     deepest = max(int(nodes.depths.max()), 1)
 
-    def grams(rows: Rows, leaves: Ints, y: Floats, unit: float) -> Floats:
-        """The Gram matrix of the members' residuals at each depth, with `y` counted in `unit`s."""
+    def grams(rows: PreparedRows, leaves: Ints, y: Floats, unit: float) -> Floats:
+        """The Gram matrix of the members' residuals at each depth, divided by `unit` squared."""
 
         def chunk_sums(chunk: Ints) -> Floats:
-            sums, measured = np.empty((deepest, member_count, member_count)), y[chunk]
-            for level, outputs in nodes.outputs_by_depth(leaves.take(chunk, axis=2), deepest):
+            """The sums of products of residuals, over the rows with these indices."""
+            sums = np.empty((deepest, member_count, member_count))
+            measured = y[chunk]
+            for cut, outputs in nodes.outputs_by_depth(leaves.take(chunk, axis=2), deepest):
                 residuals = rows.predictions(outputs, chunk)
                 residuals -= measured
-                np.matmul(residuals, residuals.T, out=sums[level - 1])
+                np.matmul(residuals, residuals.T, out=sums[cut - 1])
             return sums
 
-        # Rows that are close in one tree tend to be close in all, so chunks of them keep their
-        # nodes in the processor's cache.
-        neighbours = leaves[0, 0].argsort(kind="stable")
-        chunks = np.array_split(neighbours, math.ceil(len(y) / _ROWS_IN_A_CHUNK))
+        # Rows in neighbouring leaves of the first tree tend to be neighbours in every tree, so
+        # a chunk of them reads few nodes, which stay in the processor's cache.
+        row_order = leaves[0, 0].argsort(kind="stable")
+        chunks = np.array_split(row_order, math.ceil(len(y) / _ROWS_PER_CHUNK))
         total = np.zeros((deepest, member_count, member_count))
         for start in range(0, len(chunks), _CHUNKS_AT_ONCE):
             for sums in in_threads(chunk_sums, chunks[start : start + _CHUNKS_AT_ONCE], n_jobs):
@@ -77,18 +80,18 @@ def grow_fold(
 
     return FoldForest(
         grams(grower.prepared, nodes.training_leaves, grower.rows.y, target_sd(grower.rows.y)),
-        grams(prepared, nodes.held_out_leaves, held_out.y, 1),
+        grams(held_out_rows, nodes.held_out_leaves, held_out.y, 1),
     )
 
 
 def cut_predictions(
     grower: Grower, X: Floats, member_count: int, depth: int, cut_depth: int
 ) -> Floats:
-    """Rows × members: the trees of `grow_fold`, grown again and cut at `cut_depth`."""
+    """Predictions, rows × members, of `grow_fold`'s trees, grown again and cut at `cut_depth`."""
     rows = grower.prepare(X)
     nodes = _grow_nodes(grower, rows, member_count, depth, 1)
-    levels = nodes.outputs_by_depth(nodes.held_out_leaves, depth)
-    outputs = next(values for level, values in levels if level <= cut_depth)
+    deepest_first = nodes.outputs_by_depth(nodes.held_out_leaves, depth)
+    outputs = next(values for cut, values in deepest_first if cut <= cut_depth)
     return rows.predictions(outputs, np.arange(len(X))).T
 
 
@@ -96,10 +99,12 @@ class _Nodes(NamedTuple):
     """The nodes of many trees in one list, and the leaves that rows end in."""
 
     parents: Ints
+    """The index of each node's parent."""
     depths: Ints
     values: Floats
+    """What each node predicts if the tree is cut there."""
     training_leaves: Ints
-    """Members × 1 × training rows: the leaf in the one tree that is scored on the row."""
+    """Members × 1 × training rows: the row's leaf in the one tree of the member that scores it."""
     held_out_leaves: Ints
     """Members × their trees × held-out rows."""
 
@@ -114,36 +119,37 @@ class _Nodes(NamedTuple):
 
 
 def _grow_nodes(
-    grower: Grower, held_out: Rows, member_count: int, depth: int, n_jobs: int | None
+    grower: Grower, held_out: PreparedRows, member_count: int, depth: int, n_jobs: int | None
 ) -> _Nodes:
-    def grow(member: int) -> _Nodes:
-        grown = grower.grow(member, depth)
-        return _nodes_of(grown, grower.prepared.inputs_of(member), held_out.inputs_of(member))
+    def grow(index: int) -> _Nodes:
+        trees = grower.grow(index, depth)
+        return _nodes_of(trees, grower.prepared.inputs_of(index), held_out.inputs_of(index))
 
     by_member = in_threads(grow, range(member_count), n_jobs)
     offset = 0  # Each member has numbered its nodes from zero.
-    for each in by_member:
-        for indices in (each.parents, each.training_leaves, each.held_out_leaves):
+    for nodes in by_member:
+        for indices in (nodes.parents, nodes.training_leaves, nodes.held_out_leaves):
             indices += offset
-        offset += len(each.parents)
+        offset += len(nodes.parents)
     return _Nodes(*map(np.concatenate, zip(*by_member, strict=True)))
 
 
-def _nodes_of(member: ScoredTrees, training: Floats, held_out: Floats) -> _Nodes:
+def _nodes_of(member: ScoredTrees, training_X: Floats, held_out_X: Floats) -> _Nodes:
     parents, depths, values, held_out_leaves = [], [], [], []
-    training_leaves, offset = np.empty(len(training), dtype=np.int32), 0
-    for estimator, scored in zip(member.trees, member.scored_rows, strict=True):
+    training_leaves = np.empty(len(training_X), dtype=np.int32)
+    offset = 0  # The number of nodes in the earlier trees.
+    for estimator, scored_rows in zip(member.trees, member.scored_rows, strict=True):
         tree = estimator.tree_
         # A leaf's children are numbered -1, so they index a spare last entry, which is dropped.
         parent_of = np.zeros(tree.node_count + 1, dtype=np.int32)
-        numbers = offset + np.arange(tree.node_count)
-        parent_of[tree.children_left] = parent_of[tree.children_right] = numbers
+        node_indices = offset + np.arange(tree.node_count)
+        parent_of[tree.children_left] = parent_of[tree.children_right] = node_indices
         parents.append(parent_of[:-1])
         depths.append(tree.compute_node_depths() - 1)
         values.append(tree.value.ravel())
-        rows = training if len(scored) == len(training) else training[scored]
-        training_leaves[scored] = offset + tree.apply(rows)
-        held_out_leaves.append(offset + tree.apply(held_out))
+        scored_X = training_X if len(scored_rows) == len(training_X) else training_X[scored_rows]
+        training_leaves[scored_rows] = offset + tree.apply(scored_X)
+        held_out_leaves.append(offset + tree.apply(held_out_X))
         offset += tree.node_count
     return _Nodes(
         np.concatenate(parents),

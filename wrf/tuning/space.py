@@ -1,4 +1,4 @@
-"""The ranges that tuning searches. The commands' --help reads them, so imports stay light."""
+"""The ranges that tuning searches. It imports little, since the commands' --help reads it."""
 
 import math
 from dataclasses import asdict, dataclass, fields
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 MAX_TREES = 500
 MAX_DEPTH = 40
+"""The most trees, and the greatest depth, that a user may ask for."""
 FIXABLE = ("trees", "depth", "gamma")
 """The settings that a user may fix at one value, so that they are not tuned."""
 
@@ -19,6 +20,9 @@ FIXABLE = ("trees", "depth", "gamma")
 @dataclass(frozen=True)
 class SearchSpace:
     """The settings of a forest that tuning searches, and those that it leaves fixed.
+
+    γ is the strength of the penalty on unequal tree weights. The kinds of forest are `published`
+    (trees on bootstrap samples) and `mixed` (trees of several kinds).
 
     Parameters
     ----------
@@ -49,15 +53,15 @@ class SearchSpace:
     gamma: float | None = None
 
     def __post_init__(self) -> None:
-        store_plain_numbers(self, whole=("max_trees", "max_depth", "trees", "depth"))
-        for what, value, most in [
+        store_plain_numbers(self, ("max_trees", "max_depth", "trees", "depth"))
+        for label, value, limit in [
             ("most trees to search", self.max_trees, MAX_TREES),
             ("greatest depth to search", self.max_depth, MAX_DEPTH),
             ("number of trees", self.trees, MAX_TREES),
             ("depth", self.depth, MAX_DEPTH),
         ]:
-            if value is not None and not 1 <= value <= most:
-                raise InputError(f"The {what} must be from 1 to {most}, not {value}.")
+            if value is not None and not 1 <= value <= limit:
+                raise InputError(f"The {label} must be from 1 to {limit}, not {value}.")
         if not 0 < self.least_gamma("published") <= self.max_gamma < math.inf:
             raise InputError("The range of gamma must be above zero, with the lower end first.")
         if self.gamma is not None and not 0 <= self.gamma < math.inf:
@@ -80,32 +84,34 @@ class SearchSpace:
 
     def depth_for(self, rows: int) -> int:
         """The greatest depth of a trial, for a table with this many training `rows`."""
-        return self.depth or self.max_depth or min(max(10, round(1.5 * math.log2(rows))), 20)
+        balanced_depth = math.log2(rows)  # A balanced tree this deep has a leaf for each row.
+        default_depth = min(max(10, round(1.5 * balanced_depth)), 20)
+        return self.depth or self.max_depth or default_depth
 
-    def trials_worth_running(self, asked: int) -> int:
-        """The number of trials `asked` for, or 1 if every setting is fixed."""
-        return asked if None in (self.trees, self.depth, self.gamma) else 1
+    def trials_worth_running(self, requested: int) -> int:
+        """The `requested` number of trials, or 1 if every setting is fixed."""
+        return requested if None in (self.trees, self.depth, self.gamma) else 1
 
 
 def identity_of(space: SearchSpace, forest: str) -> dict[str, object]:
-    """The space's entries in a study's identity: the data and settings that a stored study has.
+    """The space's part of a study's identity, the record of data and settings that tells it apart.
 
     Options added in later versions give no entry at their defaults, so that older studies match.
     """
     unfixed_settings = [name for name in FIXABLE if getattr(space, name) is None]
-    ranges = {name: value for name, value in asdict(space).items() if name not in unfixed_settings}
-    ranges["min_gamma"] = space.least_gamma(forest)
-    return ranges if forest == "published" else ranges | {"forest": forest}
+    entries = {name: value for name, value in asdict(space).items() if name not in unfixed_settings}
+    entries["min_gamma"] = space.least_gamma(forest)
+    return entries if forest == "published" else entries | {"forest": forest}
 
 
-def store_plain_numbers(settings: "DataclassInstance", whole: tuple[str, ...]) -> None:
-    """Convert a frozen dataclass's numbers to `int` (the fields in `whole`) or `float`.
+def store_plain_numbers(settings: "DataclassInstance", integer_fields: tuple[str, ...]) -> None:
+    """Convert a frozen dataclass's numbers to `int` (those in `integer_fields`) or `float`.
 
     A study is named by a hash of its settings, which must be the same for 1, 1.0 and NumPy's 1.
     """
     for field in fields(settings):
         value = getattr(settings, field.name)
-        if field.name in whole and value is not None:
+        if field.name in integer_fields and value is not None:
             if not isinstance(value, Integral):
                 raise InputError(f"{field.name} must be a whole number, not {value!r}.")
             object.__setattr__(settings, field.name, int(value))

@@ -19,7 +19,7 @@ from wrf.sqlite import reporting_corrupt_database
 
 _IDENTITY_ATTRIBUTE = "wrf.identity"  # The user attribute that holds a study's data and settings.
 _SWARM_RULES_KEY = "weight_rules"  # The identity's entry for its swarms' update equations.
-_ALEMBIC_TABLE = "alembic_version"
+_ALEMBIC_TABLE = "alembic_version"  # Where Alembic, a migration tool, records a schema's version.
 
 
 @contextmanager
@@ -37,10 +37,10 @@ class Store:
 
     def __init__(self, storage: str | BaseStorage | None = None) -> None:
         url = _url_of(storage.url if isinstance(storage, RDBStorage) else storage)
-        self._file: Path | None = None
+        self._file: Path | None = None  # The lock files go in a folder beside it.
         self._server: sql.Engine | None = None
         if url is not None and url.get_backend_name() == "postgresql":
-            self._server = _server_at(url)
+            self._server = _postgres_engine(url)
         elif url is not None and url.database and url.database != ":memory:":
             self._file = Path(url.database)
         elif isinstance(storage, JournalStorage):
@@ -55,7 +55,7 @@ class Store:
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
         """A lock that one worker holds at a time, and that is freed when its holder dies."""
-        key = fingerprint(name)[:15]
+        key = fingerprint(name)[:15]  # 15 hex digits fit PostgreSQL's 64-bit integer.
         if self._server is not None:
             with self._server.connect() as connection:
                 connection.execute(sql.text("SELECT pg_advisory_lock(:k)"), {"k": int(key, 16)})
@@ -83,16 +83,16 @@ class Store:
                     f"The study {name!r} already exists, and does not minimise one error. Give "
                     "another name, or none to get a study of its own."
                 )
-            stored = study.user_attrs.get(_IDENTITY_ATTRIBUTE)
-            if stored is None and not study.get_trials(deepcopy=False):
-                recorded = {"format": FORMAT, _SWARM_RULES_KEY: rules, **identity}
-                study.set_user_attr(_IDENTITY_ATTRIBUTE, recorded)
+            stored_identity = study.user_attrs.get(_IDENTITY_ATTRIBUTE)
+            if stored_identity is None and not study.get_trials(deepcopy=False):
+                new_identity = {"format": FORMAT, _SWARM_RULES_KEY: rules, **identity}
+                study.set_user_attr(_IDENTITY_ATTRIBUTE, new_identity)
             else:
-                check_identity(name, stored or {}, identity)
+                check_identity(name, stored_identity or {}, identity)
         return study
 
 
-def rules_of(study: optuna.Study) -> str:
+def swarm_rules_of(study: optuna.Study) -> str:
     """Which update equations the study's swarms began with: `published` or `improved`.
 
     Version 0.1 recorded none, and had only the improved ones.
@@ -111,12 +111,12 @@ def check_identity(name: str, stored: dict[str, Any], identity: dict[str, Any]) 
         )
 
 
-def _server_at(url: sql.URL) -> sql.Engine:
+def _postgres_engine(url: sql.URL) -> sql.Engine:
     try:
         return sql.create_engine(url, isolation_level="AUTOCOMMIT", **_engine_options(url))
-    except ImportError as missing:
+    except ImportError as error:
         raise InputError(
-            f"PostgreSQL needs a driver ({missing}): install with the [postgres] extra."
+            f"PostgreSQL needs a driver ({error}): install with the [postgres] extra."
         ) from None
 
 
@@ -151,7 +151,7 @@ def _open_database(url: str, creation_lock: AbstractContextManager[None]) -> RDB
 
 
 def _engine_options(url: str | sql.URL) -> dict[str, Any]:
-    """Wait long for a busy file, and briefly for a server that is down."""
+    """Timeouts in seconds: a short one for a server that is down, a long one for a busy file."""
     if sql.make_url(url).get_backend_name() == "postgresql":
         return {"connect_args": {"connect_timeout": 5}}
     return {"connect_args": {"timeout": 60}}
@@ -163,13 +163,16 @@ def _is_set_up(url: sql.URL) -> bool:
         return False
     engine = sql.create_engine(url, poolclass=sql.NullPool, **_engine_options(url))
     with engine.connect() as connection:
-        columns = _columns_by_table(connection)
-        has_alembic_revision = _ALEMBIC_TABLE in columns and _has_rows(connection, _ALEMBIC_TABLE)
-        is_optunas = {"schema_version", "library_version"} <= columns.get("version_info", set())
-        if has_alembic_revision and is_optunas and _has_rows(connection, "version_info"):
+        columns_by_table = _columns_by_table(connection)
+        if not columns_by_table:
+            return False
+        has_revision = _ALEMBIC_TABLE in columns_by_table and _has_rows(connection, _ALEMBIC_TABLE)
+        version_columns = columns_by_table.get("version_info", set())
+        has_optuna_columns = {"schema_version", "library_version"} <= version_columns
+        if has_revision and has_optuna_columns and _has_rows(connection, "version_info"):
             return True
-    # The database may be empty, or a worker may be making the tables or was killed while it did.
-    if not has_alembic_revision and columns.items() <= _columns_of_optuna().items():
+    # A worker may be making the tables now, or may have been killed while it did.
+    if not has_revision and columns_by_table.items() <= _columns_of_optuna().items():
         return False
     raise InputError(
         f"{masked(url.render_as_string())} belongs to another program, and is left as it is. "

@@ -1,4 +1,7 @@
-"""The Optuna study of a weighted forest's trees, depth and γ, under k-fold cross-validation."""
+"""The Optuna study of a weighted forest's trees, depth and γ, under k-fold cross-validation.
+
+γ (`gamma`) is the strength of the penalty on unequal tree weights.
+"""
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -25,7 +28,7 @@ from wrf.parallel import SpareCores, Task, one_blas_thread
 from wrf.samplers import SAMPLERS
 from wrf.tuning.fold_forests import FoldForest, cut_predictions, grow_fold
 from wrf.tuning.space import SearchSpace, identity_of
-from wrf.tuning.storage import Store, rules_of
+from wrf.tuning.storage import Store, swarm_rules_of
 from wrf.tuning.trials import Callback, Ranges, run_trials, warn_of_kept_trials
 from wrf.typing import Floats
 from wrf.weights import Method, solve_gram, swarm_of, swarm_trace
@@ -123,10 +126,10 @@ def tune(
         n_jobs=n_jobs,
     )
     _warn_of_leaks(tuner, has_groups=groups is not None)
-    parts = [part for split in tuner.splits for part in split]
-    identity = {
+    split_positions = [positions for split in tuner.splits for positions in split]
+    identity = {  # A stored study is resumed only if all of these are the same.
         "data": fingerprint(tuner.rows.X, tuner.rows.y, tuner.rows.groups),
-        "folds": int(folds) if isinstance(folds, Integral) else fingerprint(*parts),
+        "folds": int(folds) if isinstance(folds, Integral) else fingerprint(*split_positions),
         "seed": int(seed),
         "sampler": name_of(sampler),
         "weighting": name_of(weighting),
@@ -134,11 +137,11 @@ def tune(
     }
     if rules:
         identity["swarm_rules"] = rules
-    if not isinstance(weighting, str):
+    if not isinstance(weighting, str):  # A user's swarm class is known by a hash of a short run.
         identity["own_weighting"] = fingerprint(swarm_trace(weighting))[:8]
     store = Store(storage)
     study = store.study(study_name or f"wrf-{fingerprint(identity)[:10]}", identity, tuner.rules)
-    tuner.rules = rules_of(study)
+    tuner.rules = swarm_rules_of(study)
     warn_of_kept_trials(study, sampler)
     tuner.run(store, study, trials, sampler, callbacks=callbacks)
     return study
@@ -177,15 +180,15 @@ class ForestTuner:
         self.rows = TrainingRows(matrix, target, group_numbers, np.ones(len(target)))
         self.splits = splits_of(folds, matrix, target, groups, seed)
         self.space = space or SearchSpace()
-        self.deepest = self.space.depth_for(len(target))
-        """The greatest depth that a trial may have."""
+        self.greatest_depth = self.space.depth_for(len(target))
         self.seed, self.weighting, self.n_jobs = seed, weighting, n_jobs
         self.swarm_size, self.iterations = swarm_size, iterations
         self.rules, self.sampler_rules = rules, sampler_rules
         self.forest, self.max_samples = forest, max_samples
         self._fold_seeds = np.random.default_rng([seed, 2]).integers(2**31, size=len(self.splits))
         self._tasks_by_arguments: dict[tuple[object, ...], Task[Floats]] = {}
-        self._member_predictions: dict[tuple[int, int, int], Floats] = {}
+        self._tree_predictions: dict[tuple[int, int, int], Floats] = {}
+        """By fold, number of trees and depth: each tree's predictions of the held-out rows."""
 
     def run(
         self,
@@ -194,11 +197,12 @@ class ForestTuner:
         trials: int,
         sampler: str | BaseSampler = "tpe",
         sampler_seed: int | None = None,
-        progress: Callable[[int], None] = lambda done: None,
+        progress: Callable[[int], None] = lambda complete_count: None,
         callbacks: Sequence[Callback] = (),
     ) -> None:
         """Bring `study` up to `trials` complete trials."""
-        ranges, trials = self._ranges(), self.space.trials_worth_running(trials)
+        ranges = self._ranges()
+        trials = self.space.trials_worth_running(trials)
         seed = self.seed if sampler_seed is None else sampler_seed
         sampler_for = _samplers_by_trial(sampler, seed, ranges, self.sampler_rules)
 
@@ -229,13 +233,13 @@ class ForestTuner:
 
         An argument left as None takes the value that the tuner was made with.
         """
-        per_fold = [params] * len(self.splits) if isinstance(params, dict) else params
+        params_by_fold = [params] * len(self.splits) if isinstance(params, dict) else params
+        errors = []
         with one_blas_thread():
-            tasks = self._weight_tasks(per_fold, weighting, swarm_size, rules)
-            folds = zip(self._fold_forests, per_fold, tasks, strict=True)
-            errors = [
-                forest.error(each["max_depth"], task.result()) for forest, each, task in folds
-            ]
+            tasks = self._weight_tasks(params_by_fold, weighting, swarm_size, rules)
+            for fold, task in enumerate(tasks):
+                depth = params_by_fold[fold]["max_depth"]
+                errors.append(self._fold_forests[fold].held_out_rmse(depth, task.result()))
         return np.array(errors)
 
     def fold_predictions(
@@ -245,17 +249,17 @@ class ForestTuner:
         swarm_size: int | None = None,
         rules: str | None = None,
     ) -> list[Floats]:
-        """The predictions behind `fold_errors`, which cost far more than the errors do."""
+        """Each fold's predictions of its held-out rows. This is far slower than `fold_errors`."""
         predictions: list[Floats] = []
         with one_blas_thread():
             for fold, task in enumerate(self._weight_tasks(params, weighting, swarm_size, rules)):
                 trees, depth = params[fold]["n_estimators"], params[fold]["max_depth"]
-                if (fold, trees, depth) not in self._member_predictions:
-                    held_out = self.rows.X[self.splits[fold][1]]
-                    self._member_predictions[fold, trees, depth] = cut_predictions(
-                        self._grower(fold), held_out, trees, self.deepest, depth
+                if (fold, trees, depth) not in self._tree_predictions:
+                    _, held_out = self.splits[fold]
+                    self._tree_predictions[fold, trees, depth] = cut_predictions(
+                        self._grower(fold), self.rows.X[held_out], trees, self.greatest_depth, depth
                     )
-                predictions.append(self._member_predictions[fold, trees, depth] @ task.result())
+                predictions.append(self._tree_predictions[fold, trees, depth] @ task.result())
         return predictions
 
     def start_weighting(self, cores: SpareCores, params: list[Params], weighting: Method) -> None:
@@ -276,7 +280,7 @@ class ForestTuner:
 
     @cached_property
     def _fold_forests(self) -> list[FoldForest]:
-        trees, depth = self.space.most_trees, self.deepest
+        trees, depth = self.space.most_trees, self.greatest_depth
         with one_blas_thread():
             return [
                 grow_fold(self._grower(fold), self.rows.take(held_out), trees, depth, self.n_jobs)
@@ -284,8 +288,9 @@ class ForestTuner:
             ]
 
     def _grower(self, fold: int) -> Grower:
-        training = self.rows.take(self.splits[fold][0])
-        return GROWERS[self.forest](training, int(self._fold_seeds[fold]), self.max_samples)
+        training, _ = self.splits[fold]
+        seed = int(self._fold_seeds[fold])
+        return GROWERS[self.forest](self.rows.take(training), seed, self.max_samples)
 
     def _weight_tasks(
         self,
@@ -296,17 +301,18 @@ class ForestTuner:
         cores: SpareCores | None = None,
     ) -> list[Task[Floats]]:
         """For each fold, the task that finds its tree weights. No such task is made twice."""
-        method, rules = weighting or self.weighting, rules or self.rules
-        size = swarm_size or self.swarm_size
+        weighting = weighting or self.weighting
+        swarm_size = swarm_size or self.swarm_size
+        rules = rules or self.rules
         solve = partial(solve_gram, iterations=self.iterations, seed=self.seed, rules=rules)
         tasks = []
-        for fold, setting in enumerate(params):
-            trees, depth, gamma = setting["n_estimators"], setting["max_depth"], setting["gamma"]
-            key = (fold, trees, depth, gamma, method, size, rules)
+        for fold, fold_params in enumerate(params):
+            trees, depth = fold_params["n_estimators"], fold_params["max_depth"]
+            gamma = fold_params["gamma"]
+            key = (fold, trees, depth, gamma, weighting, swarm_size, rules)
             if key not in self._tasks_by_arguments:
-                call = partial(
-                    solve, self._fold_forests[fold].gram(trees, depth), method, gamma, size
-                )
+                gram = self._fold_forests[fold].gram(trees, depth)
+                call = partial(solve, gram, weighting, gamma, swarm_size)
                 self._tasks_by_arguments[key] = cores.start(call) if cores else Task(call)
             tasks.append(self._tasks_by_arguments[key])
         return tasks
@@ -318,12 +324,12 @@ class ForestTuner:
             gamma = FloatDistribution(space.gamma, space.gamma)
         return {
             "n_estimators": IntDistribution(space.fewest_trees(self.forest), space.most_trees),
-            "max_depth": IntDistribution(space.depth or 1, self.deepest),
+            "max_depth": IntDistribution(space.depth or 1, self.greatest_depth),
             "gamma": gamma,
         }
 
 
-class _TPEOnKnownSpace(TPESampler):
+class _TPEOnFixedSpace(TPESampler):
     """Proposes what a new `TPESampler` would, without working out the space from every trial."""
 
     def __init__(self, space: Ranges, seed: int) -> None:
@@ -345,21 +351,27 @@ def _samplers_by_trial(
 
         def users_sampler(number: int) -> BaseSampler:
             nonlocal has_begun
-            if number and not has_begun:
+            if number > 0 and not has_begun:
                 sampler.reseed_rng()  # Else a resumed study would repeat its first trials.
             has_begun = True
             return sampler
 
         return users_sampler
     if sampler in SAMPLERS:
-        swarm = SAMPLERS[sampler](seed=seed, search_space=ranges, rules=rules)
-        return lambda number: swarm
+        swarm_sampler = SAMPLERS[sampler](seed=seed, search_space=ranges, rules=rules)
+        return lambda number: swarm_sampler
     # Each trial has a newly seeded sampler, so a resumed study equals an uninterrupted one.
-    make = partial(_TPEOnKnownSpace, ranges) if sampler == "tpe" else RandomSampler
-    return lambda number: make(int(np.random.SeedSequence([seed, number]).generate_state(1)[0]))
+    new_sampler = partial(_TPEOnFixedSpace, ranges) if sampler == "tpe" else RandomSampler
+
+    def seeded_sampler(number: int) -> BaseSampler:
+        (trial_seed,) = np.random.SeedSequence([seed, number]).generate_state(1)
+        return new_sampler(int(trial_seed))
+
+    return seeded_sampler
 
 
 def _warn_of_leaks(tuner: ForestTuner, has_groups: bool) -> None:
+    """Warn if a fold trains on rows of the same group as its held-out rows, or on their copies."""
     if has_groups:
         labels, subject = tuner.rows.groups, "Rows of one group"
         remedy = "Give a number of folds, or a splitter that keeps groups whole."

@@ -15,14 +15,14 @@ from wrf.samplers import SwarmSampler
 from wrf.tuning.storage import Store, quiet_optuna
 from wrf.typing import Floats
 
-_TRIALS = 10
+_TRIAL_COUNT = 10
 
 
 @dataclass(frozen=True)
 class SwarmResult:
     weights: Floats
     history: Floats
-    """The best fitness after each generation."""
+    """The best fitness (the lowest penalised error) after each generation."""
 
 
 def run_weight_study(
@@ -36,11 +36,15 @@ def run_weight_study(
     iterations: int = ITERATIONS,
     rules: str = "published",
 ) -> SwarmResult:
-    """Find the weights that `wrf.weights.solve` finds, and keep the search as the study `name`."""
+    """Find the weights that `wrf.weights.solve` finds, and store the search as the study `name`.
+
+    `gram` holds the mean product of the residuals of each pair of trees, and `gamma` is the penalty
+    on unequal weights. `rules` names the swarm's update equations: `published` or `improved`.
+    """
     space: dict[str, BaseDistribution] = {
         f"tree_{index:03}": FloatDistribution(0, 1) for index in range(len(gram))
     }
-    generations_per_trial = max(1, iterations // _TRIALS)
+    generations_per_trial = max(1, iterations // _TRIAL_COUNT)
     sampler = SwarmSampler(
         swarm_size,
         iterations,
@@ -54,24 +58,25 @@ def run_weight_study(
 
     # The search is quick and deterministic, so it is run again rather than resumed.
     with one_blas_thread(), quiet_optuna():
-        in_memory = optuna.create_study(sampler=sampler)
+        study_in_memory = optuna.create_study(sampler=sampler)
         trials_to_store = []
         for _ in range(math.ceil(iterations / generations_per_trial)):
-            trial = in_memory.ask(space)
+            trial = study_in_memory.ask(space)
             params = trial.params
             tree_weights = weights.normalise([params[tree] for tree in space])
             value = weights.fitness(gram, tree_weights, gamma)
-            in_memory.tell(trial, value)
+            study_in_memory.tell(trial, value)
             # The weights go in one attribute. As parameters they would take seconds to store.
-            to_store = create_trial(
+            summary_trial = create_trial(
                 value=value,
                 params={"generations": len(sampler.history)},
                 distributions={"generations": IntDistribution(1, iterations)},
                 user_attrs={"weights": tree_weights.round(8).tolist()},
             )
-            trials_to_store.append(to_store)
+            trials_to_store.append(summary_trial)
     identity = {"method": name_of(method), "swarm_size": swarm_size, "seed": seed}
     study = store.study(name, identity, rules)
     with store.lock(f"trials of {name}"):
-        study.add_trials(trials_to_store[len(study.get_trials(deepcopy=False)) :])
+        stored_count = len(study.get_trials(deepcopy=False))
+        study.add_trials(trials_to_store[stored_count:])
     return SwarmResult(tree_weights, np.array(sampler.history))

@@ -125,3 +125,14 @@ def test_a_trace_of_weight_does_not_count_as_a_tree_in_use():
     layers = tuning.tree_weight_layers({"gwo": [0.5, 0.495, *[0.001] * 5]})
     (title,) = layers.frame.axes[0].texts
     assert title.get_text() == "99% of the weight is on 2 of 7 trees"
+
+
+def test_every_part_is_drawn_however_many_there_are():
+    parts = {f"fold {number}": ([1.0], [2.0]) for number in range(10)}
+    lines = fits.measured_against_predicted(parts, "PPV").axes[0].lines
+    assert [line.get_label() for line in lines] == [*parts, "equal"]
+
+
+def test_a_convergence_curve_keeps_its_iterations_and_needs_no_optimum():
+    (line,) = tuning.convergence({"gwo": pd.Series([3.0, 2.0], [100, 200])}).axes[0].lines
+    assert list(line.get_xdata()) == [100, 200]

@@ -31,12 +31,12 @@ def renamed(monkeypatch):
     monkeypatch.setattr("builtins.__import__", refusing)
     columns = (*mlflow_internals._PATH_COLUMNS, ("runs_of_old", "artifact_uri"))
     monkeypatch.setattr(mlflow_internals, "_PATH_COLUMNS", columns)
-    database._expected_schema.cache_clear()
+    database._expected_schema_version.cache_clear()
 
 
 def test_a_new_database_has_the_expected_schema(empty_store):
     with connect(empty_store) as connection:
-        assert database._schema_of(connection) == mlflow_internals.expected_schema()
+        assert database._schema_version(connection) == mlflow_internals.expected_schema_version()
 
 
 def test_no_path_to_the_old_folder_is_left_in_any_table(empty_store, tmp_path):
@@ -84,7 +84,7 @@ def revise_as_on_a_server(empty_store, monkeypatch):
         runs = StudyRuns(RunDestination(empty_store, "other", "id"))
         monkeypatch.setattr("wrf.tracking.runs.local_folder", lambda uri: None)
         run_id = runs.ensure("study", "1", None, Run("study"))
-        for name in ("old.csv", "new.csv"):
+        for name in ("old-1f.csv", "new.csv"):
             runs.add(
                 "study", Run("study", write_artifacts=lambda to, name=name: (to / name).touch())
             )
@@ -99,5 +99,5 @@ def test_a_stale_file_is_deleted_from_a_server(revise_as_on_a_server):
 
 @pytest.mark.usefixtures("renamed")
 def test_after_a_rename_a_stale_file_stays_and_is_named(revise_as_on_a_server):
-    with pytest.warns(UserWarning, match=r"stay in its run: old\.csv"):
-        assert revise_as_on_a_server() == {"old.csv", "new.csv"}
+    with pytest.warns(UserWarning, match=r"stay in its run: old-1f\.csv"):
+        assert revise_as_on_a_server() == {"old-1f.csv", "new.csv"}

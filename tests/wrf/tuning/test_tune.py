@@ -46,7 +46,7 @@ def test_a_cut_forest_scores_as_one_grown_to_that_size(forest, depth, draws):
     grower = GROWERS[forest](rows.take(np.arange(2500)), seed, draws)
     fold = grow_fold(grower, rows.take(np.arange(2500, 3000)), 10, 9, n_jobs=2)
     found = weights.solve_gram(fold.gram(6, depth), "exact", 0.05)
-    assert fold.error(depth, found) == pytest.approx(expected)
+    assert fold.held_out_rmse(depth, found) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "random", "firefly"])
