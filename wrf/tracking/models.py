@@ -167,8 +167,9 @@ def _shared_files(interface: Interface) -> tuple[Model, dict[str, bytes]]:
 def _signature(interface: Interface) -> ModelSignature:
     # Inputs have no type, since MLflow refuses integers for a double, and doubles for an integer.
     inputs = Schema([ColSpec(AnyType(), name) for name in interface.example])
-    outputs = [ColSpec(_MLFLOW_TYPES[kind], name) for name, kind in interface.outputs.items()]
-    signature = ModelSignature(None if interface.accepts_any_columns else inputs, Schema(outputs))
+    output_types = {name: _MLFLOW_TYPES[kind] for name, kind in interface.outputs.items()}
+    outputs = Schema([ColSpec(kind, name) for name, kind in output_types.items()])
+    signature = ModelSignature(None if interface.accepts_any_columns else inputs, outputs)
     parameters = [
         ParamSpec(name, _MLFLOW_TYPES[kind], default)
         for name, (kind, default) in interface.parameters.items()
