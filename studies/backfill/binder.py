@@ -28,17 +28,20 @@ _MEANINGS = {
     "amount": "an amount of binder, so lower is leaner",
     "inverse": "a ratio to the binder, so higher is leaner",
 }
+"""Each kind of binder column → how a message describes it."""
 _TAILINGS_FIRST = re.compile(r"(?i)(tail|sand|aggreg).*(cem|bind)|\bt\W?[cb]r?\b")
 """Matches the heading of a ratio of tailings to binder, such as `T/C`."""
 _BINDER_FIRST = re.compile(r"(?i)(cem|bind).*(tail|sand|aggreg)|\b[cb]\W?[ts]r?\b")
 _WATER = re.compile(r"(?i)water|\bw\W?[cb]r?\b")
-# Words in the heading of a part of the binder.
 _NOT_AN_AMOUNT = rf"{KINDS}|water|w|price|cost|density|tailings?"
+"""Words by which a heading with `slag` or the like gives something other than its amount."""
 _SHARE_OF_BINDER = r"binder|replace\w*|substitut\w*|blend|share|fraction"
+"""Words by which such a heading gives a share of the binder, rather than of the whole mix."""
 _ALL_THE_BINDER = r"binder|liant|aglomerante|total|ratio|tailings?|ctr|tcr|c t|t c"
 """Words by which a column holds the whole binder, rather than only the cement."""
 _LARGEST_ADDED_PERCENT = 30
-"""A part above this, and above three times the binder's column, is a share of the binder."""
+"""A part whose highest value is over this, and over three times the binder's highest, is read as
+a percentage of the binder."""
 _LARGEST_BINDER_PERCENT = 40
 """A binder column with no unit is read as a percentage if it never exceeds this."""
 _NEARLY_ONE_DOSE = 1.4
@@ -63,8 +66,8 @@ class Blend:
     def composition(self, rows: pd.DataFrame, column: str) -> pd.DataFrame:
         """Each part's share of the binder. The remainder stands under the binder's `column`."""
         total = self.total(rows, column)
-        amounts = rows[[*self.added, *self.included]].div(total.where(total > 0), axis=0)
-        shares = amounts.join(rows[list(self.shares)] / self.shares).fillna(0)
+        shares = rows[[*self.added, *self.included]].div(total.where(total > 0), axis=0)
+        shares = shares.join(rows[list(self.shares)] / self.shares).fillna(0)
         return shares.assign(**{column: (1 - shares.sum(axis=1)).clip(lower=0).round(6)})
 
 
@@ -99,13 +102,13 @@ class Binder:
     def share(self, rows: pd.DataFrame) -> Floats | None:
         """Tonnes of binder per tonne of dry solids, or None if the columns do not give that."""
         values = self.blend.total(rows, self.column).to_numpy(dtype=float)
-        shares = {
+        share_by_kind = {
             "tailings to binder": 1 / (1 + values),
             "binder to tailings": values / (1 + values),
             "fraction": values,
             "percent": values / 100,
         }
-        return shares.get(self.kind or "")
+        return share_by_kind.get(self.kind or "")
 
     def amounts(self, rows: pd.DataFrame) -> Floats:
         """Each row's total binder, on a scale on which more is richer."""
@@ -148,17 +151,17 @@ def _find_blend(X: pd.DataFrame, schema: Schema) -> Blend:
         if not mentions(plain_words(name), _NOT_AN_AMOUNT)
     ]
     is_cement = not mentions(plain_words(column), _ALL_THE_BINDER)
-    same_unit = [name for name in parts if schema.units.get(name) == schema.units.get(column)]
-    adds_up = bool(np.allclose(X[same_unit].sum(axis=1), X[column], rtol=0.02))
+    in_same_unit = [name for name in parts if schema.units.get(name) == schema.units.get(column)]
+    parts_add_up = bool(np.allclose(X[in_same_unit].sum(axis=1), X[column], rtol=0.02))
     blend = Blend()
     for name in parts:
         largest, unit = X[name].max(), schema.units.get(name)
         is_large = largest > max(_LARGEST_ADDED_PERCENT, 3 * X[column].max())
         may_be_share = unit in (None, "%") and largest <= 100
         is_share = may_be_share and (is_large or mentions(plain_words(name), _SHARE_OF_BINDER))
-        if name in same_unit and is_cement and not is_share:
+        if name in in_same_unit and is_cement and not is_share:
             blend.added.append(name)
-        elif name in same_unit and not is_cement and (adds_up or not may_be_share):
+        elif name in in_same_unit and not is_cement and (parts_add_up or not may_be_share):
             blend.included.append(name)
         elif may_be_share:
             blend.shares[name] = 1.0 if largest <= 1 and unit is None else 100.0
@@ -166,30 +169,33 @@ def _find_blend(X: pd.DataFrame, schema: Schema) -> Blend:
 
 
 def _find_kind(records: Records, column: str, values: pd.Series) -> str | None:
-    """The strengths show which way is richer. The heading and the values give the scale."""
+    """A key of `_MEANINGS`, or None if that is unclear.
+
+    The strengths show which way is richer. The heading and the values give the scale.
+    """
     schema, X = records.schema, records.X.assign(**{column: values})
-    unit, name = schema.units.get(column, ""), column.replace("_", " ")
+    unit, heading = schema.units.get(column, ""), column.replace("_", " ")
     # An input such as water to cement restates the binder, and would hide the binder's effect.
     ingredients = [each for each in _other_numeric_inputs(schema) if is_ingredient(each, schema)]
-    effect = _effect_on_strength(records, X.drop(columns=ingredients), column)
+    slope = _scaled_slope(records, X.drop(columns=ingredients), column)
     # A unit already says that more is richer, so then the strengths need only not contradict it.
-    is_contradicted = effect < 0 and values.max() >= _NEARLY_ONE_DOSE * values.min()
-    if abs(effect) <= 1 and (is_contradicted or not unit):
+    is_contradicted = slope < 0 and values.max() >= _NEARLY_ONE_DOSE * values.min()
+    if abs(slope) <= 1 and (is_contradicted or not unit):
         return None
-    has_percent_sign = "%" in unit or "%" in name
-    if effect < -1:
+    has_percent_sign = "%" in unit or "%" in heading
+    if slope < -1:
         if has_percent_sign or "kg" in unit:
             return None
-        if _WATER.search(name):
+        if _WATER.search(heading):
             return "inverse"
         # A ratio of cement to tailings of 1:4 is often written down as 4.
         return "tailings to binder" if values.min() >= 1 else None
     if has_percent_sign:
         return "percent"
     if values.max() < 1:
-        names_both = _BINDER_FIRST.search(name) or _TAILINGS_FIRST.search(name)
+        names_both = _BINDER_FIRST.search(heading) or _TAILINGS_FIRST.search(heading)
         return "binder to tailings" if names_both else "fraction"
-    if _TAILINGS_FIRST.search(name) and values.min() >= 1:
+    if _TAILINGS_FIRST.search(heading) and values.min() >= 1:
         return None
     return "percent" if not unit and values.max() <= _LARGEST_BINDER_PERCENT else "amount"
 
@@ -199,11 +205,12 @@ def _other_numeric_inputs(schema: Schema) -> list[str]:
     return [n for n in schema.inputs if n not in (*schema.text_inputs, *schema.roles.values())]
 
 
-def _effect_on_strength(records: Records, X: pd.DataFrame, column: str) -> float:
-    """The column's slope in a regression of strength on X, divided by the half-width of its 95%
-    interval. So the effect is significant beyond ±1."""
+def _scaled_slope(records: Records, X: pd.DataFrame, column: str) -> float:
+    """The column's slope in a regression of √strength on X, divided by the half-width of its 95%
+    interval. So the slope is significant if this is beyond ±1."""
     encoder = Encoder.fit(X)
     matrix = encoder.encode(X)
+    # The encoder makes one column of the matrix from this numeric input.
     (position,) = np.flatnonzero(encoder.sources == list(X).index(column))
     if np.ptp(matrix[:, position]) == 0:
         return 0.0
@@ -211,4 +218,5 @@ def _effect_on_strength(records: Records, X: pd.DataFrame, column: str) -> float
     matrix[:, is_positive] = np.log(matrix[:, is_positive])
     line = Line.fit(matrix - matrix.mean(axis=0), np.sqrt(np.abs(records.y)), records.groups)
     half_widths = np.clip(np.nan_to_num(line.grouped.half_widths(0.95), nan=np.inf), 1e-12, 1e12)
-    return float(line.coefficients[1 + position] / half_widths[1 + position])
+    slopes, half_widths = line.coefficients[1:], half_widths[1:]  # Without the intercept.
+    return float(slopes[position] / half_widths[position])

@@ -24,24 +24,24 @@ from studies.records.records import Records
 from wrf.typing import Bools, Floats, Ints
 
 _LASTING = "lasting"
-"""The decision that the batches before a change no longer show the plant's level."""
+"""The user's decision that the batches before a change no longer show the plant's level."""
 _FEWEST_BATCHES_OF_A_LOG = 12
 """Fewer batches cannot show a drift."""
 _FEWEST_DAYS_OF_A_LOG = 40
 """Batches cast on this many different days are a plant's log, even if their recipes all differ."""
-_ONE_AGE = 1.15
-"""Groups with no more ages than this, on average, count as having one age each."""
+_ONE_AGE_MEAN_COUNT = 1.15
+"""Groups of rows count as having one age each if their mean number of ages is at most this."""
 _FEWEST_BATCHES_OF_A_RECIPE = 8
 """A recipe counts as in regular use if it has this many batches."""
-_CLEAR_T = 4.0
+_LEAST_T_STATISTIC = 4.0
 """The t statistic that makes a step clear. It is high because the largest of many is tested."""
-_LEAST_CHANGE = np.log(1.08)
+_LEAST_LOG_STEP = np.log(1.08)
 """A step in log strength must be at least this large to be a change."""
 _LEAST_RISE_OF_GAIN = 1.2
 """A rise in the gain with age is ignored if it is by less than this ratio."""
 _FEWEST_BEFORE = 8
 """A step needs at least this many batches before it."""
-_FEWEST_SINCE = 2
+_FEWEST_AFTER = 2
 """A step needs at least this many batches after it."""
 _SPIKE_SDS = 4.0
 """A batch this many standard deviations from the median of it and its neighbours is a spike."""
@@ -56,12 +56,14 @@ class Change:
     since: int
     """The number of batches from this change to the end of the log."""
     ratio: float
-    """The strength after the change divided by the strength before, for the same recipe and age."""
+    """The strength after the change divided by the strength before, for the same recipe and age.
+    For a change of gain, the same for the ratio of later results to early ones."""
     line: int
     """The first changed batch's line in the sheet."""
     day: float
     """The first changed batch's day of casting, counted from 1 January 1970, or NaN."""
     previous: Self | None = None
+    """The change before this one, if any."""
     subject: str = ""
     """The day or batch by which the user can declare the change lasting. Empty without either."""
 
@@ -72,22 +74,23 @@ class Change:
 
 
 def in_casting_order(records: Records) -> Records:
-    """The records in the order of casting. A mix cast on several days becomes several groups."""
+    """The records in the order of casting. A mix cast on several days becomes several batches."""
     batches = factorize_rows([records.groups, np.floor(records.days)])
     age_column = records.schema.roles.get("age")
-    ages = pd.factorize(records.X.get(age_column, np.zeros(len(records))), use_na_sentinel=False)[0]
+    ages = records.X.get(age_column, np.zeros(len(records)))
+    age_codes, _ = pd.factorize(ages, use_na_sentinel=False)
     # If the dates separate a mix's ages from each other, they are the dates of its tests.
-    ages_per_day = stages_per_group(batches, ages)
-    ages_per_mix = stages_per_group(records.groups, ages)
-    if ages_per_day > _ONE_AGE or ages_per_mix <= _ONE_AGE:
+    ages_per_batch = stages_per_group(batches, age_codes)
+    ages_per_mix = stages_per_group(records.groups, age_codes)
+    if ages_per_batch > _ONE_AGE_MEAN_COUNT or ages_per_mix <= _ONE_AGE_MEAN_COUNT:
         records = replace(records, groups=batches)
     return records.take(np.lexsort([records.order, records.times]))
 
 
 def is_plant_log(records: Records, binder: Binder | None) -> bool:
-    """Whether the batches are in order of time, and are enough to show a drift.
+    """Whether the records are a plant's log of production, with enough batches to show a drift.
 
-    A laboratory lists its mixes by recipe, so a drift along their order would only mimic the law.
+    A laboratory lists its mixes by recipe, so a trend along their order is the recipes' effect.
     """
     first_rows = np.unique(records.groups, return_index=True)[1]
     if len(first_rows) < _FEWEST_BATCHES_OF_A_LOG:
@@ -99,7 +102,7 @@ def is_plant_log(records: Records, binder: Binder | None) -> bool:
     return len(first_rows) >= 2 * len(set(recipes))  # A plant repeats its recipes.
 
 
-def since_new_recipes(records: Records, times: Ints, binder: Binder | None) -> int:
+def batches_since_new_recipes(records: Records, times: Ints, binder: Binder | None) -> int:
     """How many batches ago the plant last replaced all its recipes, or 0 if it never did.
 
     The log cannot separate the new recipes' effect from whatever else changed on that day.
@@ -111,7 +114,8 @@ def since_new_recipes(records: Records, times: Ints, binder: Binder | None) -> i
         return 0
     periods = pd.Series(times).groupby(recipes).agg(first="min", last="max", batches="nunique")
     periods = periods[periods["batches"] >= _FEWEST_BATCHES_OF_A_RECIPE].sort_values("first")
-    starts = periods["first"][periods["first"] > periods["last"].cummax().shift()]
+    end_of_earlier_recipes = periods["last"].cummax().shift()
+    starts = periods["first"][periods["first"] > end_of_earlier_recipes]
     return batch_count - int(starts.max()) if len(starts) else 0
 
 
@@ -152,24 +156,26 @@ def detect_changes(
     is_uncensored = records.censoring == 0
     early_means = batch_means(residuals, is_uncensored & is_early)
     late_minus_early = batch_means(residuals, is_uncensored & ~is_early) - early_means
-    gain = _latest_change(late_minus_early.dropna(), times, records)
-    if gain and all(1 < each.ratio < _LEAST_RISE_OF_GAIN for each in gain.history):
-        gain = None
+    gain_change = _latest_change(late_minus_early.dropna(), times, records)
+    if gain_change and all(1 < each.ratio < _LEAST_RISE_OF_GAIN for each in gain_change.history):
+        gain_change = None
     # After a change of gain, an early result is judged by what it now promises for later ages.
-    for each in gain.history if gain else []:
-        residuals = residuals - np.log(each.ratio) * (is_early & (times[-1] - times < each.since))
-    return _latest_change(batch_means(residuals, np.isfinite(residuals)), times, records), gain
+    for each in gain_change.history if gain_change else []:
+        is_after_change = times[-1] - times < each.since
+        residuals = np.where(is_early & is_after_change, residuals - np.log(each.ratio), residuals)
+    strength_change = _latest_change(batch_means(residuals, np.isfinite(residuals)), times, records)
+    return strength_change, gain_change
 
 
-def change_findings(change: Change | None, gain: Change | None) -> list[Finding]:
-    """A finding on each change. For a rise in strength, it offers to declare the rise lasting."""
+def change_findings(change: Change | None, gain_change: Change | None) -> list[Finding]:
+    """A finding on each change. One on a rise in strength says how to declare it lasting."""
     findings = [_strength_finding(change)] if change else []
-    if gain:
-        direction, size, when = _direction_size_and_date(gain)
+    if gain_change:
+        direction, size, when = _direction_size_and_date(gain_change)
         text = (
             f"The gain with age has {direction}: from about {when}, later results are {size} "
-            f"{'higher' if gain.ratio > 1 else 'lower'} than the early ones used to promise. "
-            "Answers take the weaker of the old gain and the new."
+            f"{'higher' if gain_change.ratio > 1 else 'lower'} than the early ones used to "
+            "promise. Answers take the weaker of the old gain and the new."
         )
         findings.append(caution(text))
     return findings
@@ -181,7 +187,8 @@ def _strength_finding(change: Change) -> Finding:
         f"Strength has {direction}: from about {when}, the last {change.since:,} batches are "
         f"{size} {'stronger' if change.ratio > 1 else 'weaker'} than the {change.before:,} before."
     )
-    for direction, size, when in map(_direction_size_and_date, change.history[-3:-1]):
+    two_before = change.history[-3:-1]
+    for direction, size, when in map(_direction_size_and_date, two_before):
         text += f" It had {direction} by {size} from about {when}."
     if change.ratio < 1:
         text += (
@@ -209,11 +216,11 @@ def _direction_size_and_date(change: Change) -> tuple[str, str, str]:
 
 
 def _latest_change(weakness: pd.Series, times: Ints, records: Records) -> Change | None:
-    """`weakness` has a value for each batch, indexed by its time."""
+    """The last step in `weakness`, which has a value for each batch, indexed by its time."""
     values, edges = weakness.to_numpy(), [0]
     # Binary segmentation that splits only the newest segment, for as long as it has a step.
-    while step := _clearest_step(values[edges[-1] :]):
-        edges.append(edges[-1] + step)
+    while offset := _clearest_step(values[edges[-1] :]):
+        edges.append(edges[-1] + offset)
     segments = np.split(values, edges[1:])
     change, previous_time = None, int(times[0])
     for edge, (earlier, later) in zip(edges[1:], pairwise(segments), strict=True):
@@ -232,23 +239,25 @@ def _latest_change(weakness: pd.Series, times: Ints, records: Records) -> Change
 def _clearest_step(values: Floats) -> int | None:
     """The number of values before the step with the largest t statistic, if that step is clear."""
     count = len(values)
-    before = np.arange(_FEWEST_BEFORE, count - _FEWEST_SINCE + 1)
-    if not len(before):
+    counts_before = np.arange(_FEWEST_BEFORE, count - _FEWEST_AFTER + 1)
+    if not len(counts_before):
         return None
     values = _without_spikes(values)
-    centred, weights = values - values.mean(), before * (count - before) / count
-    steps = -np.cumsum(centred)[before - 1] / weights
+    centred, weights = values - values.mean(), counts_before * (count - counts_before) / count
+    # For each split: the mean of the values after it, less the mean of those before.
+    steps = -np.cumsum(centred)[counts_before - 1] / weights
     best = int(np.argmax(weights * steps**2))
-    explained = weights[best] * steps[best] ** 2
-    variance = (centred @ centred - explained) / (count - 2)
-    if explained <= _CLEAR_T**2 * variance or abs(steps[best]) < _LEAST_CHANGE:
+    explained_squares = weights[best] * steps[best] ** 2
+    variance = (centred @ centred - explained_squares) / (count - 2)
+    if explained_squares <= _LEAST_T_STATISTIC**2 * variance or abs(steps[best]) < _LEAST_LOG_STEP:
         return None
-    return int(before[best])
+    return int(counts_before[best])
 
 
 def _without_spikes(values: Floats) -> Floats:
     """A Hampel filter, since one spoilt batch between sound ones is no change in the plant."""
-    local = np.pad(np.median([values[:-2], values[1:-1], values[2:]], axis=0), 1, mode="edge")
+    medians_of_three = np.median([values[:-2], values[1:-1], values[2:]], axis=0)
+    local_medians = np.pad(medians_of_three, 1, mode="edge")
     # A robust sd from successive differences, which a step hardly affects.
     sd = np.median(np.abs(np.diff(values))) / (np.sqrt(2) * ndtri(0.75))
-    return np.where(np.abs(values - local) > _SPIKE_SDS * sd, local, values)
+    return np.where(np.abs(values - local_medians) > _SPIKE_SDS * sd, local_medians, values)

@@ -1,6 +1,8 @@
 """Fitting the strength model: screen the records, fit the law, and then follow it over time.
 
-The model is of *weakness*, the negative of the log of strength.
+The model is of *weakness*, the negative of the log of strength. The *law* is its dependence on the
+mix and the age. *Gain* is the strength that a batch adds between its early and later tests. A
+*baseline* is another model, such as a forest, whose predictions replace the law.
 """
 
 from dataclasses import dataclass, field, replace
@@ -31,7 +33,7 @@ from wrf.uncertainty.gaussian_fitting import Observations
 from wrf.uncertainty.gaussian_terms import Linear, Product, Term
 
 BASELINE_PREDICTIONS = "expected by the base"
-"""The key in `Records.beside` of a baseline's out-of-group prediction for each row."""
+"""The key in `Records.beside` of a baseline's cross-validated prediction for each row."""
 _MOST_ROWS_FOR_CHANGES = 5000
 """Changes over time are sought only among this many of the latest rows."""
 _SMALL_SAMPLE_ALLOWANCE = 0.25
@@ -42,7 +44,7 @@ _STEP = Term(DRIFT, Linear("fallen"), 0.3**2, log_variance_sd=0)
 _NEW_GAIN = Term(DRIFT, Product(Linear("new gain"), Linear("uncured")), 0.5, log_variance_sd=0)
 """The shift of young specimens since a clear change in how batches gain strength with age."""
 _FALL = Term(JUMP, Linear("since"), 1e-5, log_variance_sd=0)
-"""A recent fall that is not yet clear. The term stays near zero until it has `_fall_prior`."""
+"""A recent fall that is not yet clear. It stays near zero until `_fall_prior` is applied."""
 _STEP_STARTS = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 35, 45, 60, 80])
 """How many batches ago a sudden fall in strength may have begun."""
 _RAMP_STARTS = np.array([12, 25, 50, 100, 200])
@@ -63,11 +65,11 @@ class Fit:
     records: Records
     """With a group for each batch, in the order of casting."""
     deviations: Floats
-    """By how many standard deviations each record was stronger than earlier batches predicted.
+    """By how many standard deviations each record was stronger than other batches predicted.
     NaN for a record that is left out, or is too old to be scored."""
     too_strong: Ints
     too_weak: Ints
-    """With `too_strong`, the positions of the results that look mistyped."""
+    """`too_strong` and `too_weak` are the row numbers of the results that look mistyped."""
     slips: list[Finding] = field(default_factory=list)
     """The findings on suspected typos, and on declared changes that could not be used."""
 
@@ -78,13 +80,14 @@ def fit_strength_model(records: Records, baseline: FittedBaseline | None = None)
     binder = Binder.of(records)
     may_drift = changes.is_plant_log(records, binder)
     with one_blas_thread():
+        # A sign is +1 for a result that is far too strong, and −1 for one that is far too weak.
         signs, is_left_out, findings = screen(records, may_drift)
-        used = records.take(np.flatnonzero(~is_left_out))
-        programme = Programme.fit(used)
+        used_records = records.take(np.flatnonzero(~is_left_out))
+        programme = Programme.fit(used_records)
         if is_left_out.any():
-            binder = Binder.of(used)
-        scales = Scales.fit(used.X, programme, binder)
-        model, scores, time_findings = fit_over_time(used, scales, baseline, may_drift)
+            binder = Binder.of(used_records)
+        scales = Scales.fit(used_records.X, programme, binder)
+        model, scores, time_findings = fit_over_time(used_records, scales, baseline, may_drift)
     deviations = np.full(len(records), np.nan)
     deviations[~is_left_out] = -scores
     too_strong, too_weak = np.flatnonzero(signs > 0), np.flatnonzero(signs < 0)
@@ -108,16 +111,17 @@ def fit_over_time(
         return pooled, scores, findings
     last_declared_step = max(step_times, default=0)
     earlier_change, _ = fitter.find_changes(pooled, times < last_declared_step)
-    change, gain = fitter.find_changes(pooled, times >= last_declared_step)
+    change, gain_change = fitter.find_changes(pooled, times >= last_declared_step)
     if earlier_change:
         step_times += [last_declared_step - each.since for each in earlier_change.history]
         pooled, _ = fitter.fit(step_times)
     batches_ago = [each.since for each in change.history] if change else []
-    batches_ago.append(gain.since if gain else 0)
-    batches_ago.append(changes.since_new_recipes(records, times, scales.binder))
+    batches_ago.append(gain_change.since if gain_change else 0)
+    batches_ago.append(changes.batches_since_new_recipes(records, times, scales.binder))
     step_times += [int(times.max()) + 1 - each for each in batches_ago if each]
-    model, scores = fitter.fit(step_times, in_order=True, change=change, gain=gain)
-    return replace(model, change=change, change_of_gain=gain, pooled=pooled), scores, findings
+    model, scores = fitter.fit(step_times, in_order=True, change=change, gain_change=gain_change)
+    model = replace(model, change=change, change_of_gain=gain_change, pooled=pooled)
+    return model, scores, findings
 
 
 class _Fitter:
@@ -127,19 +131,22 @@ class _Fitter:
         self.records, self.scales, self.baseline = records, scales, baseline
         self.times = records.times  # Each row's batch, numbered in the order of casting.
         self.typical = float(np.exp(np.log(records.y).mean()))
-        prior = np.full(len(records), self.typical)
+        prior_strengths = np.full(len(records), self.typical)
         if baseline:
-            prior = clip_baseline(records.beside[BASELINE_PREDICTIONS], self.typical)
-        self.weakness = np.log(prior / records.y)
+            prior_strengths = clip_baseline(records.beside[BASELINE_PREDICTIONS], self.typical)
+        self.weakness = np.log(prior_strengths / records.y)
 
     def fit(
         self,
         step_times: list[int],
         in_order: bool = False,
         change: Change | None = None,
-        gain: Change | None = None,
+        gain_change: Change | None = None,
     ) -> tuple[StrengthModel, Floats]:
-        """The model and its standard scores. Strength may shift at each time in `step_times`."""
+        """The model and its standard scores. Strength may shift at each time in `step_times`.
+
+        The batches are taken in the order of casting if `in_order`, and otherwise shuffled.
+        """
         ranks = self.times if in_order else self._shuffled_times()
         order = np.lexsort([self.records.y, ranks])
         records, times, ranks = self.records.take(order), self.times[order], ranks[order]
@@ -154,25 +161,28 @@ class _Fitter:
             terms.append(_STEP)
         if in_order:
             has_fallen = change is not None and change.ratio < 1
-            columns["since"], prior = _fall_prior(times, has_fallen)
+            columns["since"], fall_prior = _fall_prior(times, has_fallen)
             terms.append(_FALL)
-        if gain:
-            columns["new gain"] = (times.max() - times < gain.since).astype(float)
+        if gain_change:
+            columns["new gain"] = (times.max() - times < gain_change.since).astype(float)
             terms.append(_NEW_GAIN)
-        observed = Observations(columns, ranks, self.weakness[order], -records.censoring)
-        gaussian, (scores,) = GaussianModel.fit(terms, observed, [columns])
-        drift = gaussian.forecast(columns, ahead=1).effects[DRIFT].mean() if step_times else 0.0
+        observations = Observations(columns, ranks, self.weakness[order], -records.censoring)
+        gaussian, (scores,) = GaussianModel.fit(terms, observations, [columns])
+        mean_drift = 0.0
+        if step_times:
+            mean_drift = float(gaussian.forecast(columns, ahead=1).effects[DRIFT].mean())
         if in_order:
-            gaussian, _ = gaussian.with_mixture_prior(prior, JUMP)
-        errors = np.where(is_unset, np.nan, scores)
+            gaussian, _ = gaussian.with_mixture_prior(fall_prior, JUMP)
+        # Only the specimens that set have a measured strength, by which to calibrate.
+        valid_scores = np.where(is_unset, np.nan, scores)
         model = StrengthModel(
             self.scales,
             gaussian,
             self.typical,
             self.baseline,
-            calibration_factor(errors, ranks, floor=1.0, widening=_SMALL_SAMPLE_ALLOWANCE),
+            calibration_factor(valid_scores, ranks, floor=1.0, widening=_SMALL_SAMPLE_ALLOWANCE),
             fall_count=columns["since"].shape[1],
-            mean_drift=float(drift),
+            mean_drift=mean_drift,
             step_count=columns["fallen"].shape[1],
         )
         return model, scores[np.argsort(order)]
@@ -194,9 +204,9 @@ class _Fitter:
     def _shuffled_times(self) -> Ints:
         """A random order of the batches, which is the same however the sheet is sorted."""
         values = self.records.X.select_dtypes("number").assign(log_y=np.log(self.records.y))
-        by_value = np.lexsort(values.groupby(self.times).mean().round(9).to_numpy().T)
-        shuffled = np.random.default_rng(0).permutation(len(by_value))
-        return shuffled[np.argsort(by_value)][self.times]
+        sorted_batches = np.lexsort(values.groupby(self.times).mean().round(9).to_numpy().T)
+        shuffled = np.random.default_rng(0).permutation(len(sorted_batches))
+        return shuffled[np.argsort(sorted_batches)][self.times]
 
 
 def _fall_prior(times: Ints, has_fallen: bool) -> tuple[Floats, MixturePrior]:
@@ -211,6 +221,7 @@ def _fall_prior(times: Ints, has_fallen: bool) -> tuple[Floats, MixturePrior]:
     ramps = np.maximum(1 - batches_ago / np.unique(np.minimum(_RAMP_STARTS, batch_count)), 0)
     ramp_chance = _CHANCE_OF_A_FURTHER_RAMP if has_fallen else _CHANCE_OF_A_FALL
     chances = np.repeat([_CHANCE_OF_A_FALL, ramp_chance], [steps.shape[1], ramps.shape[1]])
+    # If a fall happened, its size in log strength is about 0.3.
     return np.hstack([steps, ramps]), MixturePrior(chances, mean=0.3, sd=0.2, is_exclusive=True)
 
 

@@ -1,4 +1,4 @@
-"""The lower confidence bound that answers rest on: the strength model under `policy`."""
+"""The lower confidence bound that answers rest on: the strength model with its safety rules."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class Strengths(NamedTuple):
 
     expected: Floats
     bounds: Floats
-    """Rows × confidences. NaN where a model of stored format 1 has too few mixes for one."""
+    """Rows × confidences. NaN where an old saved model (format 1) has too few mixes for one."""
     is_outside: Bools
     """The rows that are unlike anything tested."""
     may_not_set: Bools
@@ -32,6 +32,7 @@ class CautiousModel:
 
     model: StrengthModel
     recipes: Recipes
+    """The mixes that were tested, with their results."""
     domain: Domain
     """Tells which rows are like those on record."""
     how_to_refit: str = ""
@@ -45,10 +46,10 @@ class CautiousModel:
         if clipped_rows is not None:
             _, clipped_bounds = self.model.strengths(clipped_rows, confidences, measured)
             bounds = np.minimum(bounds, clipped_bounds)
-        is_unset, ceilings = policy.may_not_set(self.recipes, rows)
-        bounds[is_unset] = 0
+        may_not_set, ceilings = policy.may_not_set(self.recipes, rows)
+        bounds[may_not_set] = 0
         is_outside = policy.outside_tested(rows, self.recipes, self.domain, self.model.is_smooth)
-        return Strengths(np.minimum(expected, ceilings), bounds, is_outside, is_unset)
+        return Strengths(np.minimum(expected, ceilings), bounds, is_outside, may_not_set)
 
     def bounded(self, rows: pd.DataFrame, confidence: float) -> tuple[Floats, Floats, Bools]:
         """Each row's expected strength, its lower bound, and whether it must not be offered."""

@@ -2,8 +2,9 @@
 
 The log of strength is a sum of terms: a power law that may bend, each material's departure from the
 law, the scatter of batches and of specimens, and changes over time. `wrf.uncertainty` gives upper
-bounds, so the model is of *weakness*, the negative of the log of strength. Variances are in natural
+bounds, so the model is of *weakness*, the negative of the log of strength. Variances are of natural
 logarithms, and length scales in standardised inputs. A *role* is the age, the binder or the solids.
+A *margin* is the distance, in logs, from the median to a bound.
 
 Saved models hold the names of the terms, and of the columns that the terms read, so those names
 cannot change. `Scales.columns` and `StrengthModel.columns` say what each column holds.
@@ -37,10 +38,11 @@ LAW, DRIFT, JUMP, UNSET = "law", "drift", "jump", "unset"
 BATCH, CURING, SPECIMEN = "batch", "curing", "specimen"
 
 USUAL_BATCH_VARIANCE = 0.004
+"""The prior variance of log strength between batches of one recipe: an sd of about 6%."""
 
 _MIN_SD_BY_ROLE = {AGE: 0.7, BINDER: 0.3, SOLIDS: 0.035}
-"""Role → the least sd by which its log is standardised, so that metering scatter is not
-magnified."""
+"""Role → the least sd by which its log is standardised, so that the scatter of a plant's meters is
+not magnified."""
 _MIN_OTHER_SD = 0.1
 """The same minimum, for an input that has no role."""
 _EXTRAPOLATION_SDS = 1.0
@@ -54,6 +56,7 @@ _MAX_TYPES_WITH_SEPARATE_SCATTER = 5
 _MAX_PAIRED_INPUTS = 12
 """With more numeric inputs than this, the law omits their pairwise products."""
 _ROWS_AT_ONCE = 4000
+"""About this many rows are predicted together, to limit the memory that is used."""
 _MIN_BASELINE_FRACTION = 0.02
 """A baseline's prediction is raised to this fraction of the typical strength, to have a log."""
 
@@ -65,11 +68,12 @@ class Measured(NamedTuple):
     strengths: Floats
     """NaN for a row that is to be predicted from the others of its batch."""
     censoring: Ints
+    """−1 where the true strength is below the result, +1 where it is above, and otherwise 0."""
 
 
 @dataclass(frozen=True)
 class StrengthModel:
-    """A fitted model of strength, which applies none of the rules in `policy`."""
+    """A fitted model of strength, without the safety rules of `policy`."""
 
     scales: Scales
     gaussian: GaussianModel
@@ -101,25 +105,25 @@ class StrengthModel:
         self, rows: pd.DataFrame, confidences: Floats, measured: Measured | None = None
     ) -> tuple[Floats, Floats]:
         """For the next batch: each row's mean strength, and lower bounds as rows × confidences."""
-        prior, columns = self._prior_strengths(rows), self.columns(rows)
+        prior_strengths, columns = self._prior_strengths(rows), self.columns(rows)
         means, bounds = np.empty(len(rows)), np.empty((len(rows), len(confidences)))
         for chunk in _chunks(measured.batches if measured else np.arange(len(rows))):
-            its_columns = gaussian_terms.take(columns, chunk)
+            chunk_columns = gaussian_terms.take(columns, chunk)
             with one_blas_thread():
                 if measured is None:
-                    forecast = self.gaussian.forecast(its_columns, ahead=1)
+                    forecast = self.gaussian.forecast(chunk_columns, ahead=1)
                 else:
                     batches, strengths, censoring = (each[chunk] for each in measured)
-                    weakness = np.log(prior[chunk] / strengths)
-                    observations = Observations(its_columns, batches, weakness, -censoring)
+                    weakness = np.log(prior_strengths[chunk] / strengths)
+                    observations = Observations(chunk_columns, batches, weakness, -censoring)
                     forecast = self.gaussian.conditional_forecast(observations, ahead=1)
-            medians = prior[chunk] * np.exp(-forecast.mean)
+            medians = prior_strengths[chunk] * np.exp(-forecast.mean)
             log_margins = self.calibration * margins(forecast, self.gaussian.freedom, confidences)
             means[chunk] = medians * np.exp(forecast.noise_variance / 2)
             bounds[chunk] = medians[:, None] * np.exp(-log_margins)
         if self.pooled is None:
             return means, bounds
-        # A strong spell may end, so recent batches may lower the answer but never raise it.
+        # A run of strong batches may end, so recent ones may lower the answer but never raise it.
         pooled_means, pooled_bounds = self.pooled.strengths(rows, confidences, measured)
         return np.minimum(means, pooled_means), np.minimum(bounds, pooled_bounds)
 
@@ -131,8 +135,8 @@ class StrengthModel:
         for chunk in _chunks(np.arange(len(rows))):
             with one_blas_thread():
                 forecast = self.gaussian.forecast(gaussian_terms.take(columns, chunk), ahead=1)
-            medians = np.exp(-forecast.effects[LAW] - self.mean_drift)
-            factors[chunk] = medians * np.exp(forecast.noise_variance / 2)
+            median_factors = np.exp(-forecast.effects[LAW] - self.mean_drift)
+            factors[chunk] = median_factors * np.exp(forecast.noise_variance / 2)
         return self._prior_strengths(rows) * factors
 
     def columns(self, rows: pd.DataFrame) -> Columns:
@@ -149,7 +153,7 @@ class StrengthModel:
         }
 
     def _prior_strengths(self, rows: pd.DataFrame) -> Floats:
-        """What the Gaussian model's weakness is relative to."""
+        """Each row's strength at a weakness of 0: the typical one, or the baseline's prediction."""
         if self.base is None or rows.empty:
             return np.full(len(rows), self.typical)
         return clip_baseline(self.base.strengths(rows), self.typical)
@@ -164,21 +168,24 @@ class FittedBaseline:
 
     model: Regressor
     programme: Programme
+    """The mixes and ages that were tested."""
 
     def strengths(self, rows: pd.DataFrame) -> Floats:
         """Between tested ages, where a forest would jump, this interpolates in the log of age."""
-        strengths, age = np.maximum(self.model.predict(rows), 0), self.programme.age
-        if age is None:
+        strengths, age_column = np.maximum(self.model.predict(rows), 0), self.programme.age
+        if age_column is None:
             return strengths
-        ages = np.unique(self.programme.table[age].dropna())
-        position = np.interp(np.log1p(rows[age].clip(0)), np.log1p(ages), np.arange(len(ages)))
-        fraction = np.nan_to_num(position % 1)
-        is_between = fraction > 0
+        ages = np.unique(self.programme.table[age_column].dropna())
+        # A position of 1.5 is halfway from `ages[1]` to `ages[2]`.
+        log_ages = np.log1p(rows[age_column].clip(0))
+        positions = np.interp(log_ages, np.log1p(ages), np.arange(len(ages)))
+        fractions = np.nan_to_num(positions % 1)
+        is_between = fractions > 0
         if is_between.any():
-            before = position[is_between].astype(int)
-            younger = self.model.predict(rows[is_between].assign(**{age: ages[before]}))
-            older = self.model.predict(rows[is_between].assign(**{age: ages[before + 1]}))
-            interpolated = younger + fraction[is_between] * (older - younger)
+            lower = positions[is_between].astype(int)
+            younger = self.model.predict(rows[is_between].assign(**{age_column: ages[lower]}))
+            older = self.model.predict(rows[is_between].assign(**{age_column: ages[lower + 1]}))
+            interpolated = younger + fractions[is_between] * (older - younger)
             strengths[is_between] = np.maximum(interpolated, 0)
         return strengths
 
@@ -190,7 +197,8 @@ class Scales:
     schema: Schema
     binder: Binder | None
     numbers: list[str]
-    """The numeric inputs that vary. Those with a role come first, under the role's name."""
+    """The names of the numeric inputs that vary. Those with a role come first, under the role's
+    name, and the age is the first of all."""
     materials: list[list[str]]
     """The columns of each material: the binder's type, other text inputs, then the tailings."""
     levels: list[list[str]]
@@ -199,7 +207,7 @@ class Scales:
     """What is added to each numeric input before its log is taken, or NaN if no log is taken."""
     means: Floats
     sds: Floats
-    """With `means`, what each numeric input's log is standardised by."""
+    """`means` and `sds` standardise each numeric input, after any log is taken."""
     limits: Floats
     """Two rows: the lowest and the highest standardised value, to which inputs are clipped."""
 
@@ -214,14 +222,15 @@ class Scales:
         materials.sort(key=lambda names: not is_ingredient(names[0], schema))
         if programme.tailings:
             materials.append(programme.tailings)
-        levels = [list(_labels(X, each).value_counts().index[:_MAX_LEVELS]) for each in materials]
+        label_counts = [_joined_labels(X, names).value_counts() for names in materials]
+        levels = [list(counts.index[:_MAX_LEVELS]) for counts in label_counts]
 
         raw = _raw_numbers(X, numbers, schema, binder)
         shifts = np.array([_log_shift(*pair) for pair in zip(numbers, raw.T, strict=True)])
         values = _in_logs(raw, shifts)
         means = np.nanmean(values, axis=0)
         min_sds = [_MIN_SD_BY_ROLE.get(name, _MIN_OTHER_SD) for name in numbers]
-        # Where no log is taken, the least sd is a share of the mean.
+        # Where no log is taken, the least sd is a fraction of the mean.
         magnitudes = np.where(np.isnan(shifts), np.abs(means), 1.0)
         sds = np.maximum(np.nanstd(values, axis=0), magnitudes * min_sds)
         values = (values - means) / sds
@@ -246,7 +255,8 @@ class Scales:
         a value is missing. `roles` (the inputs with a role), `numbers` (all numeric inputs) and
         `recipe` (all but the age) have 0 there instead. `material N` holds the codes of a
         material's levels, and `kind N` marks the rows of one type of binder. `uncured N` is
-        `uncured` for those rows alone.
+        `uncured` for those rows alone. `squares`, `role squares` and `role cubes` hold all products
+        of two or three inputs, and `number NAME` holds one input.
         """
         raw = _raw_numbers(X, self.numbers, self.schema, self.binder)
         values = ((_in_logs(raw, self.shifts) - self.means) / self.sds).clip(*self.limits)
@@ -268,13 +278,14 @@ class Scales:
             days = np.nan_to_num(raw[:, 0].clip(0), nan=np.exp(self.means[0]))
             columns["uncured"] = uncured(days)
         for index, (names, levels) in enumerate(zip(self.materials, self.levels, strict=True)):
-            columns[f"material {index}"] = pd.Index(levels).get_indexer(_labels(X, names))
+            columns[f"material {index}"] = pd.Index(levels).get_indexer(_joined_labels(X, names))
         # A binder that was never tested gets the scatter of all the others together.
         kinds = columns["material 0"] if self.scatter_group_count > 1 else np.zeros(len(X))
         for kind in range(self.scatter_group_count):
-            columns[f"kind {kind}"] = is_kind = ((kinds == kind) | (kinds < 0)).astype(float)
+            is_kind = (kinds == kind) | (kinds < 0)
+            columns[f"kind {kind}"] = is_kind.astype(float)
             if AGE in self.numbers:
-                columns[f"uncured {kind}"] = is_kind * columns["uncured"]
+                columns[f"uncured {kind}"] = np.where(is_kind, columns["uncured"], 0.0)
         return columns
 
 
@@ -301,9 +312,10 @@ def terms_of(scales: Scales, columns: Columns, has_baseline: bool) -> list[Term]
 def _law_terms(scales: Scales, columns: Columns) -> list[Term]:
     """A power law in binder, solids and age, with smooth bends that are shrunk towards zero."""
 
-    def surface(key: str, length: float, max_features: int) -> Basis:
-        length_scale = length * columns[key].shape[1] ** 0.5
-        return Surface.over(columns, {key: length_scale}, max_features, smooth=True)
+    def surface(key: str, length_per_input: float, max_anchors: int) -> Basis:
+        """The basis of a smooth function of all the inputs in `columns[key]`."""
+        length_scale = length_per_input * columns[key].shape[1] ** 0.5
+        return Surface.over(columns, {key: length_scale}, max_anchors, smooth=True)
 
     input_count, role_count = len(scales.numbers), len(scales.roles)
     terms = [Term(LAW, Linear("law"), 0.25, log_variance_sd=0)]
@@ -326,7 +338,7 @@ def _law_terms(scales: Scales, columns: Columns) -> list[Term]:
 
 def _material_terms(scales: Scales, columns: Columns) -> list[Term]:
     """Each binder and each tailings has its own law, which is shrunk towards the common one."""
-    bases: list[tuple[Basis, float]] = []
+    bases: list[tuple[Basis, float]] = []  # Each basis with its prior variance.
     for index, levels in enumerate(scales.levels):
         labels = gaussian_terms.Labels(f"material {index}", len(levels))
         bases.append((labels, 0.1))
@@ -357,6 +369,7 @@ def _scatter_terms(scales: Scales, columns: Columns) -> list[Term]:
                 # Young specimens are soft, and in many laboratories scatter far more.
                 (f"early {SPECIMEN}", Noise(uncured_column), 0.001, 1.5),
             ]
+        # With a memory of 0, only the rows of one batch share a term's weights.
         terms += [
             Term(name, basis, variance, log_variance_sd=sd, memory=0, families=(name, type_column))
             for name, basis, variance, sd in parts
@@ -396,7 +409,7 @@ def _in_logs(raw: Floats, shifts: Floats) -> Floats:
     return np.where(np.isnan(shifts), raw, np.log(np.maximum(raw + shifts, 1e-300)))
 
 
-def _labels(X: pd.DataFrame, columns: list[str]) -> pd.Series:
+def _joined_labels(X: pd.DataFrame, columns: list[str]) -> pd.Series:
     cells = zip(*(X[column].tolist() for column in columns), strict=True)
     return pd.Series(["|".join(map(str, row)) for row in cells], dtype=object)
 

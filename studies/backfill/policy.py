@@ -6,7 +6,7 @@ rest. One more is built into `model.StrengthModel`: a plant's recent batches may
 but raise it only once the user declares the change lasting.
 
 A *recipe* is a mix that was batched, and a *family* is the recipes that share their materials. A
-specimen is *unset* if it was too weak to test.
+specimen is *unset* if it was too weak to test. The *programme* is all the tested mixes and ages.
 """
 
 from typing import NamedTuple
@@ -37,10 +37,10 @@ FAR_BELOW_THE_RESULTS = 20
 """A strength with no unit that is below every result, and this many times below their median,
 was probably meant in a larger unit. Taken as kPa, 1.2 for 1.2 MPa would let any mix pass."""
 FAR_BELOW_THE_SLUMPS = 5
-"""The same for a limit on slump that is under half of every reading. A slump of 7 inches, taken as
-7 mm, would limit nothing."""
+"""A limit on slump with no unit is refused if it is this many times below the median reading, and
+under half the lowest. A slump of 7 inches, taken as 7 mm, would limit nothing."""
 FAR_ABOVE_THE_YIELD_STRESSES = 25
-"""The same for a limit on yield stress that is this many times the highest reading."""
+"""A limit on yield stress with no unit is refused if over this many times the highest reading."""
 
 
 def required_strength(strength: Amount, programme: Programme, safety_factor: float = 1.0) -> float:
@@ -49,11 +49,11 @@ def required_strength(strength: Amount, programme: Programme, safety_factor: flo
         raise InputError(f"The safety factor must be at least 1, not {safety_factor:g}.")
     if safety_factor > LARGEST_MEASURE:
         raise InputError(f"A safety factor of {safety_factor:g} is too large.")
-    schema, results = programme.schema, programme.strengths
+    schema, mean_strengths = programme.schema, programme.strengths
     value = read_amount(strength, schema.target, schema)
-    least_plausible = min(results.min(), np.median(results) / FAR_BELOW_THE_RESULTS)
+    least_plausible = min(mean_strengths.min(), np.median(mean_strengths) / FAR_BELOW_THE_RESULTS)
     if _has_no_unit(strength) and value < least_plausible:
-        weakest = strength_in_words(results.min(), schema)
+        weakest = strength_in_words(mean_strengths.min(), schema)
         fact = f"A strength of {value:g} is far below the weakest mix on record, {weakest}."
         in_records_unit = with_unit(value, schema.target, schema)
         advice = f"Give its unit, as in '{value:g} MPa' or '{in_records_unit}'."
@@ -67,7 +67,7 @@ def required_strength(strength: Amount, programme: Programme, safety_factor: flo
 
 def require_plausible_limit(amount: Amount, value: float, readings: Floats, test: FlowTest) -> None:
     """Refuse a limit on flow that has no unit, and would pass far stiffer paste than any tested."""
-    if test.sign > 0:
+    if test.sign > 0:  # Yield stress, which is higher for a stiffer paste.
         is_too_lenient = value > FAR_ABOVE_THE_YIELD_STRESSES * readings.max()
     else:
         is_too_lenient = value < min(np.median(readings) / FAR_BELOW_THE_SLUMPS, readings.min() / 2)
@@ -88,7 +88,8 @@ class FarValueRule(NamedTuple):
     ratio: float
     """A value is far if it differs by this ratio from the nearest that other batches have."""
     min_exponent: float
-    """Strength varies at least as this power of a correct value. It is a third of the usual one."""
+    """If the far value is correct, strength follows it with at least this exponent, which is about
+    a third of the usual exponent."""
     max_batch_fraction: float
     """Low values in up to this fraction of the batches may be one typo, copied down a column."""
 
@@ -116,16 +117,16 @@ FAR_BEYOND_THE_SCATTER = 4
 # What the laboratory measured outranks the model
 
 MAX_UNSET_FRACTION = 0.05
-"""A recipe has not set at an age if more than this share of its specimens were too weak to test.
+"""A recipe has not set at an age if more than this fraction of its specimens were too weak to test.
 So one spoilt batch among a plant's hundreds does not rule out its recipe."""
 DOSE_TOLERANCE = 0.005
-"""Doses within this share of each other count as equal."""
+"""Doses within this fraction of each other count as equal."""
 MIN_RETAINED_STRENGTH = 0.9
-"""A mix that keeps less than this share of its highest strength is said to weaken."""
+"""A mix that keeps less than this fraction of its highest strength is said to weaken."""
 
 
 def track_record(recipes: Recipes, age: float) -> pd.DataFrame:
-    """What each recipe's own tests say about an age, which is 0 if the records have no ages.
+    """What each recipe's tests say about an age. Give 0 for records that have no ages.
 
     `measured` is the mean strength at exactly that age, and `next` that at the first test from that
     age on. A recipe is `unset` if it had not set at the test before or the test after. For one that
@@ -143,30 +144,36 @@ def track_record(recipes: Recipes, age: float) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def assured(lower: Floats, measured: Floats) -> Floats:
+def assured(lower_bounds: Floats, measured: Floats) -> Floats:
     """The strength for which a mix can be offered: its lower bound, or its measured one if less.
 
     `measured` is NaN for a mix that was not tested.
     """
-    return np.fmin(lower, measured)
+    return np.fmin(lower_bounds, measured)
 
 
 def weakens(
-    when_due: Floats, expected: Floats, lower: Floats, measured: Floats, required: Floats
+    expected_when_due: Floats,
+    expected: Floats,
+    lower_bounds: Floats,
+    measured: Floats,
+    required: Floats,
 ) -> Bools:
     """Mixes × later ages: where a mix has lost strength, as it does under sulphate attack.
 
-    `when_due` is the expected strength at the required age. Any loss that takes a mix under the
-    requirement counts, but a bound that only widens with age is no loss.
+    `expected_when_due` is the expected strength at the required age. Any loss that takes a mix
+    under the requirement counts, but a bound that only widens with age is no loss.
     """
-    peaks = np.maximum.accumulate(np.column_stack([when_due, expected]), axis=1)[:, 1:]
-    has_fallen = (expected < when_due[:, None]) | (lower == 0) | (measured < required)
-    is_too_weak = assured(lower, measured) < required
+    peaks = np.maximum.accumulate(np.column_stack([expected_when_due, expected]), axis=1)[:, 1:]
+    is_below_due = expected < expected_when_due[:, None]
+    has_fallen = is_below_due | (lower_bounds == 0) | (measured < required)
+    is_too_weak = assured(lower_bounds, measured) < required
     return (expected < MIN_RETAINED_STRENGTH * peaks) | (has_fallen & is_too_weak)
 
 
 def pumps(bounds: Floats, measured: Floats, limit: float) -> Bools:
-    """Both the bound on a mix's stiffness and its own reading, if any, must be within the limit."""
+    """Whether a mix will pump: the upper bound on its stiffness, and its measured stiffness if it
+    has one, must both be within the limit."""
     return (bounds <= limit) & ~(measured > limit)
 
 
@@ -181,17 +188,19 @@ def near_failures(recipes: Recipes, rows: pd.DataFrame, is_failed: Bools, is_sou
     families, doses = recipes.families_of(rows), recipes.doses(rows)
     tested_doses = recipes.doses(recipes.table)
     for family in np.unique(recipes.families[is_failed]):
-        failed = tested_doses[is_failed & (recipes.families == family)]
-        sound = tested_doses[is_sound & (recipes.families == family)]
-        asked = doses[families == family]
-        # A failure does not reach down to a sound recipe with less binder and no more solids.
-        is_below = _at_least(failed, sound)
-        is_leaner = is_below & (sound[:, 0] < failed[:, [0]])
-        leaner_binder = np.where(is_leaner, sound[:, 0], -np.inf).max(axis=1, initial=-np.inf)
-        is_in_reach = asked[:, [0]] > leaner_binder * (1 + DOSE_TOLERANCE)
-        # Nor does it reach a row that is at least a sound recipe with more of something.
-        is_cleared = _at_least(asked, sound) @ ~is_below.T
-        is_near[families == family] = (is_in_reach & ~is_cleared).any(axis=1)
+        failed_doses = tested_doses[is_failed & (recipes.families == family)]
+        sound_doses = tested_doses[is_sound & (recipes.families == family)]
+        row_doses = doses[families == family]
+        # Doses have the columns (binder, solids). `is_below` is failed recipes × sound ones.
+        # A failure bars only the rows with more binder than every leaner sound recipe.
+        is_below = _at_least(failed_doses, sound_doses)
+        is_leaner = is_below & (sound_doses[:, 0] < failed_doses[:, [0]])
+        leaner_binder = np.where(is_leaner, sound_doses[:, 0], -np.inf).max(axis=1, initial=-np.inf)
+        is_above_leaner = row_doses[:, [0]] > leaner_binder * (1 + DOSE_TOLERANCE)
+        # A sound recipe with more binder or solids than the failure clears rows at least as rich.
+        clearing_counts = _at_least(row_doses, sound_doses).astype(float) @ ~is_below.T
+        is_cleared = clearing_counts > 0
+        is_near[families == family] = (is_above_leaner & ~is_cleared).any(axis=1)
     return is_near
 
 
@@ -204,17 +213,19 @@ def may_not_set(recipes: Recipes, rows: pd.DataFrame) -> tuple[Bools, Floats]:
     if not (recipes.results["unset"] > MAX_UNSET_FRACTION).any():
         return is_like_unset, ceilings
     tested_ages, ages = np.unique(recipes.results["age"]), np.nan_to_num(recipes.ages(rows))
-    # Each tested age is a period, and so is each gap between two: its ages share a track record.
-    periods = np.searchsorted(tested_ages, ages) + np.searchsorted(tested_ages, ages, side="right")
-    for period in np.unique(periods):
-        in_period = periods == period
-        record, subset = track_record(recipes, ages[in_period][0]), rows[in_period]
-        is_unset, never_set = record["unset"].to_numpy(), record["ceiling"].dropna()
-        is_like_unset[in_period] = near_failures(recipes, subset, is_unset, ~is_unset)
-        applies = _at_least(recipes.doses(recipes.table)[never_set.index], recipes.doses(subset))
-        applies &= recipes.families[never_set.index, None] == recipes.families_of(subset)
-        caps = np.where(applies, never_set.to_numpy()[:, None], np.inf)
-        ceilings[in_period] = caps.min(axis=0, initial=np.inf)
+    # Number each tested age, and each gap between two. All ages in a gap share a track record.
+    intervals = np.searchsorted(tested_ages, ages) + np.searchsorted(tested_ages, ages, "right")
+    for interval in np.unique(intervals):
+        in_interval = intervals == interval
+        history, subset = track_record(recipes, ages[in_interval][0]), rows[in_interval]
+        is_unset, recipe_ceilings = history["unset"].to_numpy(), history["ceiling"].dropna()
+        is_like_unset[in_interval] = near_failures(recipes, subset, is_unset, ~is_unset)
+        # A recipe that never set caps the rows of its family that are no richer.
+        unset_doses = recipes.doses(recipes.table)[recipe_ceilings.index]
+        applies = _at_least(unset_doses, recipes.doses(subset))
+        applies &= recipes.families[recipe_ceilings.index, None] == recipes.families_of(subset)
+        caps = np.where(applies, recipe_ceilings.to_numpy()[:, None], np.inf)
+        ceilings[in_interval] = caps.min(axis=0, initial=np.inf)
     return is_like_unset, np.where(is_like_unset, ceilings, np.inf)
 
 
@@ -227,8 +238,8 @@ def _at_least(doses: Floats, others: Floats) -> Bools:
 # A batch's early results may lower its forecast freely, but raise it only within reason
 
 IMPLAUSIBLE_CHANCE = 1e-5
-"""An early result is not used if it is less likely than this. Believing 4380, typed for 438,
-would promise far too much."""
+"""An early result is not used if one so strong is less likely than this. Believing 4380,
+typed for 438, would promise far too much."""
 IMPLAUSIBLE_RATIO = 1.5
 """To go unused, the result must also be this many times its expected strength."""
 USUAL_BATCH_CONFIDENCE = 0.998
@@ -242,14 +253,16 @@ _WEIGHT_OF_THE_SUM = 1e5
 """In `_in_convex_hull`, the weight that makes least squares hold a blend's shares to a sum of 1."""
 
 
-def capped_by_interpolation(lower: Floats, interpolated_logs: Floats) -> Floats:
+def capped_by_interpolation(lower_bounds: Floats, interpolated_log_bounds: Floats) -> Floats:
     """A forest is flat between tested doses, so its bound there is capped by a straight line."""
-    return np.fmin(lower, np.exp(interpolated_logs))
+    return np.fmin(lower_bounds, np.exp(interpolated_log_bounds))
 
 
-def thicker_than_measured(rows: pd.DataFrame, solids: str, thickest: float) -> Bools:
-    """Paste stiffens ever faster, so no flow is promised beyond the thickest with a reading."""
-    return rows[solids].to_numpy() > thickest if solids in rows else np.zeros(len(rows), dtype=bool)
+def thicker_than_measured(rows: pd.DataFrame, solids_column: str, max_solids: float) -> Bools:
+    """Paste stiffens ever faster, so promise no flow above the highest solids with a reading."""
+    if solids_column not in rows:
+        return np.zeros(len(rows), dtype=bool)
+    return rows[solids_column].to_numpy() > max_solids
 
 
 def too_lean_for_its_age(recipes: Recipes, rows: pd.DataFrame) -> Bools:
@@ -262,15 +275,17 @@ def too_lean_for_its_age(recipes: Recipes, rows: pd.DataFrame) -> Bools:
         return is_too_lean
     families, ages = recipes.families_of(rows), recipes.ages(rows)
     binders = recipes.binder.amounts(rows) * (1 + DOSE_TOLERANCE)
+    # Recipes × (binder, first tested age, last tested age).
     spans = np.column_stack([recipes.binder.amounts(recipes.table), recipes.age_ranges])
-    is_known = np.isfinite(spans).all(axis=1)
-    for family in np.intersect1d(families, recipes.families[is_known]):
-        tested, in_family = spans[is_known & (recipes.families == family)], families == family
+    is_complete = np.isfinite(spans).all(axis=1)
+    for family in np.intersect1d(families, recipes.families[is_complete]):
+        tested, in_family = spans[is_complete & (recipes.families == family)], families == family
         tested_binders, first_ages, last_ages = tested[tested[:, 0].argsort(kind="stable")].T
+        # For each row: the range of ages at which recipes with no more binder were tested.
         no_richer_count = np.searchsorted(tested_binders, binders[in_family], side="right")
-        richest = np.maximum(no_richer_count - 1, 0)
-        youngest = np.minimum.accumulate(first_ages)[richest] * (1 - ON_TIME)
-        oldest = np.maximum.accumulate(last_ages)[richest] * (1 + ON_TIME)
+        richest_index = np.maximum(no_richer_count - 1, 0)
+        youngest = np.minimum.accumulate(first_ages)[richest_index] * (1 - ON_TIME)
+        oldest = np.maximum.accumulate(last_ages)[richest_index] * (1 + ON_TIME)
         is_too_lean[in_family] = (ages[in_family] < youngest) | (ages[in_family] > oldest)
     return is_too_lean
 
@@ -303,11 +318,13 @@ def outside_tested(rows: pd.DataFrame, recipes: Recipes, domain: Domain, is_smoo
     is_outside |= too_lean_for_its_age(recipes, rows)
     if programme.tailings:
         is_outside |= positions_among(rows, programme.table, programme.tailings) < 0
-    if age := programme.age:
+    if age_column := programme.age:
         # An age between tested ones is interpolated, so the row is judged at the one before.
-        ages = np.unique(programme.table[age].dropna())
-        before: Ints = np.maximum(np.searchsorted(ages, rows[age], side="right") - 1, 0)
-        rows_at_tested_ages = rows.assign(**{age: ages[before]})
+        ages = np.unique(programme.table[age_column].dropna())
+        no_older_count = np.searchsorted(ages, rows[age_column], side="right")
+        earlier_index: Ints = np.maximum(no_older_count - 1, 0)
+        rows_at_tested_ages = rows.assign(**{age_column: ages[earlier_index]})
+    # A novelty over 1 means that a row is far from every tested one.
     is_far = ~is_outside & (domain.novelty(rows_at_tested_ages) > 1)
     if is_smooth and is_far.any():
         is_far[is_far] = ~_in_convex_hull(rows[is_far], recipes)
@@ -315,23 +332,25 @@ def outside_tested(rows: pd.DataFrame, recipes: Recipes, domain: Domain, is_smoo
 
 
 def _in_convex_hull(rows: pd.DataFrame, recipes: Recipes) -> Bools:
-    """Whether each row is, to within metering, a blend of its family's recipes of that age."""
+    """Whether each row is within a meter's sd of a blend of its family's recipes of that age."""
     from scipy.optimize import nnls
 
     names = recipes.continuous
     largest = recipes.table[names].abs().max()
-    meterings = [metering_of(name, recipes.schema) for name in names]
-    sds = largest.where(largest > 0, 1) * meterings
+    relative_sds = [metering_of(name, recipes.schema) for name in names]
+    sds = largest.where(largest > 0, 1) * relative_sds
     # A last, heavily weighted column holds the sum of the blend's shares at 1.
     corners, points = (
         np.column_stack([(each[names] / sds).fillna(0), np.full(len(each), _WEIGHT_OF_THE_SUM)])
         for each in (recipes.table, rows)
     )
     first_ages, last_ages = recipes.age_ranges.T
-    families, ages, is_inside = recipes.families_of(rows), recipes.ages(rows), []
+    families, ages = recipes.families_of(rows), recipes.ages(rows)
+    is_inside = []
     for point, family, age in zip(points, families, ages, strict=True):
         is_comparable = (recipes.families == family) & (first_ages <= age) & (age <= last_ages)
-        is_inside.append(is_comparable.any() and nnls(corners[is_comparable].T, point)[1] <= 1)
+        distance = nnls(corners[is_comparable].T, point)[1] if is_comparable.any() else np.inf
+        is_inside.append(distance <= 1)
     return np.array(is_inside, dtype=bool)
 
 
@@ -341,12 +360,11 @@ IMPLAUSIBLE_SDS = 4.5
 """A result this many standard deviations too strong may be a mistyped failure, so it is not judged.
 About one sound result in 300,000 is that strong by chance."""
 SUDDEN_RISE = 1.5
-"""Batches are not judged either if strength has jumped to this multiple of its highest past
-level."""
+"""Batches are not judged if strength has jumped to this multiple of its highest past level."""
 EARLIEST_TEST = 0.85
 """A test before this multiple of the required age does not show the strength at that age."""
 LATEST_TEST = 2.0
-"""Nor does a test after this multiple of the required age."""
+"""A test after this multiple of the required age does not show the strength at that age."""
 
 
 def shown_at_required_age(strengths: pd.Series, lateness: pd.Series) -> pd.Series:

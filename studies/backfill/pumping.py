@@ -29,10 +29,11 @@ from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.gaussian import margins
 
 _FEWEST_BATCHES = 3
+"""A bound needs readings from at least this many batches."""
 _BINDER_DISCOUNT = 3
 """The prior effect of binder on flow is this many times smaller than its effect on strength."""
 _LOG_FLUIDITY_OF_HIGHEST_SLUMP = 2.5
-"""This makes a slump's scatter, some 10 mm in 250, like the 10% that the model expects."""
+"""With this scale, a slump's usual scatter of 10 mm in 250 is the 10% that the model expects."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +46,9 @@ class FlowModel:
     recipes: Recipes
     readings: Floats
     """One reading for each batch whose cell holds a number."""
-    measured: Floats
+    recipe_medians: Floats
     """Each recipe's median reading: NaN if it has none, and infinite if too stiff to read."""
-    thickest: float
+    max_solids: float
     """The highest solids content that has a reading."""
     findings: list[Finding]
 
@@ -59,39 +60,39 @@ class FlowModel:
                 f"The records have no {test.name} to hold a mix to. Add a column such as "
                 f"'{test.name.capitalize()} ({test.usual_unit})', or use --max-solids."
             )
-        # Each batch has one reading, its stiffest, since the paste is tested fresh.
         programme_rows = positions_among(records.X, recipes.programme.table, records.schema.inputs)
+        # With the test's sign, a higher value is a stiffer paste.
         stiffness = pd.Series(test.sign * records.beside[heading])[programme_rows >= 0].dropna()
+        # Each batch has one reading, its stiffest, since the paste is tested fresh.
         by_batch = stiffness.groupby(records.groups[stiffness.index])
-        rows = by_batch.head(1).index.to_numpy()
-        readings = test.sign * by_batch.transform("max")[rows].to_numpy()
+        first_rows = by_batch.head(1).index.to_numpy()
+        readings = test.sign * by_batch.transform("max")[first_rows].to_numpy()
         is_numeric = np.isfinite(readings)
         if is_numeric.sum() < _FEWEST_BATCHES or not readings[is_numeric].any():
             raise InputError(
                 f"A bound on the {test.name} needs readings from {_FEWEST_BATCHES} batches, and "
                 f"the records have {is_numeric.sum()}. Use --max-solids instead."
             )
-        values, is_too_runny = readings[is_numeric], np.zeros(len(rows), dtype=bool)
-        batches = records.take(rows[is_numeric])
-        model, is_too_runny[is_numeric] = _fit_fluidity(test, batches, values, recipes)
-        believed = pd.Series(readings).mask(is_too_runny)
-        medians = believed.groupby(recipes.numbers[programme_rows[rows]]).median()
-        measured = medians.reindex(recipes.table.index).to_numpy()
-        thickest = np.inf
+        numbers, is_too_runny = readings[is_numeric], np.zeros(len(first_rows), dtype=bool)
+        batches = records.take(first_rows[is_numeric])
+        model, is_too_runny[is_numeric] = _fit_fluidity(test, batches, numbers, recipes)
+        accepted = pd.Series(readings).mask(is_too_runny)
+        medians = accepted.groupby(recipes.numbers[programme_rows[first_rows]]).median()
+        recipe_medians = medians.reindex(recipes.table.index).to_numpy()
+        max_solids = np.inf
         if recipes.solids in recipes.continuous:
-            thickest = records.X[recipes.solids].iloc[rows[np.isfinite(believed)]].max()
-        findings = [detail(f"The bound on the {test.name} rests on {len(values):,} batches.")]
-        faults = {
-            "is no number, so that mix is not offered": records.lines[rows[~is_numeric]],
-            "is far runnier than those like it, so it is left out": records.lines[
-                rows[is_too_runny]
-            ],
+            max_solids = records.X[recipes.solids].iloc[first_rows[np.isfinite(accepted)]].max()
+        findings = [detail(f"The bound on the {test.name} rests on {len(numbers):,} batches.")]
+        masks_by_fault = {
+            "is no number, so that mix is not offered": ~is_numeric,
+            "is far runnier than those like it, so it is left out": is_too_runny,
         }
-        for fault, lines in faults.items():
-            if len(lines):
+        for fault, has_fault in masks_by_fault.items():
+            if has_fault.any():
+                lines = records.lines[first_rows[has_fault]]
                 findings.append(caution(f"The {test.name} on {name_lines(lines)} {fault}.", lines))
         unit = flow_units(records.beside).get(test.name)
-        return cls(test, unit, model, recipes, values, measured, thickest, findings)
+        return cls(test, unit, model, recipes, numbers, recipe_medians, max_solids, findings)
 
     def limit(self, amount: Amount) -> FlowLimit:
         name = self.test.name
@@ -101,37 +102,37 @@ class FlowModel:
         return FlowLimit(self, value)
 
     def bounds(self, rows: pd.DataFrame, confidence: float, more_batches: int = 0) -> Floats:
-        """Rows × (median, bound) for a new batch. The bound is NaN where nothing is promised.
+        """Rows × (median, bound) for a new batch. The bound is NaN above `max_solids`.
 
-        With `more_batches`, it is the bound expected once so many batches like each row are read.
+        With `more_batches`, the bound is the one expected after testing so many like each row.
         """
         fluidities = self.model.strengths(rows, np.array([0.5, confidence]))[1]
         if more_batches:
             medians, bounds = fluidities.T
-            remaining_share = self._remaining_margin_share(rows, more_batches)
-            fluidities[:, 1] = medians * (bounds / medians) ** remaining_share
+            remaining_fraction = self._remaining_margin_fraction(rows, more_batches)
+            fluidities[:, 1] = medians * (bounds / medians) ** remaining_fraction
         if self.test == SLUMP:
             log_fluidities = np.log(fluidities).clip(0)
             flows = log_fluidities * self.readings.max() / _LOG_FLUIDITY_OF_HIGHEST_SLUMP
         else:
             flows = 1 / fluidities
         if not more_batches:
-            is_too_thick = policy.thicker_than_measured(rows, self.recipes.solids, self.thickest)
+            is_too_thick = policy.thicker_than_measured(rows, self.recipes.solids, self.max_solids)
             flows[is_too_thick, 1] = np.nan
         return flows
 
     def in_words(self, value: float) -> str:
         return f"{plain(value)} {self.unit or ''}".strip()
 
-    def _remaining_margin_share(self, rows: pd.DataFrame, batches: int) -> Floats:
-        """The share of each row's margin that should remain after so many more batches."""
+    def _remaining_margin_fraction(self, rows: pd.DataFrame, more_batches: int) -> Floats:
+        """The fraction of the gap from median to bound, in logs, left after more batches."""
         gaussian, confidence = self.model.gaussian, np.array([0.95])
         now = gaussian.forecast(self.model.columns(rows), ahead=1)
-        shrinkage = 1 + batches * now.model_variance / now.noise_variance
+        shrinkage = 1 + more_batches * now.model_variance / now.noise_variance
         later = replace(now, model_variance=now.model_variance / shrinkage)
-        freedom = gaussian.freedom * (1 + batches / len(self.readings))
-        shares = margins(later, freedom, confidence) / margins(now, gaussian.freedom, confidence)
-        return shares[:, 0]
+        later_dof = gaussian.freedom * (1 + more_batches / len(self.readings))
+        current_margins = margins(now, gaussian.freedom, confidence)[:, 0]
+        return margins(later, later_dof, confidence)[:, 0] / current_margins
 
 
 @dataclass(frozen=True)
@@ -146,10 +147,10 @@ class FlowLimit:
         """The value, signed so that less is stricter."""
         return self.flow.test.sign * self.value
 
-    def is_met(self, bounds: Floats, recipes: Ints) -> Bools:
-        """Whether mixes with these bounds pump. `recipes` is −1 for a mix that was not batched."""
+    def is_met(self, bounds: Floats, recipe_numbers: Ints) -> Bools:
+        """Whether mixes with these bounds pump. A mix never batched has the recipe number −1."""
         sign = self.flow.test.sign
-        measured = np.where(recipes < 0, np.nan, self.flow.measured[recipes])
+        measured = np.where(recipe_numbers < 0, np.nan, self.flow.recipe_medians[recipe_numbers])
         return policy.pumps(sign * bounds, sign * measured, self.stiffness)
 
     def why_not_met(self, bounds: Floats) -> str:
@@ -172,8 +173,8 @@ def _fit_fluidity(
 ) -> tuple[StrengthModel, Bools]:
     """The model, and which batches are too runny to be believed.
 
-    The model has a term for every input of the programme, so its bound widens along any input
-    that the readings never varied.
+    The model has a term for every input that the records vary, so its bound widens along any
+    input that the batches with readings never varied.
     """
     if test == SLUMP:
         fluidities = np.exp(_LOG_FLUIDITY_OF_HIGHEST_SLUMP * readings / readings.max())
@@ -189,6 +190,6 @@ def _fit_fluidity(
         is_too_runny = far_from_the_law(batches, scales, [SOLIDS]) > 0
         if not may_drift:
             is_too_runny |= far_batches(batches, scales) > 0
-        believed = batches.take(np.flatnonzero(~is_too_runny))
-        model, *_ = fit_over_time(believed, scales, None, may_drift)
+        accepted = batches.take(np.flatnonzero(~is_too_runny))
+        model, *_ = fit_over_time(accepted, scales, None, may_drift)
     return model, is_too_runny

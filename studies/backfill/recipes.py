@@ -30,24 +30,25 @@ from wrf.typing import Bools, Floats, Ints
 Settings = Mapping[str, float | str]
 """Inputs that the user fixes, each under its column's name or its role's."""
 
-_METERING = 0.025
-"""The sd of a plant's meters, as a share of the dose."""
-_METERING_OF_SOLIDS = 0.008
-"""The same for the solids content, which is controlled more closely."""
+_METER_SD = 0.025
+"""The sd of a plant's meters, as a fraction of the dose."""
+_SOLIDS_METER_SD = 0.008
+"""That fraction for the solids content, which is controlled more closely."""
 _WIDEST_CLUSTER = 3.0
-"""Doses whose sd is over this many times the meter's were meant to differ."""
+"""A cluster of doses whose sd is over this many times the meter's is several intended doses."""
 _WIDEST_GAP = 0.5
-"""So were doses whose median gap is over this many of the meter's sds, as scatter leaves none."""
+"""So is a cluster whose median gap between neighbours is over this many of the meter's sds."""
 _BINS_PER_SD = 4
 """The resolution of the kernel density in `_clusters`."""
 _DEEP_VALLEY = 0.5
-"""A valley separates two clusters if its density is under this share of the lower peak's."""
+"""A valley separates two clusters if its density is under this fraction of the lower peak's."""
 _NAMES_A_MATERIAL = re.compile(r"(?i)tailing|\b(mine|site|source|material|ore)\b")
 _PROPERTY_OF_TAILINGS = re.compile(
     r"(?i)(c[uc]|d\d\d|sio2|cao|al2o3|fe2o3|mgo|sul(f|ph)\w*|tailings?( id| no| type| number)?)"
     r"\s*(\(.*\)|\[.*\])?$"
 )
 _MOST_LISTED = 20
+"""A message lists at most this many values."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Programme:
     counts: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
     """Each row's number of specimens."""
     unset: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
-    """How many of each row's specimens never set."""
+    """How many of each row's specimens were too weak to test."""
 
     @classmethod
     def fit(cls, records: Records) -> Self:
@@ -91,7 +92,7 @@ class Programme:
 
     @property
     def has_counts(self) -> bool:
-        """False for a model of stored format 1, which dropped the specimens that never set."""
+        """False for a model saved in format 1, the oldest, which has no `counts` or `unset`."""
         return len(self.counts) > 0
 
     @cached_property
@@ -101,6 +102,7 @@ class Programme:
 
     @property
     def numeric(self) -> list[str]:
+        """The names of the numeric inputs."""
         return [name for name in self.cells if name not in self.schema.text_inputs]
 
     @cached_property
@@ -111,10 +113,11 @@ class Programme:
 
     @cached_property
     def always_given(self) -> list[str]:
+        """The names of the inputs that have no empty cell."""
         return list(self.table.columns[self.table.notna().all()])
 
     def matching(self, settings: Settings) -> Bools:
-        """The tested rows with these values, which must single out one tailings."""
+        """Which rows have these values. Refuse if none do, or if they are of several tailings."""
         is_match = np.ones(len(self.strengths), dtype=bool)
         for column, value in settings.items():
             cells = self.table[column]
@@ -150,8 +153,8 @@ class Recipes:
     table: pd.DataFrame
     """A row for each recipe, with every input but the age."""
     results: pd.DataFrame
-    """A row for each `recipe` and `age`, youngest first, with its mean `strength` and the share of
-    specimens that were `unset`. If the records have no ages, each age is 0."""
+    """A row for each `recipe` and `age`, youngest first, with its mean `strength` and the fraction
+    of specimens too weak to test, `unset`. If the records have no ages, each age is 0."""
     continuous: list[str]
     """The inputs for which a value between two recipes' values makes sense."""
     numbers: Ints
@@ -161,8 +164,8 @@ class Recipes:
     def of(cls, programme: Programme, binder: Binder | None) -> Self:
         tested, schema = programme.table, programme.schema
         recipe_numbers = number_recipes(tested, schema, binder)
-        amounts = _dosed_columns(schema, binder) + _observed_columns(tested, schema, binder)
-        continuous = [name for name in tested if name in amounts and name not in programme.tailings]
+        quantities = _dosed_columns(schema, binder) + _observed_columns(tested, schema, binder)
+        continuous = [n for n in tested if n in quantities and n not in programme.tailings]
         inputs = tested.drop(columns=programme.age or [])
         table = inputs.iloc[np.unique(recipe_numbers, return_index=True)[1]].reset_index(drop=True)
         if continuous:
@@ -224,17 +227,17 @@ class Recipes:
 
         Records of one age say nothing about another, so rows that ask for another are refused.
         """
-        first_age, ages = self.results.at[0, "age"], self.ages(rows)
-        other_ages = ages[np.abs(ages - first_age) > 1e-6]
+        youngest_age, ages = self.results.at[0, "age"], self.ages(rows)
+        other_ages = ages[np.abs(ages - youngest_age) > 1e-6]
         if self.results["age"].nunique() == 1 and len(other_ages):
-            only_days, asked_days = in_days(np.array([first_age, other_ages[0]]), self.schema)
+            only_days, asked_days = in_days(np.array([youngest_age, other_ages[0]]), self.schema)
             raise wrong_age_error(only_days, asked_days, "a row")
         for column, tested in self.programme.table.items():
             if rows[column].isna().all() and len(rows) and tested.notna().all():
-                choices = self.table.get(column, tested)
-                if choices.nunique() > 1:
+                values = self.table.get(column, tested)
+                if values.nunique() > 1:
                     raise InputError(f"The table needs values for {column!r}.")
-                rows = rows.assign(**{column: choices.iloc[0]})
+                rows = rows.assign(**{column: values.iloc[0]})
         return rows
 
     @cached_property
@@ -248,16 +251,16 @@ class Recipes:
         return rows[self.age].to_numpy(dtype=float) if self.age else np.zeros(len(rows))
 
     def tolerance(self, column: str) -> float:
-        """The share by which a recipe's dose may differ from an asked one, and still match it.
+        """The fraction by which a recipe's dose may differ from a requested one, and still match.
 
-        It is smaller where the records show no metering, as a laboratory's weighed doses do not.
+        It is smaller if the doses on record show no scatter, as when a laboratory weighs them.
         """
-        doses, metering = self.programme.table[column], metering_of(column, self.schema)
-        intended = pd.Series(_intended_doses(doses.to_numpy(), metering))
-        return metering if intended.nunique() < doses.nunique() else metering / 3
+        doses, meter_sd = self.programme.table[column], metering_of(column, self.schema)
+        intended = pd.Series(_intended_doses(doses.to_numpy(), meter_sd))
+        return meter_sd if intended.nunique() < doses.nunique() else meter_sd / 3
 
     def doses(self, rows: pd.DataFrame) -> Floats:
-        """Rows × (binder, solids). More of either is expected to give more strength."""
+        """Rows × (binder, solids). More of either gives more strength. An absent one is 1."""
         doses = np.ones((len(rows), 2))
         if self.binder:
             doses[:, 0] = self.binder.amounts(rows)
@@ -279,8 +282,8 @@ def number_recipes(X: pd.DataFrame, schema: Schema, binder: Binder | None) -> In
 
 
 def metering_of(column: str, schema: Schema) -> float:
-    """The sd of a plant's meter for this input, as a share of the dose."""
-    return _METERING_OF_SOLIDS if column == schema.roles.get("solids") else _METERING
+    """The sd of a plant's meter for this input, as a fraction of the dose."""
+    return _SOLIDS_METER_SD if column == schema.roles.get("solids") else _METER_SD
 
 
 def three_figure_scale(doses: Floats | float) -> Floats:
@@ -288,20 +291,20 @@ def three_figure_scale(doses: Floats | float) -> Floats:
     return 10.0 ** (2 - np.floor(np.log10(np.fmax(np.abs(doses), 1e-9))))
 
 
-def positions_among(rows: pd.DataFrame, known: pd.DataFrame, columns: list[str]) -> Ints:
-    """For each row, the first of the `known` rows that agrees with it in these columns, or −1."""
-    cells = [np.append(known[name].to_numpy(), rows[name].to_numpy()) for name in columns]
-    keys = factorize_rows([np.zeros(len(known) + len(rows)), *cells])
-    firsts = np.unique(keys, return_index=True)[1][keys[len(known) :]]
-    return np.where(firsts < len(known), firsts, -1)
+def positions_among(rows: pd.DataFrame, reference: pd.DataFrame, columns: list[str]) -> Ints:
+    """For each row, the position of the first `reference` row equal in these columns, or −1."""
+    cells = [np.append(reference[name].to_numpy(), rows[name].to_numpy()) for name in columns]
+    keys = factorize_rows([np.zeros(len(reference) + len(rows)), *cells])
+    first_positions = np.unique(keys, return_index=True)[1][keys[len(reference) :]]
+    return np.where(first_positions < len(reference), first_positions, -1)
 
 
 def list_values(values: pd.Series) -> str:
     """The distinct values in order, for a message."""
     distinct = sorted(values.dropna().unique())
     shown = ", ".join(v if isinstance(v, str) else f"{v:g}" for v in distinct[:_MOST_LISTED])
-    more = len(distinct) - _MOST_LISTED
-    return f"{shown} and {more} more" if more > 0 else shown
+    unlisted_count = len(distinct) - _MOST_LISTED
+    return f"{shown} and {unlisted_count} more" if unlisted_count > 0 else shown
 
 
 def strength_in_words(strength: float, schema: Schema, digits: int = 3) -> str:
@@ -329,6 +332,7 @@ def _tailings_columns(tested: pd.DataFrame, schema: Schema) -> list[str]:
     }
     mixes = tested[[name for name in tested if name != schema.roles.get("age")]].drop_duplicates()
     counts = tested[varied].nunique(dropna=False)
+    # Two columns only change together if each has as many values as they have pairs of values.
     for first, second in combinations(counts.index[counts <= len(mixes) / 2], 2):
         if counts[first] == counts[second] == len(tested[[first, second]].drop_duplicates()):
             tailings_columns |= {first, second}
@@ -337,39 +341,39 @@ def _tailings_columns(tested: pd.DataFrame, schema: Schema) -> list[str]:
 
 def _dosed_columns(schema: Schema, binder: Binder | None) -> list[str]:
     """The inputs that say how much of something is in the mix."""
-    known_doses = [schema.roles.get("binder"), schema.roles.get("solids")]
-    known_doses += binder.parts if binder else []
+    main_doses = [schema.roles.get("binder"), schema.roles.get("solids")]
+    main_doses += binder.parts if binder else []
     return [
         name
         for name in schema.inputs
         if name not in (*schema.text_inputs, schema.roles.get("age"))
-        if name in known_doses
+        if name in main_doses
         or (is_ingredient(name, schema) and not mentions(plain_words(name), KINDS))
     ]
 
 
 def _observed_columns(X: pd.DataFrame, schema: Schema, binder: Binder | None) -> list[str]:
-    """The numeric inputs, other than doses, that differ for most batches, such as temperature."""
-    others = [name for name in schema.inputs if name != schema.roles.get("age")]
-    batches, dosed = len(X[others].drop_duplicates()), _dosed_columns(schema, binder)
+    """The numeric inputs, other than doses, that have many values, as a measured one does."""
+    mix_inputs = [name for name in schema.inputs if name != schema.roles.get("age")]
+    mix_count, dosed = len(X[mix_inputs].drop_duplicates()), _dosed_columns(schema, binder)
+    most_designed_levels = np.clip(mix_count / 2, 4, 20)  # An input that is chosen has few levels.
     return [
         name
-        for name in others
+        for name in mix_inputs
         if name not in (*schema.text_inputs, *dosed)
-        # The threshold is half the batches, kept from 4 to 20: a designed input has few levels.
-        if X[name].nunique() > min(max(batches / 2, 4), 20)
+        if X[name].nunique() > most_designed_levels
     ]
 
 
-def _intended_doses(doses: Floats, metering: float) -> Floats:
+def _intended_doses(doses: Floats, meter_sd: float) -> Floats:
     """The doses, with each dense and narrow cluster replaced by its median."""
     intended, positive_rows = doses.astype(float), np.flatnonzero(doses > 0)
     if not len(positive_rows):
         return intended
-    in_sds = np.log(doses[positive_rows]) / metering
-    clusters = _clusters(in_sds - in_sds.min())
+    log_doses = np.log(doses[positive_rows]) / meter_sd  # In units of the meter's sd.
+    clusters = _clusters(log_doses - log_doses.min())
     for cluster in np.unique(clusters):
-        members, rows = in_sds[clusters == cluster], positive_rows[clusters == cluster]
+        members, rows = log_doses[clusters == cluster], positive_rows[clusters == cluster]
         gaps = np.diff(np.unique(members))
         if len(gaps) and np.median(gaps) <= _WIDEST_GAP and members.std() <= _WIDEST_CLUSTER:
             intended[rows] = np.median(doses[rows])
@@ -377,10 +381,12 @@ def _intended_doses(doses: Floats, metering: float) -> Floats:
 
 
 def _clusters(values: Floats) -> Ints:
-    """Split the values at each deep valley of their kernel density, for a bandwidth of 1."""
-    bins, reach = np.round(values * _BINS_PER_SD).astype(int), 4 * _BINS_PER_SD
-    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / _BINS_PER_SD) ** 2)
-    density = np.convolve(np.bincount(bins), kernel)[reach:-reach]
-    peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
+    """Each value's cluster. Deep valleys in a kernel density of bandwidth 1 divide the clusters."""
+    bins, radius = np.round(values * _BINS_PER_SD).astype(int), 4 * _BINS_PER_SD
+    kernel = np.exp(-0.5 * (np.arange(-radius, radius + 1) / _BINS_PER_SD) ** 2)
+    density = np.convolve(np.bincount(bins), kernel)[radius:-radius]
+    peak_before = np.maximum.accumulate(density)
+    peak_after = np.maximum.accumulate(density[::-1])[::-1]
+    lower_peak = np.minimum(peak_before, peak_after)
     is_valley = (density <= np.roll(density, 1)) & (density <= np.roll(density, -1))
-    return np.cumsum(is_valley & (density < _DEEP_VALLEY * peaks))[bins]
+    return np.cumsum(is_valley & (density < _DEEP_VALLEY * lower_peak))[bins]

@@ -13,6 +13,7 @@ TAGS = {
     "strength-scales": "studies.backfill.model:Scales",
     "strength-conformal": "studies.legacy.backfill:ConformalStrength",
 }
+"""The name under which a class is saved, which never changes → its module and name now."""
 
 RENAMED = {
     "strength-model": {

@@ -1,1 +1,1 @@
-"""Reading a laboratory's sheet or a plant's log: what only this field knows about them."""
+"""Reading a laboratory's sheet or a plant's log: the steps that are specific to backfill."""

@@ -1,7 +1,8 @@
 """Reading ages: from a sheet's column of ages or its dates, and from a question.
 
 A specimen that was crushed later than its stated age would promise its strength too soon. So the
-stated ages are also checked against the dates and the remarks.
+stated ages are also checked against the dates and the remarks. The *records* are the sheet on which
+the model was fitted. An *open point* is a doubt that the user must settle.
 """
 
 from dataclasses import replace
@@ -25,32 +26,32 @@ from wrf.tables.table import Column, Table
 from wrf.typing import Floats
 
 ON_TIME = 0.05
-"""A test within this share of a required age counts as made at it, as 27 or 29 days do for 28."""
+"""A test within this fraction of a required age counts as made at it, as 27 days does for 28."""
 _TOLERANCE_DAYS = 3
 """A test within this many days of its stated age, as after a weekend, counts as made at it."""
-_TOLERANCE_SHARE = 0.1
-"""So does a test within this share of its stated age."""
+_TOLERANCE_FRACTION = 0.1
+"""A test within this fraction of its stated age also counts as made at it."""
 # What the user may decide about a column of dates that disagrees with the ages.
 _DAY_OF_THE_TEST, _ANOTHER_DAY = "the day of the test", "not the day of the test"
 
 
 def with_ages(sheet: Sheet) -> Sheet:
-    """The sheet with its ages checked, or with ages that only a unit or two dates give."""
+    """The sheet with its ages checked, or else taken from its one period or from two dates."""
     if AGE.name in sheet.roles:
         if ages_in_days(sheet) is None:
             return sheet
-        sheet = _check_against_dates(sheet)
+        sheet = _reconciled_with_dates(sheet)
         return sheet.noting(*_check_against_remarks(sheet))
     if candidates(sheet.table, AGE):
         return sheet
-    periods = [
+    period_columns = [
         name
         for name, column in sheet.table.columns.items()
         if heading_of(column).unit in ("days", "weeks") and column.is_numeric
     ]
-    if len(periods) == 1 and periods[0] not in sheet.roles.values():
-        sheet = replace(sheet, roles=sheet.roles | {AGE.name: periods[0]})
-        return sheet.noting(guess_caution(periods[0], AGE))
+    if len(period_columns) == 1 and period_columns[0] not in sheet.roles.values():
+        sheet = replace(sheet, roles=sheet.roles | {AGE.name: period_columns[0]})
+        return sheet.noting(guess_caution(period_columns[0], AGE))
     return _with_ages_from_dates(sheet)
 
 
@@ -67,17 +68,21 @@ def casting_dates(sheet: Sheet) -> Dates | None:
     """Each specimen's date of casting, which may be counted back from the date of its test."""
     columns = _date_columns(sheet)
     test_columns = list(filter(is_test_date, columns))
-    others = [each for each in columns if not is_test_date(each)]
-    if casting_columns := _headed(columns, CASTING) or others:
+    non_test_columns = [each for each in columns if not is_test_date(each)]
+    casting_columns = _with_heading_word(columns, CASTING) or non_test_columns
+    if casting_columns:
         # The dates of the tests may show an order of day and month that those of casting do not.
-        orders = {read_dates(each, sheet.decisions).day_first for each in test_columns} - {None}
-        day_first = orders.pop() if len(orders) == 1 else sheet.day_first
+        day_first_values = {
+            read_dates(each, sheet.decisions).day_first for each in test_columns
+        } - {None}
+        day_first = day_first_values.pop() if len(day_first_values) == 1 else sheet.day_first
         return choose_dates(casting_columns, sheet.decisions, day_first)
-    with_age = [each for each in test_columns if days_in_heading(each.name) is not None]
-    ages = days_in_heading(with_age[0].name) if with_age else ages_in_days(sheet)
+    columns_with_age = [each for each in test_columns if days_in_heading(each.name) is not None]
+    ages = days_in_heading(columns_with_age[0].name) if columns_with_age else ages_in_days(sheet)
     if not test_columns or ages is None:
         return None
-    return read_dates((with_age or test_columns)[0], sheet.decisions, sheet.day_first).earlier(ages)
+    test_column = (columns_with_age or test_columns)[0]
+    return read_dates(test_column, sheet.decisions, sheet.day_first).earlier(ages)
 
 
 def is_test_date(column: Column) -> bool:
@@ -168,8 +173,7 @@ def _date_columns(sheet: Sheet) -> list[Column]:
     return list(filter(is_date, sheet.table.columns.values()))
 
 
-def _headed(columns: list[Column], words: str) -> list[Column]:
-    """The columns whose headings have one of the words."""
+def _with_heading_word(columns: list[Column], words: str) -> list[Column]:
     return [each for each in columns if heading_of(each).mentions(words)]
 
 
@@ -179,37 +183,40 @@ def _with_age_column(sheet: Sheet, days: Floats) -> Sheet:
 
 
 def _with_ages_from_dates(sheet: Sheet) -> Sheet:
-    dates = _date_columns(sheet)
-    if len(dates) < 2:
+    date_columns = _date_columns(sheet)
+    if len(date_columns) < 2:
         return sheet
-    cast, tested = _headed(dates, CASTING), _headed(dates, TESTING)
-    if len(cast) != 1 or len(tested) != 1 or cast[0] is tested[0]:
-        text = f"No age is read from {quoted(each.name for each in dates)}."
+    casting = _with_heading_word(date_columns, CASTING)
+    testing = _with_heading_word(date_columns, TESTING)
+    if len(casting) != 1 or len(testing) != 1 or casting[0] is testing[0]:
+        text = f"No age is read from {quoted(each.name for each in date_columns)}."
         advice = "If two give it, call them 'Cast date' and 'Test date'."
         return sheet.noting(caution(f"{text} {advice}"))
-    span = f"from '{cast[0].name}' to '{tested[0].name}'"
-    if (days := days_between(cast[0], tested[0])) is None:
-        return sheet.noting(caution(f"The days {span} are unclear. Add a column of ages."))
-    return _with_age_column(sheet, days).noting(detail(f"'{AGE_COLUMN}' is counted {span}."))
+    from_to = f"from '{casting[0].name}' to '{testing[0].name}'"
+    if (days := days_between(casting[0], testing[0])) is None:
+        return sheet.noting(caution(f"The days {from_to} are unclear. Add a column of ages."))
+    return _with_age_column(sheet, days).noting(detail(f"'{AGE_COLUMN}' is counted {from_to}."))
 
 
 def _tolerance(days: Floats) -> Floats:
-    return np.maximum(_TOLERANCE_DAYS, _TOLERANCE_SHARE * days)
+    """By how many days a test may miss each stated age, and still count as made at it."""
+    return np.maximum(_TOLERANCE_DAYS, _TOLERANCE_FRACTION * days)
 
 
 def _check_against_remarks(sheet: Sheet) -> list[Finding]:
     """An open point for each remark that names a later age, as `7d crushed at 14 days` does."""
     table, stated_ages, open_points = sheet.table, np.asarray(ages_in_days(sheet)), []
-    remarks = [each.text for each in _headed(list(table.columns.values()), NOTES)]
-    remarks.append(np.array([table.comments.get(line, "") for line in table.lines]))
-    for texts in remarks:
+    remark_columns = [each.text for each in _with_heading_word(list(table.columns.values()), NOTES)]
+    remark_columns.append(np.array([table.comments.get(line, "") for line in table.lines]))
+    for texts in remark_columns:
         for text in pd.unique(texts):
-            named_ages = [convert(*each, "days") for each in amounts_in(str(text), "days")]
+            remark_ages = [convert(*each, "days") for each in amounts_in(str(text), "days")]
             ambiguity = Ambiguity("word", str(text), ("not the age at which it was tested",))
-            if not named_ages or ambiguity.meaning(sheet.decisions):
+            if not remark_ages or ambiguity.meaning(sheet.decisions):
                 continue
             rows = np.flatnonzero(texts == text)
-            gaps = np.array(named_ages) - stated_ages[rows, None]
+            # These arrays are rows × the ages in the remark.
+            gaps = np.array(remark_ages) - stated_ages[rows, None]
             tolerance = _tolerance(stated_ages[rows, None])
             agrees = np.abs(gaps) <= tolerance
             # A remark that is repeated on several rows may be about just one of them.
@@ -222,45 +229,55 @@ def _check_against_remarks(sheet: Sheet) -> list[Finding]:
     return open_points
 
 
-def _check_against_dates(sheet: Sheet) -> Sheet:
+def _reconciled_with_dates(sheet: Sheet) -> Sheet:
     columns = _date_columns(sheet)
-    casting_columns = [each for each in _headed(columns, CASTING) if not is_test_date(each)]
+    non_test_columns = [each for each in columns if not is_test_date(each)]
+    casting_columns = _with_heading_word(non_test_columns, CASTING)
     if len(casting_columns) != 1:
         return sheet
     ages = np.asarray(ages_in_days(sheet))
-    last_of_line = pd.Series(ages).groupby(sheet.table.lines).transform("max").to_numpy()
-    for tested in filter(is_test_date, columns):
+    oldest_on_line = pd.Series(ages).groupby(sheet.table.lines).transform("max").to_numpy()
+    for test_column in filter(is_test_date, columns):
         # A test date belongs to the age in its heading, or else to the last test on its line.
-        days = days_in_heading(tested.name)
-        its_ages = np.where(np.isclose(ages, last_of_line if days is None else days), ages, np.nan)
-        sheet = _check_against_date(sheet, its_ages, casting_columns[0], tested)
+        days = days_in_heading(test_column.name)
+        is_of_this_test = np.isclose(ages, oldest_on_line if days is None else days)
+        test_ages = np.where(is_of_this_test, ages, np.nan)
+        sheet = _reconciled_with_test_date(sheet, test_ages, casting_columns[0], test_column)
     return sheet
 
 
-def _check_against_date(sheet: Sheet, ages: Floats, cast: Column, tested: Column) -> Sheet:
+def _reconciled_with_test_date(
+    sheet: Sheet, ages: Floats, casting_column: Column, test_column: Column
+) -> Sheet:
     """Where the stated `ages` and the dates disagree, the later of the two ages counts."""
-    ambiguity = Ambiguity("column", tested.name, (_DAY_OF_THE_TEST, _ANOTHER_DAY))
+    ambiguity = Ambiguity("column", test_column.name, (_DAY_OF_THE_TEST, _ANOTHER_DAY))
     meaning = ambiguity.meaning(sheet.decisions)
     if meaning == _ANOTHER_DAY:
         return sheet
-    table, column = sheet.table, sheet.column(AGE.name)
-    dates = [read_dates(each, sheet.decisions, sheet.day_first) for each in (cast, tested)]
-    spans = dates[1].days - dates[0].days
+    table, age_column = sheet.table, sheet.column(AGE.name)
+    cast_dates = read_dates(casting_column, sheet.decisions, sheet.day_first)
+    test_dates = read_dates(test_column, sheet.decisions, sheet.day_first)
+    spans = test_dates.days - cast_dates.days
     # Where day and month may be exchanged, take the reading that agrees better with the age.
-    start, end = (each.days if each.other_days is None else each.other_days for each in dates)
-    spans = np.where(np.abs(end - start - ages) < np.abs(spans - ages), end - start, spans)
+    swapped_cast, swapped_test = (
+        each.days if each.other_days is None else each.other_days
+        for each in (cast_dates, test_dates)
+    )
+    swapped_spans = swapped_test - swapped_cast
+    spans = np.where(np.abs(swapped_spans - ages) < np.abs(spans - ages), swapped_spans, spans)
     is_early, is_late = spans < ages - _tolerance(ages), spans > ages + _tolerance(ages)
     if is_early.any():
         lines = table.lines[is_early]
-        text = f"On {name_lines(lines)} the dates are closer than '{column.name}' says."
+        text = f"On {name_lines(lines)} the dates are closer than '{age_column.name}' says."
         sheet = sheet.noting(caution(f"{text} The later age counts.", lines))
     if not is_late.any():
         return sheet
     row, lines = int(is_late.argmax()), table.lines[is_late]
     text = (
-        f"On {name_lines(lines)} the dates are further apart than '{column.name}' says, such as "
-        f"{spans[row]:g} days against {ages[row]:g}."
+        f"On {name_lines(lines)} the dates are further apart than '{age_column.name}' says, such "
+        f"as {spans[row]:g} days against {ages[row]:g}."
     )
     finding = detail(f"{text} The dates count.", lines) if meaning else ambiguity.ask(text, lines)
-    corrected = with_quantities(column, is_late, convert(spans, "days", unit_of(column) or "days"))
+    dated_ages = convert(spans, "days", unit_of(age_column) or "days")
+    corrected = with_quantities(age_column, is_late, dated_ages)
     return replace(sheet, table=table.with_column(corrected)).noting(finding)

@@ -1,4 +1,7 @@
-"""Reading the columns of slump and yield stress, which say whether a mix will pump."""
+"""Reading the columns of slump and yield stress, which say whether a mix will pump.
+
+`Records.beside` holds the measurements that are stored with the strengths, each under a heading.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,18 +22,19 @@ class FlowTest:
     name: str
     words: str
     """A pattern of the words by which a heading names the test."""
-    unless: str
+    excluding_words: str
     """A pattern of the words that rule a heading out."""
     usual_unit: str
     sign: int
     """+1 if a stiffer paste gives a higher reading, and −1 if it gives a lower one."""
     columns: tuple[str, str]
-    """The names that an answer gives to the expected reading and to its bound."""
+    """The names of an answer's columns for the median reading and for its confidence bound."""
 
     def is_named_by(self, column: Column) -> bool:
         heading, unit = heading_of(column), unit_of(column)
         unit_fits = unit is None or kind_of(unit) == kind_of(self.usual_unit)
-        return unit_fits and heading.mentions(self.words) and not heading.mentions(self.unless)
+        is_excluded = heading.mentions(self.excluding_words)
+        return unit_fits and heading.mentions(self.words) and not is_excluded
 
 
 YIELD_STRESS = FlowTest(
@@ -54,11 +58,11 @@ FLOW_TESTS = (YIELD_STRESS, SLUMP)
 
 
 def read_flows(table: Table) -> dict[str, Floats]:
-    """Each test's readings, under a key such as `slump (mm)`, to be kept in `Records.beside`.
+    """Each test's readings, under a heading such as `slump (mm)`, for `Records.beside`.
 
     Where several columns hold one test, each row's stiffest reading counts.
     """
-    readings_by_key = {}
+    by_heading = {}
     for test in FLOW_TESTS:
         columns = [each for each in table.columns.values() if _holds_readings(each, test)]
         # A mini-cone's slump is on another scale, so it is used only if there is no other slump.
@@ -67,18 +71,20 @@ def read_flows(table: Table) -> dict[str, Floats]:
         if columns:
             unit = next(filter(None, map(unit_of, columns)), None)
             stiffest = np.fmax.reduce([test.sign * _readings(each, test, unit) for each in columns])
-            readings_by_key[f"{test.name} ({unit})" if unit else test.name] = test.sign * stiffest
-    return readings_by_key
+            by_heading[f"{test.name} ({unit})" if unit else test.name] = test.sign * stiffest
+    return by_heading
 
 
-def flow_headings(beside: Iterable[str]) -> dict[str, str]:
-    """The name of each test that is among the keys of `Records.beside` → its key."""
-    return {test.name: key for key in beside for test in FLOW_TESTS if key.startswith(test.name)}
+def flow_headings(headings: Iterable[str]) -> dict[str, str]:
+    """Each flow test's name → its heading, if that is among the `headings` of `Records.beside`."""
+    return {
+        test.name: each for each in headings for test in FLOW_TESTS if each.startswith(test.name)
+    }
 
 
-def flow_units(beside: Iterable[str]) -> dict[str, str]:
-    """The name of each test that is among the keys of `Records.beside` → its unit, if stated."""
-    units = {name: read_heading(key).unit for name, key in flow_headings(beside).items()}
+def flow_units(headings: Iterable[str]) -> dict[str, str]:
+    """Each flow test's name → the unit that its heading states, if any."""
+    units = {name: read_heading(each).unit for name, each in flow_headings(headings).items()}
     return {name: unit for name, unit in units.items() if unit}
 
 
@@ -90,11 +96,11 @@ def _holds_readings(column: Column, test: FlowTest) -> bool:
 def _readings(column: Column, test: FlowTest, unit: str | None) -> Floats:
     """A cell such as `>900 Pa` or `too stiff` is read as infinitely stiff, and `<20 Pa` as 20."""
     values, column_unit = quantities(column), unit_of(column)
-    for affix in column.distinct_affixes:
+    for affix in column.distinct_affixes:  # An affix is the text beside a cell's number.
         is_runnier = affix[0] in ("<≤" if test.sign > 0 else ">≥")
         if is_runnier and find_unit(affix.lstrip(SIGNS)) in (None, column_unit):
             values[column.affixes == affix] = column.amounts[column.affixes == affix]
-    is_read = (values >= 0) & (not column.ambiguity)
-    values[~is_read] = test.sign * np.inf
+    is_readable = (values >= 0) & (not column.ambiguity)
+    values[~is_readable] = test.sign * np.inf
     values[~column.given] = np.nan
     return convert(values, column_unit, unit) if column_unit and unit else values

@@ -1,4 +1,4 @@
-"""The layout of a laboratory's sheet: the columns with a role, and those that are never inputs."""
+"""The layout of a laboratory's sheet: the columns that it has, and those that are never inputs."""
 
 from studies.backfill.reading.vocabulary import (
     AGE,
@@ -13,6 +13,7 @@ from studies.backfill.reading.vocabulary import (
 from studies.records.layout import Layout
 from studies.records.sheet import ReadingRules
 
+# Regular expressions for the words of a heading.
 _INGREDIENTS = (
     rf"{BINDER_WORDS}|tailings?|relaves?|slag|ggbf?s|escoria|laitier|huttensand|(fly ?)?ash|ceniza"
     r"|cendres?|flugasche|lime|gypsum|sand|aggregate|water|fines|admixture|additive|fib(er|re)s?"
@@ -31,7 +32,8 @@ _SPECIMEN_NAMES = (
 )
 
 
-def _rules() -> ReadingRules:
+def _lab_rules() -> ReadingRules:
+    """The import is delayed, since it loads pandas and would slow down --help."""
     from studies.backfill.reading.rules import LabRules
 
     return LabRules()
@@ -48,5 +50,5 @@ LAYOUT = Layout(
         (_SPECIMEN_NAMES, "an identifier"),
         (_BOOKKEEPING, "bookkeeping"),
     ),
-    rules=_rules,
+    rules=_lab_rules,
 )

@@ -1,7 +1,7 @@
 """Reading what each batch of a plant's log must reach, and by when.
 
 A column or a note that is not understood may ask more of the fill. Passing it over could approve
-fill that is too weak, so each one is an open point until the user settles it.
+fill that is too weak, so each one is an *open point*: a doubt that the user must settle.
 """
 
 import re
@@ -35,20 +35,21 @@ _LARGEST_FACTOR = 3
 _FACTOR_STEP = 0.05
 """Safety factors are usually multiples of this."""
 _THOUSANDS_COMMA = re.compile(r"(?<=\d)(?<!\b0),(?=\d{3}\b)")
-_SOONEST_DAYS = 3
-"""A date that follows the casting sooner than this is that of demoulding or delivery."""
+_SOONEST_DUE_DAYS = 3
+"""A date, or a period not in days, that ends sooner after casting is of demoulding or delivery."""
 _WRONG_UNIT_RATIO = 50
-"""A requirement this many times under the median result is in another unit."""
+"""A requirement this many times under the median result is probably in another unit."""
 
 
 class LogRequirements:
     """The requirements of the question and of the log itself, all of which apply.
 
-    `batches` and `ages` have a value for each row of the log, and `asked` has the question's
-    strengths with their ages. All are in the units of the records, which `schema` describes.
+    `batches` and `ages` have a value for each row of the log, and `from_question` has the user's
+    (strength, age) pairs. All are in the units of the model's records, which `schema` describes.
 
-    `table` has a row for each `batch` and `age`, with the `strength` that is surely required and
-    the `most` that may be. `columns` names the log's columns that state a strength.
+    `table` has a row for each `batch` and `age`, with the `strength` that is surely required.
+    Its `most` is the highest strength that may be required, where a cell is empty or unreadable.
+    `columns` names the log's columns that state a required strength.
     """
 
     def __init__(
@@ -57,26 +58,26 @@ class LogRequirements:
         schema: Schema,
         batches: Ints,
         ages: Floats,
-        asked: Sequence[tuple[float | None, float | None]],
+        from_question: Sequence[tuple[float | None, float | None]],
         decisions: Decisions,
     ) -> None:
         self.specimens, self.schema, self.decisions = specimens, schema, decisions
         self.sheet, self.batches, self.ages = specimens.planned.sheet, batches, ages
         self.has_ages = schema.roles.get("age") in schema.inputs
         self.findings: list[Finding] = []
-        # The model's inputs are among these, since a run may have mistaken a requirement for one.
-        understood = (specimens.column, *self.sheet.roles.values())
+        # The model's inputs stay in `other_columns`, since one may really be a requirement.
+        with_role = (specimens.column, *self.sheet.roles.values())
         columns = self.sheet.table.columns.values()
-        self.other_columns = [c for c in columns if c.name not in understood and c.given.any()]
-        self.columns = [each.name for each in self.other_columns if self._states_strengths(each)]
-        self.table = self._read(asked)
+        self.other_columns = [c for c in columns if c.name not in with_role and c.given.any()]
+        self.columns = [each.name for each in self.other_columns if self._holds_requirements(each)]
+        self.table = self._read(from_question)
         self.findings += ask_about_notes(specimens.planned.as_written, decisions, any_number=False)
 
-    def _read(self, asked: Sequence[tuple[float | None, float | None]]) -> pd.DataFrame:
+    def _read(self, from_question: Sequence[tuple[float | None, float | None]]) -> pd.DataFrame:
         all_batches = pd.DataFrame({"batch": np.unique(self.batches)})
         parts = [
             all_batches.assign(age=age or 0.0, strength=strength, most=strength)
-            for strength, age in asked
+            for strength, age in from_question
             if strength is not None
         ]
         if not parts and not self.columns:
@@ -85,26 +86,31 @@ class LogRequirements:
                 "--strength, or add a column such as 'Required UCS (kPa)'."
             )
         stated_ages = self._stated_ages()
-        asked_age = max((age for _, age in asked if age is not None), default=np.nan)
+        question_age = max((age for _, age in from_question if age is not None), default=np.nan)
         for name in self.columns:
             column = self.sheet.table.columns[name]
-            parts.append(self._requirements_in(column, stated_ages.fillna(asked_age)))
+            parts.append(self._requirements_in(column, stated_ages.fillna(question_age)))
         table = _strictest(pd.concat(parts))
-        # A pour's own age and safety factor apply to its main requirement, which is its latest.
-        main = table.groupby("batch").last()
-        main["age"] = self._sooner_ages(main["age"])
+        # A batch's stated age and safety factor apply only to its latest requirement.
+        latest = table.groupby("batch").last()
+        latest["age"] = self._sooner_ages(latest["age"])
         if not self.columns:
-            main["age"] = np.fmin(main["age"], stated_ages.groupby(self.batches).min())
-        main[["strength", "most"]] = main[["strength", "most"]].mul(self._factors(), axis=0)
-        self._ask_about_remarks(main["strength"])
-        return _strictest(pd.concat([table, main.reset_index()]))
+            latest["age"] = np.fmin(latest["age"], stated_ages.groupby(self.batches).min())
+        factors = self._safety_factors()
+        latest[["strength", "most"]] = latest[["strength", "most"]].mul(factors, axis=0)
+        self._ask_about_remarks(latest["strength"])
+        return _strictest(pd.concat([table, latest.reset_index()]))
 
-    def _states_strengths(self, column: Column) -> bool:
-        """Whether a column holds required strengths. One that only may gets an open point."""
+    def _holds_requirements(self, column: Column) -> bool:
+        """Whether a column holds required strengths. If that is unclear, add an open point."""
         words, unit = heading_of(column).words, unit_of(column)
-        is_named = heading_of(column).mentions(*STRENGTH.names) or _is_called_only_required(column)
-        is_named = is_named or mentions(plain_words(column.name), "kpa|mpa|psi")
-        if not (unit in STRENGTH.units or (unit is None and is_named)) or _is_other_quantity(words):
+        names_strength = (
+            heading_of(column).mentions(*STRENGTH.names)
+            or _is_called_only_required(column)
+            or mentions(plain_words(column.name), "kpa|mpa|psi")
+        )
+        is_strength = names_strength if unit is None else unit in STRENGTH.units
+        if not is_strength or _is_other_quantity(words):
             return False
         ambiguity = requirement_ambiguity(column, A_REQUIREMENT)
         if meaning := ambiguity.meaning(self.decisions):
@@ -117,9 +123,9 @@ class LogRequirements:
         return False
 
     def _requirements_in(self, column: Column, due_ages: pd.Series) -> pd.DataFrame:
-        """One column's requirements. A batch that has none may be held to the column's highest."""
-        rows = pd.DataFrame({"batch": self.batches, "strength": self._strengths(column)})
-        rows["unread"] = rows["strength"].isna() & column.given
+        """One column's requirements. Where a batch has none, its `most` is the column's highest."""
+        rows = pd.DataFrame({"batch": self.batches, "strength": self._required_strengths(column)})
+        rows["is_unreadable"] = rows["strength"].isna() & column.given
         days = days_in_heading(column.name)
         if not self.has_ages:
             rows["age"] = 0.0
@@ -130,19 +136,20 @@ class LogRequirements:
         else:
             rows["age"] = due_ages
         self.findings.append(detail(f"Each batch must also reach its own '{column.name}'."))
-        if (rows["unread"] & (_required_numbers(column) > 0)).any():
+        if (rows["is_unreadable"] & (_required_numbers(column) > 0)).any():
             text = f"Some of '{column.name}' are far below every result. Give their unit."
             self.findings.append(caution(text))
-        if (rows.groupby("batch")["strength"].nunique() > 1).mean() > 0.5:
-            # Each tested age has a requirement of its own, as a plug and a face do.
+        varies_in_batch = rows.groupby("batch")["strength"].nunique() > 1
+        if varies_in_batch.mean() > 0.5:
+            # Most batches state several strengths, so each is due at the age of its row's test.
             tested_ages = np.where(rows["strength"].notna(), self.ages, np.nan)
             rows["age"] = np.fmin(rows["age"], tested_ages)
         table = _strictest(rows)
         highest = table.groupby("age")["strength"].transform("max").fillna(np.inf)
-        most = table["strength"].fillna(highest).mask(table.pop("unread"), np.inf)
+        most = table["strength"].fillna(highest).mask(table.pop("is_unreadable"), np.inf)
         return table.assign(strength=table["strength"].fillna(0), most=most)
 
-    def _strengths(self, column: Column) -> Floats:
+    def _required_strengths(self, column: Column) -> Floats:
         """The column in the records' unit, with NaN for what cannot be a requirement."""
         column.check()
         results = self.sheet.table.columns[self.specimens.column or column.name]
@@ -153,14 +160,15 @@ class LogRequirements:
         return np.where((values < 0) | is_tiny, np.nan, values)
 
     def _stated_ages(self) -> pd.Series:
-        """Each row's age from a column such as `Required age`, or NaN."""
-        due = pd.Series(np.nan, range(len(self.batches)))
+        """Each row's soonest age from the columns such as `Required age`, or NaN."""
+        due_ages = pd.Series(np.nan, range(len(self.batches)))
         for column in filter(_is_required_age, self.other_columns):
-            due = np.fmin(due, self._as_ages(periods_in_days(column)))
-        return due.fillna(due.groupby(self.batches).transform("min"))
+            ages = pd.Series(self._in_age_unit(periods_in_days(column)))
+            due_ages = np.fmin(due_ages, ages.fillna(ages.groupby(self.batches).transform("min")))
+        return due_ages
 
     def _sooner_ages(self, due_ages: pd.Series) -> pd.Series:
-        """Each batch's age, lowered by any sooner period or date, such as that of its exposure."""
+        """Each batch's age, lowered by any sooner period or date that is settled as its due age."""
         if not self.has_ages:
             return due_ages
         soonest = due_ages
@@ -173,7 +181,7 @@ class LogRequirements:
                 soonest = np.fmin(soonest, ages)
         return soonest
 
-    def _factors(self) -> pd.Series:
+    def _safety_factors(self) -> pd.Series:
         """Each batch's safety factor."""
         factors = pd.Series(1.0, np.unique(self.batches))
         for column in filter(may_be_a_factor, self.other_columns):
@@ -188,23 +196,23 @@ class LogRequirements:
         unit = self.schema.units.get(self.schema.target)
         if not unit:
             return
-        names = np.array(self.sheet.names_of(range(len(self.batches))), dtype=object)
-        reached = np.fmax(required, self._last_results().min()).reindex(self.batches).to_numpy()
+        batch_names = np.array(self.sheet.names_of(range(len(self.batches))), dtype=object)
+        threshold = np.fmax(required, self._last_results().min()).reindex(self.batches).to_numpy()
         for column in self.other_columns:
             if holds_numbers(column) or column.name in self.columns:
                 continue
             meanings = (_NO_REQUIREMENT,)
             ambiguity = Ambiguity("rows", f"strength named under {column.name}", meanings, meanings)
-            remarked = np.array([max(each, default=0) for each in amounts_named(column, unit)])
-            is_unsettled = pd.isna(ambiguity.meanings_for(self.decisions, names))
-            is_higher = (remarked > reached) & is_unsettled
+            in_remark = np.array([max(each, default=0) for each in amounts_named(column, unit)])
+            is_unsettled = pd.isna(ambiguity.meanings_for(self.decisions, batch_names))
+            is_higher = (in_remark > threshold) & is_unsettled
             if is_higher.any():
                 lines = self.sheet.table.lines[is_higher]
                 text = (
                     f"'{column.name}' names a higher strength on {name_lines(lines)}. If that is "
                     "required, put it in a column such as 'Required UCS (kPa)'."
                 )
-                self.findings.append(ambiguity.ask(text, lines, names[is_higher]))
+                self.findings.append(ambiguity.ask(text, lines, batch_names[is_higher]))
 
     def _last_results(self) -> SeriesGroupBy:
         """Each batch's results at the oldest age for which it has any."""
@@ -215,13 +223,16 @@ class LogRequirements:
 
     def _would_fail_a_batch(self, column: Column) -> bool:
         """Whether the column has one value for each batch, and some batch falls under it."""
-        levels = self._by_batch(self._strengths(column)) if holds_numbers(column) else None
-        if levels is None:
+        if not holds_numbers(column):
             return False
-        # Some results are under any mean, so then the batch's strongest must be too.
-        is_mean, last = read_result_heading(column).statistic == "mean", self._last_results()
-        reached = last.max() if is_mean else last.min()
-        return bool((reached < levels).any())
+        requirements = self._by_batch(self._required_strengths(column))
+        if requirements is None:
+            return False
+        # A column of means always has some results under it, so there the strongest is compared.
+        is_mean = read_result_heading(column).statistic == "mean"
+        last_results = self._last_results()
+        reached = last_results.max() if is_mean else last_results.min()
+        return bool((reached < requirements).any())
 
     def _by_batch(self, values: Floats) -> pd.Series | None:
         """Each batch's value, or None if the rows of some batch differ."""
@@ -231,7 +242,7 @@ class LogRequirements:
     def _ages_after_casting(self, column: Column) -> pd.Series | None:
         """Each batch's age at the period or the date that a column gives for it.
 
-        None for any other column, or for one that gives the required age or those of the tests.
+        None if the column holds neither, or holds the required ages or the ages of the tests.
         """
         unit = unit_of(column)
         if is_date(column) and not is_test_date(column):
@@ -241,31 +252,32 @@ class LogRequirements:
             days = periods_in_days(column)
         else:
             return None
-        ages = self._as_ages(days)
-        if np.isclose(ages, self.ages, rtol=ON_TIME)[np.isfinite(ages)].all():
+        ages = self._in_age_unit(days)
+        is_test_age = np.isclose(ages, self.ages, rtol=ON_TIME)
+        if is_test_age[np.isfinite(ages)].all():
             return None
-        is_relevant = days > 0 if unit == "days" else days >= _SOONEST_DAYS
+        is_relevant = days > 0 if unit == "days" else days >= _SOONEST_DUE_DAYS
         return self._by_batch(np.where(is_relevant, ages, np.nan))
 
-    def _as_ages(self, days: Floats) -> Floats:
-        """Days in the records' unit of age."""
+    def _in_age_unit(self, days: Floats) -> Floats:
         return convert(days, "days", age_unit(self.schema))
 
-    def _is_settled_as(self, column: Column, meaning: str, question: str) -> bool:
+    def _is_settled_as(self, column: Column, meaning: str, doubt: str) -> bool:
         """Whether the user gave the column this meaning. With no decision, add an open point."""
         ambiguity = requirement_ambiguity(column, meaning)
-        settled = ambiguity.meaning(self.decisions)
-        if settled is None:
-            self.findings.append(ambiguity.ask(f"'{column.name}' {question}."))
-        return settled == meaning
+        decision = ambiguity.meaning(self.decisions)
+        if decision is None:
+            self.findings.append(ambiguity.ask(f"'{column.name}' {doubt}."))
+        return decision == meaning
 
 
 def requirement_ambiguity(column: Column, *meanings: str) -> Ambiguity:
+    """The user's choice of whether the column has one of the `meanings`, or is no requirement."""
     return Ambiguity("column", column.name, (*meanings, _NO_REQUIREMENT))
 
 
 def amounts_named(column: Column, unit: str) -> list[list[float]]:
-    """For each cell, the amounts that it names in this kind of unit, as `sill, 1.3 MPa` does."""
+    """For each cell, the amounts in its text, as in `sill, 1.3 MPa`, converted to `unit`."""
     return [
         [convert(*each, unit) for each in amounts_in(_THOUSANDS_COMMA.sub("", text), unit)]
         for text in column.text
@@ -315,7 +327,7 @@ def _is_required_age(column: Column) -> bool:
 def _is_called_only_required(column: Column) -> bool:
     """Whether numbers stand under a bare `Required` or `Target`. `Spec` may count specimens."""
     words = heading_of(column).words
-    is_bare = words != "spec" and all(mentions(word, REQUIRED) for word in words.split() or [""])
+    is_bare = words not in ("", "spec") and all(mentions(word, REQUIRED) for word in words.split())
     return is_bare and bool(np.isfinite(_required_numbers(column)).any())
 
 

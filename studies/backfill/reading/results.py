@@ -1,6 +1,7 @@
 """Reading what a log or a planned sheet states beside its inputs: results, names and dates.
 
 The *records* are the sheet on which the model was fitted, and `schema` describes their columns.
+An *open point* is a doubt that the user must settle.
 """
 
 import re
@@ -44,11 +45,13 @@ from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints
 
+# The names of the columns of `Specimens.stated`, which says what each row states.
 RESULT = "stated: strength"
 """In the records' unit. NaN where the cell is empty, or has only words such as `too soft`."""
 CENSORING = "stated: censoring"
 """−1 where the true strength is below the result, +1 where it is above, and otherwise 0."""
 WRITTEN = "stated: strength as written"
+"""The text of the result's cell."""
 NAME = "stated: mix"
 """The name of the mix or batch, in one spelling, or NaN."""
 DAY = "stated: day"
@@ -62,7 +65,7 @@ A_REQUIREMENT = "the required strength"
 _RESULTS, _NOT_TO_BE_USED = "the compressive strength", "not to be used"
 _MINIMUM = r"min|minimum|lowest|weakest"
 _ROUNDING_RATIO = 0.99
-"""A minimum must be under this share of a result to differ from it by more than rounding."""
+"""A minimum must be under this fraction of a result to differ from it by more than rounding."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ class Specimens:
     """A file of mixes with a row for each result, whether it is measured or still to come."""
 
     planned: PlannedRows
+    """Each row's inputs, in the model's names and units, with the sheet that they came from."""
     stated: pd.DataFrame
     """The `STATED` columns, for the same rows."""
     column: str | None
@@ -102,21 +106,21 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
         return stated[STATED], findings
     joined = with_second_columns(column, STRENGTH, sheet, LAYOUT, schema.inputs)
     target = read_target(joined.column, sheet, LAYOUT)
-    results, reasons = target.results, target.reasons
+    results, why_unusable = target.results, target.reasons
     findings += joined.findings + target.findings
     unit, records_unit = unit_of(column), schema.units.get(schema.target)
     stated[RESULT] = in_records_unit(results.y, unit, schema)
     stated[CENSORING] = results.censoring
     stated[WRITTEN] = np.where(results.column.given, results.column.text, "")
-    # The cells of a broken line may be in the wrong columns.
-    unusable_rows = [*reasons, *np.flatnonzero(np.isin(table.lines, list(table.broken)))]
+    # On a line that could not be parsed, the cells may be in the wrong columns.
+    unusable_rows = [*why_unusable, *np.flatnonzero(np.isin(table.lines, list(table.broken)))]
     stated.loc[unusable_rows, [RESULT, CENSORING]] = [np.nan, 0]
     findings += _replace_means_by_minima(stated, sheet, schema)
     if records_unit and unit != records_unit:
-        how = f"is converted from {unit} to" if unit else "states no unit, so it is taken to be in"
-        findings.append(detail(f"'{column.name}' {how} {records_unit}."))
-    if unreadable_rows := sorted(row for row in reasons if column.given[row]):
-        lines, why = table.lines[unreadable_rows], reasons[unreadable_rows[0]]
+        verb = f"is converted from {unit} to" if unit else "states no unit, so it is taken to be in"
+        findings.append(detail(f"'{column.name}' {verb} {records_unit}."))
+    if unreadable_rows := sorted(row for row in why_unusable if column.given[row]):
+        lines, why = table.lines[unreadable_rows], why_unusable[unreadable_rows[0]]
         findings.append(detail(f"No strength can be read on {name_lines(lines)} ({why}).", lines))
     return stated[STATED], findings
 
@@ -128,37 +132,41 @@ def in_records_unit(strengths: Floats, unit: str | None, schema: Schema) -> Floa
 
 
 def censored_results(stated: pd.DataFrame, on_record: Floats) -> tuple[Floats, Ints]:
-    """The results and their censoring. Zero and `too soft` mean under the weakest known result."""
+    """The results and their censoring. Zero and `too soft` are censored at the weakest result,
+    whether that is in `stated` or among the records' strengths, `on_record`."""
     results = stated[RESULT].to_numpy(dtype=float)
     censoring = np.where(results == 0, -1, stated[CENSORING].to_numpy(dtype=int))
-    known = np.concatenate([results, on_record])
+    all_results = np.concatenate([results, on_record])
     is_unmeasured = (results == 0) | (np.isnan(results) & (censoring < 0))
-    return np.where(is_unmeasured, known[known > 0].min(), results), censoring
+    return np.where(is_unmeasured, all_results[all_results > 0].min(), results), censoring
 
 
 def falls_short(stated: pd.DataFrame, required: float | Floats) -> Bools:
-    """Which rows have a result of their own that is under the required strength."""
+    """Which rows' results fail. One such as `<900` fails only if 900 is not above `required`."""
     results, censoring = stated[RESULT].to_numpy(dtype=float), stated[CENSORING].to_numpy()
-    return np.where(censoring < 0, ~(results > required), (results < required) & (censoring == 0))
+    is_over = results > required  # False for a result such as `too soft`, which is NaN.
+    return np.where(censoring < 0, ~is_over, (results < required) & (censoring == 0))
 
 
 def number_batches(rows: pd.DataFrame, stated: pd.DataFrame, schema: Schema) -> Ints:
-    """Rows are of one batch if they share a day of casting and a name, or with no name a recipe."""
-    age = schema.roles.get("age", "")
-    recipes = rows.drop(columns=age, errors="ignore")
+    """Each row's batch number. A batch's rows share a day and a name, or if unnamed a recipe."""
+    age_column = schema.roles.get("age", "")
+    recipes = rows.drop(columns=age_column, errors="ignore")
     names, days = stated[NAME], np.floor(stated[DAY].to_numpy())
-    doses = [each.to_numpy() for _, each in recipes.where(names.isna(), axis=0).items()]
-    if age not in rows:
-        return factorize_rows([names.to_numpy(), days, *doses])
-    ages = in_days(rows[age].to_numpy(dtype=float), schema)
-    stems = [_without_age(*each) for each in zip(names, ages, strict=True)]
-    if names.notna().any() and (names != stems)[names.notna()].all():
-        names = pd.Series(stems, dtype=object)
-    # The dates are those of the tests if counting back from them joins a third of the batches.
-    as_cast = factorize_rows([names.to_numpy(), days, *doses])
-    as_tested = factorize_rows([names.to_numpy(), days - ages.round(), *doses])
-    are_test_dates = names.notna().all() and 3 * len(set(as_tested)) <= 2 * len(set(as_cast))
-    return as_tested if are_test_dates else as_cast
+    unnamed_recipes = recipes.where(names.isna(), axis=0)
+    inputs = [each.to_numpy() for _, each in unnamed_recipes.items()]
+    if age_column not in rows:
+        return factorize_rows([names.to_numpy(), days, *inputs])
+    ages = in_days(rows[age_column].to_numpy(dtype=float), schema)
+    ageless_names = [_without_age(*each) for each in zip(names, ages, strict=True)]
+    if names.notna().any() and (names != ageless_names)[names.notna()].all():
+        names = pd.Series(ageless_names, dtype=object)
+    # The dates are those of the tests if subtracting the ages leaves a third fewer batches.
+    by_casting_date = factorize_rows([names.to_numpy(), days, *inputs])
+    by_test_date = factorize_rows([names.to_numpy(), days - ages.round(), *inputs])
+    is_third_fewer = 3 * len(set(by_test_date)) <= 2 * len(set(by_casting_date))
+    are_test_dates = names.notna().all() and is_third_fewer
+    return by_test_date if are_test_dates else by_casting_date
 
 
 def _without_age(name: object, age: float) -> object:
@@ -186,8 +194,8 @@ def _replace_means_by_minima(stated: pd.DataFrame, sheet: Sheet, schema: Schema)
         is_strength = heading.subject != "other" and not mentions(words, f"{REQUIRED}|{LIMITS}")
         if not is_strength or not mentions(words, _MINIMUM) or name in schema.inputs:
             continue
-        is_required = Ambiguity("column", name, (A_REQUIREMENT,)).meaning(sheet.decisions)
-        if is_required or not has_fitting_unit(column, STRENGTH):
+        meaning = Ambiguity("column", name, (A_REQUIREMENT,)).meaning(sheet.decisions)
+        if meaning == A_REQUIREMENT or not has_fitting_unit(column, STRENGTH):
             continue
         minima = in_records_unit(column.numbers, unit_of(column), schema)
         results, ages = stated[RESULT], ages_in_days(sheet)
@@ -213,23 +221,22 @@ def _find_results(sheet: Sheet, schema: Schema) -> tuple[Column | None, list[Fin
     columns, open_points = _result_candidates(sheet, schema)
     if not columns:
         return None, open_points
-    days, ages = None, ages_in_days(sheet)
+    only_days, ages = None, ages_in_days(sheet)
     if "age" not in schema.roles:
-        days = only_age(schema)
+        only_days = only_age(schema)
     elif ages is not None and len(np.unique(ages)) == 1:
-        days = float(ages[0])
-    of_that_age = [
+        only_days = float(ages[0])
+    of_right_age = [
         each
         for each in columns
-        if each.name == schema.target or read_result_heading(each).days in (None, days)
+        if each.name == schema.target or read_result_heading(each).days in (None, only_days)
     ]
-    if not of_that_age:
+    if not of_right_age:
         why = f"may be of another age than their row. Give each a row, under '{schema.target}'."
         return None, [_ask_to_ignore(each, why) for each in columns]
     # A column of minima is read beside the means, by `_replace_means_by_minima`.
-    suitable = [
-        each for each in of_that_age if not heading_of(each).mentions(_MINIMUM)
-    ] or of_that_age
+    not_minima = [each for each in of_right_age if not heading_of(each).mentions(_MINIMUM)]
+    suitable = not_minima or of_right_age
     if len(suitable) > 1:
         raise InputError(
             f"{quoted(each.name for each in suitable)} could each be what was measured. Call the "
@@ -252,12 +259,14 @@ def _ask_to_ignore(column: Column, why: str) -> Finding:
 
 def _result_candidates(sheet: Sheet, schema: Schema) -> tuple[list[Column], list[Finding]]:
     """The columns that are named or settled as results, and open points on the unclear ones."""
-    columns, named = sheet.table.columns, _named_as_strength(sheet.table, schema)
+    columns, strength_headings = sheet.table.columns, _named_as_strength(sheet.table, schema)
+    names = strength_headings or [n for n in columns if _may_be_results(columns[n], schema)]
     accepted, open_points = [], []
-    for name in named or [name for name in columns if _may_be_results(columns[name], schema)]:
+    for name in names:
         column, ambiguity = columns[name], Ambiguity("column", name, (_RESULTS, _NOT_TO_BE_USED))
         # A heading such as `Result (kPa)` or `Cylinder (MPa)` needs no decision.
-        is_clear = named or (read_result_heading(column).subject == "specimen" and unit_of(column))
+        is_specimen = read_result_heading(column).subject == "specimen"
+        is_clear = bool(strength_headings or (is_specimen and unit_of(column)))
         meaning = ambiguity.meaning(sheet.decisions) or (_RESULTS if is_clear else None)
         if meaning == _RESULTS:
             accepted.append(column)
@@ -267,7 +276,7 @@ def _result_candidates(sheet: Sheet, schema: Schema) -> tuple[list[Column], list
 
 
 def _named_as_strength(table: Table, schema: Schema) -> list[str]:
-    """A column counts even if it holds no number, but only cells such as `<50` or `too soft`."""
+    """The headings that name a strength, even over only such cells as `<50` or `too soft`."""
     if schema.target in table.columns:
         return [schema.target]
     return candidates(table, STRENGTH, schema.inputs) or [

@@ -2,7 +2,7 @@
 
 A mix must be offered with everything that made it as strong as it was. So an additive that few
 mixes have is still an input, types of specimen are kept apart, and an unused column that marks
-stronger mixes is an open point.
+stronger mixes is an *open point*: a doubt that the user must settle.
 """
 
 from collections.abc import Mapping
@@ -38,16 +38,16 @@ from wrf.typing import Bools, Floats
 
 # What the user may decide about a column that only some mixes fill in.
 _NONE_WHERE_EMPTY, _NO_PART = "part of the mix, and none where empty", "no part of the mix"
-_HABITUALLY_EMPTY_SHARE = 0.2
-"""If this share of an additive's cells are empty and none says 0, an empty cell means none."""
+_OFTEN_EMPTY_FRACTION = 0.2
+"""If this fraction of an additive's cells are empty and none says 0, an empty cell means none."""
 _MOULD_SIZE_RATIO = 1.3
 """Specimens whose sizes differ by this ratio came from different moulds."""
-_LEAST_EFFECT = np.log(1.1)
+_LEAST_LOG_EFFECT = np.log(1.1)
 """An unused column matters only if it marks mixes whose log strength differs by this much."""
 _P_VALUE_OF_AN_EFFECT = 0.001
 """The significance level of that difference, after Bonferroni's correction."""
 _P_VALUE_OF_NO_EFFECT = 0.1
-"""A remark on a treatment is ignored only if its effect is under `_LEAST_EFFECT` at this level."""
+"""A treatment is ignored only if its effect is under the least effect at this significance."""
 _MOST_REMARKS = 12
 """Only this many of a column's commonest texts are tested for an effect."""
 _FEWEST_DEGREES_OF_FREEDOM = 4
@@ -56,38 +56,42 @@ _FEWEST_SHORT_LIVED_NAMES = 6
 """A column of short-lived names, such as lots of cement, has at least this many."""
 _FEWEST_LOG_DAYS = 40
 """Short-lived names are sought only in a log with this many days of casting."""
-_SHORT_SHARE_OF_LOG = 0.25
-"""Names are short-lived if the median one is in use for under this share of the log's period."""
+_SHORT_FRACTION_OF_LOG = 0.25
+"""Names are short-lived if the median one is in use for under this fraction of the log's period."""
 
 
 class LabRules(ReadingRules):
-    """`ReadingRules` says what each step is for."""
+    """The steps that `ReadingRules` calls while a sheet is read, as backfill needs them."""
 
     def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
-        long = wide.long_form(table, target, named)
+        """The table with a row for each result. `named` maps roles to the user's columns."""
+        long_form = wide.long_form(table, target, named)
         if BINDER.name not in named:
-            long.not_inputs.update(_ratios_beside_an_amount(long.table))
-        return long
+            long_form.not_inputs.update(_ratios_beside_an_amount(long_form.table))
+        return long_form
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
+        """The sheet with its ages, its absent additives and its types of specimen filled in."""
         sheet = with_ages(sheet)
         if AGE.name in model_units and AGE.name not in sheet.roles:
             sheet = with_age_from_heading(sheet)
         return _with_specimen_type(_with_additives_filled(sheet))
 
     def tells_apart(self, own: Column, other: Column) -> bool:
-        ours, theirs = wide.read_result_heading(own), wide.read_result_heading(other)
-        is_other_age = theirs.days not in (None, ours.days)
-        is_in_a_series = bool(ours.numbers and theirs.numbers)  # `UCS 7` beside `UCS 28`
+        """Whether `other` holds a different quantity from the column of results, `own`."""
+        heading, other_heading = wide.read_result_heading(own), wide.read_result_heading(other)
+        is_other_age = other_heading.days not in (None, heading.days)
+        is_in_a_series = bool(heading.numbers and other_heading.numbers)  # `UCS 7` beside `UCS 28`
+        is_summary = other_heading.statistic is not None
         is_required = heading_of(other).mentions(vocabulary.REQUIRED)
-        return is_other_age or is_in_a_series or is_required or theirs.statistic is not None
+        return is_other_age or is_in_a_series or is_required or is_summary
 
     def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:
-        negative = (results.y < 0).sum()
-        if negative:  # A lone one has already been left out.
+        negative_count = (results.y < 0).sum()
+        if negative_count:  # A single negative result has already been left out.
             raise InputError(
-                f"'{results.column.name}' is negative in {negative:,} of {len(results.y):,} rows, "
-                "and this study predicts a strength, which cannot be. Run `python -m "
+                f"'{results.column.name}' is negative in {negative_count:,} of {len(results.y):,} "
+                "rows, and this study predicts a strength, which cannot be. Run `python -m "
                 "studies.general` with the same --data and --target instead."
             )
         return {}, []
@@ -96,6 +100,7 @@ class LabRules(ReadingRules):
         return casting_dates(sheet)
 
     def beside(self, table: Table) -> dict[str, Floats]:
+        """The measurements that are stored beside the strengths."""
         return read_flows(table)
 
     def why_not_an_input(self, column: Column, table: Table) -> str | None:
@@ -108,6 +113,7 @@ class LabRules(ReadingRules):
         return None
 
     def review(self, chosen: ChosenInputs) -> list[Finding]:
+        """Open points on the columns that are not inputs, but may bear on the strength."""
         findings = []
         for name, why in chosen.unused.items():
             column = chosen.sheet.table.columns[name]
@@ -149,13 +155,14 @@ def _holds_short_lived_names(column: Column, table: Table) -> bool:
     if counts["name"] < _FEWEST_SHORT_LIVED_NAMES or counts["day"] < _FEWEST_LOG_DAYS:
         return False
     days = rows.groupby("name")["day"]
-    return bool(0 < (days.max() - days.min()).median() < _SHORT_SHARE_OF_LOG * np.ptp(rows["day"]))
+    median_days_in_use = (days.max() - days.min()).median()
+    return bool(0 < median_days_in_use < _SHORT_FRACTION_OF_LOG * np.ptp(rows["day"]))
 
 
 def _is_additive(column: Column) -> bool:
     heading = heading_of(column)
-    is_named = heading.mentions(vocabulary.BINDER_PARTS, vocabulary.ADDITIVES)
-    return is_named and not heading.mentions(vocabulary.PROPERTIES)
+    names_additive = heading.mentions(vocabulary.BINDER_PARTS, vocabulary.ADDITIVES)
+    return names_additive and not heading.mentions(vocabulary.PROPERTIES)
 
 
 def _with_additives_filled(sheet: Sheet) -> Sheet:
@@ -167,8 +174,9 @@ def _with_additives_filled(sheet: Sheet) -> Sheet:
         lines, is_amount = sheet.table.lines[is_empty], holds_numbers(column)
         meaning = Ambiguity("column", name, (_NONE_WHERE_EMPTY, _NO_PART)).meaning(sheet.decisions)
         if meaning is None and _is_additive(column):
-            is_habit = is_empty.mean() >= _HABITUALLY_EMPTY_SHARE and 0 not in quantities(column)
-            if is_habit or np.isin(column.text[is_empty], ["-", "–", "—"]).all():
+            is_often_empty = is_empty.mean() >= _OFTEN_EMPTY_FRACTION
+            empty_means_none = is_often_empty and 0 not in quantities(column)
+            if empty_means_none or np.isin(column.text[is_empty], ["-", "–", "—"]).all():
                 meaning = _NONE_WHERE_EMPTY
                 make_finding = detail if is_empty.mean() > 0.5 else caution
                 text = f"Where '{name}' is empty, a mix is taken to have none."
@@ -178,8 +186,8 @@ def _with_additives_filled(sheet: Sheet) -> Sheet:
                     f"'{name}' is empty on {name_lines(lines)}. If those mixes had some, they "
                     "would be offered without it."
                 )
-                point = Ambiguity("column", name, (_NONE_WHERE_EMPTY,)).ask(text, lines)
-                sheet = sheet.noting(point)
+                open_point = Ambiguity("column", name, (_NONE_WHERE_EMPTY,)).ask(text, lines)
+                sheet = sheet.noting(open_point)
         if meaning == _NONE_WHERE_EMPTY:
             filled = replace(column, cells=np.where(is_empty, "none", column.cells))
             if is_amount:
@@ -189,19 +197,19 @@ def _with_additives_filled(sheet: Sheet) -> Sheet:
 
 
 def _with_specimen_type(sheet: Sheet) -> Sheet:
-    """Rename a column of shapes or sizes, whose own heading may look like an identifier's."""
+    """Rename a column of shapes or sizes, since a heading such as `Specimen` suggests an ID."""
     table = sheet.table
     if SPECIMEN_TYPE in table.columns:
         return sheet
     for name, column in table.columns.items():
         if name in sheet.roles.values() or column.empty.all() or holds_numbers(column):
             continue
-        codes, distinct = pd.factorize(labels(column))
-        if not all(map(wide.specimen_shape, distinct)):
+        codes, distinct_labels = pd.factorize(labels(column))
+        if not all(map(wide.specimen_shape, distinct_labels)):
             continue
-        types = np.array([*map(wide.specimen_shape, distinct), ""], dtype=object)[codes]
+        types = np.array([*map(wide.specimen_shape, distinct_labels), ""], dtype=object)[codes]
         # Several labels of one shape, as `Cube 1` and `Cube 2`, only count the specimens.
-        if len(set(types) - {""}) > 1 or len(distinct) == 1:
+        if len(set(types) - {""}) > 1 or len(distinct_labels) == 1:
             columns = table.with_column(wide.specimen_type_column(types), after=name).columns
             del columns[name]
             return replace(sheet, table=replace(table, columns=columns))
@@ -210,14 +218,16 @@ def _with_specimen_type(sheet: Sheet) -> Sheet:
 
 def _ask_about_sizes(column: Column, chosen: ChosenInputs) -> list[Finding]:
     sizes, ambiguity = quantities(column), Ambiguity("column", column.name, ("no matter",))
-    usual = pd.Series(sizes).quantile(0.5, interpolation="nearest")
-    is_other = (sizes > usual * _MOULD_SIZE_RATIO) | (sizes < usual / _MOULD_SIZE_RATIO)
-    if is_other.sum() < 2 or SPECIMEN_TYPE in chosen.X or ambiguity.meaning(chosen.sheet.decisions):
+    usual_size = pd.Series(sizes).quantile(0.5, interpolation="nearest")
+    is_unusual = (sizes > usual_size * _MOULD_SIZE_RATIO) | (sizes < usual_size / _MOULD_SIZE_RATIO)
+    is_settled = ambiguity.meaning(chosen.sheet.decisions) is not None
+    if is_unusual.sum() < 2 or SPECIMEN_TYPE in chosen.X or is_settled:
         return []
-    lines = chosen.sheet.table.lines[is_other]
+    lines = chosen.sheet.table.lines[is_unusual]
     text = (
-        f"'{column.name}' is far from the usual {usual:g} on {name_lines(lines)}, and specimens of "
-        f"another size differ in strength. A column '{SPECIMEN_TYPE}' would keep them apart."
+        f"'{column.name}' is far from the usual {usual_size:g} on {name_lines(lines)}, and "
+        f"specimens of another size differ in strength. A column '{SPECIMEN_TYPE}' would keep "
+        "them apart."
     )
     return [ambiguity.ask(text, lines)]
 
@@ -236,7 +246,7 @@ def _ask_about_effect(column: Column, why_unused: str, chosen: ChosenInputs) -> 
         effect, p_value = _effect_of(is_marked, chosen)
         # A remark on a weak result more likely describes the weakness than causes it.
         size = effect if why_unused == REMARK else abs(effect)
-        if size > _LEAST_EFFECT and p_value * len(splits) < _P_VALUE_OF_AN_EFFECT:
+        if size > _LEAST_LOG_EFFECT and p_value * len(splits) < _P_VALUE_OF_AN_EFFECT:
             lines = chosen.sheet.table.lines[is_marked]
             comparison = "stronger" if effect > 0 else "weaker"
             text = (
@@ -255,13 +265,12 @@ def _ask_about_treatment(
 
     A treatment may be confounded with the dose or the age, so no significant effect is needed.
     """
-    remarks = [
-        each for each in set(column.text) if mentions(plain_words(each), vocabulary.TREATMENTS)
-    ]
-    is_treated = np.isin(column.text, remarks)
+    remarks = set(column.text)
+    treatments = [each for each in remarks if mentions(plain_words(each), vocabulary.TREATMENTS)]
+    is_treated = np.isin(column.text, treatments)
     if not is_treated.any() or is_treated.all():
         return []
-    excess, p_value = _effect_of(is_treated, chosen, beyond=_LEAST_EFFECT)
+    excess, p_value = _effect_of(is_treated, chosen, beyond=_LEAST_LOG_EFFECT)
     if excess < 0 and p_value < _P_VALUE_OF_NO_EFFECT:
         return []
     lines = chosen.sheet.table.lines[is_treated]
@@ -274,7 +283,7 @@ def _ask_about_treatment(
 
 
 def _splits_of(column: Column) -> list[Bools]:
-    """Sets of rows to compare with the rest: those with a value, a high one, or a common text."""
+    """Masks of rows to compare with the rest: those with a value, a high one, or a common text."""
     splits = [column.given]
     if holds_numbers(column):
         values = np.nan_to_num(quantities(column))
@@ -288,7 +297,7 @@ def _splits_of(column: Column) -> list[Bools]:
 
 
 def _effect_of(is_marked: Bools, chosen: ChosenInputs, beyond: float = 0.0) -> tuple[float, float]:
-    """By how much the marked rows' log strength exceeds `beyond`, and the two-sided p-value.
+    """The marked rows' gain in log strength, less `beyond`, and its two-sided p-value.
 
     This is a t-test in a regression of the batches' means on the mark and the inputs.
     """
@@ -303,12 +312,14 @@ def _effect_of(is_marked: Bools, chosen: ChosenInputs, beyond: float = 0.0) -> t
     log_y = np.log(chosen.results.y[rows]) - beyond * is_marked
     columns = np.column_stack([log_y, is_marked, np.ones(len(rows)), inputs])
     means = pd.DataFrame(columns).groupby(batches).mean().to_numpy()
-    # The mark's slope is that between the parts of it, and of the strength, that the inputs leave.
-    weights, _, rank, _ = np.linalg.lstsq(means[:, 2:], means[:, :2])
-    y, x = (means[:, :2] - means[:, 2:] @ weights).T
-    freedom = len(means) - rank - 1
-    if freedom < _FEWEST_DEGREES_OF_FREEDOM or x @ x < 1e-6:
+    # Regress the inputs out of the strength and the mark, and then one residual on the other.
+    strength_and_mark, covariates = means[:, :2], means[:, 2:]
+    coefficients, _, rank, _ = np.linalg.lstsq(covariates, strength_and_mark)
+    y, x = (strength_and_mark - covariates @ coefficients).T
+    dof = len(means) - rank - 1  # The degrees of freedom.
+    if dof < _FEWEST_DEGREES_OF_FREEDOM or x @ x < 1e-6:
         return 0.0, 1.0
     slope = x @ y / (x @ x)
-    standard_error = np.sqrt(np.square(y - slope * x).sum() / freedom / (x @ x))
-    return float(slope), float(2 * stdtr(freedom, -abs(slope) / max(standard_error, 1e-12)))
+    standard_error = np.sqrt(np.square(y - slope * x).sum() / dof / (x @ x))
+    t = slope / max(standard_error, 1e-12)
+    return float(slope), float(2 * stdtr(dof, -abs(t)))

@@ -65,11 +65,12 @@ class Stope:
     name: str
     lines: list[int]
     requirements: list[tuple[int, Amount, Amount | None]]
-    """Each one's line, strength and age."""
+    """Each requirement's line, strength and age."""
     limits: dict[str, list[Amount]]
     """The limits on `solids`, `slump` and `yield stress`."""
     safety_factor: float
     settings: dict[str, float | str]
+    """The model's inputs that the list fixes for this stope, such as the type of binder."""
     tonnes: float
     volume: float
     """In m³. The tonnes and the volume are NaN if they are not given."""
@@ -80,6 +81,7 @@ class Stopes:
     source: str
     stopes: list[Stope]
     are_tonnes_wet: bool
+    """Whether the tonnes are of paste, with its water, rather than of dry solids."""
     findings: list[Finding]
 
 
@@ -88,10 +90,10 @@ def read_stopes(
 ) -> Stopes:
     """The units of `schema` must include those of the slump and the yield stress."""
 
-    def identify(table: Table) -> tuple[Table, _Columns]:
+    def with_meanings(table: Table) -> tuple[Table, _Columns]:
         return table, _columns_by_meaning(table, schema)
 
-    table, columns = read_matching_sheet(source, sheet, identify, CHOOSE_SHEET_BY_OPTION)
+    table, columns = read_matching_sheet(source, sheet, with_meanings, CHOOSE_SHEET_BY_OPTION)
     require_settled(
         open_point(f"In {table.name}, line {line} cannot be read: {why}. Correct it.", [line])
         for line, why in (table.broken | table.suspect).items()
@@ -101,20 +103,20 @@ def read_stopes(
     if lines := [line for line, why in table.skipped.items() if "'total" not in why.lower()]:
         text = f"In {table.name}, no stope is read on {name_lines(lines)}."
         findings.append(caution(text, lines))
-    is_used = np.any([each.given for each in table.columns.values()], axis=0)
-    names = pd.Series(columns["stope"][0].labels)[is_used]
+    is_filled = np.any([each.given for each in table.columns.values()], axis=0)
+    names = pd.Series(columns["stope"][0].labels)[is_filled]
     if pd.isna(names.iloc[0]):
-        raise InputError(f"In {table.name}, line {table.lines[is_used][0]} names no stope.")
-    if lines := table.lines[is_used][names.isna()].tolist():
+        raise InputError(f"In {table.name}, line {table.lines[is_filled][0]} names no stope.")
+    if lines := table.lines[is_filled][names.isna()].tolist():
         text = f"With no name, {name_lines(lines)} of {table.name} count for the stope above."
         findings.append(caution(text, lines))
     names = names.ffill()
-    groups = names.groupby(factorize_names(names.to_numpy()), sort=False).groups.values()
-    stopes = [_read_stope(table, columns, schema, names[rows[0]], list(rows)) for rows in groups]
-    for limit in stopes[0].limits:
-        lines = [each.lines[0] for each in stopes if not each.limits[limit]]
+    row_sets = names.groupby(factorize_names(names.to_numpy()), sort=False).groups.values()
+    stopes = [_read_stope(table, columns, schema, names[rows[0]], list(rows)) for rows in row_sets]
+    for quantity in stopes[0].limits:
+        lines = [each.lines[0] for each in stopes if not each.limits[quantity]]
         if 0 < len(lines) < len(stopes):
-            text = f"limits the {limit} for other stopes, but not on {name_lines(lines)}."
+            text = f"limits the {quantity} for other stopes, but not on {name_lines(lines)}."
             findings.append(caution(f"{table.name} {text}", lines))
     headings = map(heading_of, columns["tonnes"])
     are_wet = any(each.mentions(_WET) and not each.mentions("dry") for each in headings)
@@ -123,7 +125,7 @@ def read_stopes(
 
 @contextmanager
 def locating_errors(source: str, lines: list[int]) -> Iterator[None]:
-    """Turn a refusal into an open point that says where in the list its cause is."""
+    """Raise any InputError again as an open point, a doubt to be settled, that names the lines."""
     try:
         yield
     except InputError as error:
@@ -135,19 +137,20 @@ def locating_errors(source: str, lines: list[int]) -> Iterator[None]:
 def _meaning_of(column: Column) -> str:
     """The first meaning that the column's heading or unit fits."""
     heading, unit = heading_of(column), unit_of(column)
-    kind, has = kind_of(unit) if unit else None, heading.mentions
-    is_named_strength = has(_STRENGTH) and not has(_NOT_A_STRENGTH) and kind in (None, "pressure")
-    is_stress_at_an_age = kind == "pressure" and days_in_heading(column.name) is not None
+    dimension = kind_of(unit) if unit else None
+    mentions = heading.mentions
+    names_strength = mentions(_STRENGTH) and not mentions(_NOT_A_STRENGTH)
+    is_stress_at_an_age = dimension == "pressure" and days_in_heading(column.name) is not None
     fits = {
-        YIELD_STRESS.name: YIELD_STRESS.is_named_by(column) and not has(_MINIMUM),
-        SLUMP.name: SLUMP.is_named_by(column) and not has(_MAXIMUM),
-        "solids": heading.names(SOLIDS) and not has(_MINIMUM),
-        "safety factor": has(r"safety|f ?o ?s|^(s ?f|f ?s)$"),
-        "strength": is_named_strength or is_stress_at_an_age,
-        "age": kind == "time" or heading.names(AGE) or has("age"),
-        "volume": kind == "volume" or has(r"volumen?|vol"),
-        "tonnes": (kind == "mass" or has(_TONNES)) and not has(_NOT_TONNES_OF_FILL),
-        "stope": has(_NAMES_A_STOPE),
+        YIELD_STRESS.name: YIELD_STRESS.is_named_by(column) and not mentions(_MINIMUM),
+        SLUMP.name: SLUMP.is_named_by(column) and not mentions(_MAXIMUM),
+        "solids": heading.names(SOLIDS) and not mentions(_MINIMUM),
+        "safety factor": mentions(r"safety|f ?o ?s|^(s ?f|f ?s)$"),
+        "strength": (names_strength and dimension in (None, "pressure")) or is_stress_at_an_age,
+        "age": dimension == "time" or heading.names(AGE) or mentions("age"),
+        "volume": dimension == "volume" or mentions(r"volumen?|vol"),
+        "tonnes": (dimension == "mass" or mentions(_TONNES)) and not mentions(_NOT_TONNES_OF_FILL),
+        "stope": mentions(_NAMES_A_STOPE),
     }
     return next((meaning for meaning in fits if fits[meaning]), "unused")
 
@@ -155,8 +158,8 @@ def _meaning_of(column: Column) -> str:
 def _columns_by_meaning(table: Table, schema: Schema) -> _Columns:
     """A column that names one of the model's inputs is a `setting`, unless it is age or solids."""
     columns: _Columns = defaultdict(list)
-    roles = [schema.roles.get(role) for role in ("age", "solids")]
-    settable = [name for name in (*schema.inputs, *schema.constants) if name not in roles]
+    age_and_solids = [schema.roles.get(role) for role in ("age", "solids")]
+    settable = [name for name in (*schema.inputs, *schema.constants) if name not in age_and_solids]
     for name, column in table.columns.items():
         if column.given.any():
             columns["setting" if match_name(name, settable) else _meaning_of(column)].append(column)
@@ -193,7 +196,7 @@ def _check_unused(table: Table, columns: _Columns, decisions: Decisions) -> list
 
 
 def _may_belong_under(column: Column, columns: _Columns, decisions: Decisions) -> str:
-    """The headings under which the column would ask more of a stope, or an empty string."""
+    """If an unused column may hold a requirement, the headings to suggest for it. Else empty."""
     unit = unit_of(column)
     if unit in STRENGTH.units or any(amounts_named(column, "kPa")):
         return "'Strength' or 'Max yield stress'"
@@ -226,11 +229,11 @@ def _read_stope(
         return [(column, row) for column in columns[meaning] for row in rows if column.given[row]]
 
     def size(meaning: str, unit: str) -> float:
-        written = [_cell(column, row) for column, row in cells(meaning)]
-        sizes = {convert(value, its_unit or unit, unit) for value, its_unit in written}
+        written = [_number_and_unit(column, row) for column, row in cells(meaning)]
+        sizes = {convert(value, cell_unit or unit, unit) for value, cell_unit in written}
         lines_with_size = {table.lines[row] for _, row in cells(meaning)}
         ages = [age for line, _, age in requirements if line in lines_with_size]
-        # Two sized rows of one age are probably two parts, even if they are of equal size.
+        # Two rows that give a size for one age are probably two parts, even if the sizes agree.
         if len(sizes) > 1 or (len(lines_with_size) > 1 and len(set(ages)) < len(ages)):
             raise InputError(
                 f"Several rows of {name} give a size. If they are parts of it, or other stopes, "
@@ -239,16 +242,18 @@ def _read_stope(
         return sizes.pop() if sizes else np.nan
 
     with locating_errors(table.name, lines):
-        limits: dict[str, list[Amount]] = {"solids": [_cell(*each)[0] for each in cells("solids")]}
+        limits: dict[str, list[Amount]] = {
+            "solids": [_number_and_unit(*each)[0] for each in cells("solids")]
+        }
         for test in FLOW_TESTS:
             limits[test.name] = [_amount(*each, test.name, schema) for each in cells(test.name)]
-        texts: dict[str, str] = {}
+        setting_texts: dict[str, str] = {}
         for column, row in cells("setting"):
-            if texts.setdefault(column.name, column.text[row]) != column.text[row]:
+            if setting_texts.setdefault(column.name, column.text[row]) != column.text[row]:
                 raise InputError(f"The rows of {name} differ in '{column.name}'.")
-        factor = max((_cell(*each)[0] for each in cells("safety factor")), default=1.0)
+        factor = max((_number_and_unit(*each)[0] for each in cells("safety factor")), default=1.0)
         tonnes, volume = size("tonnes", "t"), size("volume", "m³")
-        settings = parse_settings(texts, schema, LAYOUT)
+        settings = parse_settings(setting_texts, schema, LAYOUT)
     return Stope(name, lines, requirements, limits, factor, settings, tonnes, volume)
 
 
@@ -256,8 +261,10 @@ def _requirements(
     columns: _Columns, row: int, schema: Schema
 ) -> list[tuple[Amount, Amount | None]]:
     """One row's strengths with their ages. A heading such as `UCS 7d` gives its own age."""
-    ages = [_cell(each, row) for each in columns["age"] if each.given[row]]
-    age = f"{ages[0][0]} {ages[0][1] or ''}" if ages else None
+    age = age_in_days = None
+    if columns["age"] and columns["age"][0].given[row]:
+        value, unit = _number_and_unit(columns["age"][0], row)
+        age, age_in_days = f"{value} {unit or ''}", convert(value, unit or "days", "days")
     requirements: list[tuple[Amount, Amount | None]] = []
     for column in (each for each in columns["strength"] if each.given[row]):
         strength, days = _amount(column, row, schema.target, schema), days_in_heading(column.name)
@@ -266,8 +273,7 @@ def _requirements(
         requirements.append((strength, age if days is None else days))
     if age and not requirements:
         raise InputError("There is an age, but no strength.")
-    days = convert(ages[0][0], ages[0][1] or "days", "days") if ages else None
-    if age and not any(its_age in (age, days) for _, its_age in requirements):
+    if age and not any(due_age in (age, age_in_days) for _, due_age in requirements):
         raise InputError(
             f"'{columns['age'][0].name}' gives an age for which there is no strength. Give each "
             "requirement a row, with its 'Strength' and its 'Age (days)'."
@@ -276,24 +282,25 @@ def _requirements(
 
 
 def _amount(column: Column, row: int, name: str, schema: Schema) -> Amount:
-    """A cell as an amount. A unit that only the heading states is converted away.
+    """A cell as text with its unit, or as a bare number in the unit that `schema` has for `name`.
 
-    The result is then a bare number, so that an implausible 0.8 under `kPa` is still questioned.
+    It is a bare number if only the heading states the unit. Only bare numbers are checked for
+    plausibility, and 0.8 under `kPa` must be.
     """
-    value, unit = _cell(column, row)
+    value, unit = _number_and_unit(column, row)
     if unit and name in schema.units and not find_unit(column.affixes[row].lstrip(SIGNS)):
         return convert(value, unit, schema.units[name])
     return f"{value} {unit or ''}"
 
 
-def _cell(column: Column, row: int) -> tuple[float, str | None]:
-    """The cell's number, with its own unit or else its column's."""
+def _number_and_unit(column: Column, row: int) -> tuple[float, str | None]:
+    """The cell's number, with the unit in the cell or else the column's."""
     column.check()
     value, affix = column.amounts[row], column.affixes[row].lstrip(SIGNS)
     if not value > 0 or (affix and not find_unit(affix)):
         raise InputError(f"{column.quote(row)} under '{column.name}' is not a number above zero.")
     unit, heading = find_unit(affix) or unit_of(column), heading_of(column)
-    unknown = heading.other_unit or heading.bracketed_text
-    if unit is None and unknown:
-        raise InputError(f"'{unknown}' in the heading '{column.name}' is not a known unit.")
+    unknown_unit = heading.other_unit or heading.bracketed_text
+    if unit is None and unknown_unit:
+        raise InputError(f"'{unknown_unit}' in the heading '{column.name}' is not a known unit.")
     return float(value), unit

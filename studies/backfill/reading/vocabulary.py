@@ -1,5 +1,7 @@
 """The words that backfill laboratories use in their headings, as regular expressions.
 
+A `Role` is a meaning that a column can have. Its arguments are a name, a label for messages, the
+patterns that name it (surest first), a pattern that rules a heading out, and its possible units.
 Nothing heavy is imported here, so that --help stays quick.
 """
 
@@ -13,7 +15,7 @@ SPECIMEN_TYPE = "Specimen type"
 BINDER_WORDS = (
     r"binder|cement|opc|cemento|cimento|ciment|liant|zement|aglomerante|baglayici|цемент\w*|水泥"
 )
-_NO_PART_BEFORE = r"^(?:(?!slag|ggbf?s|ash\b|lime|gypsum|silica|replace|substitut).)*"
+_NO_BINDER_PART_BEFORE = r"^(?:(?!slag|ggbf?s|ash\b|lime|gypsum|silica|replace|substitut).)*"
 """Keeps headings such as `Slag (% of binder)` and `Slag cement` from being read as the binder."""
 _MIX = r"mix|mixture|recipe|recette|rezeptur|mezcla|melange|mistura|mischung"
 _IDENTIFIER = r"no?|nr|num|number|numero|id|ref|name|code|design|de"
@@ -29,6 +31,7 @@ BINDER_PARTS = (
     r"cement|opc|slag|ggbf?s|bfs|(fly ?)?ash|pfa|lime|gypsum|silica fume|metakaolin|pozzolan\w*"
     r"|escoria|laitier|huttensand|cenizas?|cinzas?|cendres?|flugasche|矿渣|矿粉|粉煤灰"
 )
+"""The materials of which a binder may be blended."""
 ADDITIVES = (
     r"admixtures?|additives?|fib(er|re)s?|\w*plastici[sz]ers?|retarders?|accelerators?|activators?"
     r"|reducers?|polymers?|flocculants?|sand|aggregate|treatment|aditivos?|adjuvants?|fibras?"
@@ -41,10 +44,11 @@ PROPERTIES = (
 INGREDIENTS = (
     r"water|w [cb]|binder|cement|opc|slag|ggbf?s|fly ?ash|lime|admixture|\w*plastici[sz]er"
 )
+"""Words that make a column part of the recipe. `w c` is the ratio of water to cement."""
 KINDS = r"grade|type|class|strength|fineness|blaine"
 """Words that make a heading say which kind of an ingredient was used, rather than how much."""
 MATERIALS = r"tailings?|relaves?|mine|site|source|material|ore|type|tipo|blend|binder"
-"""Words by which a column of text names a material, which stays an input however briefly used."""
+"""Words that mark a column of text as naming a material, such as the tailings or the binder."""
 TREATMENTS = (
     r"accelerat\w*|steam\w*|autoclav\w*|oven|heat(ed)?|(hot|warm) (cur\w*|bath|room|box)|dried"
     r"|[3-9]\d ?(deg )?c|under (load|pressure|stress)|consolidated|admixtures?|additives?|activator"
@@ -71,6 +75,7 @@ OTHER_STATISTICS = (
     r"|desv\w*|ecart( type)?|cv|cov|variance|range"
     r"|median|min|minimum|count|nb|anzahl|标准差|^(n|max|maximum)$|(no|number) of"
 )
+"""Words for a summary of specimens other than their mean."""
 DAYS_IN_PERIOD = {
     r"semanas?|semaines?|wochen?": 7.0,
     r"mo|mos|months?|mes|meses|mois|monat\w*": 30.0,
@@ -101,9 +106,9 @@ STRENGTH = Role(
     r"|grade|class|log|ln|std|sd|age|units?",
     ("MPa", "kPa", "Pa", "psi", "ksi", "kgf/cm²"),
     required=True,
-    sure=2,
-    usual=(0.02, 150),
-    floor=RangeEnd(
+    sure=2,  # A heading that only a later pattern matches is reported as a guess.
+    usual=(0.02, 150),  # The range of a column's median, in MPa.
+    floor=RangeEnd(  # How a cell says that its specimen was under the measurable range.
         "too weak to test",
         r"soft|weak|unset|uncured|(no|not|never|t|to) (set|cure|cured|harden|hardened|strength)"
         r"|^(dns|nil)$|crumbl\w*|collaps\w*|fell apart|disintegrat\w*|slumped|liquid|mush\w*"
@@ -126,18 +131,18 @@ AGE = Role(
     ("days", "hours", "weeks"),
     sure=2,
     assumed_unit="days",
-    is_stage=True,
+    is_stage=True,  # The specimens of one mix differ in age by design.
     levels=(28, 1, 2, 3, 7, 14, 21, 56, 60, 90, 91, 112, 120, 180, 360, 365),
 )
 BINDER = Role(
     "binder",
     "binder content or ratio",
     (
-        rf"(?!.*(cement|opc) (in|of) binder){_NO_PART_BEFORE}\bbinder|bindemittel"
+        rf"(?!.*(cement|opc) (in|of) binder){_NO_BINDER_PART_BEFORE}\bbinder|bindemittel"
         r"|^(ctr|tcr|c t|t c|bw|b t|c s)( ratio)?$|灰砂比"
         rf"|({BINDER_WORDS}) (to )?(tailings?|sand|relaves?)"
         rf"|(tailings?|sand) (to )?({BINDER_WORDS})",
-        rf"(?!.*(replace|substitut)){_NO_PART_BEFORE}\b({BINDER_WORDS})|水泥",
+        rf"(?!.*(replace|substitut)){_NO_BINDER_PART_BEFORE}\b({BINDER_WORDS})|水泥",
         BINDER_WORDS,
     ),
     r"type|tipo|grade|class|brand|strength|water|agua|[wa] [cb]|cost|price|density|fineness|name",
@@ -164,7 +169,7 @@ MIX = Role(
     (
         rf"^(({_IDENTIFIER}) )*({_MIX})( ({_IDENTIFIER}))*$",
         rf"^batch( ({_IDENTIFIER}))*$",
-        r"^pour (id|ref|code)$",  # not its number, which may start again in each stope
+        r"^pour (id|ref|code)$",  # Not `Pour no`: the numbers may start again in each stope.
     ),
     text=True,
 )

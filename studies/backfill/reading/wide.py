@@ -16,7 +16,7 @@ import pandas as pd
 from studies.backfill.reading import vocabulary
 from studies.backfill.reading.vocabulary import AGE, MEANS, SPECIMEN_TYPE, SPECIMENS, STRENGTH
 from studies.findings import Finding, caution, detail, quoted
-from studies.records.columns import heading_of, read_heading, unit_of
+from studies.records.columns import SIGNS, heading_of, quantities, read_heading, unit_of
 from studies.records.leaks import correlation, is_near, parts_of_mean
 from studies.records.records import AS_A_GUESS
 from studies.records.roles import candidates, match_name
@@ -34,10 +34,11 @@ _USUAL_DAYS = {7, 14, 28}
 _MOST_SPECIMENS = 12
 """A column `n` counts specimens only if it never exceeds this. Else it may be the porosity."""
 _FEWEST_ROWS_TO_COMPARE = 4
+"""With fewer rows, a column may lie within its specimens' range by chance."""
 _NEARLY_ALL_ROWS = 0.9
-"""A relation between columns must hold in this share of the rows, which allows for typos."""
-_ROUNDING_SHARE = 0.01
-"""A summary may lie this far outside its specimens' range, through rounding."""
+"""A relation between columns must hold in this fraction of the rows, which allows for typos."""
+_ROUNDING_FRACTION = 0.01
+"""A summary may lie this fraction outside its specimens' range, through rounding."""
 _PROPORTIONAL_CORRELATION = 0.95
 """A series whose mean is this well correlated with a strength may hold its specimens."""
 _SAME_MOULD_RATIO = 1.25
@@ -46,9 +47,10 @@ _SAME_MOULD_RATIO = 1.25
 _WORDS_NAMING_NO_QUANTITY = ("", "r", "rc", "f")  # as in `R28`
 _NOT_AT_FAILURE = r"rate|curing|consolidation|applied"
 """Words for a load other than the one that broke a specimen."""
-# Words that say nothing about a specimen's condition, and words that only join a heading's parts.
 _QUALIFIERS = r"unconfined|uniaxial|simple|uniaxiale|la|[a-zа-я]"
+"""Words that say nothing about a specimen's condition."""
 _FILLERS = r"at|after|a|los|aux?|aos|nach|de|no|nr|of|curing|cured?|age|time|period|days?"
+"""Words that only join a heading's parts."""
 _FINAL_LETTER = re.compile(r"(?<!\bf)(^| )([a-f]|i{1,3})$")
 _NUMBER_THEN_WORD = re.compile(r"(?<![\d.,])(\d+(?:[.,]\d+)?)[ _-]?(天|[^\W\d_\u4e00-\u9fff]+)")
 _DAY_THEN_NUMBER = re.compile(r"(?i)(?<![^\W_])(?:day|d[ií]a|jour|tag|age|edad|j)[ _-]?(\d+)(?!\d)")
@@ -71,9 +73,9 @@ class ResultHeading:
     subject: Subject
     statistic: Literal["mean", "other"] | None
     is_lettered: bool
-    """Whether it ends in a letter that tells specimens apart, as `UCS B` does."""
+    """Whether the heading ends in a letter that tells specimens apart, as `UCS B` does."""
     condition: str
-    """Any words beside those for strength and specimens, such as `soaked`."""
+    """Any words other than those for strength and specimens, such as `soaked`."""
 
     @property
     def has_age(self) -> bool:
@@ -82,17 +84,18 @@ class ResultHeading:
 
     @property
     def may_be_a_result(self) -> bool:
-        """Whether it may stand over strengths or their means."""
+        """Whether the column may hold strengths or their means."""
         return self.subject != "other" and self.statistic != "other"
 
     @property
     def is_one_of_a_series(self) -> bool:
-        """Whether it names an age, or one of several specimens."""
+        """Whether the heading names an age, or one of several specimens."""
         is_numbered = bool(self.numbers) or self.is_lettered
         return self.has_age or (is_numbered and self.subject != "nothing")
 
 
 Headings = dict[str, ResultHeading]
+"""A column's name → the parts of its heading."""
 
 
 def long_form(table: Table, target: str | None, columns_by_role: Mapping[str, str]) -> LongForm:
@@ -101,44 +104,45 @@ def long_form(table: Table, target: str | None, columns_by_role: Mapping[str, st
     `columns_by_role` maps a role to the column that the user gave it.
     """
     headings = _candidate_headings(table, columns_by_role.values())
-    guessed = {} if target else _guess_by_unit(table, headings)
-    headings |= guessed
+    guessed_headings = {} if target else _guess_by_unit(table, headings)
+    headings |= guessed_headings
     has_age_column = AGE.name in columns_by_role or any(
         heading_of(table.columns[name]).surely_names(AGE)
         for name in candidates(table, AGE)
         if name in headings and not headings[name].has_age and not headings[name].numbers
     )
-    converted = table
+    with_strengths = table
     findings: list[Finding] = []
     if not target:
-        converted, headings, findings = _with_loads_as_strengths(table, headings)
-    results = _result_columns(converted, headings, has_age_column)
+        with_strengths, headings, findings = _with_loads_as_strengths(table, headings)
+    results = _result_columns(with_strengths, headings, has_age_column)
     target_column = match_name(target, table.columns) if target else None
     strength_columns = [name for name, each in headings.items() if each.subject != "other"]
     if target_column and target_column not in strength_columns:
         return LongForm(table, None, dict.fromkeys(results, _AFTER_CURING_REASON))
-    not_inputs = _never_inputs(converted, headings, results)
+    not_inputs = _never_inputs(with_strengths, headings, results)
     if target_column or (has_age_column and any(each.has_age for each in results.values())):
         return LongForm(table, None, not_inputs)
     if not results:
-        return LongForm(table, None, not_inputs, _unread_series_findings(converted, headings))
+        return LongForm(table, None, not_inputs, _unread_series_findings(with_strengths, headings))
     if len(results) == 1:
         (name,) = results
         is_found_by_heading = heading_of(table.columns[name]).names(STRENGTH)
         return LongForm(table, None if is_found_by_heading else name, not_inputs)
-    if guessed:
-        text = f"{quoted(guessed)} are taken as strengths by their unit{AS_A_GUESS}"
+    if guessed_headings:
+        text = f"{quoted(guessed_headings)} are taken as strengths by their unit{AS_A_GUESS}"
         findings.insert(0, caution(f"{text}--target changes that."))
-    long = _stack(converted, results, not_inputs)
-    return replace(long, findings=findings + long.findings)
+    stacked = _stack(with_strengths, results, not_inputs)
+    return replace(stacked, findings=findings + stacked.findings)
 
 
 def read_result_heading(column: Column) -> ResultHeading:
+    # A column's caption is the text in a second row of headings, such as a unit or an age.
     name = unicodedata.normalize("NFKC", re.sub(r" \(column \d+\)", "", column.name))
     if column.caption not in name and not find_unit(column.caption.strip("()[]")):
         name += f" {column.caption}"
-    days, rest = _split_age(name)
-    heading = read_heading(rest.strip(" _-"), column.caption)
+    days, without_age = _split_age(name)
+    heading = read_heading(without_age.strip(" _-"), column.caption)
     numbers, unit = tuple(map(int, re.findall(r"\d+", heading.words))), heading.unit
     # A heading `Curing time (days)` may have the subheadings 7, 14 and 28.
     if unit and unit in AGE.units:
@@ -167,8 +171,8 @@ def days_in_heading(name: str) -> float | None:
 
 def specimen_shape(text: str) -> str:
     """The shape and size that a text names, such as `cylinder 50x100`, or an empty string."""
-    words, known = plain_words(text), vocabulary.SPECIMEN_SHAPES
-    shapes = [shape for shape in known if mentions(words, known[shape])]
+    words, patterns = plain_words(text), vocabulary.SPECIMEN_SHAPES
+    shapes = [shape for shape in patterns if mentions(words, patterns[shape])]
     return " ".join([*shapes, *(re.sub(r"\D+", "x", size) for size in _DIMENSIONS.findall(text))])
 
 
@@ -206,15 +210,16 @@ def _subject(words: str) -> Subject:
 def _candidate_headings(table: Table, columns_with_role: Collection[str]) -> Headings:
     """The headings of the columns that may hold results."""
     headings: Headings = {}
-    first = None  # The first column under a heading that may be merged over several.
+    # A heading that is merged over several columns names only the first. The rest are `column N`.
+    series_start = None
     for name, column in table.columns.items():
         if name in columns_with_role or not _may_hold_results(column):
-            first = None
+            series_start = None
         elif not re.fullmatch(r"column \d+", name):
             headings[name] = read_result_heading(column)
-            first = column if headings[name].is_one_of_a_series else None
-        elif first and is_near(column.numbers, first.numbers):
-            headings[name] = headings[first.name]
+            series_start = column if headings[name].is_one_of_a_series else None
+        elif series_start and is_near(column.numbers, series_start.numbers):
+            headings[name] = headings[series_start.name]
     return headings
 
 
@@ -227,21 +232,21 @@ def _may_hold_results(column: Column) -> bool:
 
 
 def _guess_by_unit(table: Table, headings: Headings) -> Headings:
-    """For an unknown language: the one series of numbered columns in a unit of strength."""
+    """If no heading names a strength, the one numbered series in a unit of strength, if any."""
     if any(each.subject == "strength" for each in headings.values()):
         return {}
     series = {}
     for name, each in headings.items():
         heading = heading_of(table.columns[name])
-        is_other = heading.mentions(STRENGTH.unless, *vocabulary.OTHER_RESULTS.names)
+        is_other_quantity = heading.mentions(STRENGTH.unless, *vocabulary.OTHER_RESULTS.names)
         is_symbol = len(each.words) < 2  # such as E for a modulus
         has_unit = unit_of(table.columns[name]) in STRENGTH.units
-        if (each.has_age or each.numbers) and has_unit and not (is_other or is_symbol):
+        if (each.has_age or each.numbers) and has_unit and not (is_other_quantity or is_symbol):
             series[name] = each
     wordings = {each.words for each in series.values()}
     if len(series) < 2 or len(wordings) > 1 or any(e.subject != "other" for e in series.values()):
         return {}
-    # Beside a word that we cannot read, 1, 2 and 3 may be months as well as specimens.
+    # Beside an unknown word, 1, 2 and 3 may be months as well as specimens.
     numbers = {each.numbers[0] for each in series.values() if not each.has_age}
     if numbers and not numbers & _USUAL_DAYS and not candidates(table, AGE):
         return {}
@@ -254,46 +259,55 @@ def _with_loads_as_strengths(
     """Turn specimens' loads into strengths, where the sheet gives only their mean strength."""
     columns, headings, findings = dict(table.columns), dict(headings), []
     for names in _numbered_series(table, headings):
-        series, loads = headings[names[0]], [table.columns[name] for name in names]
-        strengths = [
+        load_heading, loads = headings[names[0]], [table.columns[name] for name in names]
+        strength_names = [
             name
             for name, each in headings.items()
-            if each.may_be_a_result and series.days in (None, each.days)
+            if each.may_be_a_result and load_heading.days in (None, each.days)
             if each.subject == "strength" or each.is_one_of_a_series
         ]
-        is_load = mentions(series.words, vocabulary.LOADS)
-        if len(strengths) != 1 or not is_load or mentions(series.words, _NOT_AT_FAILURE):
+        is_load = mentions(load_heading.words, vocabulary.LOADS)
+        if len(strength_names) != 1 or not is_load or mentions(load_heading.words, _NOT_AT_FAILURE):
             continue
-        mean, heading = table.columns[strengths[0]], headings[strengths[0]]
-        headings[mean.name] = replace(heading, statistic="mean")
-        for load, specimen in zip(loads, _strengths_from_loads(loads, mean), strict=True):
+        mean_column, mean_heading = table.columns[strength_names[0]], headings[strength_names[0]]
+        headings[mean_column.name] = replace(mean_heading, statistic="mean")
+        for load, specimen in zip(loads, _strengths_from_loads(loads, mean_column), strict=True):
             del columns[load.name], headings[load.name]
             columns[specimen.name] = specimen
-            headings[specimen.name] = replace(heading, statistic=None, is_lettered=True)
+            headings[specimen.name] = replace(mean_heading, statistic=None, is_lettered=True)
         text = (
-            f"{quoted(names)} are taken as the loads of the specimens whose mean is '{mean.name}'. "
-            "Each specimen's strength is worked out in proportion to its load."
+            f"{quoted(names)} are taken as the loads of the specimens whose mean is "
+            f"'{mean_column.name}'. Each specimen's strength is worked out in proportion to its "
+            "load."
         )
         findings.append(caution(text))
     return replace(table, columns=columns), headings, findings
 
 
-def _strengths_from_loads(loads: list[Column], mean: Column) -> list[Column]:
+def _strengths_from_loads(loads: list[Column], mean_column: Column) -> list[Column]:
     """A column of strengths for each of the loads. Words such as `crumbled` are kept."""
     forces = pd.DataFrame({each.name: each.amounts for each in loads})
-    per_load = mean.numbers / forces.where(forces > 0).mean(axis=1)
-    # A mean that leaves out the weakest specimen would raise all of its line's strengths.
-    usual = per_load.median()
-    per_load = per_load.mask(per_load.between(usual, _SAME_MOULD_RATIO * usual), usual)
-    # A line with no mean yet gets the sheet's lowest strength per unit of load.
-    per_load = per_load.where(mean.given, per_load[per_load > 0].min())
-    suffix, columns = f" ({unit_of(mean)})" if unit_of(mean) else "", []
+    forces, means = forces.where(forces > 0), quantities(mean_column)
+    # Each line's factor is its strength per unit of load, which the size of its specimens sets.
+    factors = means / forces.mean(axis=1)
+    # A mean that leaves out a weak specimen raises the factor, but never exceeds the strongest.
+    usual_factor = factors.median()
+    may_be_usual_size = means / forces.max(axis=1) <= _SAME_MOULD_RATIO * usual_factor
+    factors = factors.mask(may_be_usual_size & (factors > usual_factor), usual_factor)
+    # A line with no mean yet gets the sheet's lowest factor.
+    factors = factors.where(mean_column.given, factors[factors > 0].min())
+    # A unit that every load's cell states, as in `4.2 kN`, is dropped.
+    units = {a.lstrip(SIGNS) for each in loads for a in each.affixes[np.isfinite(each.amounts)]}
+    load_unit = units.pop() if len(units) == 1 else ""
+    suffix = f" ({unit_of(mean_column)})" if unit_of(mean_column) else ""
+    columns = []
     for load in loads:
         load.check()
-        strengths = np.array([float(f"{each:.4g}") for each in load.amounts * per_load])
+        strengths = np.array([float(f"{each:.4g}") for each in load.amounts * factors])
+        affixes = np.array([each.removesuffix(load_unit) for each in load.affixes], dtype=object)
         column = Column.of_numbers(f"{load.name} as strength{suffix}", strengths)
         cells = np.where(np.isnan(load.amounts), load.cells, column.cells)
-        columns.append(replace(column, cells=cells, affixes=load.affixes))
+        columns.append(replace(column, cells=cells, affixes=affixes))
     return columns
 
 
@@ -311,15 +325,15 @@ def _result_columns(table: Table, headings: Headings, has_age_column: bool) -> H
         if may_summarise and (parts := _specimens_summarised_by(name, table, headings)):
             means[name] = replace(each, statistic="mean")
             series |= dict.fromkeys(parts, replace(each, statistic=None))
-    bare = [n for n, h in relevant.items() if h.subject == "strength" and n not in series | means]
     if not series:
         return {}
-    if bare:
-        # A bare `UCS` is the results of a long sheet, unless `UCS 2` goes on from it.
-        both = {name: each for name, each in relevant.items() if name in (*bare, *series)}
-        wordings = {(each.words, each.days, each.statistic) for each in both.values()}
-        is_first = len(bare) == len(wordings) == 1 and _counts_from(2, series, series)
-        return both if is_first else {}
+    strength_names = [name for name, each in relevant.items() if each.subject == "strength"]
+    if unnumbered := [name for name in strength_names if name not in series | means]:
+        # A column `UCS` holds the results of a long sheet, unless `UCS 2`, `UCS 3`... follow it.
+        joined = {name: each for name, each in relevant.items() if name in (*unnumbered, *series)}
+        wordings = {(each.words, each.days, each.statistic) for each in joined.values()}
+        starts_series = len(unnumbered) == len(wordings) == 1 and _counts_from(2, series, series)
+        return joined if starts_series else {}
     specimens = {name: each for name, each in series.items() if not each.statistic}
     if len(specimens) == 1 and not any(each.has_age for each in (specimens | means).values()):
         return {}  # `Specimen 1` alone may be anything.
@@ -333,19 +347,19 @@ def _specimens_summarised_by(summary: str, table: Table, headings: Headings) -> 
     """
     unit = unit_of(table.columns[summary])
     values = {name: _numbers_in(table.columns[name], unit) for name in headings}
-    strengths = values[summary]
-    if parts := parts_of_mean(strengths, values):
+    summaries = values[summary]
+    if parts := parts_of_mean(summaries, values):
         return parts
     for names in _numbered_series(table, headings):
         if summary in names or headings[names[0]].days not in (None, headings[summary].days):
             continue
-        if not all(is_near(values[name], strengths) for name in names):
+        if not all(is_near(values[name], summaries) for name in names):
             continue
         specimens = [values[name] for name in names]
-        lowest = np.fmin.reduce(specimens) * (1 - _ROUNDING_SHARE)
-        highest = np.fmax.reduce(specimens) * (1 + _ROUNDING_SHARE)
-        has_both = np.isfinite(lowest + strengths)
-        is_within = ((lowest <= strengths) & (strengths <= highest))[has_both]
+        lowest = np.fmin.reduce(specimens) * (1 - _ROUNDING_FRACTION)
+        highest = np.fmax.reduce(specimens) * (1 + _ROUNDING_FRACTION)
+        has_both = np.isfinite(lowest + summaries)
+        is_within = ((lowest <= summaries) & (summaries <= highest))[has_both]
         if len(is_within) >= _FEWEST_ROWS_TO_COMPARE and is_within.mean() >= _NEARLY_ALL_ROWS:
             return names
     return []
@@ -382,16 +396,18 @@ def _counts_from(first: int, names: Collection[str], headings: Headings) -> bool
 
 def _unread_series_findings(table: Table, headings: Headings) -> list[Finding]:
     """A caution on each series that is not read, but may hold the specimens of a strength."""
-    strengths = [n for n, h in headings.items() if h.subject == "strength" and h.may_be_a_result]
+    strength_names = [
+        n for n, h in headings.items() if h.subject == "strength" and h.may_be_a_result
+    ]
     findings = []
     for names in _numbered_series(table, headings):
         means = pd.DataFrame({name: table.columns[name].numbers for name in names}).mean(axis=1)
         is_named_as_specimens = headings[names[0]].subject in ("specimen", "strength")
-        for strength in (name for name in strengths if name not in names):
-            agreement = correlation(means.to_numpy(), table.columns[strength].numbers)
+        for strength_name in (name for name in strength_names if name not in names):
+            agreement = correlation(means.to_numpy(), table.columns[strength_name].numbers)
             if agreement > _PROPORTIONAL_CORRELATION or (is_named_as_specimens and agreement > 0):
                 text = (
-                    f"{quoted(names)} are not read as strengths. If '{strength}' is their "
+                    f"{quoted(names)} are not read as strengths. If '{strength_name}' is their "
                     "average, answers hold for such an average, and a single specimen may be "
                     "weaker. Give each specimen's strength a column, such as 'UCS 1 (kPa)'."
                 )
@@ -423,8 +439,9 @@ def _never_inputs(table: Table, headings: Headings, results: Headings) -> dict[s
     for name, heading in headings.items():
         column = table.columns[name]
         is_count = np.isin(np.nan_to_num(column.numbers), range(_MOST_SPECIMENS + 1)).all()
-        is_other = heading.subject == "other" or (heading_of(column).words == "n" and not is_count)
-        if heading.statistic and not is_other:
+        is_porosity = heading_of(column).words == "n" and not is_count
+        is_other_quantity = heading.subject == "other" or is_porosity
+        if heading.statistic and not is_other_quantity:
             reasons[name] = _SUMMARY_REASON
         elif name in results:
             reasons[name] = _SUMMARY_REASON if results[name].statistic else _AFTER_CURING_REASON
@@ -435,7 +452,7 @@ def _never_inputs(table: Table, headings: Headings, results: Headings) -> dict[s
 
 def _stack(table: Table, results: Headings, not_inputs: dict[str, str]) -> LongForm:
     """Put the cells of the result columns under one another, beside their age and specimen type."""
-    # These means are headed simply as strengths, so the user expects answers in their unit.
+    # Means whose headings do not say `mean`. The user expects answers in their unit.
     unlabelled_means = [
         name
         for name, heading in results.items()
@@ -452,32 +469,37 @@ def _stack(table: Table, results: Headings, not_inputs: dict[str, str]) -> LongF
     columns, headings = [table.columns[name] for name in results], list(results.values())
     for column in columns:
         column.check()
-    rows, sources = np.nonzero(_cells_to_read(columns, headings))
-    cells = np.array([column.cells for column in columns])[sources, rows]
-    amounts = np.array([column.amounts for column in columns])[sources, rows]
-    affixes = np.array([_affixes(column, unit) for column in columns])[sources, rows]
+    # For each row of the long table: its row in `table`, and its column's index in `columns`.
+    rows, indices = np.nonzero(_cells_to_read(columns, headings))
+    cells = np.array([column.cells for column in columns])[indices, rows]
+    amounts = np.array([column.amounts for column in columns])[indices, rows]
+    affixes = np.array([_affixes_with_unit(column, unit) for column in columns])[indices, rows]
     new_columns = [Column(target, "", cells, amounts, affixes)]
     if ages := [float(each.days) for each in headings if each.days is not None]:
-        new_columns.append(Column.of_numbers(vocabulary.AGE_COLUMN, np.array(ages)[sources]))
+        new_columns.append(Column.of_numbers(vocabulary.AGE_COLUMN, np.array(ages)[indices]))
     if types := _specimen_types(results):
-        new_columns.append(specimen_type_column(np.array(types)[sources]))
-    long = table.take(rows)
+        new_columns.append(specimen_type_column(np.array(types)[indices]))
+    long_table = table.take(rows)
     for column in new_columns:
-        long = long.with_column(column, after=columns[0].name)
+        long_table = long_table.with_column(column, after=columns[0].name)
 
     specimens_ages = {each.days for each in headings if not each.statistic}
     stacked = [n for n, h in results.items() if not h.statistic or h.days not in specimens_ages]
     # An unlabelled mean is removed, since later steps would take it for the results.
     removed = [name for name in unlabelled_means if name not in stacked]
-    remaining = {name: each for name, each in long.columns.items() if name not in stacked + removed}
+    remaining = {
+        name: each for name, each in long_table.columns.items() if name not in stacked + removed
+    }
     at_ages = f", at {', '.join(f'{days:g}' for days in dict.fromkeys(ages))} days" if ages else ""
     notes = [f"Each cell of {quoted(stacked)} is read as a row of '{target}'{at_ages}."]
     notes += [f"'{name}' is taken as {_SUMMARY_REASON}." for name in removed]
-    return LongForm(replace(long, columns=remaining), target, not_inputs, list(map(detail, notes)))
+    long_table = replace(long_table, columns=remaining)
+    return LongForm(long_table, target, not_inputs, list(map(detail, notes)))
 
 
 def _in_order_of_age(results: Headings) -> Headings:
-    """If some columns name an age, a mean with none is dropped, and such a specimen is refused."""
+    """The columns, youngest first. If any has an age, those with none are not read: a mean is
+    dropped, and a specimen is refused."""
     with_age = {name: each for name, each in results.items() if each.has_age}
     unclear = [name for name, each in results.items() if not each.has_age and not each.statistic]
     if with_age and unclear:
@@ -494,12 +516,14 @@ def _cells_to_read(columns: list[Column], headings: list[ResultHeading]) -> Bool
     is_read = is_filled & np.array([each.statistic != "mean" for each in headings])
     for days in {each.days for each in headings}:
         is_of_age = np.array([each.days == days for each in headings])
-        is_read |= is_filled & is_of_age & ~is_read[:, is_of_age].any(axis=1, keepdims=True)
-        is_read[:, is_of_age.argmax()] |= ~is_read[:, is_of_age].any(axis=1)
+        has_no_specimen = ~is_read[:, is_of_age].any(axis=1, keepdims=True)
+        is_read |= is_filled & is_of_age & has_no_specimen
+        has_no_result = ~is_read[:, is_of_age].any(axis=1)
+        is_read[has_no_result, is_of_age.argmax()] = True
     return is_read
 
 
-def _affixes(column: Column, unit: str | None) -> np.ndarray:
+def _affixes_with_unit(column: Column, unit: str | None) -> np.ndarray:
     """The text beside each cell's number, with the column's unit added if that is not `unit`."""
     column_unit = unit_of(column)
     if column_unit is None or column_unit == unit or kind_of(column_unit) != "pressure":

@@ -101,6 +101,16 @@ def test_a_pour_may_state_its_own_age(plant):
     assert len(plant.check(log).failures) == 14
 
 
+@pytest.mark.parametrize("sooner", [[7] * 4 + [28] * 20, [7, None, None, None] + [28] * 20])
+@pytest.mark.parametrize("heading", ["Required age (days)", "Design age (days)"])
+def test_the_sooner_of_two_required_ages_applies(plant, heading, sooner):
+    columns = {REQUIRED: 5000, "Required age (days)": 28, "Design age (days)": 28, heading: sooner}
+    found = plant.check(recent().assign(**columns))
+    expected = plant.check(recent().assign(**{REQUIRED: 5000, heading: [7] * 4 + [28] * 20}))
+    assert found.failures["line"].tolist() == expected.failures["line"].tolist()
+    assert found.failures["line"].tolist()[:2] == [2, 3]  # The first batch's results at 7 days.
+
+
 @pytest.mark.parametrize("cell", ["TBC", None, 0.9])
 def test_a_pour_whose_requirement_is_unknown_is_not_passed_on_the_questions_alone(plant, cell):
     log = pd.concat([recent(), LOG.iloc[104:108].astype(object)], ignore_index=True)

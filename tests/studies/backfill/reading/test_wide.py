@@ -272,6 +272,16 @@ def test_a_weak_load_counts_even_if_the_mean_leaves_it_out_or_is_missing(long):
     assert stated[LINE][stated[CENSORING] < 0].tolist() == [4]
 
 
+@pytest.mark.parametrize(("load_cell", "mean_cell"), [("{}", "{}"), ("{} kN", "{} kPa")])
+def test_a_dropped_load_raises_no_strength_and_cells_may_state_units(long, load_cell, mean_cell):
+    loads = [[4, 4, 4], [5, 5, 5], [3, 4, 5], [0.4, 4, 4]]
+    sheet = pd.DataFrame(loads, columns=["Load 1", "Load 2", "Load 3"]).map(load_cell.format)
+    means = [mean_cell.format(each) for each in (400, 500, 400, 400)]
+    sheet = sheet.assign(**{"Binder (%)": 5, "Age": 28, "UCS (kPa)": means})
+    stated = read_specimens(sheet, read_records(long, LAYOUT).schema).stated
+    assert stated[RESULT].tolist()[6:] == [300, 400, 500, 40, 400, 400]
+
+
 def test_loads_are_not_read_beside_their_specimens_own_strengths():
     wide = pd.read_csv(LAB / "cylinders.csv")
     loads = loads_of(wide[["Cyl 1", "Cyl 2", "Cyl 3"]].set_axis([1, 2, 3], axis=1))
