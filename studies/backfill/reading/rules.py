@@ -63,10 +63,10 @@ _SHORT_FRACTION_OF_LOG = 0.25
 class LabRules(ReadingRules):
     """The steps that `ReadingRules` calls while a sheet is read, as backfill needs them."""
 
-    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
-        """The table with a row for each result. `named` maps roles to the user's columns."""
-        long_form = wide.long_form(table, target, named)
-        if BINDER.name not in named:
+    def unfold(self, table: Table, target: str | None, user_columns: Mapping[str, str]) -> LongForm:
+        """The table with a row for each result. `user_columns` has the roles that the user set."""
+        long_form = wide.long_form(table, target, user_columns)
+        if BINDER.name not in user_columns:
             long_form.not_inputs.update(_ratios_beside_an_amount(long_form.table))
         return long_form
 
@@ -77,9 +77,9 @@ class LabRules(ReadingRules):
             sheet = with_age_from_heading(sheet)
         return _with_specimen_type(_with_additives_filled(sheet))
 
-    def tells_apart(self, own: Column, other: Column) -> bool:
-        """Whether `other` holds a different quantity from the column of results, `own`."""
-        heading, other_heading = wide.read_result_heading(own), wide.read_result_heading(other)
+    def tells_apart(self, main: Column, other: Column) -> bool:
+        """Whether `other` holds a different quantity from the column of results, `main`."""
+        heading, other_heading = wide.read_result_heading(main), wide.read_result_heading(other)
         is_other_age = other_heading.days not in (None, heading.days)
         is_in_a_series = bool(heading.numbers and other_heading.numbers)  # `UCS 7` beside `UCS 28`
         is_summary = other_heading.statistic is not None

@@ -300,7 +300,7 @@ def _number_and_unit(column: Column, row: int) -> tuple[float, str | None]:
     if not value > 0 or (affix and not find_unit(affix)):
         raise InputError(f"{column.quote(row)} under '{column.name}' is not a number above zero.")
     unit, heading = find_unit(affix) or unit_of(column), heading_of(column)
-    unknown_unit = heading.other_unit or heading.bracketed_text
+    unknown_unit = heading.unconvertible_unit or heading.bracketed_text
     if unit is None and unknown_unit:
         raise InputError(f"'{unknown_unit}' in the heading '{column.name}' is not a known unit.")
     return float(value), unit
