@@ -30,7 +30,7 @@ from studies.backfill.reading.ages import in_days, read_age
 from studies.backfill.recipes import Programme, Settings
 from studies.backfill.search import Mixes
 from studies.findings import OpenPointError, at_level, texts
-from studies.records.records import Records
+from studies.records.records import Records, Schema
 from studies.report.check_page import CheckPage
 from studies.report.evidence import history_figure, rows_table
 from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section
@@ -46,6 +46,9 @@ _USUAL_DAYS = 28
 _MAX_CURVES = 5
 _EXAMPLE_QUANTILES = (0.25, 0.5, 0.75)
 """The quantiles of the tested mixes' lower bounds that serve as example strengths."""
+_LONGEST_ABBREVIATION = 5
+"""A heading of up to this many characters is taken for an abbreviation, and is explained."""
+_ROLE_WORDS = {"binder": "the dose of binder", "solids": "the solids content", "age": "the age"}
 _PUMPING_LIMIT_WORDS = {
     "max_solids": "solids of at most",
     "max_yield_stress": "a yield stress of at most",
@@ -202,7 +205,7 @@ class _MixAdvice:
             recipe += ", once a trial batch has confirmed it"
         answer = f"For a strength of {mixes.question.in_words_with_limits(schema)}, use {recipe}."
         table, notes = mix_table(mixes.table, schema, [mixes.question])
-        notes += nearest_batched_note(mixes, schema)
+        notes += nearest_batched_note(mixes, schema) + _abbreviations_note(schema)
         return Advice(
             _ADVICE_TITLE,
             [answer, *governing_note(mixes, schema)],
@@ -276,7 +279,7 @@ class _MixAdvice:
         best_mixes = pd.concat([each.table.head(1) for each in answers], ignore_index=True)
         best_mixes = best_mixes.drop(columns=[*hidden_columns, "prediction", "measured"])
         table, notes = mix_table(best_mixes, self.schema, [each.question for each in answers])
-        return table, notes + trial_batch_note(best_mixes)
+        return table, notes + trial_batch_note(best_mixes) + _abbreviations_note(self.schema)
 
     def _next_steps(self, strength: Amounts, settings: dict[Any, Any]) -> dict[str, list[str]]:
         """The commands that ask the example's question again."""
@@ -418,3 +421,13 @@ def _curves_section(predictor: BackfillPredictor, records: Records) -> Section:
     tables["Mixes in the chart"] = mixes
     chart = partial(strength_against_age, predictor.cautious_model, mixes, 0.95)
     return Section(_CURVES_TITLE, paragraphs, tables, {"Strength against age": chart})
+
+
+def _abbreviations_note(schema: Schema) -> list[str]:
+    """A sentence that explains the sheet's short headings, such as CTR, if it has any."""
+    meanings = [
+        f"{heading} is {_ROLE_WORDS[role]}"
+        for role, heading in schema.roles.items()
+        if role in _ROLE_WORDS and len(heading) <= _LONGEST_ABBREVIATION
+    ]
+    return [f"{', '.join(meanings)}."] if meanings else []

@@ -136,3 +136,11 @@ def test_advice_is_not_for_pumping_unless_every_stope_has_a_limit_on_flow():
         return "whether a mix will pump" in STUDY.field().advice(predictor, stopes=stopes).not_for
 
     assert warns([None, None]) and warns([150, None]) and not warns([150, 150])
+
+
+def test_a_short_heading_is_explained_under_the_table(twelve):
+    sheet = pd.read_csv(CLEAN.parent / "lab" / "twelve_mixes.csv")
+    short = fitted(sheet.rename(columns={twelve.schema.roles["age"]: "Days"}))
+    for question in ({}, {"strength": 800, "age": 28}):
+        assert "Days is the age" in " ".join(advice_of(STUDY, short, **question).table_notes)
+        assert "is the age" not in " ".join(advice_of(STUDY, twelve, **question).table_notes)
