@@ -33,7 +33,7 @@ def test_runs_on_several_pages_resume_without_a_double(empty_store, monkeypatch)
     def stop(folder):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(runs_module, "_RUNS_A_PAGE", 3)
+    monkeypatch.setattr(runs_module, "_RUNS_PER_PAGE", 3)
     runs = StudyRuns(RunDestination(empty_store, "other", "id"))
     ids = {runs.ensure(f"trial/{n}", "1", None, Run("trial")) for n in range(7)}
     with pytest.raises(KeyboardInterrupt):
