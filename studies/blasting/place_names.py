@@ -1,7 +1,7 @@
 """Whether two names may be of one place, and what the user has settled about them.
 
 Similar names only lead to a question for the user. They are treated as one place only once the user
-has settled that in site.toml.
+has settled that in site.toml. `decisions` holds the user's answers from that file.
 """
 
 import re
@@ -18,13 +18,14 @@ from studies.records.columns import respell
 from studies.records.tidying import ANOTHER_PLACE
 
 _STOP_WORDS = {"the", "at", "of", "no", "nr", "mr", "mrs", "de", "la", "el", "le", "du"}
-_BUILDINGS = {"house", "home", "residence", "dwelling", "property", "building", "cottage", "farm"}
-_MONITORS = {"monitor", "seismograph", "geophone", "station", "point", "location", "receptor"}
-_GENERIC_WORDS = _BUILDINGS | _MONITORS
+_GENERIC_WORDS = {
+    "house", "home", "residence", "dwelling", "property", "building", "cottage", "farm",
+    "monitor", "seismograph", "geophone", "station", "point", "location", "receptor",
+}  # fmt: skip
 _MIN_SIMILARITY = 0.75
 """Words that share this fraction of their letters, in order, may differ by a typo."""
 _SHORT_WORD_LETTERS = 4
-"""A word this short is another word if its first letter differs, as Mill is not Hill."""
+"""Words of up to this length are not typos if their first letters differ: Mill is not Hill."""
 _MAX_WORDS_PERMUTED = 6
 """For a longer name, trying every order of its words would be too slow."""
 
@@ -45,12 +46,15 @@ def settled_place(name: str, decisions: Decisions) -> str | None:
 
 
 def with_settled_names(
-    names: pd.Series, known_names: Iterable[str], decisions: Decisions
+    names: pd.Series, standard_spellings: Iterable[str], decisions: Decisions
 ) -> pd.Series:
-    """Each name replaced by the place that the user says it is, in the `known_names` spelling."""
-    settled = {name: settled_place(name, decisions) for name in names.dropna().unique()}
-    places = {name: place for name, place in settled.items() if place and place != ANOTHER_PLACE}
-    return names.replace(dict(zip(places, respell(places.values(), known_names), strict=True)))
+    """Each name replaced by the place that the user says it is, in its standard spelling."""
+    decision_by_name = {name: settled_place(name, decisions) for name in names.dropna().unique()}
+    place_by_name = {
+        name: place for name, place in decision_by_name.items() if place and place != ANOTHER_PLACE
+    }
+    respelt_places = respell(place_by_name.values(), standard_spellings)
+    return names.replace(dict(zip(place_by_name, respelt_places, strict=True)))
 
 
 def possible_aliases(name: str, others: Iterable[str], decisions: Decisions) -> list[str]:
@@ -73,20 +77,25 @@ def similar_names(name: str, others: Iterable[str]) -> list[str]:
 def may_be_same(one: str, other: str) -> bool:
     """Whether two names differ only by abbreviations, typos, or words added or dropped."""
     short, long = sorted((_words(one), _words(other)), key=len)
-    numbers = [{word for word in words if word.isdecimal()} for words in (short, long)]
-    if not short or not (numbers[0] <= numbers[1] or numbers[1] <= numbers[0]):
+    numbers_in_short = set(filter(str.isdecimal, short))
+    numbers_in_long = set(filter(str.isdecimal, long))
+    # If each name has a number that the other lacks, they differ, as House 1 and House 2 do.
+    if not short or (numbers_in_short - numbers_in_long and numbers_in_long - numbers_in_short):
         return False
     if len(short) < len(long) and _is_contraction(short, long):
         return True
-    specific = [[word for word in words if word not in _GENERIC_WORDS] for words in (short, long)]
-    return _words_match(short, long) or _words_match(*sorted(specific, key=len))
+    specific_words = [
+        [word for word in words if word not in _GENERIC_WORDS] for words in (short, long)
+    ]
+    return _words_match(short, long) or _words_match(*sorted(specific_words, key=len))
 
 
 @lru_cache(4096)
 def _words(name: str) -> list[str]:
     """The name's words and numbers, without case, accents, leading zeros or stop words."""
-    letters = unicodedata.normalize("NFKD", re.sub("['\N{RIGHT SINGLE QUOTATION MARK}]", "", name))
-    unaccented = "".join(each for each in letters if not unicodedata.combining(each)).casefold()
+    without_apostrophes = re.sub("['\N{RIGHT SINGLE QUOTATION MARK}]", "", name)
+    decomposed = unicodedata.normalize("NFKD", without_apostrophes)
+    unaccented = "".join(each for each in decomposed if not unicodedata.combining(each)).casefold()
     tokens = re.findall(r"\d+|[^\W\d_]+", unaccented)
     words = [(word.lstrip("0") or "0") if word.isdecimal() else word for word in tokens]
     return [word for word in words if word not in _STOP_WORDS] or words
@@ -95,7 +104,7 @@ def _words(name: str) -> list[str]:
 def _is_contraction(short: list[str], long: list[str]) -> bool:
     """Whether `short` is `long` run together or as initials: `Hillfarm` or `HF` for `Hill Farm`."""
     initials = "".join(word if word.isdecimal() else word[0] for word in long)
-    return "".join(short) == initials or _is_typo("".join(short), "".join(long))
+    return "".join(short) == initials or _may_be_typo("".join(short), "".join(long))
 
 
 def _words_match(short: list[str], long: list[str]) -> bool:
@@ -103,23 +112,24 @@ def _words_match(short: list[str], long: list[str]) -> bool:
     if not short:
         return False
     if len(long) > _MAX_WORDS_PERMUTED:
-        return all(any(_is_same_word(word, each) for each in long) for word in short)
-    return any(all(map(_is_same_word, short, chosen)) for chosen in permutations(long, len(short)))
+        return all(any(_may_be_same_word(word, each) for each in long) for word in short)
+    orderings = permutations(long, len(short))
+    return any(all(map(_may_be_same_word, short, ordering)) for ordering in orderings)
 
 
-def _is_same_word(one: str, other: str) -> bool:
+def _may_be_same_word(one: str, other: str) -> bool:
     if one.isdecimal() or other.isdecimal():
         return one == other
     short, long = sorted((one, other), key=len)
     if unicodedata.east_asian_width(short[0]) == "W":  # Chinese and Japanese have no spaces
         return short in long
-    remaining = iter(long)
-    is_abbreviation = short[0] == long[0] and all(letter in remaining for letter in short)
-    return is_abbreviation or _is_typo(short, long)
+    letters_left = iter(long)  # `in` consumes these, so the letters must come in the same order
+    is_abbreviation = short[0] == long[0] and all(letter in letters_left for letter in short)
+    return is_abbreviation or _may_be_typo(short, long)
 
 
 @lru_cache(4096)
-def _is_typo(one: str, other: str) -> bool:
+def _may_be_typo(one: str, other: str) -> bool:
     if one[0] != other[0] and max(len(one), len(other)) <= _SHORT_WORD_LETTERS:
         return False
     first, second = sorted([one, other])  # the ratio can depend on the order

@@ -1,10 +1,11 @@
 """The code that is needed only to read what earlier releases stored.
 
-Release 0.1.0 wrote format 1, and 0.2.0 wrote format 2. `homes` reads their summaries. The other
-modules convert stored objects, and are imported only when a file holds such an object.
+Release 0.1.0 wrote format 1, and 0.2.0 wrote format 2. `homes` reads the folders of studies that
+they left. The other modules convert stored objects, and are imported only when a file holds one.
+A *tag* is the name under which a class is stored, and a *state* is an object's stored attributes.
 """
 
-_PLAIN_DICT = "builtins:dict"
+_AS_DICT = "builtins:dict"
 """The converter for a class that no longer exists: its attributes are loaded as a dictionary."""
 
 RETIRED_NAMES = {
@@ -16,10 +17,10 @@ RETIRED_NAMES = {
     "studies.ppv.laws.Law": "blast-law",
     "studies.ppv.laws.SiteLaws": "blast-laws",
     "studies.ppv.readings.Logs": "blast-logs",
-    "studies.ppv.bound.BoundedModel": _PLAIN_DICT,
-    "studies.ppv.bound.Site": _PLAIN_DICT,
-    "studies.ppv.drift.Drift": _PLAIN_DICT,
-    "studies.ppv.locations.Locations": _PLAIN_DICT,
+    "studies.ppv.bound.BoundedModel": _AS_DICT,
+    "studies.ppv.bound.Site": _AS_DICT,
+    "studies.ppv.drift.Drift": _AS_DICT,
+    "studies.ppv.locations.Locations": _AS_DICT,
     "studies.backfill.predictor.BackfillPredictor": "studies.legacy.backfill:predictor",
     "studies.backfill.programme.Programme": "backfill-programme",
     "studies.backfill.binder.Binder": "backfill-binder",

@@ -1,4 +1,8 @@
-"""Backfill models of formats 1 and 2, converted as they are loaded."""
+"""Backfill models of formats 1 and 2, converted as they are loaded.
+
+A `state` is an object's stored attributes. A `programme` summarises the laboratory tests behind a
+model, and a `domain` is the range of their inputs.
+"""
 
 from dataclasses import dataclass
 from typing import cast
@@ -18,8 +22,8 @@ def predictor(state: State) -> BackfillPredictor:
     """A model of format 1 kept no records, so it keeps the conformal bound stored with it."""
     programme = state["programme"]
     model = ConformalStrength(FittedBaseline(state["model"], programme), state["shortfall"])
-    stand_in = cast(StrengthModel, model)
-    return BackfillPredictor(stand_in, state["domain"], programme, state["binder"])
+    strength_model = cast(StrengthModel, model)
+    return BackfillPredictor(strength_model, state["domain"], programme, state["binder"])
 
 
 @dataclass(frozen=True)
@@ -27,10 +31,12 @@ class ConformalStrength:
     """An estimator with a conformal lower bound, which answers in place of a `StrengthModel`."""
 
     base: FittedBaseline
+    """The estimator of the expected strength."""
     shortfall: ConformalBound
     """The bound on how far a specimen falls below its prediction."""
 
-    # Attributes that questions read from a `StrengthModel`. Format 1 detected no change in time.
+    # Attributes that callers read from a `StrengthModel`. The estimator may be a step function, and
+    # format 1 detected no change over time in the strength, or in its gain with age.
     is_smooth = False
     change = None
     change_of_gain = None
@@ -38,7 +44,10 @@ class ConformalStrength:
     def strengths(
         self, rows: pd.DataFrame, confidences: Floats, measured: Measured | None = None
     ) -> tuple[Floats, Floats]:
-        """Each row's expected strength, and its lower bounds as rows × confidences."""
+        """Each row's expected strength, and its lower bounds as rows × confidences.
+
+        `measured`, the test results that some of the rows already have, is ignored.
+        """
         expected = self.base.strengths(rows)
         # As in format 1, the margin varies with log strength. The offset keeps the log finite.
         offset = 0.05 * np.abs(self.base.programme.strengths).mean() + 1e-12

@@ -4,7 +4,10 @@ They kept no records, so no site model can be fitted for them, but their estimat
 Format 1 blended a conformal bound with the site laws' bounds on a grid of distances and charges.
 The converted model takes the highest of those bounds on the same grid, so it is no less cautious.
 
-A shot is a pair of log distance and log charge. A level is the target on the model's log scale.
+A shot is a pair of log distance and log charge. A level is a reading on the model's log scale,
+`scale`. A state is an object's stored attributes. `laws.least` and `laws.most` hold the minima and
+maxima of the recorded shots. `laws.scaled` is the scaled-distance law, and in `laws.general`
+distance and charge each have a free exponent.
 """
 
 from dataclasses import dataclass
@@ -33,14 +36,15 @@ _NODES_INSIDE = 40
 """The number of nodes that each axis of format 1's grid has within the recorded range."""
 _STEPS_BEYOND = np.array([1e-6, *np.geomspace(0.05, 12, 12)])
 """How far the other nodes lie beyond each end of that range, in logs."""
-_WORST_LOCATIONS = 8
-"""A row with no known location gets the highest level among this many top-reading locations."""
+_WORST_LOCATION_COUNT = 8
+"""A row at no recorded location gets the highest level of this many highest-reading locations."""
 
 
 def site_law(state: State) -> SiteLaw | State:
     """Convert a law that was logged to MLflow to today's estimator.
 
-    A `refined` law was part of a predictor. It stays a dictionary, which `_Converted` evaluates.
+    A law stored as `refined` was inside a predictor. It stays a dictionary, which
+    `_ConvertedModel._estimate` evaluates.
     """
     if state["refined"]:
         return state
@@ -50,23 +54,25 @@ def site_law(state: State) -> SiteLaw | State:
 
 
 def predictor(state: State) -> BlastPredictor:
-    old_site, with_design, without_design = state["site"], state["full"], state["plain"]
+    old_site = state["site"]
+    with_design, without_design = state["full"], state["plain"]  # see `_ConvertedModel`
     scale, laws, offsets = old_site["logs"], old_site["laws"], old_site["locations"]["offsets"]
-    design = [name for name in scale.design if name in with_design["columns"]]
+    design_inputs = [name for name in scale.design if name in with_design["columns"]]
+    often_missing_inputs = state["sparse"]
     site = _SiteWithoutPrior(
         scale,
         laws,
         old_site["domain"],
         old_site["nearest_scaled"],
         locations=sorted(offsets),
-        design=[name for name in design if name not in state["sparse"]],
-        design_domain=with_design["domain"] if design else None,
+        design=[name for name in design_inputs if name not in often_missing_inputs],
+        design_domain=with_design["domain"] if design_inputs else None,
         domain_columns=with_design["columns"],
-        contradiction=_refusal(laws),
+        contradiction=_why_no_charge(laws),
     )
-    model = _Converted(site, without_design, with_design, offsets, state["drift"])
-    line = QuotedLine.of(scale, laws.chosen, laws.chosen.margin)
-    return BlastPredictor(scale, model, line, site, UNRECORDED)
+    model = _ConvertedModel(site, without_design, with_design, offsets, state["drift"])
+    quoted_line = QuotedLine.of(scale, laws.chosen, laws.chosen.margin)
+    return BlastPredictor(scale, model, quoted_line, site, UNRECORDED)
 
 
 class _SiteWithoutPrior(Site):
@@ -77,22 +83,25 @@ class _SiteWithoutPrior(Site):
                 f"A model of an earlier release needs {_MIN_BLASTS} blasts for a bound, and this "
                 "one has fewer. Run the study again."
             )
-        return 1 - 1 / (5 * self.laws.blasts)
+        return 1 - 1 / (5 * self.laws.blasts)  # as in format 1: 0.96 for 5 blasts, 0.99 for 20
 
 
-def _refusal(laws: SiteLaws) -> str | None:
+def _why_no_charge(laws: SiteLaws) -> str | None:
     """Why the model cannot give a charge, if it cannot. It has no prior to make up for few rows."""
-    if laws.blasts < _MIN_BLASTS or not laws.varied[1]:
+    _, charge_varied = laws.varied
+    if laws.blasts < _MIN_BLASTS or not charge_varied:
         return "there are too few blasts, or charges, for a model of an earlier release"
-    is_general_plausible = laws.general.signs[0] < 0 < laws.general.line.coefficients[2]
+    _, _, charge_exponent = laws.general.line.coefficients
+    falls_with_distance = laws.general.signs[0] < 0
+    is_general_plausible = falls_with_distance and charge_exponent > 0
     if laws.attenuates and (is_general_plausible or not laws.general_is_better):
         return None
     return "the readings do not clearly follow scaled distance"
 
 
 @dataclass(frozen=True)
-class _Converted:
-    """A model of format 1, with the methods that questions call on today's site model."""
+class _ConvertedModel:
+    """A model of format 1, with the same methods as today's site model."""
 
     site: Site
     without_design: State
@@ -106,16 +115,18 @@ class _Converted:
 
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
         """Each row's expected level, and its bounds, interpolated bilinearly on the grid."""
-        scale, bounds = self.site.scale, np.zeros((len(rows), len(confidences)))
-        distances, charges = map(_neighbours, self.breaks(rows), scale.shots(rows).T)
-        for (distance, distance_weight), (charge, charge_weight) in product(distances, charges):
-            if (weights := (distance_weight * charge_weight)[:, None]).any():
-                corner = scale.moved(rows, np.column_stack([distance, charge]))
-                bounds += weights * self._at_worst_location(corner, confidences)[:, 1:]
+        scale = self.site.scale
+        bounds = np.zeros((len(rows), len(confidences)))
+        cell_corners = product(*map(_neighbours, self.breaks(rows), scale.shots(rows).T))
+        for (log_distance, distance_weight), (log_charge, charge_weight) in cell_corners:
+            weights = (distance_weight * charge_weight)[:, None]
+            if weights.any():
+                corner_rows = scale.moved(rows, np.column_stack([log_distance, log_charge]))
+                bounds += weights * self._at_worst_location(corner_rows, confidences)[:, 1:]
         return self._at_worst_location(rows, np.empty(0))[:, 0], bounds
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> BoundFunction:
-        """At each node, the highest bound of any shot that is as far or farther, and no larger."""
+        """Shots → bound. A node has the highest bound among nodes no nearer and no heavier."""
         axes = self.breaks(row)
         nodes = np.dstack(np.meshgrid(*axes, indexing="ij")).reshape(-1, 2)
         rows = self.site.scale.moved(row.iloc[[0] * len(nodes)], nodes).reset_index(drop=True)
@@ -126,8 +137,8 @@ class _Converted:
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
         """The grid's log distances and log charges."""
-        distances, charges = map(_axis, self.site.laws.least, self.site.laws.most)
-        return distances, charges
+        log_distances, log_charges = map(_grid_axis, self.site.laws.least, self.site.laws.most)
+        return log_distances, log_charges
 
     def parts(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
         """Each row's bound, split into the expected level and the allowance for scatter."""
@@ -135,10 +146,11 @@ class _Converted:
         return pd.DataFrame({"law": expected, "scatter": bounds[:, 0] - expected})
 
     def findings(self, rows: pd.DataFrame) -> list[Finding]:
-        highest = np.floor(self.without_design["conformal"].highest_confidence * 1e4) / 1e4
+        conformal = self.without_design["conformal"]
+        confidence_limit = np.floor(conformal.highest_confidence * 1e4) / 1e4  # to four decimals
         notes = [
             f"{self.site.laws.blasts} blasts are too few to check a confidence above "
-            f"{highest:g} against the model's own errors. The bound is at least the "
+            f"{confidence_limit:g} against the model's own errors. The bound is at least the "
             "site law's, which assumes lognormal scatter."
         ]
         location = self.site.scale.location
@@ -154,19 +166,22 @@ class _Converted:
         return list(map(caution, notes))
 
     def _at_worst_location(self, rows: pd.DataFrame, confidences: Floats) -> Floats:
-        """Rows × (the expected level, then the bounds). An unknown location gets the highest."""
+        """Rows × (the expected level, then the bounds). A row at no recorded location gets
+        the highest values of the worst locations."""
         scale, offsets = self.site.scale, np.zeros(len(rows))
         if scale.location and self.offsets:
-            is_known = rows[scale.location].isin(list(self.offsets))
-            loudest = list(self.offsets)[:_WORST_LOCATIONS]
-            copies = [rows[~is_known].assign(**{scale.location: name}) for name in loudest]
-            rows = pd.concat([rows[is_known], *copies])
+            is_recorded = rows[scale.location].isin(list(self.offsets))
+            worst_locations = list(self.offsets)[:_WORST_LOCATION_COUNT]
+            copies = [
+                rows[~is_recorded].assign(**{scale.location: name}) for name in worst_locations
+            ]
+            rows = pd.concat([rows[is_recorded], *copies])
             offsets = rows[scale.location].map(self.offsets).to_numpy(dtype=float)
         has_design = rows[scale.design].notna().to_numpy(dtype=bool).any(axis=1)
         levels = np.empty((len(rows), 1 + len(confidences)))
-        for estimator, part in [(self.with_design, has_design), (self.without_design, ~has_design)]:
-            if part.any():
-                levels[part] = self._levels_from(estimator, rows[part], offsets[part], confidences)
+        for estimator, mask in [(self.with_design, has_design), (self.without_design, ~has_design)]:
+            if mask.any():
+                levels[mask] = self._levels_from(estimator, rows[mask], offsets[mask], confidences)
         return pd.DataFrame(levels).groupby(rows.index).max().to_numpy(copy=True)
 
     def _levels_from(
@@ -176,17 +191,18 @@ class _Converted:
         scale, laws = self.site.scale, self.site.laws
         shots = scale.shots(rows)
         nearest_recorded = shots.clip(laws.least, laws.most)
-        scaled_distances = (nearest_recorded @ laws.scaled.terms)[:, 0]
-        nearest_recorded[:, 0] += np.maximum(self.site.nearest_scaled - scaled_distances, 0)
+        log_scaled_distances = (nearest_recorded @ laws.scaled.terms)[:, 0]
+        # Move each shot out to at least the least log scaled distance on record.
+        nearest_recorded[:, 0] += np.maximum(self.site.nearest_scaled - log_scaled_distances, 0)
         inputs = scale.moved(rows[estimator["columns"]], nearest_recorded)
         inputs = with_derived(inputs, scale.schema)
         expected = self._estimate(estimator["model"], inputs, offsets)
         expected += laws.chosen.median(shots) - laws.chosen.median(nearest_recorded)
         margins = estimator["conformal"].margins((shots @ laws.scaled.terms)[:, 0], confidences)
         usable_laws = [laws.scaled, laws.general] if laws.general_is_sound else [laws.scaled]
-        by_law = [_law_bound(laws, law, shots, confidences) for law in usable_laws]
+        bounds_by_law = [_law_bound(laws, law, shots, confidences) for law in usable_laws]
         widening = self.drift["widening"] if self.drift else 0
-        law_bounds = np.max(by_law, axis=0) + np.maximum(offsets, 0)[:, None] + widening
+        law_bounds = np.max(bounds_by_law, axis=0) + np.maximum(offsets, 0)[:, None] + widening
         return np.column_stack([expected, np.maximum(expected[:, None] + margins, law_bounds)])
 
     def _estimate(self, model: Regressor, inputs: pd.DataFrame, offsets: Floats) -> Floats:
@@ -194,24 +210,26 @@ class _Converted:
         if not isinstance(model, dict):
             return scale.level(model.predict(inputs))
         terms = scale.shots(inputs) @ model["terms_"]
-        if model["bends_"]:
+        if model["bends_"]:  # the law is quadratic in its first term
             terms = np.column_stack([terms, terms[:, 0] ** 2])
         return model["line_"].predict(terms) + offsets + model["mean_shift_"]
 
 
 def _law_bound(laws: SiteLaws, law: Law, shots: Floats, confidences: Floats) -> Floats:
     """The law's bound. It does not rise past the largest distance or least charge on record."""
-    edge = np.clip(shots, [-np.inf, laws.least[1]], [laws.most[0], np.inf])
-    return np.minimum(*(law.line.upper(at @ law.terms, confidences) for at in (shots, edge)))
+    clipped_shots = np.clip(shots, [-np.inf, laws.least[1]], [laws.most[0], np.inf])
+    bounds = law.line.upper(shots @ law.terms, confidences)
+    return np.minimum(bounds, law.line.upper(clipped_shots @ law.terms, confidences))
 
 
-def _axis(low: float, high: float) -> Floats:
+def _grid_axis(low: float, high: float) -> Floats:
     inside = np.linspace(low, high, _NODES_INSIDE if high - low > 1e-9 else 1)
     return np.concatenate([low - _STEPS_BEYOND[::-1], inside, high + _STEPS_BEYOND])
 
 
 def _neighbours(axis: Floats, values: Floats) -> list[tuple[Floats, Floats]]:
     """The nodes below and above each value, with their weights in linear interpolation."""
-    above = np.clip(np.searchsorted(axis, values), 1, len(axis) - 1)
-    share = (values - axis[above - 1]) / (axis[above] - axis[above - 1])
-    return [(axis[above - 1], 1 - share), (axis[above], share)]
+    upper_indices = np.clip(np.searchsorted(axis, values), 1, len(axis) - 1)
+    lower, upper = axis[upper_indices - 1], axis[upper_indices]
+    upper_weights = (values - lower) / (upper - lower)
+    return [(lower, 1 - upper_weights), (upper, upper_weights)]

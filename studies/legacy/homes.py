@@ -1,7 +1,8 @@
-"""Studies that earlier releases left in a home: what their summaries lack, and their successors.
+"""Studies that earlier releases left in a home: reading them, and re-running them.
 
-A study of format 1, from release 0.1.0, kept no records, digests or options, and only the name of
-its sheet. Slow imports are inside functions, since `list` reads every summary.
+A *home* is the folder that holds a user's studies, and a `Finished` is one study's stored summary.
+A study of format 1, from release 0.1.0, stored no records, digests or options, and only the name of
+its sheet. Slow imports are inside functions, since the `list` command reads every summary.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 DESCRIPTION_OF_FORMAT_1 = (
     "The study. Its report is under Artifacts; its models and trials are nested below it."
 )
-"""The description that format 1 gave a study's MLflow run. No user wrote it, so we replace it."""
+"""The description that format 1 gave a study's MLflow run. No user wrote it, so it may go."""
 
 
 class _StudyOfFormat1(Finished):
@@ -49,34 +50,36 @@ class _StudyOfFormat1(Finished):
 
 def older_summary(stored: dict[str, Any], folder: Path) -> Finished:
     """A summary of format 1 or 2, completed with what today's summaries have."""
-    guesses = stored["result"].get("guesses", ())
-    stored["findings"] = [caution(guess).as_json() for guess in guesses]
+    guessed_column_notes = stored["result"].get("guesses", ())
+    stored["findings"] = [caution(guess).as_json() for guess in guessed_column_notes]
     if stored["format"] > 1:
         return Finished(**stored)
     # Format 1 wrote the study's options only in its report, under "To repeat this".
-    row = re.search(rb"<td>options</td><td>(.*?)</td>", _report_in(folder))
-    arguments = shlex.split(html.unescape(row[1].decode())) if row else []
+    options_match = re.search(rb"<td>options</td><td>(.*?)</td>", _report_in(folder))
+    arguments = shlex.split(html.unescape(options_match[1].decode())) if options_match else []
+    # A name that does not end in the study's fingerprint was chosen by the user.
     if not stored["name"].endswith(fingerprint(stored["identity"])[:8]):
         arguments.append(f"--study={stored['name']}")
     stored["site"] = stored.pop("origin")
+    # `method` is the version of the way in which sheets are read and models are fitted.
     stored |= {"method": 1, "run_at": stored["finished_at"], "command": arguments}
     return _StudyOfFormat1(**stored)
 
 
 def consecutive_targets(home: Home, finished: Finished, records: Records) -> list[Floats]:
-    """Each pair of consecutive targets in `records`, and in a study of format 1.
+    """Two n × 2 arrays of consecutive target values: of `records`, and of a study of format 1.
 
-    Format 1 kept only the targets, in the logged predictions. Single values recur by
+    Format 1 stored the target values only with its logged predictions. Single values recur by
     chance, so sites are compared by pairs.
     """
     import numpy as np
     import pandas as pd
 
-    run_id = finished.result["models"]["uniform"]["run_id"]
+    run_id = finished.result["models"]["uniform"]["run_id"]  # the equally weighted forest's run
     for path in home.folder.glob(f"mlruns/*/{run_id}/artifacts/predictions.csv"):
         with suppress(ValueError, KeyError):
-            logged = pd.read_csv(path)["measured"].to_numpy(dtype=float)
-            return [np.column_stack([y[:-1], y[1:]]) for y in (records.measured.y, logged)]
+            logged_targets = pd.read_csv(path)["measured"].to_numpy(dtype=float)
+            return [np.column_stack([y[:-1], y[1:]]) for y in (records.measured.y, logged_targets)]
     raise InputError(f"The readings of {finished.name} are not in {home.folder}.")
 
 
@@ -90,7 +93,8 @@ def find_sheet(study: Study, home: Home, finished: Finished) -> tuple[Path | Non
     options = options_in(finished.command)
     if "data" not in options:
         return None, None
-    other_sheets = [each.data_file.find(home.folder) for each in home.survey()[0] if each.data_file]
+    summaries, _ = home.survey()
+    other_sheets = [each.data_file.find(home.folder) for each in summaries if each.data_file]
     folders = [home.folder, Path.cwd(), *(sheet.parent for sheet in other_sheets if sheet)]
     paths = [folder / options["data"] for folder in dict.fromkeys(folders)]
     original_paths = [path for path in paths if _was_read_from(finished, path)]
@@ -102,9 +106,9 @@ def find_sheet(study: Study, home: Home, finished: Finished) -> tuple[Path | Non
             return path, False
         if path in original_paths or (records and _is_of_site(home, finished, records)):
             # The file was edited, or this release reads it differently. Only its date can tell.
-            model = home.model_of(finished)
-            is_newer = model.exists() and path.stat().st_mtime > model.stat().st_mtime
-            return path, is_newer or None
+            model_path = home.model_of(finished)
+            is_newer = model_path.exists() and path.stat().st_mtime > model_path.stat().st_mtime
+            return path, True if is_newer else None
     return None, None
 
 
@@ -112,29 +116,31 @@ def lacks_rows(home: Home, finished: Finished, records: Records) -> bool:
     """Whether `finished` is of format 1, and `records` are of another site or fewer than it had."""
     if finished.format > 1:
         return False
-    rows = len(records) + len(records.left_out)
-    return rows < finished.result["rows"] or not _is_of_site(home, finished, records)
+    row_count = len(records) + len(records.left_out)
+    return row_count < finished.result["rows"] or not _is_of_site(home, finished, records)
 
 
 def after_upgrade(plan: Plan, home: Home) -> tuple[Plan, list[str]]:
     """A sheet that an earlier release read differently gets a new study, with a note that says why.
 
-    If the old study has the name that was asked for, the plan is returned under a new name.
+    If the old study has the name that the user requested, the plan is returned under a new name.
     """
     requested_name = plan.options.name
-    older = [
+    outdated_studies = [
         each
         for each in home.finished(plan.study.name)
         if each.method < METHOD
         and requested_name in (None, each.name)
         and _is_read_differently(plan, each)
     ]
-    if not older:
+    if not outdated_studies:
         return plan, []
     if requested_name:
         name = f"{requested_name}-{plan.identity['data'][:8]}"
         plan = replace(plan, options=replace(plan.options, name=name))
-    return plan, [] if home.find_undamaged(plan.name) else [_why_a_new_study(plan, older[0])]
+    if home.find_undamaged(plan.name):
+        return plan, []
+    return plan, [_why_a_new_study(plan, outdated_studies[0])]
 
 
 def links_of_format_1(finished: Finished) -> dict[str, str]:
@@ -146,6 +152,7 @@ def links_of_format_1(finished: Finished) -> dict[str, str]:
 
 def supersede_nested_trials(runs: StudyRuns) -> None:
     """Mark as superseded the tuning and trial runs that format 1 put in the main experiment."""
+    # A slot is the label of a run within its study, such as `trial/3`.
     for slot_prefix in ("tuning", "trial/"):
         runs.supersede(slot_prefix)
 
@@ -156,8 +163,8 @@ def _report_in(folder: Path) -> bytes:
 
 def _was_read_from(finished: Finished, path: Path) -> bool:
     """Format 1 named a site by a fingerprint of the sheet's path."""
-    origin = fingerprint(str(path.resolve()), finished.result["source"], finished.result["target"])
-    return origin[:16] == finished.site
+    sheet_name, target = finished.result["source"], finished.result["target"]
+    return fingerprint(str(path.resolve()), sheet_name, target)[:16] == finished.site
 
 
 def _is_of_site(home: Home, finished: Finished, records: Records) -> bool:
@@ -168,8 +175,8 @@ def _is_of_site(home: Home, finished: Finished, records: Records) -> bool:
 
 def _is_read_differently(plan: Plan, earlier: Finished) -> bool:
     """Whether the plan has the same sheet as `earlier`, but finds other records in it."""
-    same_reading = all(earlier.identity[key] == plan.identity[key] for key in ("data", "columns"))
-    if same_reading or earlier.result["source"] != plan.records.source:
+    is_unchanged = all(earlier.identity[key] == plan.identity[key] for key in ("data", "columns"))
+    if is_unchanged or earlier.result["source"] != plan.records.source:
         return False
     # Format 1 kept no digest by which to tell that the file was edited.
     return earlier.data_file is None or earlier.data_file.digest == plan.data_digest
@@ -177,13 +184,15 @@ def _is_read_differently(plan: Plan, earlier: Finished) -> bool:
 
 def _why_a_new_study(plan: Plan, earlier: Finished) -> str:
     schema, old_result = plan.records.schema, earlier.result
-    facts = {
+    old_and_new = {
         "rows": (old_result["rows"], len(plan.records)),
         "target": (old_result["target"], schema.target),
         "inputs": (", ".join(old_result["inputs"]), ", ".join(schema.inputs)),
         "group": (old_result["group"], schema.group),
     }
-    changes = [f"{what}: {old} then, {new} now" for what, (old, new) in facts.items() if old != new]
+    changes = [
+        f"{label}: {old} then, {new} now" for label, (old, new) in old_and_new.items() if old != new
+    ]
     cause = "This release" if earlier.data_file else "Either it has been edited, or this release"
     return (
         f"An earlier release made {earlier.name} from {old_result['source']}. {cause} reads it "

@@ -1,6 +1,7 @@
 """Converters for the `Records` and `Provenance` of format 2, which release 0.2.0 wrote.
 
-Format 2 stored sentences where there are now findings. A state is an object's stored attributes.
+Format 2 stored sentences where there are now findings: messages of a kind such as `detail` or
+`caution`. A state is an object's stored attributes.
 """
 
 import numpy as np

@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import re
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -18,12 +19,13 @@ _ENCODINGS = (
     "cp1254", "cp1255", "cp1256", "cp1257", "cp850", "cp874", "cp932", "euc-kr", "big5hkscs",
     "gb18030", "mac-roman",
 )  # fmt: skip
-"""Those in which spreadsheets and instruments save text. Rarer ones would win by chance."""
+"""The encodings that spreadsheets and instruments use. A rarer one could be detected by chance."""
 _UNIT_SIGNS = re.compile(rb"(?:(?<=m)[\xb2\xb3]|(?<=\b[Nn])[\xba\xb0]|\xb0C)(?![A-Za-z\x80-\xff])")
 """The signs in m², m³, Nº, n° and °C, as the bytes that Windows writes for them."""
-_OTHER_FORMATS = ("%pdf", "<?xml", "<html", "<!doc")
+_STARTS_OF_OTHER_FORMATS = ("%pdf", "<?xml", "<html", "<!doc")
 _SEPARATORS = "\t;|, "
-# The separator is chosen on this much of the file: less than the csv module allows in one cell.
+# The separator is chosen from the first lines, each cut to a width in characters. The sample is
+# smaller than the csv module's limit for one cell, so an unclosed quote in it raises no error.
 _SAMPLE_LINES = 200
 _SAMPLE_WIDTH = 600
 _NUMBER_WITH_OPTIONAL_UNIT = re.compile(r"\s*[-+]?\d+([.,]\d+)*\s*[a-zA-Z/%]*")
@@ -31,41 +33,43 @@ _FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _DASH_OR_NEGATIVE_NUMBER = re.compile(r"\s*(-|-[.,]?\d[\d.,]*([eE][-+]?\d+)?)\s*")
 
 
-def read_delimited(data: bytes, file: str) -> Grid:
-    """The rows of a text file that are not empty."""
-    text, encoding = _decode(data, file)
+def read_delimited(data: bytes, file_name: str) -> Grid:
+    """The non-empty rows of a text file, which has the content `data`."""
+    text, encoding = _decode(data, file_name)
     stream = io.StringIO(text, newline=None)
-    sample = [line[:_SAMPLE_WIDTH] for line in islice(stream, _SAMPLE_LINES)]
+    sample = [line_number[:_SAMPLE_WIDTH] for line_number in islice(stream, _SAMPLE_LINES)]
     stream.seek(0)
     separator = max(_SEPARATORS, key=lambda candidate: _separator_score(sample, candidate))
     reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
     rows: list[list[object]] = []
-    lines = []
-    line, width = 1, 0
+    line_numbers = []
+    line_number, width = 1, 0
     try:
         for row in reader:
-            if reader.line_num > line + 1 and _swallows_rows(row, separator):
+            if reader.line_num > line_number + 1 and _has_unclosed_quote(row, separator):
                 raise InputError(
-                    f"Cannot read line {line} of {file}: a quotation mark is not closed."
+                    f"Cannot read line {line_number} of {file_name}: "
+                    "a quotation mark is not closed."
                 )
             if any(row[width:]):
                 width = max(position for position, cell in enumerate(row, 1) if cell)
             if any(row):
                 rows.append([*row[: MAX_COLUMNS + 1]])
-                lines.append(line)
+                line_numbers.append(line_number)
             if len(rows) > MAX_ROWS or width > MAX_COLUMNS:
                 break
-            line = reader.line_num + 1
+            line_number = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
-            f"Cannot read line {line} of {file}: a cell has over {csv.field_size_limit():,} "
-            "characters. Shorten it, or close its quotation mark."
+            f"Cannot read line {line_number} of {file_name}: a cell has over "
+            f"{csv.field_size_limit():,} characters. Shorten it, or close its quotation mark."
         ) from error
-    check_size(file, len(rows), width, f"line {line:,} and column {width:,}")
+    check_size(file_name, len(rows), width, f"line {line_number:,} and column {width:,}")
     for cells in rows:
         # One trailing empty cell is kept, to show that the row was not cut short.
         del cells[width + 1 :]
-    return Grid(file, rows, lines, separator, notes=_encoding_notes(text, encoding, file))
+    notes = _encoding_notes(text, encoding, file_name)
+    return Grid(file_name, rows, line_numbers, separator, notes=notes)
 
 
 def write_csv(frame: pd.DataFrame, destination: Path | str | TextIO) -> None:
@@ -100,55 +104,66 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
-def _decode(data: bytes, file: str) -> tuple[str, str]:
+def _decode(data: bytes, file_name: str) -> tuple[str, str]:
     """The text and its encoding."""
-    import chardet  # Imported here, because a question that reads no file need not wait for it.
-
-    # ASCII lines say nothing of the encoding, and would outweigh the few lines that do. A file with
-    # zero bytes, as in UTF-16, cannot be cut into lines before it is decoded.
-    lines = [data] if b"\0" in data else data.splitlines(keepends=True)
-    sample = b"".join(line for line in lines if not line.isascii()) or data
-    encoding = chardet.detect(sample, include_encodings=_encodings_keeping_units(sample))[
-        "encoding"
-    ]
+    encoding = _detect_encoding(data)
     # The ends of a file may hold a byte-order mark, and DOS's end-of-file mark.
     text = data.decode(encoding or "ascii", errors="replace").strip("\ufeff\x1a")
-    if encoding is None or text.lstrip().lower().startswith(_OTHER_FORMATS):
-        raise InputError(f"{file} is neither a CSV file nor a workbook. Save it as one.")
+    if encoding is None or text.lstrip().lower().startswith(_STARTS_OF_OTHER_FORMATS):
+        raise InputError(f"{file_name} is neither a CSV file nor a workbook. Save it as one.")
     return text, encoding
 
 
-def _encodings_keeping_units(sample: bytes) -> list[str]:
+def _detect_encoding(data: bytes) -> str | None:
+    """UTF-8 if the bytes are valid in it, or else the likeliest encoding; None for binary data."""
+    if b"\0" in data:  # as in UTF-16, which cannot be cut into lines before it is decoded
+        sample, candidates = data, list(_ENCODINGS)
+    else:
+        with suppress(UnicodeDecodeError):
+            data.decode("utf-8")
+            return "utf-8"
+        # ASCII lines say nothing of the encoding, and would outweigh the few lines that do.
+        sample = b"".join(line for line in data.splitlines(keepends=True) if not line.isascii())
+        candidates = _encodings_keeping_unit_signs(sample)
+    import chardet  # Imported here, because it is slow to import and most files are UTF-8.
+
+    return chardet.detect(sample, include_encodings=candidates)["encoding"]
+
+
+def _encodings_keeping_unit_signs(sample: bytes) -> list[str]:
     """The encodings in which the sample's unit signs are still ², ³ and °, and not letters."""
-    sign_bytes = b"" if b"\0" in sample else b"".join(_UNIT_SIGNS.findall(sample))
+    sign_bytes = b"".join(_UNIT_SIGNS.findall(sample))
     signs = sign_bytes.decode("cp1252")
     return [name for name in _ENCODINGS if sign_bytes.decode(name, errors="replace") == signs]
 
 
-def _encoding_notes(text: str, encoding: str, file: str) -> tuple[str, ...]:
-    """A note if the encoding is a guess. It shows one decoded word, for the user to check."""
-    if text.isascii() or codecs.lookup(encoding).name.startswith(("utf", "cp1252")):
+def _encoding_notes(text: str, encoding: str, file_name: str) -> tuple[str, ...]:
+    """A note with one decoded word for the user to check, unless the encoding is a usual one."""
+    if codecs.lookup(encoding).name.startswith(("utf", "cp1252")):
         return ()
-    words = (word for word in re.findall(r"\w+", text[:100_000]) if not word.isascii())
+    non_ascii_words = (word for word in re.findall(r"\w+", text[:100_000]) if not word.isascii())
+    example = next(non_ascii_words, "")[:40]
     return (
-        f"{file} is taken to be in the encoding {encoding}, which gives '{next(words, '')[:40]}'. "
+        f"{file_name} is taken to be in the encoding {encoding}, which gives '{example}'. "
         "If that is garbled, save the file as UTF-8.",
     )
 
 
 def _separator_score(sample: list[str], separator: str) -> tuple[int, bool]:
     """How many numbers the separator puts in cells of their own, and whether it splits any row."""
-    rows = [row for row in csv.reader(sample, delimiter=separator) if len(row) > 1]
+    split_rows = [row for row in csv.reader(sample, delimiter=separator) if len(row) > 1]
     # The spaces in the heading of a single column separate nothing.
-    separates = len(rows) > (1 if separator == " " else 0)
-    numbers = [cell for row in rows for cell in row if _NUMBER_WITH_OPTIONAL_UNIT.fullmatch(cell)]
-    return len(numbers), separates
+    splits_rows = len(split_rows) > (1 if separator == " " else 0)
+    cells = (cell for row in split_rows for cell in row)
+    numbers = [cell for cell in cells if _NUMBER_WITH_OPTIONAL_UNIT.fullmatch(cell)]
+    return len(numbers), splits_rows
 
 
-def _swallows_rows(row: list[str], separator: str) -> bool:
-    """Whether a cell of several lines seems to hold the next rows, as after an unclosed quote."""
+def _has_unclosed_quote(row: list[str], separator: str) -> bool:
+    """Whether a cell of several lines seems to hold the file's next rows."""
     later_lines = [line for cell in row for line in cell.splitlines()[1:]]
-    return _separator_score(later_lines, separator)[0] > 2
+    number_count, _ = _separator_score(later_lines, separator)
+    return number_count > 2  # more numbers than a remark of several lines would set apart
 
 
 def _escape_formula(cell: object) -> object:

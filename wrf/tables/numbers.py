@@ -18,37 +18,36 @@ ERRORS = frozenset(
     | {"#¡div/0!", "#¡valor!", "#valor!", "#¡ref!", "#n/d", "#nv", "#wert!", "#bezug!", "#valeur!"}
     | {UNSAVED_FORMULA}
 )
-"""Cells whose value a spreadsheet failed to work out."""
-_PLACEHOLDERS = ("", "-", "--", "---", "–", "—", "?", ".")
+"""The texts, in lower case, of cells whose value a spreadsheet failed to compute."""
+_BLANK_MARKS = ("", "-", "--", "---", "–", "—", "?", ".")
 MISSING = frozenset(
-    {*_PLACEHOLDERS, *ERRORS, "na", "n/a", "n.a.", "n.a", "n/d", "s/d", "nan", "null"}
+    {*_BLANK_MARKS, *ERRORS, "na", "n/a", "n.a.", "n.a", "n/d", "s/d", "nan", "null"}
 )
-"""Cells that mean a missing value, in a column of numbers or of text."""
+"""The texts that mean a missing value, in a column of numbers or of text."""
 NO_NUMBER = MISSING | {"nil", "none", "missing", "no data", "tbd", "unknown"}
-"""Cells that say that there is no number. In a column of text, `None` can be a real value."""
+"""The texts that mean a missing number. In a column of text, `None` can be a real value."""
 MARKED = re.compile(r"^[*†‡~≈∼]+ ?(?=[\d.<>])|(?<=\d) ?[*†‡§!?]+$|(?<=\d)(?<!^10)[¹²³⁴-⁹]\)?$")
 """A footnote's mark or a sign for "about", neither of which changes the number."""
 
 _SIMPLE_NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
 _NUMBER_WITH_AFFIXES = re.compile(
     r"(?P<before>[<>≤≥]=?|) ?(?P<sign>[-+]?)(?P<digits>\d[\d.,]*|[.,]\d+)"
-    r"(?P<power>[eE][-+]?\d+|) ?(?P<after>(?:[^\W\d]|[%°'])\D*[123]?|)"
+    r"(?P<exponent>[eE][-+]?\d+|) ?(?P<after>(?:[^\W\d]|[%°'])\D*[123]?|)"
 )
-_RAISED_DIGIT = re.compile(r"[\d.,][¹²³⁰⁴-⁹₀-₉]")
+_SUPERSCRIPT_OR_SUBSCRIPT = re.compile(r"[\d.,][¹²³⁰⁴-⁹₀-₉]")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
 _PLUS_OR_MINUS = re.compile(r"(?<=\d) ?(±|\+/-) ?[\d.,]+(?![\d.,]| ?%)")
 
 
 def _digits_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     """Matches digits that are ungrouped, grouped in threes, or grouped in the Indian way."""
-    whole = (
-        rf"\d*|[1-9]\d{{0,2}}(\{thousands}\d{{3}})+|[1-9]\d?(\{thousands}\d\d)+\{thousands}\d{{3}}"
-    )
-    return re.compile(rf"({whole})(\{decimal}\d*)?")
+    in_threes = rf"[1-9]\d{{0,2}}(\{thousands}\d{{3}})+"
+    in_indian_groups = rf"[1-9]\d?(\{thousands}\d\d)+\{thousands}\d{{3}}"  # as in 1,23,456
+    return re.compile(rf"(\d*|{in_threes}|{in_indian_groups})(\{decimal}\d*)?")
 
 
-_WITH_DECIMAL_POINT = _digits_pattern(".", ",")
-_WITH_DECIMAL_COMMA = _digits_pattern(",", ".")
+_DIGITS_WITH_DECIMAL_POINT = _digits_pattern(".", ",")
+_DIGITS_WITH_DECIMAL_COMMA = _digits_pattern(",", ".")
 
 
 def cell_text(cell: Cell) -> str:
@@ -71,7 +70,7 @@ def read_cell(cell: Cell) -> tuple[float, float, str]:
         if point_index != len(cell) - 4:  # With three digits after it, a point may mark thousands.
             return float(cell), np.nan, ""
     text = MARKED.sub("", cell)
-    if _RAISED_DIGIT.search(text):  # Normalising would turn 10³ into 103.
+    if _SUPERSCRIPT_OR_SUBSCRIPT.search(text):  # Normalising would turn 10³ into 103.
         return np.nan, np.nan, ""
     text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     # Spreadsheets mark a number kept as text with a quote, or write it as ="12".
@@ -86,17 +85,21 @@ def read_cell(cell: Cell) -> tuple[float, float, str]:
         if not pattern.fullmatch(match["digits"]):
             return np.nan
         digits = match["digits"].replace(thousands, "").replace(",", ".")
-        return float(match["sign"] + digits + match["power"])
+        return float(match["sign"] + digits + match["exponent"])
 
     return (
-        value(_WITH_DECIMAL_POINT, ","),
-        value(_WITH_DECIMAL_COMMA, "."),
+        value(_DIGITS_WITH_DECIMAL_POINT, ","),
+        value(_DIGITS_WITH_DECIMAL_COMMA, "."),
         match["before"] + match["after"],
     )
 
 
 class ParsedCells:
-    """A column's cells, each read by `read_cell` with a decimal point and with a decimal comma."""
+    """A column's cells, each read by `read_cell` with a decimal point and with a decimal comma.
+
+    `if_point` and `if_comma` hold the values under each mark. `stored_fraction_count` counts the
+    non-integers that a workbook stores as numbers, and not as text.
+    """
 
     def __init__(self, cells: np.ndarray) -> None:
         codes, distinct = pd.factorize(cells)
@@ -110,17 +113,18 @@ class ParsedCells:
 
     def votes(self) -> Counter[str]:
         """The evidence for each decimal mark: how many bare numbers can be read only with it."""
-        fits_point = ~np.isnan(self.if_point)
-        fits_comma = ~np.isnan(self.if_comma)
+        is_valid_with_point = ~np.isnan(self.if_point)
+        is_valid_with_comma = ~np.isnan(self.if_comma)
         is_bare = self.affixes == ""
         return Counter(
-            point=int((fits_point & ~fits_comma & is_bare).sum()),
-            comma=int((fits_comma & ~fits_point & is_bare).sum()),
+            point=int((is_valid_with_point & ~is_valid_with_comma & is_bare).sum()),
+            comma=int((is_valid_with_comma & ~is_valid_with_point & is_bare).sum()),
         )
 
     def amounts(self, file_votes: Counter[str], separator: str | None) -> tuple[Floats, Bools]:
-        """The numbers, and which of them are unclear because nothing shows the decimal mark.
+        """The numbers, and a mask of those that are unclear as nothing shows the decimal mark.
 
+        `file_votes` is the sum of every column's `votes`, and `separator` is a text file's.
         The mark that is usual in the file decides, unless most of the column clearly has the other.
         So `13,14` among decimal points is not a number.
         """
@@ -128,14 +132,14 @@ class ParsedCells:
         is_ambiguous = np.abs(if_point - if_comma) > 0
         has_ambiguous_comma = if_point > if_comma  # as in 1,234
         none_unclear = np.zeros_like(is_ambiguous)
-        may_have_comma_count = votes["comma"] + is_ambiguous.sum()
-        # A workbook that stores most fractions as numbers gives no sign of decimal commas.
-        if self.stored_fraction_count > may_have_comma_count:
+        possible_comma_count = votes["comma"] + is_ambiguous.sum()
+        # Where most non-integers are stored as numbers, a few texts with commas prove nothing.
+        if self.stored_fraction_count > possible_comma_count:
             return if_point, has_ambiguous_comma
         number_count = (np.isfinite(if_point) | np.isfinite(if_comma)).sum()
-        has_mostly_commas = votes["comma"] and 2 * may_have_comma_count >= number_count
-        file_has_commas = file_votes["comma"] > file_votes["point"]
-        if votes["comma"] >= votes["point"] and (has_mostly_commas or file_has_commas):
+        has_mostly_commas = votes["comma"] > 0 and 2 * possible_comma_count >= number_count
+        file_uses_decimal_commas = file_votes["comma"] > file_votes["point"]
+        if votes["comma"] >= votes["point"] and (has_mostly_commas or file_uses_decimal_commas):
             return np.where(np.isnan(if_comma), if_point, if_comma), none_unclear
         # In a comma-separated file, "1,499" beside a number of 100 or more is 1499.
         if file_votes.total() or (separator == "," and (if_point[~is_ambiguous] >= 100).any()):

@@ -1,4 +1,7 @@
-"""From a file or a DataFrame to a `Table`: its header, its numbers, and its notes and totals."""
+"""From a file or a DataFrame to a `Table`: its header, its numbers, and its notes and totals.
+
+A *row* is an index from 0, and a *line* is a line number in the file. A *record* is a row of data.
+"""
 
 import datetime
 import re
@@ -20,30 +23,33 @@ from wrf.tables.delimited import read_delimited
 from wrf.tables.header import Header, find_header, is_comment
 from wrf.tables.numbers import ParsedCells, cell_text
 from wrf.tables.table import MAX_BYTES, Column, Grid, Table, TooLargeError, check_limit, check_size
-from wrf.tables.workbook import OLD_EXCEL, ZIP, read_other_sheets, read_sheets
+from wrf.tables.workbook import XLS_SIGNATURE, ZIP_SIGNATURE, read_other_sheets, read_sheets
 from wrf.typing import Bools, Ints
 
 Result = TypeVar("Result")
 
 FIRST_LINE = 2
-"""The line that a DataFrame's first row counts as, below its headings."""
+"""The line number given to a DataFrame's first row, as if its headings were on line 1."""
 CHOOSE_SHEET_BY_OPTION = "Choose one with --sheet."
 _CHOOSE_SHEET_BY_SAVING = (
     "Put all their rows on one sheet, or save the one that is meant as a file of its own."
 )
 
-_PADDING = " \t\r\n\0\u00a0\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
+_INVISIBLE_CHARACTERS = " \t\r\n\0\u00a0\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
 # With these characters a cell could command a terminal, or reverse the text around it.
 _TERMINAL_ESCAPES = re.compile(r"\x1b\[[0-?]*[@-~]")
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
-_TOTAL = r"(grand |sub-? ?)?(totals?|totale[sn]?)|sum|suma|soma|summe|gesamt|toplam|итого|合计"
-_MEAN = r"averages?|avg|mean|promedio|m[eé]dia|moyenne|mittelwert|среднее|平均值?"
-_OTHER_STATISTIC = (
+_TOTAL_WORDS = (
+    r"(grand |sub-? ?)?(totals?|totale[sn]?)|sum|suma|soma|summe|gesamt|toplam|итого|合计"
+)
+_MEAN_WORDS = r"averages?|avg|mean|promedio|m[eé]dia|moyenne|mittelwert|среднее|平均值?"
+_OTHER_STATISTIC_WORDS = (
     r"(min|max)(imum)?|m[ií]nimo|m[aá]ximo|median|count|sd|st(an)?d(ard)?\.? ?(dev\w*)?"
 )
-_SUMMARY = re.compile(
-    rf"(\w+ )?((?P<total>{_TOTAL})|(?P<mean>{_MEAN})|{_OTHER_STATISTIC})\b(?P<rest>.{{0,25}})",
+_SUMMARY_LABEL = re.compile(
+    rf"(\w+ )?((?P<total>{_TOTAL_WORDS})|(?P<mean>{_MEAN_WORDS})|{_OTHER_STATISTIC_WORDS})\b"
+    r"(?P<trailing_text>.{0,25})",
     re.IGNORECASE,
 )
 
@@ -67,9 +73,9 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
     1     240.0  2.9
     """
     table = read_matching_sheet(path, sheet, _require_numbers, "Choose one with `sheet`.")
-    unusable_lines = table.broken | table.suspect
-    left_out = [*table.skipped.items(), *unusable_lines.items()]
-    table = table.take(np.flatnonzero(~np.isin(table.lines, list(unusable_lines))))
+    reason_by_unusable_line = table.broken | table.suspect
+    left_out = [*table.skipped.items(), *reason_by_unusable_line.items()]
+    table = table.take(np.flatnonzero(~np.isin(table.lines, list(reason_by_unusable_line))))
     data = {}
     for name, column in table.columns.items():
         data[name] = column.labels
@@ -89,39 +95,41 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
 def read_matching_sheet(
     source: Path | str | pd.DataFrame,
     sheet: str | None,
-    understand: Callable[[Table], Result],
+    interpret: Callable[[Table], Result],
     how_to_choose: str = _CHOOSE_SHEET_BY_SAVING,
 ) -> Result:
-    """The result of `understand` for the one sheet on which it raises no InputError.
+    """The result of `interpret` for the one sheet on which it raises no InputError.
 
     Where several sheets match, `how_to_choose` tells the user what to do.
     """
     if isinstance(source, pd.DataFrame):
-        return understand(_from_frame(source))
-    grids, too_large = read_grids(Path(source), sheet)
-    too_large_notes = tuple(f"Not read: {refusal}" for refusal in too_large)
-    results, errors = {}, []
+        return interpret(_from_frame(source))
+    grids, size_errors = read_grids(Path(source), sheet)
+    too_large_notes = tuple(f"Not read: {error}" for error in size_errors)
+    results = {}
+    error_by_row_count: dict[int, InputError] = {}
     for grid in grids:
         try:
             table = table_of(grid)
             if grid.sheet is not None:
                 other_sheets = partial(_other_sheets, Path(source), grid.sheet)
                 table = replace(table, other_sheets=other_sheets)
-            results[grid.name] = understand(replace(table, notes=table.notes + too_large_notes))
+            results[grid.name] = interpret(replace(table, notes=table.notes + too_large_notes))
         except InputError as error:
-            errors.append((len(grid.rows), error))
+            error_by_row_count.setdefault(len(grid.rows), error)
     if len(results) > 1:
-        names = "; ".join(results)
-        raise InputError(f"Several sheets could be meant ({names}). {how_to_choose}")
+        sheet_names = "; ".join(results)
+        raise InputError(f"Several sheets could be meant ({sheet_names}). {how_to_choose}")
     if not results:
-        errors.sort(key=lambda failure: -failure[0])
-        causes = [*too_large, *(error for _, error in errors[:1])]
+        causes: list[InputError] = [*size_errors]
+        if error_by_row_count:  # Of the sheets that were read, only the longest is reported.
+            causes.append(error_by_row_count[max(error_by_row_count)])
         raise InputError(" ".join(map(str, causes)) or f"{source} has no visible sheet.")
     return next(iter(results.values()))
 
 
 def read_grids(path: Path, sheet: str | None) -> tuple[list[Grid], list[TooLargeError]]:
-    """The named sheet, or else every visible one; and the refusals of those that are too large.
+    """The named sheet, or else every visible one; and an error for each that is too large.
 
     The file's content tells its format, whatever its name.
     """
@@ -133,7 +141,7 @@ def read_grids(path: Path, sheet: str | None) -> tuple[list[Grid], list[TooLarge
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     check_limit(path.name, len(data), MAX_BYTES, "bytes")
-    if data.startswith((ZIP, OLD_EXCEL)):
+    if data.startswith((ZIP_SIGNATURE, XLS_SIGNATURE)):
         return read_sheets(data, path.name, sheet)
     if sheet is not None:
         raise InputError(f"{path.name} is a text file, so it has no sheet '{sheet}'.")
@@ -145,17 +153,19 @@ def table_of(grid: Grid) -> Table:
     width = max(map(len, grid.rows), default=0)
     padded = [row if len(row) == width else row + [""] * (width - len(row)) for row in grid.rows]
     cells = _tidy_cells(np.array(padded, dtype=object).reshape(len(padded), width))
-    rows = np.flatnonzero((cells != "").any(axis=1))
-    if not len(rows):
+    filled_rows = np.flatnonzero((cells != "").any(axis=1))
+    if not len(filled_rows):
         raise InputError(f"{grid.name} is empty.")
-    cells, lines = cells[rows], np.array(grid.lines)[rows]
-    lengths = np.array([len(row) for row in grid.rows])[rows]
+    cells, lines = cells[filled_rows], np.array(grid.lines)[filled_rows]
+    row_lengths = np.array([len(row) for row in grid.rows])[filled_rows]
     header = _require_header(grid.name, cells, lines)
     header_rows, body_rows = slice(header.row, header.end), slice(header.end, None)
-    width = lengths[header_rows].max()
-    broken = _misaligned_lines(grid, cells[body_rows], lengths[body_rows], width, lines[body_rows])
+    header_width = row_lengths[header_rows].max()
+    misaligned = _misaligned_lines(
+        grid, cells[body_rows], row_lengths[body_rows], header_width, lines[body_rows]
+    )
 
-    filled_columns = np.flatnonzero((cells[header.row :, :width] != "").any(axis=0)).tolist()
+    filled_columns = np.flatnonzero((cells[header.row :, :header_width] != "").any(axis=0)).tolist()
     captions = {
         header.names[position]: header.captions[position] or grid.suffixes.get(position, "")
         for position in filled_columns
@@ -168,11 +178,12 @@ def table_of(grid: Grid) -> Table:
         raise InputError(f"{grid.name} has no rows below its header.")
 
     notes = grid.notes
-    if len(hidden_rows := np.flatnonzero(np.isin(table.lines, grid.hidden_lines))):
+    hidden_rows = np.flatnonzero(np.isin(table.lines, grid.hidden_lines))
+    if len(hidden_rows):
         notes += (f"Hidden rows are used like any other: {table.name_lines(hidden_rows)}.",)
     return replace(
         table,
-        broken={line: reason for line, reason in broken.items() if line not in table.skipped},
+        broken={line: reason for line, reason in misaligned.items() if line not in table.skipped},
         titles=tuple(cell_text(cell) for cell in cells[: header.row].flat if cell != ""),
         notes=notes,
         comments={line: str(_tidy_cell(text)) for line, text in grid.comments.items()},
@@ -219,19 +230,20 @@ def _require_header(name: str, cells: np.ndarray, lines: Ints) -> Header:
 
 
 def _misaligned_lines(
-    grid: Grid, cells: np.ndarray, lengths: Ints, width: int, lines: Ints
+    grid: Grid, cells: np.ndarray, row_lengths: Ints, header_width: int, lines: Ints
 ) -> dict[int, str]:
-    """The lines on which a stray or a lost separator has moved cells into other columns."""
-    is_misaligned = (cells[:, width:] != "").any(axis=1)
-    is_short = lengths < width
-    # A short row has lost a separator, unless the file's writer omits trailing empty cells. It is
-    # taken not to if few rows are short and no full row ends in an empty cell.
-    writes_every_cell = is_short.mean() < 0.1 and (cells[~is_short, width - 1] != "").all()
-    if writes_every_cell or grid.separator == " ":
+    """Line → reason, where a stray or a lost separator has moved cells into other columns."""
+    is_misaligned = (cells[:, header_width:] != "").any(axis=1)
+    is_short = row_lengths < header_width
+    # A short row is taken to have lost a separator if under 10% of the rows are short, and no full
+    # row ends in an empty cell. Otherwise it may only lack trailing empty cells.
+    is_last_cell_filled = cells[~is_short, header_width - 1] != ""
+    if (is_short.mean() < 0.1 and is_last_cell_filled.all()) or grid.separator == " ":
         is_misaligned |= is_short
+    advice = f"check its '{grid.separator}' separators"
     reasons = {
-        int(line): f"{length} cells for {width} names; check its '{grid.separator}' separators"
-        for line, length in zip(lines[is_misaligned], lengths[is_misaligned], strict=True)
+        int(line): f"{length} cells for {header_width} names; {advice}"
+        for line, length in zip(lines[is_misaligned], row_lengths[is_misaligned], strict=True)
     }
     if is_misaligned.mean() > 0.5:
         line, reason = next(iter(reasons.items()))
@@ -243,21 +255,23 @@ def _parse_columns(
     name: str, captions: dict[str, str], cells: np.ndarray, lines: Ints, separator: str | None
 ) -> Table:
     """The table of the cells below the header. `captions` maps a heading to the text under it."""
-    parsed = [ParsedCells(column) for column in cells.T]
-    votes: Counter[str] = sum((values.votes() for values in parsed), Counter())
+    parsed_columns = [ParsedCells(column) for column in cells.T]
+    # How many cells of the whole file show a decimal point, and how many a decimal comma
+    file_votes: Counter[str] = sum((parsed.votes() for parsed in parsed_columns), Counter())
     columns = {}
-    for heading, own_cells, values in zip(captions, cells.T, parsed, strict=True):
-        amounts, is_unclear = values.amounts(votes, separator)
+    for heading, column_cells, parsed in zip(captions, cells.T, parsed_columns, strict=True):
+        amounts, is_unclear = parsed.amounts(file_votes, separator)
         ambiguity = ""
         if is_unclear.any():
             row = is_unclear.argmax()
             ambiguity = (
-                f"'{own_cells[row]}' in column '{heading}', line {lines[row]} of {name}, "
-                f"could be {values.if_point[row]:g} or {values.if_comma[row]:g}. Write it without "
+                f"'{column_cells[row]}' in column '{heading}', line {lines[row]} of {name}, "
+                f"could be {parsed.if_point[row]:g} or {parsed.if_comma[row]:g}. Write it without "
                 "a thousands separator, or with more or fewer than three decimals."
             )
-        caption = captions[heading]
-        columns[heading] = Column(heading, caption, own_cells, amounts, values.affixes, ambiguity)
+        columns[heading] = Column(
+            heading, captions[heading], column_cells, amounts, parsed.affixes, ambiguity
+        )
     return Table(name, columns, lines)
 
 
@@ -267,7 +281,7 @@ def _tidy_cell(cell: object) -> str | float:
             cell = _CONTROL_CODES.sub(" ", _TERMINAL_ESCAPES.sub("", cell))
         elif cell.isascii():
             return cell.strip()  # The fast path, which nearly every cell takes.
-        return unicodedata.normalize("NFC", cell.strip(_PADDING))
+        return unicodedata.normalize("NFC", cell.strip(_INVISIBLE_CHARACTERS))
     if isinstance(cell, int | float | np.number) and not isinstance(cell, bool):
         return float(cell)
     if isinstance(cell, datetime.datetime):
@@ -278,11 +292,12 @@ def _tidy_cell(cell: object) -> str | float:
 _tidy_cells = np.frompyfunc(_tidy_cell, 1, 1)
 
 
-def _without_non_records(table: Table, header: list[np.ndarray]) -> Table:
-    """Skip totals, notes and repeated headers. Any that is filled like a record is only suspect."""
-    reasons = _find_non_records(table, header)
-    like_records = _rows_like_records(table, reasons)
-    suspect = {int(table.lines[row]): reasons.pop(row) for row in like_records}
+def _without_non_records(table: Table, header_rows: list[np.ndarray]) -> Table:
+    """Drop totals, notes and repeated headers. One that is filled like a record stays, and is
+    listed in `Table.suspect`."""
+    reasons = _find_non_records(table, header_rows)
+    suspect_rows = _rows_like_records(table, reasons)
+    suspect = {int(table.lines[row]): reasons.pop(row) for row in suspect_rows}
     skipped, free_text = {}, {}
     for row, reason in reasons.items():
         line = int(table.lines[row])
@@ -294,27 +309,30 @@ def _without_non_records(table: Table, header: list[np.ndarray]) -> Table:
     return replace(records, skipped=skipped, suspect=suspect, free_text=free_text)
 
 
-def _find_non_records(table: Table, header: list[np.ndarray]) -> dict[int, str]:
-    """Row position → why the row does not look like a record."""
+def _find_non_records(table: Table, header_rows: list[np.ndarray]) -> dict[int, str]:
+    """Row → why the row does not look like a record."""
     columns = list(table.columns.values())
     cells = np.column_stack([column.cells for column in columns])
     is_filled = cells != ""
     is_text = is_filled & np.isnan(np.column_stack([column.amounts for column in columns]))
-    is_numeric = [column.is_numeric for column in columns]
-    reasons = _summary_rows(columns, is_numeric, is_filled, is_text)
-    for row in np.flatnonzero(~(is_filled & ~is_text).any(axis=1)).tolist():
-        first_filled = is_filled[row].argmax()
-        text = str(cells[row, first_filled])
+    is_numeric_column = [column.is_numeric for column in columns]
+    reasons = _summary_rows(columns, is_numeric_column, is_filled, is_text)
+    has_number = (is_filled & ~is_text).any(axis=1)
+    for row in np.flatnonzero(~has_number).tolist():
+        first_filled_column = is_filled[row].argmax()
+        text = str(cells[row, first_filled_column])
         # A short name alone, such as `Blast 7`, is a record that lacks its numbers.
-        is_name = not is_numeric[first_filled] and len(text.split()) <= 2 and text[0].isalnum()
-        if any((cells[row] == heading).all() for heading in header):
+        is_short_name = len(text.split()) <= 2 and text[0].isalnum()
+        is_record_name = is_short_name and not is_numeric_column[first_filled_column]
+        is_lone_cell = is_filled[row].sum() == 1 and len(columns) > 1
+        if any((cells[row] == header_row).all() for header_row in header_rows):
             reasons[row] = "repeats the header"
-        elif row + 1 < len(table) and _is_different_header(cells[row], header[0]):
+        elif row + 1 < len(table) and _is_second_header(cells[row], header_rows[0]):
             raise InputError(
                 f"Line {table.lines[row]} of {table.name} is a second header, with other columns "
                 "or units than the first. Put all the rows under one header, in its units."
             )
-        elif text.startswith("# ") or (is_filled[row].sum() == 1 < len(columns) and not is_name):
+        elif text.startswith("# ") or (is_lone_cell and not is_record_name):
             reasons[row] = f"a note, not a record: '{text[:40]}'"
     comments = {cell for cell in set(cells[is_text[:, 0], 0]) if is_comment(cell)}
     comment_rows = [row for row, cell in enumerate(cells[:, 0]) if cell in comments]
@@ -328,14 +346,14 @@ def _find_non_records(table: Table, header: list[np.ndarray]) -> dict[int, str]:
 
 
 def _summary_rows(
-    columns: list[Column], is_numeric: list[bool], is_filled: Bools, is_text: Bools
+    columns: list[Column], is_numeric_column: list[bool], is_filled: Bools, is_text: Bools
 ) -> dict[int, str]:
-    """Row position → reason, for rows that start with a word such as `Total` or `Average`."""
-    first_filled = is_filled.argmax(axis=1)
-    rows = np.flatnonzero(is_text[np.arange(len(is_filled)), first_filled])
-    labels = {int(row): columns[first_filled[row]].cells[row] for row in rows}
-    matches = {label: _SUMMARY.fullmatch(label) for label in set(labels.values())}
-    match_by_row = {row: match for row, label in labels.items() if (match := matches[label])}
+    """Row → reason, for rows that start with a word such as `Total` or `Average`."""
+    first_filled_columns = is_filled.argmax(axis=1)
+    labelled_rows = np.flatnonzero(is_text[np.arange(len(is_filled)), first_filled_columns])
+    labels = {int(row): columns[first_filled_columns[row]].cells[row] for row in labelled_rows}
+    match_by_label = {label: _SUMMARY_LABEL.fullmatch(label) for label in set(labels.values())}
+    match_by_row = {row: match for row, label in labels.items() if (match := match_by_label[label])}
     # In a column of text, `Average` may be a hardness and `Max` a name. Such a word marks a summary
     # only in the table's last rows, which start at `footer_start`.
     footer_start = len(is_filled)
@@ -343,19 +361,24 @@ def _summary_rows(
     while footer_start and (footer_start - 1 in match_by_row or not has_number[footer_start - 1]):
         footer_start -= 1
     labels_above = {label for row, label in labels.items() if row < footer_start}
-    in_footer = [match for row, match in match_by_row.items() if labels[row] not in labels_above]
-    has_mean_or_total = any(match["mean"] or match["total"] for match in in_footer)
+    footer_matches = [
+        match for row, match in match_by_row.items() if labels[row] not in labels_above
+    ]
+    has_mean_or_total = any(match["mean"] or match["total"] for match in footer_matches)
     return {
         row: f"a summary, not a record: '{labels[row]}'"
         for row, match in match_by_row.items()
-        if (match["total"] and not match["rest"].strip(" :"))
-        or is_numeric[first_filled[row]]
+        if (match["total"] and not match["trailing_text"].strip(" :"))
+        or is_numeric_column[first_filled_columns[row]]
         or (has_mean_or_total and labels[row] not in labels_above)
     }
 
 
 def _ends_in_unlabelled_total(columns: list[Column]) -> bool:
-    """Whether the last row is a total without a label."""
+    """Whether most of the last row's numbers are the sums of their columns, to within 0.1%.
+
+    With five rows or fewer, that could be chance.
+    """
     filled_columns = [column.numbers for column in columns if np.isfinite(column.numbers[-1])]
     is_sum = [
         values[-1] != 0 and np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-3)
@@ -364,14 +387,16 @@ def _ends_in_unlabelled_total(columns: list[Column]) -> bool:
     return len(columns[0].cells) > 5 and 2 * sum(is_sum) > len(filled_columns)
 
 
-def _is_different_header(cells: np.ndarray, header: np.ndarray) -> bool:
+def _is_second_header(cells: np.ndarray, header: np.ndarray) -> bool:
     """Whether a row repeats half of the headings, ignoring units, but differs from the header."""
+
+    def without_units(texts: list[str]) -> set[str]:
+        return {re.split(r" ?[(\[]", text)[0] for text in texts} - {""}
+
     headings, row_texts = ([str(cell).casefold() for cell in row] for row in (header, cells))
-    without_units = [
-        {re.split(r" ?[(\[]", name)[0] for name in row} - {""} for row in (headings, row_texts)
-    ]
     differs = any(new not in (old, "") for old, new in zip(headings, row_texts, strict=True))
-    return differs and len(without_units[0] & without_units[1]) >= max(2, len(without_units[0]) / 2)
+    repeated_headings = without_units(headings) & without_units(row_texts)
+    return differs and len(repeated_headings) >= max(2, len(without_units(headings)) / 2)
 
 
 def _rows_like_records(table: Table, reasons: dict[int, str]) -> list[int]:
@@ -383,13 +408,14 @@ def _rows_like_records(table: Table, reasons: dict[int, str]) -> list[int]:
     is_filled = np.column_stack([column.cells != "" for column in columns])
     has_number = np.column_stack([np.isfinite(column.amounts) for column in columns])
     is_usually_filled = is_filled[record_rows].mean(axis=0) >= 0.9
-    is_numeric = has_number[record_rows].mean(axis=0) > 0.5
+    is_numeric_column = has_number[record_rows].mean(axis=0) > 0.5
     rows = []
     for row in reasons:
-        numbers = has_number[row, is_usually_filled & is_numeric]
-        texts = is_filled[row, is_usually_filled & ~is_numeric]
-        has_numbers = numbers.sum() >= 2 or (numbers.any() and numbers.all())
+        has_usual_number = has_number[row, is_usually_filled & is_numeric_column]
+        has_usual_text = is_filled[row, is_usually_filled & ~is_numeric_column]
+        has_enough_numbers = has_usual_number.sum() >= (1 if len(has_usual_number) == 1 else 2)
         # A total has numbers too, but no date or name beside its label.
-        if has_numbers and (is_comment(columns[0].cells[row]) or (len(texts) > 1 and texts.all())):
+        has_all_texts = len(has_usual_text) > 1 and has_usual_text.all()
+        if has_enough_numbers and (has_all_texts or is_comment(columns[0].cells[row])):
             rows.append(row)
     return rows

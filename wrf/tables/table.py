@@ -23,7 +23,7 @@ MAX_ROWS = 500_000
 MAX_COLUMNS = 500
 MAX_CELLS = 10_000_000
 _MAX_LINES_LISTED = 10
-_MAX_QUOTE_LENGTH = 40
+_MAX_QUOTE_LENGTH = 40  # characters
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Grid:
     """None for a workbook."""
     hidden_lines: list[int] = field(default_factory=list)
     notes: tuple[str, ...] = ()
+    """Messages for the user on how the file was read."""
     suffixes: dict[int, str] = field(default_factory=dict)
     """A column's position → what its format shows after its numbers, such as % or a unit."""
     sheet: str | None = None
@@ -54,17 +55,17 @@ class Column:
     caption: str
     """What a second header row says of the column: usually its unit."""
     cells: np.ndarray
-    """As given, trimmed: text, or a float where a workbook holds one. Empty is `""`."""
+    """Each cell's trimmed text, or a float where a workbook holds one. An empty cell is `""`."""
     amounts: Floats
-    """The number in each cell, whatever stands around it; NaN where there is none."""
+    """The number in each cell, with or without an affix; NaN where there is none."""
     affixes: np.ndarray
-    """What stands around each number, such as `<` or `kg`."""
+    """The text around each number, such as `<` or `kg`."""
     ambiguity: str = ""
-    """The message for a number whose decimal mark is unclear, if the column has one."""
+    """The error message that `check` raises if a number's decimal mark is unclear; or empty."""
 
     @classmethod
     def of_numbers(cls, name: str, numbers: Floats) -> Self:
-        """A column that was worked out, and not read."""
+        """A column of computed numbers, which the file does not have."""
         cells = np.where(np.isnan(numbers), "", numbers.astype(object))
         return cls(name, "", cells, numbers, np.full(len(numbers), "", dtype=object))
 
@@ -86,7 +87,7 @@ class Column:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """The text, with NaN for `NA` and the like, and `7` for `7.0`."""
+        """The cells as categories: `text`, with NaN for `NA` and the like, and `7` for `7.0`."""
         codes, distinct = pd.factorize(self.text)
         without_point_zero = np.array(
             [re.sub(r"^(\d+)\.0$", r"\1", text) for text in distinct], dtype=object
@@ -95,17 +96,17 @@ class Column:
 
     @cached_property
     def empty(self) -> Bools:
-        """Cells that say, in any of the usual ways, that there is no number."""
+        """A mask of the cells that are blank, are errors, or hold a text such as `n/a` or `nil`."""
         return self._is_one_of(NO_NUMBER)
 
     @cached_property
     def failed(self) -> Bools:
-        """Error cells, and formulas with no saved value."""
+        """A mask of the error cells, such as `#DIV/0!`, and the formulas with no saved value."""
         return self._is_one_of(ERRORS)
 
     @cached_property
     def given(self) -> Bools:
-        """Cells that were meant to give a value: those that are not `empty`, and error cells."""
+        """A mask of the cells that were meant to hold a value: `failed`, or else not `empty`."""
         return ~self.empty | self.failed
 
     def quote(self, row: int) -> str:
@@ -128,20 +129,21 @@ class Column:
         return bool(2 * np.isfinite(self.numbers).sum() > (~self.empty).sum())
 
     def take(self, rows: Ints) -> Self:
+        """The column with only the rows at these indices."""
         return replace(
             self, cells=self.cells[rows], amounts=self.amounts[rows], affixes=self.affixes[rows]
         )
 
-    def with_amounts(self, rows: Bools, amounts: Floats, affixes: np.ndarray | str) -> Self:
-        """The column with these `amounts` and `affixes` on the `rows`.
+    def with_amounts(self, is_replaced: Bools, amounts: Floats, affixes: np.ndarray | str) -> Self:
+        """The column with these `amounts` and `affixes` in the rows where `is_replaced`.
 
         An affix may be a unit, so a new number must come with the affix that suits it.
         """
         return replace(
             self,
-            cells=np.where(rows, amounts.astype(object), self.cells),
-            amounts=np.where(rows, amounts, self.amounts),
-            affixes=np.where(rows, affixes, self.affixes),
+            cells=np.where(is_replaced, amounts.astype(object), self.cells),
+            amounts=np.where(is_replaced, amounts, self.amounts),
+            affixes=np.where(is_replaced, affixes, self.affixes),
         )
 
     def check(self) -> None:
@@ -159,7 +161,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """The columns of a sheet, with an account of the lines that are not rows."""
+    """The columns of a sheet, and which of its lines are not records, or may not be."""
 
     name: str
     """The file's name, and the sheet's if there are several."""
@@ -167,7 +169,7 @@ class Table:
     lines: Ints
     """Each row's line in the file, from 1."""
     skipped: dict[int, str] = field(default_factory=dict)
-    """Line → why it is not a row: a total, a note or the header again."""
+    """Line → why the line was left out: a total, a note or the header again."""
     broken: dict[int, str] = field(default_factory=dict)
     """Line → why that row's cells cannot be matched to the columns."""
     suspect: dict[int, str] = field(default_factory=dict)
@@ -175,7 +177,7 @@ class Table:
     titles: tuple[str, ...] = ()
     """The cells above the header."""
     notes: tuple[str, ...] = ()
-    """What else a user should know of how the file was read."""
+    """Messages for the user on how the file was read."""
     other_sheets: Callable[[], dict[str, "Table"]] = dict
     """Reads the workbook's other sheets, and returns sheet name → table."""
     free_text: dict[int, str] = field(default_factory=dict)
@@ -199,30 +201,30 @@ class Table:
         return replace(self, columns={name: columns[name] for name in names})
 
     def name_lines(self, rows: Ints) -> str:
-        """The rows' lines for a message, such as `lines 4, 9 and 12 more`."""
+        """A phrase that lists the rows' line numbers, such as `lines 4, 9 and 12 more`."""
         lines = np.unique(self.lines[rows])
         if len(lines) == 1:
             return f"line {lines[0]}"
-        shown = ", ".join(map(str, lines[:_MAX_LINES_LISTED]))
-        more = len(lines) - _MAX_LINES_LISTED
-        return f"lines {shown} and {more:,} more" if more > 0 else f"lines {shown}"
+        listed = ", ".join(map(str, lines[:_MAX_LINES_LISTED]))
+        unlisted_count = len(lines) - _MAX_LINES_LISTED
+        return f"lines {listed}" + (f" and {unlisted_count:,} more" if unlisted_count > 0 else "")
 
 
 class TooLargeError(InputError):
     """A file or a sheet is over a limit."""
 
 
-def check_size(name: str, rows: int, columns: int, extent: str = "") -> None:
+def check_size(name: str, row_count: int, column_count: int, extent: str = "") -> None:
     """Refuse a table that is too large. `extent` describes its farthest cell or line."""
-    check_limit(name, rows, MAX_ROWS, "rows", extent)
-    check_limit(name, columns, MAX_COLUMNS, "columns", extent)
-    check_limit(name, rows * columns, MAX_CELLS, "cells", extent)
+    check_limit(name, row_count, MAX_ROWS, "rows", extent)
+    check_limit(name, column_count, MAX_COLUMNS, "columns", extent)
+    check_limit(name, row_count * column_count, MAX_CELLS, "cells", extent)
 
 
 def check_limit(name: str, count: int, limit: int, noun: str, extent: str = "") -> None:
     """Refuse a count of `noun` that is over `limit`."""
     if count > limit:
-        where = f": it reaches to {extent}" if extent else ""
+        extent_clause = f": it reaches to {extent}" if extent else ""
         raise TooLargeError(
-            f"{name} is over the limit of {limit:,} {noun}{where}. Keep only what you need."
+            f"{name} is over the limit of {limit:,} {noun}{extent_clause}. Keep only what you need."
         )

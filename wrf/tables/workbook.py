@@ -1,7 +1,7 @@
 """Reading the sheets of a workbook, with each cell as a spreadsheet program shows it.
 
-Calamine reads the values. It does not tell how they are shown, for example that 0.05 is shown as
-5%, so `Appearance` is read separately for .xlsx, .xls and .ods files.
+The library Calamine reads the values. It does not tell how they are shown, as when 0.05 is shown
+as 5%, so `Appearance` is read separately for .xlsx, .xls and .ods files.
 """
 
 import io
@@ -22,9 +22,9 @@ from wrf.errors import InputError
 from wrf.tables.numbers import UNSAVED_FORMULA
 from wrf.tables.table import MAX_UNPACKED_BYTES, Grid, TooLargeError, check_limit, check_size
 
-ZIP = b"PK\x03\x04"
+ZIP_SIGNATURE = b"PK\x03\x04"
 """The first bytes of an .xlsx or .ods file."""
-OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 """The first bytes of an .xls file."""
 _DAMAGED_FILE_ERRORS = (
     *(CalamineError, zipfile.BadZipFile, zlib.error, ParseError),
@@ -32,12 +32,12 @@ _DAMAGED_FILE_ERRORS = (
 )
 
 Position = tuple[int, int]
-"""A cell's row and column, from 0."""
+"""A cell's row and column, from 0. A line is a row's number from 1, as the spreadsheet shows it."""
 
 
 @dataclass(frozen=True)
 class Appearance:
-    """The cells and rows that are shown otherwise than they are stored."""
+    """What a spreadsheet program shows of a sheet, beyond the values that Calamine reads."""
 
     formats: dict[Position, str] = field(default_factory=dict)
     """The number format, as Excel writes it, of the cells that may show a %, a sign or a unit."""
@@ -52,21 +52,21 @@ class Appearance:
 def read_sheets(
     data: bytes, file: str, sheet: str | None
 ) -> tuple[list[Grid], list[TooLargeError]]:
-    """The named sheet, or else every visible one; and the refusals of those that are too large."""
-    grids, refusals = [], []
+    """The named sheet, or else every visible one; and an error for each that is too large."""
+    grids, size_errors = [], []
     try:
         workbook = _Workbook(data, file)
         for name in workbook.chosen_sheets(sheet):
             try:
                 grids.append(workbook.grid(name))
-            except TooLargeError as refusal:
-                refusals.append(refusal)
+            except TooLargeError as size_error:
+                size_errors.append(size_error)
     except _DAMAGED_FILE_ERRORS as error:
         raise InputError(
             f"Cannot open {file} as a workbook ({error}). Save it again as .xlsx or CSV, without "
             "a password."
         ) from error
-    return grids, refusals
+    return grids, size_errors
 
 
 def read_other_sheets(data: bytes, file: str, sheet: str) -> dict[str, Grid]:
@@ -80,9 +80,11 @@ def read_other_sheets(data: bytes, file: str, sheet: str) -> dict[str, Grid]:
 
 
 class _Workbook:
+    """An open workbook. `data` is the file's content, and `file` is its name for messages."""
+
     def __init__(self, data: bytes, file: str) -> None:
         self.data, self.file = data, file
-        self.archive = _Archive(data, file) if data.startswith(ZIP) else None
+        self.archive = _Archive(data, file) if data.startswith(ZIP_SIGNATURE) else None
         self.calamine = CalamineWorkbook.from_filelike(io.BytesIO(data))
 
     def chosen_sheets(self, sheet: str | None) -> list[str]:
@@ -102,8 +104,8 @@ class _Workbook:
         grid_name = self.file if len(book.sheet_names) == 1 else f"{self.file}, sheet {name}"
         name_in_errors = f"Sheet '{name}' of {self.file}"
         markup = archive.markup(name, name_in_errors) if archive else b""
-        if archive and (trimmed := archive.trimmed(name, markup, name_in_errors)):
-            book = CalamineWorkbook.from_filelike(io.BytesIO(trimmed))
+        if archive and (trimmed_workbook := archive.trimmed(name, markup, name_in_errors)):
+            book = CalamineWorkbook.from_filelike(io.BytesIO(trimmed_workbook))
         ods_content = archive.parts.get("content.xml") if archive else None
         # Calamine cannot tell an .ods file's merged cells.
         sheet = book.get_sheet_by_name(name, load_merged_cells=not ods_content)
@@ -112,32 +114,35 @@ class _Workbook:
         height, width = sheet.end[0] + 1, sheet.end[1] + 1
         check_size(name_in_errors, height, width, f"row {height:,} and column {width:,}")
         if ods_content:
-            shown = _ods_appearance(ods_content, name, height, width)
+            appearance = _ods_appearance(ods_content, name, height, width)
+        elif archive:
+            appearance = archive.appearance(name, markup)
         else:
-            shown = (
-                archive.appearance(name, markup) if archive else _xls_appearance(self.data, name)
-            )
-            shown.merged.extend(sheet.merged_cell_ranges)
+            appearance = _xls_appearance(self.data, name)
+        if not ods_content:
+            appearance.merged.extend(sheet.merged_cell_ranges)
         cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         rows: list[list[object]] = [[*row] for row in cells]
-        columns = {column for _, column in shown.formats if column < width}
-        suffixes = {column: _apply_formats(rows, column, shown.formats) for column in columns}
-        for (row, column), error in shown.errors.items():
+        formatted_columns = {column for _, column in appearance.formats if column < width}
+        suffixes = {}
+        for column in formatted_columns:
+            suffixes[column] = _apply_formats(rows, column, appearance.formats)
+        for (row, column), error in appearance.errors.items():
             if row < height and column < width:
                 rows[row][column] = error
         # A cell that is merged downwards gives its value to each of its rows.
-        for (top, column), (bottom, _) in shown.merged:
+        for (top, column), (bottom, _) in appearance.merged:
             if column < width:
                 for lower_row in rows[top + 1 : bottom + 1]:
                     lower_row[column] = rows[top][column]
         comments: dict[int, str] = {}
-        for (row, _), comment in sorted(shown.comments.items()):
+        for (row, _), comment in sorted(appearance.comments.items()):
             comments[row + 1] = " ".join(f"{comments.get(row + 1, '')} {comment}".split())
         return Grid(
             grid_name,
             rows,
             lines=list(range(1, height + 1)),
-            hidden_lines=[row + 1 for row in shown.hidden_rows],
+            hidden_lines=[row + 1 for row in appearance.hidden_rows],
             suffixes=suffixes,
             sheet=name,
             comments=comments,
@@ -145,40 +150,40 @@ class _Workbook:
 
 
 def _apply_formats(rows: list[list[object]], column: int, formats: dict[Position, str]) -> str:
-    """Write a column's numbers as they are shown: 5 for 5%, and with their signs and units.
+    """Rewrite a column of `rows` as it is shown: 5 for 5%, and with signs such as `<` and units.
 
-    A unit that every number shows, or a % that most show, is returned instead.
+    A unit that every number shows, or a % that most show, is returned, and not put in the cells.
     """
     affixes_by_row = {}
     for row, cells in enumerate(rows):
         number_format, value = formats.get((row, column), ""), cells[column]
         if _shows_percent(number_format):
-            if isinstance(value, str):  # A fraction may be stored as text, such as `0,05`.
-                value = float(value.replace(",", ".")) if _FRACTION.fullmatch(value) else value
+            if isinstance(value, str) and _FRACTION_AS_TEXT.fullmatch(value):  # such as `0,05`
+                value = float(value.replace(",", "."))
             if isinstance(value, int | float):
                 cells[column] = float(f"{100 * value:.15g}")
                 affixes_by_row[row] = "", "%"
         elif type(value) in (int, float):
             affixes_by_row[row] = _shown_affixes(number_format)
-    suffixes = Counter(suffix for _, suffix in affixes_by_row.values())
+    suffix_counts = Counter(suffix for _, suffix in affixes_by_row.values())
     for row, (sign, suffix) in affixes_by_row.items():
-        unit = suffix if len(suffixes) > 1 and suffix != "%" else ""
+        unit = suffix if len(suffix_counts) > 1 and suffix != "%" else ""
         if sign or unit:
             rows[row][column] = f"{sign}{rows[row][column]:.15g} {unit}".strip()
-    if len(suffixes) == 1:
-        return next(iter(suffixes))
-    return "%" if 2 * suffixes["%"] > suffixes.total() else ""
+    if len(suffix_counts) == 1:
+        return next(iter(suffix_counts))
+    return "%" if 2 * suffix_counts["%"] > suffix_counts.total() else ""
 
 
 # Number formats, as .xlsx and .xls files write them.
 
 # The parts of a format that are not digits' placeholders: quoted or escaped text, and brackets.
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
-_DIGITS = re.compile(r"[0#?][0#?,.]*|General")
-_FRACTION = re.compile(r"\s*-?0?[.,]\d+\s*")
+_DIGIT_PLACEHOLDERS = re.compile(r"[0#?][0#?,.]*|General")
+_FRACTION_AS_TEXT = re.compile(r"\s*-?0?[.,]\d+\s*")
 
 
-def _changes_the_number(number_format: str) -> bool:
+def _affects_meaning(number_format: str) -> bool:
     """Whether a cell in this format shows a percentage, a sign such as `>`, or a unit."""
     return _shows_percent(number_format) or any(_shown_affixes(number_format))
 
@@ -191,31 +196,34 @@ def _shows_percent(number_format: str) -> bool:
 
 @cache
 def _shown_affixes(number_format: str) -> tuple[str, str]:
-    """What a format such as `">"0.0 "mm/s"` shows around a positive number."""
+    """The inequality sign and the suffix that a format such as `">"0.0 "mm/s"` shows."""
+    # The first section is for positive numbers. Colours and padding are dropped.
     section = re.sub(r"\[[^\]<>=]*\]|[_*].", "", number_format).partition(";")[0]
-    masked = _LITERAL.sub(lambda literal: " " * len(literal[0]), section)
-    digits = _DIGITS.search(masked)
-    if not digits or "[" in section or masked[digits.end() :].strip():
+    without_literals = _LITERAL.sub(lambda literal: " " * len(literal[0]), section)
+    digits = _DIGIT_PLACEHOLDERS.search(without_literals)
+    if not digits or "[" in section or without_literals[digits.end() :].strip():
         return "", ""
     surroundings = section[: digits.start()], section[digits.end() :]
     before, after = (re.sub(r'["\\]', "", text).strip() for text in surroundings)
     return before if before in ("<", ">", "<=", ">=", "≤", "≥") else "", after
 
 
-# The .xlsx format. A sheet's XML is searched with patterns, because parsing it would take ten times
-# as long as reading its values.
+# The .xlsx format. A sheet's XML, its `markup`, is searched with patterns, because parsing it would
+# take ten times as long as reading its values. An address is a cell's name, such as `B7`.
 
-_BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
+_BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}  # by Excel's id; only the percentages
 _SHEET_PATH = re.compile(r"xl/worksheets/[^/]*")
 # The standard text that Excel puts before a threaded comment.
 _THREAD_PREAMBLE = re.compile(r"\[Threaded comment\].*?Comment:", re.DOTALL)
-_CELL = rb"<(?:\w+:)?c "
+_CELL_START = rb"<(?:\w+:)?c "
 _ADDRESS_LOOKAHEAD = rb'(?=[^>]*?\br="([A-Z]{1,3})(\d{1,9})")'
 # A cell that is not empty, and lies beyond column Z or row 9,999.
-_FAR_CELL = re.compile(_CELL + rb'[^>]*?r="(?=[A-Z]{2}|.\d{5})([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>')
-_WHOLE_CELL = re.compile(_CELL + rb"([^>]*)(?<!/)>(.*?)</(?:\w+:)?c>", re.DOTALL)
+_FAR_CELL = re.compile(
+    _CELL_START + rb'[^>]*?r="(?=[A-Z]{2}|.\d{5})([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>'
+)
+_WHOLE_CELL = re.compile(_CELL_START + rb"([^>]*)(?<!/)>(.*?)</(?:\w+:)?c>", re.DOTALL)
 _FORMULA_WITHOUT_VALUE = re.compile(
-    _CELL
+    _CELL_START
     + _ADDRESS_LOOKAHEAD
     + rb'(?![^>]*\bt="str")[^>]*>\s*<(?:\w+:)?f\b[^>]*?(?:/>|>[^<]*</(?:\w+:)?f>)'
     rb"\s*(?:<(?:\w+:)?v ?/>|<(?:\w+:)?v></(?:\w+:)?v>)?\s*</(?:\w+:)?c>"
@@ -244,16 +252,18 @@ class _Archive:
 
     def markup(self, sheet: str, name_in_errors: str) -> bytes:
         """The XML of an .xlsx sheet, if it is within the limit. Empty for another format."""
-        path, entries = self._paths.get(sheet), self._zip.infolist()
-        own_entries = [each for each in entries if each.filename == path]
+        path, entries = self._path_by_sheet.get(sheet), self._zip.infolist()
+        sheet_entries = [each for each in entries if each.filename == path]
         # If the sheet's entry is not found, Calamine might unpack any of them.
-        unpacked = [each for each in own_entries or entries if each.filename not in self.parts]
-        size = self._non_sheet_size + sum(each.file_size for each in unpacked)
+        may_be_unpacked = [
+            each for each in sheet_entries or entries if each.filename not in self.parts
+        ]
+        size = self._non_sheet_size + sum(each.file_size for each in may_be_unpacked)
         check_limit(name_in_errors, size, MAX_UNPACKED_BYTES, "bytes unpacked")
-        return _with_addresses(self._zip.read(own_entries[-1])) if own_entries else b""
+        return _with_addresses(self._zip.read(sheet_entries[-1])) if sheet_entries else b""
 
     def trimmed(self, sheet: str, markup: bytes, name_in_errors: str) -> bytes | None:
-        """A copy of the workbook without the sheet's blank cells, or None if the sheet is small.
+        """A copy of the workbook without the sheet's blank cells; None if it is within the limits.
 
         A sheet is loaded as a full rectangle, so one stray cell far away could fill the memory.
         """
@@ -263,20 +273,21 @@ class _Archive:
         except TooLargeError:
             markup = _WHOLE_CELL.sub(self._drop_if_blank, markup)
         _check_extent(markup, name_in_errors)
-        packed = io.BytesIO()
-        with zipfile.ZipFile(packed, "w") as archive:
-            for path, part in (self.parts | {self._paths[sheet]: markup}).items():
+        zipped_copy = io.BytesIO()
+        with zipfile.ZipFile(zipped_copy, "w") as archive:
+            for path, part in (self.parts | {self._path_by_sheet[sheet]: markup}).items():
                 archive.writestr(path, part)
-        return packed.getvalue()
+        return zipped_copy.getvalue()
 
     def appearance(self, sheet: str, markup: bytes) -> Appearance:
         """How Excel shows the sheet."""
         appearance = Appearance(comments=self._comments(sheet))
-        if styles := b"|".join(self._formats):
-            styled_cell = _CELL + rb'(?=[^>]*?\bs="(' + styles + rb')")' + _ADDRESS_LOOKAHEAD
+        if style_pattern := b"|".join(self._format_by_style):
+            style_lookahead = rb'(?=[^>]*?\bs="(' + style_pattern + rb')")'
+            styled_cell = _CELL_START + style_lookahead + _ADDRESS_LOOKAHEAD
             for style, *address in re.findall(styled_cell, markup):
-                appearance.formats[_position(*address)] = self._formats[style]
-        if b"f>" in markup:
+                appearance.formats[_position(*address)] = self._format_by_style[style]
+        if b"f>" in markup:  # a formula's tag
             for address in _FORMULA_WITHOUT_VALUE.findall(markup):
                 appearance.errors[_position(*address)] = UNSAVED_FORMULA
         if b"hidden=" in markup:
@@ -285,7 +296,7 @@ class _Archive:
 
     def _comments(self, sheet: str) -> dict[Position, str]:
         """The comments, or notes, on the sheet's cells."""
-        folder, file = posixpath.split(self._paths.get(sheet, ""))
+        folder, file = posixpath.split(self._path_by_sheet.get(sheet, ""))
         comments = {}
         for link in self._elements(f"{folder}/_rels/{file}.rels", "{*}Relationship"):
             if not link.get("Type", "").endswith("/comments"):
@@ -303,37 +314,39 @@ class _Archive:
         return ElementTree.fromstring(self.parts[part].lstrip()).findall(path)
 
     @cached_property
-    def _paths(self) -> dict[str, str]:
+    def _path_by_sheet(self) -> dict[str, str]:
         """A sheet's name → the path of its XML in the archive."""
         links = self._elements("xl/_rels/workbook.xml.rels", "{*}Relationship")
         targets = {link.get("Id"): link.get("Target", "") for link in links}
         return {
-            sheet.get("name", ""): posixpath.join("/xl", targets.get(link, "")).lstrip("/")
+            sheet.get("name", ""): posixpath.join("/xl", targets.get(link_id, "")).lstrip("/")
             for sheet in self._elements("xl/workbook.xml", "{*}sheets/{*}sheet")
-            for key, link in sheet.attrib.items()
-            if key.endswith("}id")
+            for attribute, link_id in sheet.attrib.items()
+            if attribute.endswith("}id")
         }
 
     @cached_property
-    def _formats(self) -> dict[bytes, str]:
-        """A style's index → its number format, for the formats that change what a number says."""
-        formats = dict(_BUILT_IN_FORMATS)
+    def _format_by_style(self) -> dict[bytes, str]:
+        """A style's index → its number format, for formats that show a %, a sign or a unit."""
+        code_by_id = dict(_BUILT_IN_FORMATS)
         for custom in self._elements("xl/styles.xml", "{*}numFmts/{*}numFmt"):
-            formats[custom.get("numFmtId", "")] = custom.get("formatCode", "")
+            code_by_id[custom.get("numFmtId", "")] = custom.get("formatCode", "")
         styles = self._elements("xl/styles.xml", "{*}cellXfs/{*}xf")
-        codes = [formats.get(style.get("numFmtId", ""), "") for style in styles]
-        return {b"%d" % i: code for i, code in enumerate(codes) if _changes_the_number(code)}
+        codes = [code_by_id.get(style.get("numFmtId", ""), "") for style in styles]
+        return {b"%d" % index: code for index, code in enumerate(codes) if _affects_meaning(code)}
 
     @cached_property
-    def _blank_strings(self) -> set[str]:
+    def _blank_string_indices(self) -> set[str]:
         """The indices of the workbook's shared strings that hold only white space."""
         strings = enumerate(self._elements("xl/sharedStrings.xml", "{*}si"))
         return {str(index) for index, string in strings if not "".join(string.itertext()).strip()}
 
     def _drop_if_blank(self, cell: re.Match[bytes]) -> bytes:
-        content = re.sub(rb"<(\w+:)?f\b[^>]*>[^<]*|<[^>]*>", b"", cell[2])
-        value = content.decode(errors="replace").strip()
-        is_blank = not value or (b't="s"' in cell[1] and value in self._blank_strings)
+        attributes, content = cell.groups()
+        without_formula_or_tags = re.sub(rb"<(\w+:)?f\b[^>]*>[^<]*|<[^>]*>", b"", content)
+        value = without_formula_or_tags.decode(errors="replace").strip()
+        is_shared_string = b't="s"' in attributes
+        is_blank = not value or (is_shared_string and value in self._blank_string_indices)
         return b"" if is_blank else cell[0]
 
 
@@ -341,38 +354,44 @@ def _with_addresses(markup: bytes) -> bytes:
     """Give every row and cell an address. Power BI omits them, so positions are counted."""
     if not re.search(rb'<(?:\w+:)?(?:row|c)(?=[\s>/])(?![^>]*\br=")', markup):
         return markup
-    line = column = 0
+    line = column = 0  # of the latest tag, both counted from 1
 
     def addressed(tag: re.Match[bytes]) -> bytes:
         nonlocal line, column
-        address = _ADDRESS_ATTRIBUTE.search(tag[3])
-        if tag[2] == b"row":
-            line, column = int(address[2]) if address else line + 1, 0
+        opening, element, attributes = tag.groups()
+        address = _ADDRESS_ATTRIBUTE.search(attributes)
+        if element == b"row":
+            line = int(address[2]) if address else line + 1
+            column = 0
         else:
             column = _position(*address.groups())[1] + 1 if address else column + 1
-        return tag[0] if address else b'%s r="%s%d"%s' % (tag[1], _letters(column), line, tag[3])
+        if address:
+            return tag[0]
+        return b'%s r="%s%d"%s' % (opening, _column_letters(column), line, attributes)
 
     return _ROW_OR_CELL.sub(addressed, markup)
 
 
 def _check_extent(markup: bytes, name_in_errors: str) -> None:
     """Refuse a sheet whose farthest cells put it over a limit."""
-    cells = _FAR_CELL.findall(markup)
-    if not cells:
+    far_cells = _FAR_CELL.findall(markup)
+    if not far_cells:
         return
-    letters, lines = zip(*cells, strict=True)
+    letters, lines = zip(*far_cells, strict=True)
     last_line = max(set(lines), key=int)
     last_letters = max(set(letters), key=lambda name: (len(name), name))
-    farthest = (cells[lines.index(last_line)], cells[letters.index(last_letters)])
-    names = dict.fromkeys(b"".join(cell).decode() for cell in farthest)
+    farthest_cells = (far_cells[lines.index(last_line)], far_cells[letters.index(last_letters)])
+    addresses = dict.fromkeys(b"".join(cell).decode() for cell in farthest_cells)
     row, column = _position(last_letters, last_line)
-    check_size(name_in_errors, row + 1, column + 1, f"cell {' and cell '.join(names)}")
+    check_size(name_in_errors, row + 1, column + 1, f"cell {' and cell '.join(addresses)}")
 
 
-def _letters(column: int) -> bytes:
+def _column_letters(column_number: int) -> bytes:
     """`AB` for the 28th column, and nothing for 0."""
-    higher, last = divmod(column - 1, 26)
-    return _letters(higher) + bytes([ord("A") + last]) if column else b""
+    if not column_number:
+        return b""
+    quotient, remainder = divmod(column_number - 1, 26)
+    return _column_letters(quotient) + bytes([ord("A") + remainder])
 
 
 def _position(letters: bytes, line: bytes) -> Position:
@@ -385,7 +404,7 @@ def _position(letters: bytes, line: bytes) -> Position:
 # The .xls format of Excel 97–2003.
 
 
-def _xls_appearance(data: bytes, name: str) -> Appearance:
+def _xls_appearance(data: bytes, sheet_name: str) -> Appearance:
     # Imported here, because it is slow to import.
     import xlrd
 
@@ -398,76 +417,81 @@ def _xls_appearance(data: bytes, name: str) -> Appearance:
             ignore_workbook_corruption=True,
             logfile=io.StringIO(),
         )
-        sheet = book.sheet_by_name(name)
+        sheet = book.sheet_by_name(sheet_name)
     except Exception as error:  # On a damaged file, xlrd raises errors of many types.
         raise InputError(
-            f"Cannot read the formats of sheet '{name}' ({error}). Save it again as .xlsx or CSV."
+            f"Cannot read the formats of sheet '{sheet_name}' ({error}). "
+            "Save it again as .xlsx or CSV."
         ) from error
-    formats = {key: each.format_str or "" for key, each in book.format_map.items()}
-    codes = {style.xf_index: formats.get(style.format_key, "") for style in book.xf_list}
+    code_by_id = {key: each.format_str or "" for key, each in book.format_map.items()}
+    code_by_style = {style.xf_index: code_by_id.get(style.format_key, "") for style in book.xf_list}
     appearance = Appearance(
         hidden_rows=sorted(row for row, info in sheet.rowinfo_map.items() if info.hidden),
         comments={position: note.text for position, note in sheet.cell_note_map.items()},
     )
-    if any(map(_changes_the_number, codes.values())):
+    if any(map(_affects_meaning, code_by_style.values())):
         for row in range(sheet.nrows):
             for column in range(sheet.row_len(row)):
-                appearance.formats[row, column] = codes.get(sheet.cell_xf_index(row, column), "")
+                style_index = sheet.cell_xf_index(row, column)
+                appearance.formats[row, column] = code_by_style.get(style_index, "")
     return appearance
 
 
-# The .ods format of OpenDocument.
+# The .ods format of OpenDocument. The first three constants are its XML namespaces.
 
-_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
-_OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
-_CALC = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
-_CENSORING_SIGN = re.compile(r"[<>]=?|[≤≥]")
-# Signs of anything that `Appearance` records. A file with none of them need not be parsed.
-_WORTH_PARSING = re.compile(
+_TABLE_NS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_OFFICE_NS = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
+_CALC_NS = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
+_INEQUALITY = re.compile(r"[<>]=?|[≤≥]")
+# A file with none of these has nothing that `Appearance` records, and need not be parsed.
+_SIGNS_OF_APPEARANCE = re.compile(
     rb"annotation|percentage|visibility=|rows-spanned=|formula=|<text:p>(&[lg]t;|>|\xe2\x89)"
 )
 
 
-def _ods_appearance(content: bytes, name: str, height: int, width: int) -> Appearance:
+def _ods_appearance(content: bytes, sheet_name: str, height: int, width: int) -> Appearance:
     """Only `height` × `width` cells are looked at, since empty ones repeat a million times."""
     appearance = Appearance()
-    if not _WORTH_PARSING.search(content):
+    if not _SIGNS_OF_APPEARANCE.search(content):
         return appearance
-    is_wanted_sheet, top = False, 0
+    is_wanted_sheet, first_row = False, 0
     for event, element in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
-        if event == "start" and element.tag == f"{_TABLE}table":
-            is_wanted_sheet = element.get(f"{_TABLE}name") == name
-        elif event == "end" and element.tag == f"{_TABLE}table-row":
+        if event == "start" and element.tag == f"{_TABLE_NS}table":
+            is_wanted_sheet = element.get(f"{_TABLE_NS}name") == sheet_name
+        elif event == "end" and element.tag == f"{_TABLE_NS}table-row":
             if is_wanted_sheet:
-                bottom = top + _ods_count(element, "rows-repeated")
-                for row in range(top, min(bottom, height)):
+                end_row = first_row + _ods_count(element, "rows-repeated")
+                for row in range(first_row, min(end_row, height)):
                     _add_ods_row(appearance, element, row, width)
-                top = bottom
+                first_row = end_row
             element.clear()
     return appearance
 
 
-def _add_ods_row(appearance: Appearance, cells: ElementTree.Element, row: int, width: int) -> None:
-    if cells.get(f"{_TABLE}visibility", "visible") != "visible":
+def _add_ods_row(
+    appearance: Appearance, row_element: ElementTree.Element, row: int, width: int
+) -> None:
+    if row_element.get(f"{_TABLE_NS}visibility", "visible") != "visible":
         appearance.hidden_rows.append(row)
-    left = 0
-    for cell in cells:
-        right = left + _ods_count(cell, "columns-repeated")
-        kind = cell.get(f"{_OFFICE}value-type")
-        for column in range(left, min(right, width)):
-            if kind == "percentage":
+    first_column = 0
+    for cell in row_element:
+        end_column = first_column + _ods_count(cell, "columns-repeated")
+        value_type = cell.get(f"{_OFFICE_NS}value-type")
+        has_no_value = value_type is None and cell.find("{*}p") is None
+        for column in range(first_column, min(end_column, width)):
+            if value_type == "percentage":
                 appearance.formats[row, column] = "0%"
-            elif cell.get(f"{_CALC}value-type") == "error":
+            elif cell.get(f"{_CALC_NS}value-type") == "error":
                 appearance.errors[row, column] = _ods_text(cell)
-            elif kind == "float" and (sign := _CENSORING_SIGN.match(_ods_text(cell).strip())):
+            elif value_type == "float" and (sign := _INEQUALITY.match(_ods_text(cell).strip())):
                 appearance.formats[row, column] = f'"{sign[0]}"0'
-            elif cell.get(f"{_TABLE}formula") and kind is None and cell.find("{*}p") is None:
+            elif cell.get(f"{_TABLE_NS}formula") and has_no_value:
                 appearance.errors[row, column] = UNSAVED_FORMULA
-            if (comment := cell.find(f"{_OFFICE}annotation")) is not None:
+            if (comment := cell.find(f"{_OFFICE_NS}annotation")) is not None:
                 appearance.comments[row, column] = _ods_text(comment)
             if (span := _ods_count(cell, "rows-spanned")) > 1:
                 appearance.merged.append(((row, column), (row + span - 1, column)))
-        left = right
+        first_column = end_column
 
 
 def _ods_text(element: ElementTree.Element) -> str:
@@ -477,5 +501,5 @@ def _ods_text(element: ElementTree.Element) -> str:
 
 def _ods_count(element: ElementTree.Element, attribute: str) -> int:
     """The count in an attribute such as `number-rows-repeated`, which is 1 by default."""
-    written = element.get(f"{_TABLE}number-{attribute}", "")
-    return int(written) if written.isdecimal() else 1
+    count_text = element.get(f"{_TABLE_NS}number-{attribute}", "")
+    return int(count_text) if count_text.isdecimal() else 1

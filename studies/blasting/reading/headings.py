@@ -1,8 +1,18 @@
 """The headings, in several languages, by which a blasting sheet's columns get their roles.
 
-Patterns match whole words of a heading in lower case, without its unit, accents or punctuation. A
-`Role` takes its name, its label, its patterns (the surest first), a pattern that rules a heading
-out, and its units; see that class for the rest. Nothing heavy is imported here.
+A `Role` is a meaning that a column can have. Its arguments are its name, its label in messages, its
+patterns (the most certain first), a pattern that rules a heading out, and its units. Patterns match
+whole words of a heading in lower case, without its unit, accents or punctuation. Of its keywords:
+
+- `sure` is the number of leading patterns that are certain. A match of a later one is a guess.
+- `usual` is the range, in the first unit, of such a column's median.
+- `floor` and `ceiling` are how cells say that a value is below or above a range. `zero` means that
+  0 says so too, and `adverse` that values at that end are the dangerous ones.
+- `text` marks a column of labels, `signed` one that may be negative, and `per_group` one that has
+  one value for each blast. `partner` is a role without which this one is of no use.
+- `components` are a reading's directions, and `meanings` the measures that a reading may be.
+
+No slow library is imported here.
 """
 
 from dataclasses import replace
@@ -11,9 +21,9 @@ from studies.records.layout import RangeEnd, Role
 from studies.records.units import kind_of
 from studies.records.vocabulary import mentions
 
-_VELOCITIES = ("mm/s", "cm/s", "m/s", "µm/s", "in/s")
-_LENGTHS = ("m", "km", "ft", "yd", "mi")
-_MASSES = ("kg", "g", "t", "lb")
+_VELOCITY_UNITS = ("mm/s", "cm/s", "m/s", "µm/s", "in/s")
+_LENGTH_UNITS = ("m", "km", "ft", "yd", "mi")
+_MASS_UNITS = ("kg", "g", "t", "lb")
 DELAY = r"delay|8 ?ms|retardo|espera|retard|ritardo|zund\w*stufe|gecikme\w*|замедлени\w+"
 EXPLOSIVE = r"charges?|explosives?|carga|explosivos?|carica|lade?menge|sarj|заряд\w*|药量"
 _PER_DELAY = rf"({EXPLOSIVE}|q|w|kgs?|lbs?|pounds|weight|wt|mass|^(max )?per) (.* )?({DELAY})"
@@ -34,24 +44,26 @@ _VELOCITY = r"ppv|vpp|v|peak|vel|velocity|velocidade?|vitesse"
 _DIRECTION = r"trans?|transvers\w*|vert|vertical|long|longitudinal|radial|[tvlrxyz]"
 
 
-def _without(*words: str) -> str:
+def _lacking(*words: str) -> str:
     """The start of a pattern for headings that have none of the words."""
     return rf"^(?!.*\b({'|'.join(words)})\b).*"
 
 
-def _component(name: str, words: str) -> Role:
-    return Role(name, f"the {name} component", (words,), _NOT_A_READING, _VELOCITIES)
+def _component_role(name: str, words: str) -> Role:
+    return Role(name, f"the {name} component", (words,), _NOT_A_READING, _VELOCITY_UNITS)
 
 
 # The reading
 
 DIRECTIONS = (
-    _component("transverse", rf"trans?|transvers\w*|({_VELOCITY}) ?[ty]|t (ppv|peak)"),
-    _component("vertical", rf"vert|vertical|({_VELOCITY}) ?[vz]|v (ppv|peak)"),
-    _component("longitudinal", rf"long|longitudinal|radial|({_VELOCITY}) ?[lrx]|[lr] (ppv|peak)"),
+    _component_role("transverse", rf"trans?|transvers\w*|({_VELOCITY}) ?[ty]|t (ppv|peak)"),
+    _component_role("vertical", rf"vert|vertical|({_VELOCITY}) ?[vz]|v (ppv|peak)"),
+    _component_role(
+        "longitudinal", rf"long|longitudinal|radial|({_VELOCITY}) ?[lrx]|[lr] (ppv|peak)"
+    ),
 )
-# A lone letter may mean something else, as T does stemming. It counts as a direction only if the
-# other two directions have columns too.
+# A lone letter may mean something else, as T may mean stemming. It counts as a direction only if
+# the other two directions have columns too.
 _DIRECTION_LETTERS = (("^[ty]$",), ("^[vz]$",), ("^[lx]$", "^r$"))
 
 _UNDER_TRIGGER = RangeEnd(
@@ -72,14 +84,14 @@ PPV = Role(
     (
         r"^((max|maximum|peak|measured|actual|observed|recorded) ?)*(ppv|vpp|p p v)"
         r"( ?(max|measured|actual|observed|recorded))?$",
-        rf"{_without(VECTOR_SUM, _DIRECTION)}({_PARTICLE_VELOCITY})",
-        rf"{_without(_DIRECTION)}({_PARTICLE_VELOCITY}|pvs|vector sum|resultante?|suma vectorial)",
-        rf"{_without(_DIRECTION)}({_VIBRATION})",
+        rf"{_lacking(VECTOR_SUM, _DIRECTION)}({_PARTICLE_VELOCITY})",
+        rf"{_lacking(_DIRECTION)}({_PARTICLE_VELOCITY}|pvs|vector sum|resultante?|suma vectorial)",
+        rf"{_lacking(_DIRECTION)}({_VIBRATION})",
         rf"{_PARTICLE_VELOCITY}|{_VIBRATION}"
         r"|^(v|peak|reading|amplitude|(geo|geophone|ground) peak)$",
     ),
     rf"{_NOT_A_READING}|detonation|vod|wind",
-    _VELOCITIES,
+    _VELOCITY_UNITS,
     required=True,
     positive=True,
     sure=4,
@@ -128,7 +140,7 @@ DISTANCE = Role(
     r"scaled|escalada|escalonada|reducida|reduite|sd|scale|log|ln|burden|spacing|units?"
     r"|^(holes?|rows?|inter)(?! to (?!holes?|rows?))|between (holes|rows)"
     r"|vertical|fly ?rock|throw|比例",
-    _LENGTHS,
+    _LENGTH_UNITS,
     required=True,
     positive=True,
     sure=1,
@@ -148,8 +160,8 @@ CHARGE = Role(
     ),
     rf"{NOT_MEASURED}|type|tipo|length|longitud|factor|specific|density|scaled|sqrt|root"
     r"|log|ln|diam\w*|time|interval|holes|number|in charge|units?"
-    rf"|{_MICROPHONE}|{_without(DELAY)}(hole|taladro|totale?|tot|gesamt\w*|总)",
-    _MASSES,
+    rf"|{_MICROPHONE}|{_lacking(DELAY)}(hole|taladro|totale?|tot|gesamt\w*|总)",
+    _MASS_UNITS,
     required=True,
     positive=True,
     per_group=True,
@@ -209,8 +221,9 @@ LOCATION = Role(
 # Here a level is an elevation, as in surveying.
 LEVEL = r"elev|elevation|level|lvl|rl|m ?rl|z|alt|altitude|cota|cote|kote|niveau|hohe|高程|标高"
 DEPTH = r"depth|profundidade?|profondeur|tiefe|深度"
+# The thickness of the rock above a tunnel
 COVER = r"^((rock|depth of) )?cover( depth)?$|^(uberdeckung|埋深)$"
-LEVEL_ALONE = Role(
+BARE_LEVEL_OR_DEPTH = Role(
     "level",
     "level",
     (
@@ -220,56 +233,61 @@ LEVEL_ALONE = Role(
     units=("m", "ft"),
     signed=True,
 )
-"""A heading of an elevation or a depth that names neither the shot nor the monitor. In a quarry,
-such a depth may be the depth of the holes."""
+"""A heading of an elevation (first pattern) or a depth (second pattern) that names neither the shot
+nor the monitor. In a quarry, such a depth may be the depth of the holes."""
 
-_PLACE_WORDS = {
+_WORDS_BY_SUBJECT = {
     "shot": rf"{_BLAST}|source|src|взрыв\w*|爆源|爆心",
     "monitor": r"monitor\w*|mon|station|seis\w*|sismografo|geophone|geofono|sensor|instrument"
     r"|receptor|receiver|house|location|estacion|capteur|messpunkt|messort|测点",
 }
-_AXIS_WORDS = {
+_WORDS_BY_AXIS = {
     "easting": r"eastings?|east|e|x|este|leste|rechtswert|ost|lon|lng|long|longitude?",
     "northing": r"northings?|north|n|y|norte|nord|hochwert|lat|latitude?",
 }
 _FILLER_WORDS = r"(coord\w*|utm|grid|position|location|point|of|de|del|du|do|da|坐标) ?"
 
 
-def _in_either_order(one: str, other: str, filler_words: str) -> str:
-    """The pattern of a whole heading that has both words, and otherwise only filler words."""
+def _in_either_order(first: str, second: str, filler_words: str) -> str:
+    """The pattern of a heading that has both patterns' words, and otherwise only filler words."""
     filler = rf" ?({filler_words})*"
-    return rf"^{filler}(({one}){filler}({other})|({other}){filler}({one})){filler}$"
+    return rf"^{filler}(({first}){filler}({second})|({second}){filler}({first})){filler}$"
 
 
-def _coordinate(place: str, axis: str) -> Role:
+def _coordinate_role(subject: str, axis: str) -> Role:
     """A role for headings such as `Shot easting` and `X coordinate of blast`."""
-    names = _in_either_order(_PLACE_WORDS[place], _AXIS_WORDS[axis], _FILLER_WORDS)
-    (other,) = set(_AXIS_WORDS) - {axis}
+    pattern = _in_either_order(_WORDS_BY_SUBJECT[subject], _WORDS_BY_AXIS[axis], _FILLER_WORDS)
+    (other_axis,) = set(_WORDS_BY_AXIS) - {axis}
     return Role(
-        f"{place}_{axis}",
-        f"{place}'s {axis}",
-        (names,),
-        units=(*_LENGTHS, "°"),
+        f"{subject}_{axis}",
+        f"{subject}'s {axis}",
+        (pattern,),
+        units=(*_LENGTH_UNITS, "°"),
         signed=True,
-        partner=f"{place}_{other}",
+        partner=f"{subject}_{other_axis}",
     )
 
 
-COORDINATES = tuple(_coordinate(place, axis) for place in _PLACE_WORDS for axis in _AXIS_WORDS)
-_SHOT_OR_FACE = rf"{_PLACE_WORDS['shot']}|face|tunnel|heading|stope"
+COORDINATES = tuple(
+    _coordinate_role(subject, axis) for subject in _WORDS_BY_SUBJECT for axis in _WORDS_BY_AXIS
+)
+_SHOT_OR_FACE = rf"{_WORDS_BY_SUBJECT['shot']}|face|tunnel|heading|stope"
 
 
-def _height(name: str, place_words: str, height_words: str, *whole_headings: str) -> Role:
+def _height_role(name: str, subject_words: str, height_words: str, *whole_headings: str) -> Role:
     """A role for headings such as `Shot RL` and `Level of monitor`."""
-    names = _in_either_order(place_words, height_words, rf"{_FILLER_WORDS}|(reduced|ground) ")
+    pattern = _in_either_order(subject_words, height_words, rf"{_FILLER_WORDS}|(reduced|ground) ")
     label = name.replace("_", "'s ")
-    return Role(name, label, ("|".join([names, *whole_headings]),), units=_LENGTHS, signed=True)
+    any_heading = "|".join([pattern, *whole_headings])
+    return Role(name, label, (any_heading,), units=_LENGTH_UNITS, signed=True)
 
 
 HEIGHTS = (
-    _height("shot_level", _SHOT_OR_FACE, LEVEL),
-    _height("monitor_level", rf"{_PLACE_WORDS['monitor']}|building|surface", LEVEL),
-    _height("shot_depth", r"tunnel|face", DEPTH, COVER, r"^depth below (ground|surface)( level)?$"),
+    _height_role("shot_level", _SHOT_OR_FACE, LEVEL),
+    _height_role("monitor_level", rf"{_WORDS_BY_SUBJECT['monitor']}|building|surface", LEVEL),
+    _height_role(
+        "shot_depth", r"tunnel|face", DEPTH, COVER, r"^depth below (ground|surface)( level)?$"
+    ),
 )
 
 

@@ -1,6 +1,7 @@
 """The layout of a blasting sheet: its roles, and which other columns are results or inputs.
 
-Nothing heavy is imported here.
+A `Role` is a meaning that a column can have. Its arguments are its name, its label in messages, its
+patterns for headings, and a pattern that rules a heading out. No slow library is imported here.
 """
 
 from studies.blasting.reading.headings import (
@@ -23,7 +24,7 @@ from studies.records.sheet import ReadingRules
 
 # Results of a blast, which are not known before it and so are never inputs
 
-_SEISMOGRAPH = Role(
+_SEISMOGRAPH_OUTPUT = Role(
     "seismograph",
     "the seismograph's record",
     (
@@ -34,7 +35,7 @@ _SEISMOGRAPH = Role(
     ),
     r"joints?|fractures?|wave",
 )
-_SEISMOGRAPH_UNITS = Role(
+_IN_SEISMOGRAPH_UNITS = Role(
     "signal",
     "the seismograph's record",
     units=("mm/s", "cm/s", "µm/s", "in/s", "Hz", "dB", "dB(A)", "dB(C)"),
@@ -54,7 +55,7 @@ _OTHER_RESULTS = Role(
 
 _HOLES = Role("holes", "number of holes", (r"holes|^hole( nos?)?$|taladros|furos",), DELAY)
 _TOTAL_CHARGE = Role("total", "total charge", (rf"total ({EXPLOSIVE})|carga total|^explosives?$",))
-_DESIGN_QUANTITIES = (
+_DESIGN_WORDS = (
     r"(hole|charge|stemming) length|rows?|drill\w*"
     r"|burden|spacing|stem(ming)?|sub ?(drill\w*|grade)|deck(s|ing)?|(blast ?)?holes?"
     r"|(bench|face) height|depth|diam?|diameter|^delays?$|initiation"
@@ -72,7 +73,7 @@ _NEVER_INPUTS = (
 )
 
 
-def _rules() -> ReadingRules:
+def _reading_rules() -> ReadingRules:
     from studies.blasting.reading.rules import BlastRules  # imported here, as it loads pandas
 
     return BlastRules()
@@ -82,11 +83,18 @@ LAYOUT = Layout(
     target=PPV,
     roles=(DISTANCE, CHARGE, LOCATION, *COORDINATES, *HEIGHTS),
     group=BLAST,
-    outcomes=(PPV, OVERPRESSURE, *DIRECTIONS, _SEISMOGRAPH, _SEISMOGRAPH_UNITS, _OTHER_RESULTS),
+    outcomes=(
+        PPV,
+        OVERPRESSURE,
+        *DIRECTIONS,
+        _SEISMOGRAPH_OUTPUT,
+        _IN_SEISMOGRAPH_UNITS,
+        _OTHER_RESULTS,
+    ),
     design=(_HOLES, _TOTAL_CHARGE),
-    setting_words=_DESIGN_QUANTITIES,
+    setting_words=_DESIGN_WORDS,
     never_inputs=_NEVER_INPUTS,
     # Headings of a scaled distance, which is computed from the distance and the charge
     derived_words=r"sd|srsd|crsd|escalada|escalonada|reducida|reduite|比例距离",
-    rules=_rules,
+    rules=_reading_rules,
 )

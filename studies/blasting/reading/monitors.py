@@ -1,5 +1,9 @@
 """Reads what seismographs put in a sheet: a set of columns for each monitor, frequencies, trigger
-levels and serial numbers. A sheet that holds a waveform in place of readings is refused."""
+levels and serial numbers. A sheet that holds a waveform in place of readings is refused.
+
+A `Role` is a meaning that a column can have. A heading's *rank* for a role is the index of the
+first of the role's patterns that it matches, or None.
+"""
 
 import re
 from dataclasses import replace
@@ -34,7 +38,7 @@ _NUMBER = r"(\d+(?:[.,]\d+)?)"
 _RANGE_OF_HERTZ = re.compile(
     rf"(?i){_NUMBER} ?(?:hz)? ?(?:[-\N{{EN DASH}}~]|to) ?{_NUMBER} ?(?:hz)?"
 )
-_PLACEHOLDER_HERTZ = 999.0  # beyond any geophone, so it stands for "none"
+_PLACEHOLDER_HERTZ = 999.0  # beyond any geophone, so this or more stands for "no frequency"
 _TRIGGER = r"trig\w*|umbral|seuil|auslose\w*|触发\w*"
 _TRIGGER_IN_TITLE = re.compile(rf"(?i)(?:{_TRIGGER})\D{{0,20}}{_NUMBER} ?([^\s,;)]+)")
 _NOT_A_TRIGGER_LEVEL = r"time|date|source|channel|mode|type|count|no|number|id"
@@ -43,7 +47,7 @@ _INSTRUMENT = (
     r"^((vibro|seismo|sismo|velocimetro|accelero)(meter|metro|metre|graph|graphe)?|device|logger"
     r"|unit|\w*gerat|equipo|equipamento|appareil|прибор|仪器)( (no?|nr|num|number))?$"
 )
-_AXIS = r"x|y|e|n|east\w*|north\w*|este|norte|rechtswert|hochwert"
+_COORDINATE_AXIS = r"x|y|e|n|east\w*|north\w*|este|norte|rechtswert|hochwert"
 _MIN_WAVEFORM_SAMPLES = 100
 
 
@@ -51,35 +55,42 @@ def unfold_monitors(table: Table) -> LongForm:
     """One row for each reading, if the sheet has a distance and a reading for each monitor."""
     distance_headings = candidates(table, DISTANCE)
     # The monitor's name is `2` in `Dist2`, but the whole of a code such as `G3R`.
-    monitors = _distinctive_words(distance_headings, _WORD)
-    if any(read_heading(monitor).rank(DISTANCE) is not None for monitor in monitors):
-        monitors = _distinctive_words(distance_headings, _WORD_OR_NUMBER)
+    monitor_names = _distinctive_parts(distance_headings, _WORD)
+    if any(read_heading(monitor).rank(DISTANCE) is not None for monitor in monitor_names):
+        monitor_names = _distinctive_parts(distance_headings, _WORD_OR_NUMBER)
     # `Vertical distance` and `Radial distance` are two axes of one monitor, not two monitors.
-    are_axes = any(role.rank(plain_words(name)) == 0 for role in DIRECTIONS for name in monitors)
-    column_sets = {} if are_axes or len(monitors) < 2 else _sets_of_columns(table, monitors)
-
-    def has_set(role: Role) -> bool:
-        return any(read_heading(name).rank(role) is not None for name in column_sets)
-
-    if not (has_set(DISTANCE) and (has_set(PPV) or has_set(OVERPRESSURE))):
+    are_axes = any(
+        role.rank(plain_words(name)) == 0 for role in DIRECTIONS for name in monitor_names
+    )
+    if are_axes or len(monitor_names) < 2:
         return LongForm(table)
-    is_given = [[column.given for column in each] for each in column_sets.values()]
-    is_filled = np.any(is_given, axis=0).T  # rows × monitors
-    is_filled[:, 0] |= ~is_filled.any(axis=1)  # so that a line with no reading is still reported
-    rows, monitor_indices = np.nonzero(is_filled)
+    columns_by_quantity = _columns_by_quantity(table, monitor_names)
+
+    def each_monitor_has(role: Role) -> bool:
+        return any(read_heading(name).rank(role) is not None for name in columns_by_quantity)
+
+    has_readings = each_monitor_has(PPV) or each_monitor_has(OVERPRESSURE)
+    if not (has_readings and each_monitor_has(DISTANCE)):
+        return LongForm(table)
+    is_filled = [[column.given for column in columns] for columns in columns_by_quantity.values()]
+    has_cells = np.any(is_filled, axis=0).T  # rows × monitors
+    has_cells[:, 0] |= ~has_cells.any(axis=1)  # so that a line with no reading is still reported
+    rows, monitor_indices = np.nonzero(has_cells)
     long_table = table.take(rows)
-    for name, columns in column_sets.items():
+    for name, columns in columns_by_quantity.items():
         stacked = _stacked(name, columns, rows, monitor_indices)
         long_table = long_table.with_column(stacked, after=columns[0].name)
-    if not has_set(LOCATION):
-        names = [name if name[0].isalpha() else f"Monitor {name}" for name in monitors]
+    if not each_monitor_has(LOCATION):
+        display_names = [name if name[0].isalpha() else f"Monitor {name}" for name in monitor_names]
         empty_column = Column.of_numbers("Monitor", np.full(len(rows), np.nan))
-        cells = np.array(names, dtype=object)[monitor_indices]
+        cells = np.array(display_names, dtype=object)[monitor_indices]
         long_table = long_table.with_column(replace(empty_column, cells=cells))
-    stacked_names = {column.name for columns in column_sets.values() for column in columns}
-    kept = {name: each for name, each in long_table.columns.items() if name not in stacked_names}
-    note = f"The columns of {quoted(monitors)} are read as a row for each monitor."
-    return LongForm(replace(long_table, columns=kept), findings=[detail(note)])
+    stacked_names = {column.name for columns in columns_by_quantity.values() for column in columns}
+    remaining_columns = {
+        name: each for name, each in long_table.columns.items() if name not in stacked_names
+    }
+    note = f"The columns of {quoted(monitor_names)} are read as a row for each monitor."
+    return LongForm(replace(long_table, columns=remaining_columns), findings=[detail(note)])
 
 
 def read_frequencies(table: Table) -> tuple[Floats | None, list[str]]:
@@ -99,18 +110,19 @@ def read_frequencies(table: Table) -> tuple[Floats | None, list[str]]:
 
 
 def trigger_levels(sheet: Sheet, results: Results) -> Floats:
-    """Each row's trigger: its own, or else its monitor's, or else the sheet's; NaN without any.
+    """Each row's trigger level: from the row, or else its monitor, or else the sheet; or NaN.
 
     A trigger level may come from a trigger column, a cell such as `<0.5`, or the sheet's title. Of
     several levels the highest is taken, since it is the weakest bound on an untriggered reading.
     """
-    levels_in_cells = np.where(results.censoring < 0, results.y, np.nan)
+    is_below_trigger = results.censoring < 0
+    levels_in_cells = np.where(is_below_trigger, results.y, np.nan)
     unit = unit_of(results.column)
     levels = pd.Series(np.fmax(levels_in_cells, _trigger_column(sheet.table, unit)))
-    highest = levels.max() if levels.notna().any() else _trigger_in_title(sheet.table, unit)
+    sheet_level = levels.max() if levels.notna().any() else _trigger_in_title(sheet.table, unit)
     if "location" in sheet.roles:
         levels = levels.fillna(levels.groupby(labels(sheet.column("location"))).transform("max"))
-    return levels.fillna(highest).to_numpy()
+    return levels.fillna(sheet_level).to_numpy()
 
 
 def holds_serial_numbers(column: Column) -> bool:
@@ -118,10 +130,12 @@ def holds_serial_numbers(column: Column) -> bool:
     a few long numbers recur in it, mostly not round ones.
     """
     numbers, words = column.numbers[np.isfinite(column.numbers)], heading_of(column).words
-    if not column.is_numeric or (numbers % 1).any() or unit_of(column) or mentions(words, _AXIS):
+    are_integers = column.is_numeric and not (numbers % 1).any()
+    if not are_integers or unit_of(column) or mentions(words, _COORDINATE_AXIS):
         return False
     distinct = np.unique(numbers)
-    values_alternate = np.count_nonzero(np.diff(numbers)) >= 4 * len(distinct)
+    change_count = np.count_nonzero(np.diff(numbers))
+    values_alternate = change_count >= 4 * len(distinct)  # on average, each starts four runs
     are_long_and_not_round = distinct.min() >= 10_000 and np.mean(distinct % 10 == 0) < 0.5
     return mentions(words, _INSTRUMENT) or bool(values_alternate and are_long_and_not_round)
 
@@ -148,24 +162,27 @@ def refuse_a_waveform(table: Table) -> None:
         )
 
 
-def _distinctive_words(headings: list[str], pattern: re.Pattern[str]) -> list[str]:
+def _distinctive_parts(headings: list[str], word_pattern: re.Pattern[str]) -> list[str]:
     """The part of each heading that is not common to all, such as `Farm` or `2`. The list is empty
     if some heading has no such part.
     """
-    word_sets = [{word.casefold() for word in pattern.findall(heading)} for heading in headings]
+    word_sets = [
+        {word.casefold() for word in word_pattern.findall(heading)} for heading in headings
+    ]
     parts = []
     for heading in headings:
         common_words = set.intersection(*word_sets)
-        words = [w for w in pattern.finditer(heading) if w[0].casefold() not in common_words]
-        if not words:
+        words = word_pattern.finditer(heading)
+        distinctive = [word for word in words if word[0].casefold() not in common_words]
+        if not distinctive:
             return []
-        parts.append(heading[words[0].start() : words[-1].end()])
+        parts.append(heading[distinctive[0].start() : distinctive[-1].end()])
     return parts
 
 
-def _sets_of_columns(table: Table, monitors: list[str]) -> dict[str, list[Column]]:
+def _columns_by_quantity(table: Table, monitors: list[str]) -> dict[str, list[Column]]:
     """A heading without the monitor's name → its column for each monitor, if each has one."""
-    sets: dict[str, dict[str, Column]] = {}
+    columns_by_heading: dict[str, dict[str, Column]] = {}
     for monitor in monitors:
         # A number may touch its word, as in `PPV2`.
         forbidden_before = r"\d" if monitor[0].isdigit() else r"[^\W\d_]"
@@ -173,10 +190,11 @@ def _sets_of_columns(table: Table, monitors: list[str]) -> dict[str, list[Column
         for name, column in table.columns.items():
             bare_heading, count = re.subn(pattern, "", name, count=1)
             if count:
-                sets.setdefault(" ".join(bare_heading.split()).strip(" _-:"), {})[monitor] = column
+                quantity = " ".join(bare_heading.split()).strip(" _-:")
+                columns_by_heading.setdefault(quantity, {})[monitor] = column
     return {
         name: list(columns.values())
-        for name, columns in sets.items()
+        for name, columns in columns_by_heading.items()
         if name not in table.columns
         and len(columns) == len(monitors)
         and len({column.caption for column in columns.values()}) == 1
@@ -205,8 +223,8 @@ def _hertz(column: Column) -> Floats | None:
     if not (numbers > 0).any():
         return None
     hertz = np.where((numbers > 0) & (numbers < _PLACEHOLDER_HERTZ), numbers, np.nan)
-    is_below = [affix.startswith(("<", "≤")) for affix in column.affixes]
-    return np.where(is_below, np.minimum(hertz, ASSUMED_FREQUENCY), hertz)
+    is_upper_limit = [affix.startswith(("<", "≤")) for affix in column.affixes]
+    return np.where(is_upper_limit, np.minimum(hertz, ASSUMED_FREQUENCY), hertz)
 
 
 def _trigger_in_title(table: Table, unit: str | None) -> float:
@@ -240,8 +258,8 @@ def _trigger_column(table: Table, unit: str | None) -> Floats:
 
 
 def _oscillates(values: Floats) -> bool:
-    """Whether the values change sign at least four times, have a mean near zero, and are
-    autocorrelated.
+    """Whether the values change sign at least four times, have a mean within 0.3 sd of zero, and
+    have an autocorrelation above 0.3 from one to the next.
     """
     if np.count_nonzero(np.diff(np.sign(values[values != 0]))) < 4:
         return False

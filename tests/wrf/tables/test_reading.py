@@ -315,8 +315,13 @@ def test_names_may_start_with_a_number_sign(read):
 @pytest.mark.parametrize(
     "names", ["a,f (kgf/cm²)", "Nº,b", "N° tir,kg/m³", "Nº,días", "T °C,m²", "Nº,V (m³)", "a,m³"]
 )
-def test_signs_survive_a_windows_encoding(read, names):
-    assert list(read(f"{names}\n1,2\n".encode("cp1252"))) == names.split(",")
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig"])
+def test_unit_signs_survive_the_encoding(read, names, encoding):
+    assert list(read(f"{names}\n1,2\n", encoding)) == names.split(",")
+
+
+def test_a_short_file_with_control_codes_is_still_text(read):
+    assert read("a,b\n1\x01,2\x02\n").to_dict("list") == {"a": [1], "b": [2]}
 
 
 def test_control_codes_are_not_passed_on(read):
