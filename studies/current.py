@@ -4,7 +4,10 @@ When either has changed, the question refits the model, which needs no tuning an
 refit is stored beside its study, whose own files never change. The sheet that site.toml names can
 answer in the same way before any study of it has been run.
 
-An open point is a doubt about the sheet, which stops every answer until the user settles it.
+A question is a command or method that uses the model, such as `predict`. The home is the folder of
+site.toml and the studies. The method is this package's way of reading and fitting, whose version is
+`METHOD`. An open point is a doubt about the sheet, which stops every answer until the user settles
+it by a decision in site.toml. `finished` is a study's stored summary.
 Slow imports are inside functions, so that a question on an unchanged study skips them.
 """
 
@@ -20,7 +23,7 @@ from typing import TYPE_CHECKING, Any
 
 from studies.findings import Ambiguity, Finding, at_level, name_lines, open_point
 from studies.home.folder import RECORDS, Finished, Home
-from studies.home.picking import pick, provenance_of, run_command
+from studies.home.picking import pick, provenance_of, run_command, unreadable_studies
 from studies.home.site_file import SITE_FILE, SiteFile, checked_site_file, read_site_file
 from studies.spec.options import Options, options_from, options_in, reading_keys
 from studies.spec.provenance import METHOD, Provenance, with_provenance
@@ -37,7 +40,7 @@ _LOST_ROWS = Ambiguity("rows", "no longer in the sheet", _ON_PURPOSE, for_named_
 LINES_IN_EARLIER_SHEET = "(then on "
 """In a finding, this comes before line numbers of an earlier sheet. The web page looks for it."""
 _NEWER_METHOD = "The method is newer"
-_SHARED_WITH_HOST = r"--(sheet|group|[\w-]+-column)="
+_COLUMN_OR_SHEET_OPTION = r"--(sheet|group|[\w-]+-column)="
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,10 @@ class Refit:
     records: Records
     predictor: Any
     coverage: list[dict[str, Any]]
+    """How often the model's confidence bound held on rows that it had not seen."""
     provenance: Provenance
 
-    def is_of(self, digest: str, options: Options) -> bool:
+    def matches(self, digest: str, options: Options) -> bool:
         """Whether it was fitted on the sheet with this digest, read with these options."""
         return self.digest == digest and self.reading == _reading_settings(options)
 
@@ -74,18 +78,18 @@ class Current:
             predictor = self.refit.predictor
         else:
             predictor = _load(self.study, self.home.model_of(self.finished))
-        if not hasattr(predictor, "provenance"):  # a user's class does not check for open points
+        if not hasattr(predictor, "provenance"):  # it cannot refuse open points by itself
             self.provenance.require_settled()
         return with_provenance(predictor, self.provenance)
 
     @property
     def coverage(self) -> list[dict[str, Any]]:
-        """How often the bound of the model that answers held."""
+        """How often the answering model's confidence bound held on rows that it had not seen."""
         return self.refit.coverage if self.refit else self.finished.result.get("coverage", [])
 
 
 def load(study: Study[PredictorT], home: str | Path = ".", name: str | None = None) -> PredictorT:
-    """The model for use of a finished study.
+    """The model that answers a finished study's questions.
 
     If its sheet or site.toml has changed, or an earlier release fitted it, the model is first
     fitted again, with a warning that says so.
@@ -140,7 +144,8 @@ def answering(study: Study, home: Home, name: str | None = None, *, refits: bool
 
 def latest_study(study: Study, home: Home, site_file: SiteFile) -> Finished:
     """The study that questions go to. Before the first run, it is a placeholder with no results."""
-    if site_file.data and not home.current(study.name) and not home.survey().unreadable:
+    has_study = home.current(study.name) or unreadable_studies(home, study.name)
+    if site_file.data and not has_study:
         return _placeholder(study, f"{study.name}-untuned", site_file.data)
     return _latest_run(study, home, site_file)
 
@@ -162,12 +167,12 @@ def up_to_date(
 
     options, digest = options_now(study, finished, site_file, sheet), digest_of(sheet)
     last_refit = _last_refit(stored)
-    if last_refit and last_refit.is_of(digest, options):
+    if last_refit and last_refit.matches(digest, options):
         return _with_refit(stored, last_refit, sheet)
 
     if finished.data_file:
         is_edited = digest != finished.data_file.digest
-    else:  # a placeholder, a study of format 1, or one that was run on no file
+    else:  # a placeholder, a study stored by release 0.1.0, or one that was run on no file
         is_edited = bool(stored.provenance.stale) or str(sheet) != sheet_of_run
     reason = f"{sheet.name} has changed" if is_edited else _other_reason_to_refit(stored, options)
     if not (reason or last_refit):
@@ -177,12 +182,13 @@ def up_to_date(
     earlier_records = _stored_records(stored) if is_edited else []
     if last_refit and last_refit.digest != digest and not last_refit.records.simulated:
         earlier_records.insert(0, last_refit.records)
-    if lost_rows := _lost_rows_point(stored, earlier_records, records, sheet):
+    if lost_rows_point := _lost_rows_point(stored, earlier_records, records, sheet):
         if last_refit and not finished.was_run:  # a placeholder has no other model
             stored = _with_refit(stored, last_refit, sheet)
         # A row that cannot be read only seems lost, so the open points from reading come first.
-        points = at_level(records.findings, "open") or [lost_rows]
-        return replace(stored, provenance=replace(stored.provenance, on_records=tuple(points)))
+        open_points = at_level(records.findings, "open") or [lost_rows_point]
+        provenance = replace(stored.provenance, on_records=tuple(open_points))
+        return replace(stored, provenance=provenance)
     if not reason:
         return stored
     return _with_refit(stored, _refit(stored, records, options, digest, reason), sheet)
@@ -198,14 +204,14 @@ def fitted_beside(
     """
     host = home.find_undamaged(host_name)
     arguments = host.command if host else []
-    reading_arguments = [each for each in arguments if re.match(_SHARED_WITH_HOST, each)]
-    placeholder = replace(_placeholder(study, host_name, sheet), command=reading_arguments)
+    reading_options = [each for each in arguments if re.match(_COLUMN_OR_SHEET_OPTION, each)]
+    placeholder = replace(_placeholder(study, host_name, sheet), command=reading_options)
     options, digest = options_now(study, placeholder, site_file, sheet), digest_of(sheet)
     name = f"{study.name} beside {host_name}"
     provenance = Provenance(name, home=str(home.folder), decisions=site_file.decisions)
     unfitted = Current(study, home, placeholder, provenance)
     refit = _last_refit(unfitted)
-    if refit is None or not refit.is_of(digest, options):
+    if refit is None or not refit.matches(digest, options):
         refit = _refit(unfitted, _read_records(study, options), options, digest)
     return _with_refit(unfitted, refit, sheet)
 
@@ -228,23 +234,33 @@ def _as_stored(study: Study, home: Home, finished: Finished, site_file: SiteFile
 
 def _placeholder(study: Study, name: str, sheet: Path) -> Finished:
     result = {"source": sheet.name, "rows": None, "simulated": False}
-    return Finished(study.name, name, {}, "", METHOD, "", "", result)
+    return Finished(
+        study.name,
+        name,
+        identity={},
+        site="",
+        method=METHOD,
+        revision="",
+        finished_at="",
+        result=result,
+    )
 
 
 def _latest_run(study: Study, home: Home, site_file: SiteFile) -> Finished:
     """The study that was run last. In a home of several sites, site.toml's sheet picks the site."""
-    latest = home.current(study.name)
-    if site_file.data is None or len(latest) < 2:
+    latest_by_site = home.current(study.name)
+    if site_file.data is None or len(latest_by_site) < 2:
         return pick(home, study.name, None)
-    for each in latest:
+    for each in latest_by_site:
         if each.data_file and each.data_file.find(home.folder) == full_path(site_file.data):
             return each
 
     from studies.home.sites import site_of
 
-    records = _read_records(study, options_now(study, latest[0], site_file, site_file.data))
+    newest = latest_by_site[0]
+    records = _read_records(study, options_now(study, newest, site_file, site_file.data))
     site_of_sheet = site_of(home, study.name, records, records.fingerprint)
-    return next((each for each in latest if each.site == site_of_sheet), latest[0])
+    return next((each for each in latest_by_site if each.site == site_of_sheet), newest)
 
 
 def _other_reason_to_refit(stored: Current, options: Options) -> str:
@@ -281,7 +297,7 @@ def _without_sheet(stored: Current) -> Current:
 def _lost_rows_point(
     stored: Current, earlier: list[Records], records: Records, sheet: Path
 ) -> Finding | None:
-    """An open point if `records` lack any `earlier` row, since that row may have set the bound."""
+    """An open point if `records` lack any `earlier` row, which may have been the worst result."""
     import numpy as np
 
     from studies.home.sites import lost_lines
@@ -291,19 +307,20 @@ def _lost_rows_point(
     arguments = [each for each in finished.command if not each.startswith("--study=")]
     command = run_command(stored.study, stored.home, arguments, sheet)
     remedy = f"Put the right sheet back or, if this one is meant, run: {command}"
-    for old in earlier:
-        lost = lost_lines(old, records)
-        if len(lost) == len(old):
-            old_name = finished.name if finished.was_run else old.source
+    for old_records in earlier:
+        lines = lost_lines(old_records, records)
+        if len(lines) == len(old_records):
+            old_name = finished.name if finished.was_run else old_records.source
             return open_point(f"{sheet.name} is not of the site of {old_name}. {remedy}")
-        if len(lost):
+        if len(lines):
             text = (
-                f"{sheet.name} no longer has {len(lost):,} of the {len(old):,} rows that were "
-                f"read from {old.source} {LINES_IN_EARLIER_SHEET}{name_lines(lost)}). {remedy}"
+                f"{sheet.name} no longer has {len(lines):,} of the {len(old_records):,} rows that "
+                f"were read from {old_records.source} {LINES_IN_EARLIER_SHEET}{name_lines(lines)})."
+                f" {remedy}"
             )
-            groups = old.group_names[np.isin(old.lines, lost)]
-            return _LOST_ROWS.ask(text, lost, groups) if all(groups) else open_point(text, lost)
-    if lacks_rows(stored.home, finished, records):
+            groups = old_records.group_names[np.isin(old_records.lines, lines)]
+            return _LOST_ROWS.ask(text, lines, groups) if all(groups) else open_point(text, lines)
+    if lacks_rows(stored.home, finished, records):  # for release 0.1.0, which kept no records
         return open_point(f"{sheet.name} lacks rows that {finished.name} was fitted on. {remedy}")
     return None
 
@@ -321,8 +338,8 @@ def _refit(
     outcome = refitted(Plan(study, options, records), stored.finished.result)
     reason = reason if stored.finished.was_run else ""
     provenance = replace(outcome.provenance, study=stored.provenance.study, refitted=reason)
-    reading, coverage = _reading_settings(options), coverage_to_json(outcome.coverage)
-    refit = Refit(digest, reading, records, outcome.predictor, coverage, provenance)
+    settings, coverage = _reading_settings(options), coverage_to_json(outcome.coverage)
+    refit = Refit(digest, settings, records, outcome.predictor, coverage, provenance)
     with suppress(OSError):  # a home that is read-only still answers
         home.write(name, home.refit_of(name, study.name).name, partial(save_model, vars(refit)))
     return refit

@@ -1,7 +1,7 @@
 """Files made from a finished study, with no run and no database.
 
 They are the study's report with a first page for the user's own question, and its tables and
-figures as files for a paper.
+figures as files for a paper. A report's evidence is everything after the pages of advice.
 """
 
 import re
@@ -28,14 +28,14 @@ from wrf.plots.journal import set_in_column, vector_file
 from wrf.saving.archive import load_model
 from wrf.tables.delimited import csv_bytes
 
-CONTENTS = "export.json"
+_LISTING_NAME = "export.json"
 """The file that lists the exported files with their digests, to tell them from the user's."""
 
 _EXPORTED_NAME = re.compile(r"((tables|figures)/)?\w+\.(csv|tex|pdf|svg)")
-"""Only a file with such a name is ever deleted, whatever the list says."""
+"""Only a file with such a name is ever deleted, whatever the listing says."""
 DOCUMENT = "all.tex"
 """The LaTeX document that shows every table and figure."""
-_MIN_MM, _MAX_MM = 75, 190  # the width of a figure
+_MIN_WIDTH_MM, _MAX_WIDTH_MM = 75, 190
 
 
 def export(
@@ -84,8 +84,9 @@ def export(
 def export_study(current: Current, output: Path, width: float) -> list[Path]:
     """As `export`, for a study that has already been picked."""
     study, finished, provenance = current.study, current.finished, current.provenance
-    if not _MIN_MM <= width <= _MAX_MM:
-        raise InputError(f"The width must be from {_MIN_MM} to {_MAX_MM} mm, not {width:g}.")
+    if not _MIN_WIDTH_MM <= width <= _MAX_WIDTH_MM:
+        allowed_range = f"from {_MIN_WIDTH_MM} to {_MAX_WIDTH_MM} mm"
+        raise InputError(f"The width must be {allowed_range}, not {width:g}.")
     if SECTIONS not in finished.digests:
         raise InputError(
             f"An earlier release ran {finished.name}, and did not keep the data of its figures. "
@@ -125,33 +126,38 @@ def report_for_question(
     return pages.render_report(page, pages.draw_figures([advice.detail]), evidence), advice
 
 
-def write_export(folder: Path, files: Mapping[str, bytes], about: Mapping[str, object]) -> None:
-    """Write `files`, by their names within `folder`, and delete an earlier export's others."""
-    listing = folder / CONTENTS
+def write_export(folder: Path, files: Mapping[str, bytes], metadata: Mapping[str, object]) -> None:
+    """Write `files`, by their names within `folder`, and delete an earlier export's others.
+
+    `metadata` is written in the listing.
+    """
+    listing = folder / _LISTING_NAME
     require_replaceable(listing, files)
     for name in unedited_files(listing).keys() - files.keys():
         if _EXPORTED_NAME.fullmatch(name):
             (folder / name).unlink()
     for name in files:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    write_files(listing, files, about)
+    write_files(listing, files, metadata)
 
 
 def _files(sections: list[Section], provenance: Provenance, width: float) -> dict[str, bytes]:
     """The content of each file to export, by its path within the folder."""
     tables = {caption: table for each in sections for caption, table in each.tables.items()}
-    numbers = {caption: table for each in sections for caption, table in each.numbers.items()}
+    numeric_tables = {
+        caption: table for each in sections for caption, table in each.numbers.items()
+    }
     figures = {caption: draw for each in sections for caption, draw in each.figures.items()}
     files, table_files, figure_files = {}, {}, {}
     for name, caption in by_file_name(tables).items():
         table_files[caption] = f"tables/{name}.tex"
-        files[f"tables/{name}.csv"] = csv_bytes(numbers.get(caption, tables[caption]))
+        files[f"tables/{name}.csv"] = csv_bytes(numeric_tables.get(caption, tables[caption]))
         files[f"tables/{name}.tex"] = latex.tabular(tables[caption]).encode()
     for name, caption in by_file_name(figures).items():
         figure_files[caption] = f"figures/{name}.pdf"
         figure = set_in_column(figures[caption](), width)
-        for kind in ("pdf", "svg"):
-            files[f"figures/{name}.{kind}"] = vector_file(figure, kind)
-    tables_source = "".join(files[name].decode() for name in table_files.values())
-    document = latex.document(provenance.sentences, table_files, figure_files, tables_source)
+        for extension in ("pdf", "svg"):
+            files[f"figures/{name}.{extension}"] = vector_file(figure, extension)
+    tables_latex = "".join(files[name].decode() for name in table_files.values())
+    document = latex.document(provenance.sentences, table_files, figure_files, tables_latex)
     return files | {DOCUMENT: document.encode()}

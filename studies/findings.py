@@ -1,20 +1,23 @@
 """Findings, which go with every answer, and the user's decisions, which settle open points.
 
 An *open point* is a doubt about a sheet or a question, which stops the answer. A *decision* is the
-entry in site.toml by which the user settles it. This module imports no slow library.
+entry in site.toml by which the user settles it. A *group* is a blast or a mix: the rows that share
+one name in the sheet. This module imports no slow library.
 """
 
 import json
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, Self, SupportsInt, TypeAlias
 
 from wrf.errors import InputError
 
 Level: TypeAlias = Literal["open", "caution", "detail"]
 TOPICS = ("word", "name", "column", "rows", "change", "shot")
-"""What a decision may be about. Line numbers are not among them, since sorting changes those."""
+"""What a decision may be about: a word in a cell, a place's name, a column, some groups' rows,
+a change at the site, or a planned shot. Line numbers are not, since sorting changes them."""
 _MAX_LINES_LISTED = 20
 
 
@@ -39,11 +42,13 @@ class Decision:
 
     def as_toml(self) -> str:
         """The entry as text for site.toml. JSON's strings and lists are valid TOML."""
-        keys: dict[str, object] = {self.topic: self.subject, "means": self.means}
+        fields: dict[str, object] = {self.topic: self.subject, "means": self.means}
         if self.covers:
-            keys["covers"] = self.covers
-        keys["reason"] = self.reason
-        lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items())
+            fields["covers"] = self.covers
+        fields["reason"] = self.reason
+        to_json = partial(json.dumps, ensure_ascii=False)
+        lines = (f"{key} = {to_json(value)}" for key, value in fields.items())
+        # TOML forbids the DEL character, which JSON leaves unescaped.
         return "\n".join(["[[settled]]", *lines]).replace("\x7f", "\\u007f")
 
 
@@ -200,7 +205,7 @@ class Ambiguity:
         return self.meanings_for(decisions, [None])[0]
 
     def meanings_for(self, decisions: Decisions, groups: Iterable[str | None]) -> list[str | None]:
-        """The chosen meaning, or None, for each of some rows, given their blasts or mixes."""
+        """The chosen meaning, or None, for each row, given the name of its blast or mix."""
         by_folded_text = {folded(meaning): meaning for meaning in self.meanings}
         for_all_groups: set[str] = set()
         by_group: dict[str, set[str]] = {}
@@ -234,10 +239,10 @@ class Ambiguity:
     def _single_meaning(self, meanings: set[str]) -> str | None:
         """The one chosen meaning, or None. Decisions that contradict each other are refused."""
         if len(meanings) > 1:
-            one, other, *_ = sorted(meanings)
+            first, second, *_ = sorted(meanings)
             raise InputError(
-                f"site.toml says that '{self.subject}' means both '{one}' and '{other}'. Keep the "
-                "entry that is true."
+                f"site.toml says that '{self.subject}' means both '{first}' and '{second}'. Keep "
+                "the entry that is true."
             )
         return next(iter(meanings), None)
 
@@ -253,8 +258,8 @@ def name_lines(lines: Iterable[SupportsInt]) -> str:
 
 def quoted(names: Iterable[str]) -> str:
     """Names for a finding's text, such as `'A', 'B' and 'C'`."""
-    *first, last = (f"'{name}'" for name in names)
-    return f"{', '.join(first)} and {last}" if first else last
+    *all_but_last, last = (f"'{name}'" for name in names)
+    return f"{', '.join(all_but_last)} and {last}" if all_but_last else last
 
 
 def folded(text: str) -> str:

@@ -10,7 +10,8 @@ from studies.answers.rows import layout_from_schema
 from studies.runs.serving import ServedEstimator, ServedPredictor
 from wrf.saving.archive import load_model
 
-# Importing a study also registers the tags of its models.
+# A layout says which columns a study takes. Importing a study also registers its models' tags,
+# which are the names under which their classes are stored.
 _LAYOUTS = {each.STUDY.name: each.STUDY.layout for each in (ppv, airblast, backfill, general)}
 
 
@@ -19,6 +20,7 @@ def _load_pyfunc(
 ) -> ServedEstimator | ServedPredictor:
     """Load a model's file, and wrap it to answer requests. MLflow calls this function by name."""
     model = load_model(Path(path))
+    # A predictor is the model that answers a study's questions. Only predictors have `cautions`.
     if isinstance(model, BaseEstimator) or not hasattr(model, "cautions"):
         return ServedEstimator(model)
     kind = (model_config or {}).get("study", "")

@@ -27,6 +27,7 @@ from studies.cli.output import note, print_findings
 from studies.cli.writing import check_table_output, save_chart, write_html, write_output
 from studies.findings import caution
 from studies.home.folder import Home
+from studies.home.picking import unreadable_studies
 from studies.home.site_file import read_site_file
 from wrf.errors import InputError
 
@@ -205,7 +206,8 @@ def next_mixes(
 def _has_records(home: Home) -> bool:
     """Whether there is a backfill study, an unreadable study, or a sheet named in site.toml."""
     sheet = read_site_file(home, "backfill").data
-    return bool(home.current("backfill") or home.survey().unreadable or (sheet and sheet.is_file()))
+    has_study = home.current("backfill") or unreadable_studies(home, "backfill")
+    return bool(has_study or (sheet and sheet.is_file()))
 
 
 @click.command()

@@ -1,4 +1,9 @@
-"""Blasting's part of a report: the advice on the first page, and the evidence on the site law."""
+"""Blasting's part of a report: the advice on the first page, and the evidence on the site law.
+
+`_GLOSSARY` explains the blasting terms. A charge is `outside` if its shot is unlike any on record.
+A `design` fixes inputs other than the distance and the charge, such as the location. The `basis`
+of a first page is its sentences on what the advice rests on.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -13,7 +18,7 @@ from studies.answers.amounts import heading, with_unit
 from studies.answers.coverage import coverage_from_json, describe_coverage
 from studies.blasting import site_findings
 from studies.blasting.charge import Charge, as_loaded, charge_text, distance_text, reading_text
-from studies.blasting.check.judging import sequential_errors
+from studies.blasting.check.judging import sequential_z_scores
 from studies.blasting.companion import companion_study
 from studies.blasting.fitted import Settings
 from studies.blasting.law_equations import Form, both_lines, fit_forms, law_numbers, law_table
@@ -36,7 +41,7 @@ from wrf.plots.style import PALETTE, new_figure
 from wrf.text import as_printed, as_text, plain
 from wrf.uncertainty.outliers import UNUSUAL_SCORE
 
-_TITLE = "How much may be loaded"
+_FIRST_PAGE_TITLE = "How much may be loaded"
 _MAX_TABLE_DISTANCES = 9
 _MAX_TABLE_LOCATIONS = 12
 """With more monitored locations than this, the table of charges at each is left out."""
@@ -61,7 +66,7 @@ _GLOSSARY_BY_QUANTITY = {
     "vibration": {"PPV": "Peak particle velocity: the greatest speed at which the ground moves."},
     "airblast": {"airblast": "The peak pressure of the wave that a blast sends through the air."},
 }
-_FULL_NAMES = {
+_QUANTITY_DESCRIPTIONS = {
     "vibration": "ground vibration (peak particle velocity, PPV)",
     "airblast": "airblast (peak air overpressure)",
 }
@@ -81,14 +86,16 @@ def advice(
     receptors: Source | None = None,
     at: Sequence[float] | None = None,
 ) -> Advice:
-    """For the parameters, see `BlastPredictor.plan`. With no limit or receptors, give examples."""
+    """The first page: a plan for the `receptors` with the shot `at` these coordinates, or else a
+    table of charges under the `limit`, or else one under example limits.
+    """
     predictor.provenance.require_settled()
     site, scale = predictor.require_site(), predictor.scale
     try:
         predictor.require_charges(0.95)
     except InputError as refusal:
-        steps = {"to check the columns": ["inspect", "--data", predictor.provenance.source]}
-        first_page = Advice(_TITLE, [str(refusal)], next_steps=steps)
+        next_steps = {"to check the columns": ["inspect", "--data", predictor.provenance.source]}
+        first_page = Advice(_FIRST_PAGE_TITLE, [str(refusal)], next_steps=next_steps)
     else:
         if receptors is not None:
             question = PlanQuestion.of(predictor, receptors, 0.95, limit, frequency, design)
@@ -127,10 +134,11 @@ def _advice_for_example_limits(predictor: BlastPredictor, design: Settings) -> A
     readings = np.quantile(predictor.records.y, _EXAMPLE_QUANTILES)
     if scale.schema.units.get(scale.schema.target) == "in/s":
         readings = np.minimum(readings, MAX_INCHES_WITHOUT_UNIT)  # no standard allows more
-    limits = sorted({float(f"{each:.{3 if scale.in_decibels else 1}g}") for each in readings})
+    significant_digits = 3 if scale.in_decibels else 1
+    limits = sorted({float(f"{each:.{significant_digits}g}") for each in readings})
     charges_under = partial(predictor.max_charges, _table_distances(site), design=design)
     columns = {f"limit {reading_text(limit, scale)}": charges_under(limit) for limit in limits}
-    example = _example(list(columns.values())[len(columns) // 2])
+    example = _middle_answer(list(columns.values())[len(columns) // 2])
     first_page = _advice_for_charges(site, columns, example, design)
     if not first_page.table.empty:
         first_page.answer[0] += " These limits are only examples."
@@ -146,13 +154,15 @@ def _advice_for_limit(
 ) -> Advice:
     site, location = predictor.require_site(), predictor.scale.location
     charges_for = partial(predictor.max_charges, _table_distances(site), limit, frequency=frequency)
-    charges, name = charges_for(design=design), predictor.read_limit(limit, frequency).name
-    first_page = _advice_for_charges(site, {f"limit {name}": charges}, _example(charges), design)
+    charges = charges_for(design=design)
+    limit_name = predictor.read_limit(limit, frequency).name
+    columns = {f"limit {limit_name}": charges}
+    first_page = _advice_for_charges(site, columns, _middle_answer(charges), design)
     if (table := first_page.table).empty:
         return first_page
-    values = [reading_text(each.limit, site.scale) for each in charges]
-    table["limit" if set(values) == {name} else f"limit ({name})"] = values
-    table["largest charge per delay"] = table.pop(f"limit {name}")
+    limit_texts = [reading_text(each.limit, site.scale) for each in charges]
+    table["limit" if set(limit_texts) == {limit_name} else f"limit ({limit_name})"] = limit_texts
+    table["largest charge per delay"] = table.pop(f"limit {limit_name}")
     if location and not design and 1 < len(site.locations) <= _MAX_TABLE_LOCATIONS:
         by_location = {each: charges_for(design={location: each}) for each in site.locations}
         caption = "Largest charge per delay at each monitored location"
@@ -166,12 +176,12 @@ def _advice_for_charges(
 ) -> Advice:
     """`columns` has the charges under each limit. The first sentence quotes the `example`."""
     if np.isnan(example.max_charge):
-        return Advice(_TITLE, example.notes[-1:])
+        return Advice(_FIRST_PAGE_TITLE, example.notes[-1:])
     scale, table = site.scale, _charge_table(site, columns)
-    numbers = table.iloc[:, :1].copy()
+    numeric_table = table.iloc[:, :1].copy()
     for name, charges in columns.items():
-        numbers[name] = [each.max_charge for each in charges]
-        numbers[f"{name}: outside the data"] = [each.outside for each in charges]
+        numeric_table[name] = [each.max_charge for each in charges]
+        numeric_table[f"{name}: outside the data"] = [each.outside for each in charges]
     answers = [each for charges in columns.values() for each in charges]
     notes = ["Each charge is the most to be fired on one delay. Between two rows, use the smaller."]
     if any(each.outside for each in answers):
@@ -191,11 +201,11 @@ def _advice_for_charges(
     )
     chart = partial(_charge_figure, scale, columns)
     return Advice(
-        _TITLE,
+        _FIRST_PAGE_TITLE,
         [headline, _meaning_of_bound("Each charge in the table", [scale])],
         "Charge table",
         table,
-        numbers,
+        numeric_table,
         [" ".join(notes)],
         findings=[each for each in findings if each not in on_one_distance],
         detail=Section(ANSWER_IN_DETAIL, figures={"Charge against distance": chart}),
@@ -209,14 +219,14 @@ def _advice_for_receptors(question: PlanQuestion, at: Sequence[float] | None) ->
     where = f"at {shot_place(plan.question)}"
     if latest_shot:
         where += ", where the latest on record was fired"
-    allowed = charge_text(plan.max_charge, fitted.scale)
-    answer = [f"Load at most {allowed} per delay, for a shot {where}."]
+    allowed_charge = charge_text(plan.max_charge, fitted.scale)
+    answer = [f"Load at most {allowed_charge} per delay, for a shot {where}."]
     if plan.outside:
         answer.append("That is unlike any shot on record, so fire it only as a monitored trial.")
     answer.append(f"The limit on {plan.limited_by} at {plan.governed_by} governs.")
     answer.append(_meaning_of_bound("Each receptor's charge", scales))
     chance = plan_shot(question, latest_shot or at, as_loaded(plan.max_charge)).chance_of_exceeding
-    if chance and round(100 * chance) > 5:
+    if chance and round(100 * chance) > 5:  # more than the 5% that one 95% bound allows
         answer.append(
             "That is for each limit on its own. At this charge, the chance that at least one limit "
             f"is exceeded is {chance:.0%}."
@@ -230,6 +240,7 @@ def _advice_for_receptors(question: PlanQuestion, at: Sequence[float] | None) ->
         )
         if (companion := companion_study(fitted)) and companion.coverage:
             basis += describe_coverage(coverage_from_json(companion.coverage))
+        # `weak_spots` are the sentences on where the other quantity's bound held too seldom.
         already_in_basis = question.quantities[1].fitted.provenance.weak_spots
         findings = [each for each in findings if each.text not in already_in_basis]
     note = (
@@ -237,28 +248,31 @@ def _advice_for_receptors(question: PlanQuestion, at: Sequence[float] | None) ->
         "unlike any on record at that distance: confirm it with a monitored trial."
     )
     caption, table = "What each receptor allows, the strictest first", receptor_table(plan)
-    return Advice(
-        _TITLE, answer, caption, table, table_notes=[note], basis=basis, findings=findings
-    )
+    first_page = Advice(_FIRST_PAGE_TITLE, answer, caption, table, table_notes=[note])
+    return replace(first_page, basis=basis, findings=findings)
 
 
 def _latest_shot(question: PlanQuestion) -> list[float] | None:
-    """The latest shot's coordinates on the receptors' grid; None if they or all shots have none."""
+    """The latest shot's coordinates, in the unit of the receptors' coordinates.
+
+    None if the receptors are given by distance alone, or if no shot on record has coordinates.
+    """
     fitted, receptors = question.primary.fitted, question.primary.receptors
     if np.isfinite(receptors.distances).all() and np.isnan(receptors.points).all():
         return None
     scale, X = fitted.scale, fitted.inputs_in_firing_order
-    levels, depths = scale.heights(X, "shot_level"), scale.heights(X, "shot_depth")
-    shots = np.column_stack([scale.points(X, "shot"), np.where(np.isnan(levels), depths, levels)])
+    elevations, depths = scale.heights(X, "shot_level"), scale.heights(X, "shot_depth")
+    heights = np.where(np.isnan(elevations), depths, elevations)
+    shots = np.column_stack([scale.points(X, "shot"), heights])
     placed_shots = shots[np.isfinite(shots[:, 0])] / receptors.metres_per_unit
     return placed_shots[-1][np.isfinite(placed_shots[-1])].tolist() if len(placed_shots) else None
 
 
 def _meaning_of_bound(subject: str, scales: list[LogScale]) -> str:
     """A sentence that explains the 95% bound, and begins with `subject`."""
-    readings = " and of the ".join(_FULL_NAMES[each.quantity] for each in scales)
+    quantities = " and of the ".join(_QUANTITY_DESCRIPTIONS[each.quantity] for each in scales)
     return (
-        f"{subject} keeps the 95% bound of the {readings} under the limit: 95 of 100 "
+        f"{subject} keeps the 95% bound of the {quantities} under the limit: 95 of 100 "
         "readings should stay under it, and about 1 in 20 may not."
     )
 
@@ -274,11 +288,12 @@ def _extent_of_records(site: Site) -> str:
 
 
 def _table_distances(site: Site) -> list[float]:
-    near, far = np.exp([site.laws.least[0], site.laws.most[0]]).round(6)
+    """Round distances that cover those on record, and span a ratio of at least 1.5."""
+    (near, _), (far, _) = np.exp([site.laws.least, site.laws.most]).round(6)
     return list(map(as_printed, round_numbers(near, max(far, 1.5 * near), _MAX_TABLE_DISTANCES)))
 
 
-def _example(charges: list[Charge]) -> Charge:
+def _middle_answer(charges: list[Charge]) -> Charge:
     """The middle answer, among those inside the records if there are any."""
     answered = [each for each in charges if not np.isnan(each.max_charge)] or charges
     inside = [each for each in answered if not each.outside] or answered
@@ -287,9 +302,11 @@ def _example(charges: list[Charge]) -> Charge:
 
 def _charge_table(site: Site, columns: dict[str, list[Charge]]) -> pd.DataFrame:
     """The charges as text, with a star on those that are outside the records."""
+    _, smallest_on_record = np.exp(site.laws.least)
 
     def cell(charge: Charge) -> str:
-        if not charge.max_charge >= _MIN_PRACTICAL_CHARGE_RATIO * np.exp(site.laws.least[1]):
+        is_practical = charge.max_charge >= _MIN_PRACTICAL_CHARGE_RATIO * smallest_on_record
+        if not is_practical:  # this includes NaN
             return "none"
         return charge_text(charge.max_charge, site.scale) + (" *" if charge.outside else "")
 
@@ -303,8 +320,8 @@ def _charge_figure(scale: LogScale, columns: dict[str, list[Charge]]) -> Figure:
     for (name, charges), colour in zip(columns.items(), PALETTE, strict=False):
         table = pd.DataFrame(map(vars, charges))
         axes.plot(table["distance"], table["max_charge"], "o-", color=colour, label=name)
-        outside = table[table["outside"]]
-        axes.plot(outside["distance"], outside["max_charge"], "o", color=colour, mfc="white")
+        outside_points = table.loc[table["outside"], ["distance", "max_charge"]].to_numpy()
+        axes.plot(*outside_points.T, "o", color=colour, mfc="white")
     axes.plot([], [], "o", color="grey", mfc="white", label="outside the data")
     label = scale.schema.label
     axes.set(xscale="log", yscale="log", xlabel=label(scale.distance), ylabel=label(scale.charge))
@@ -318,12 +335,13 @@ def _charge_figure(scale: LogScale, columns: dict[str, list[Charge]]) -> Figure:
 
 def law_sections(predictor: BlastPredictor, records: Records) -> list[Section]:
     site = predictor.require_site()
+    # `too_low` has the lines of the readings that lie so far below the law that the fit omits them.
     used_records = records.take(np.flatnonzero(~np.isin(records.lines, site.too_low)))
     location_sections = [_locations_section(predictor, used_records)] if site.locations else []
     if not any(site.laws.varied) or len(used_records) < _MIN_READINGS_FOR_A_LAW:
         why = "The readings are too few, or too alike, to fit a law."
-        rows = {"The readings": _rows_table(records)}
-        return [Section("The site law", [why], rows), *location_sections]
+        tables = {"The readings": _rows_table(records)}
+        return [Section("The site law", [why], tables), *location_sections]
     return [
         _laws_section(site, used_records),
         _regression_section(site, used_records),
@@ -357,7 +375,8 @@ def _laws_section(site: Site, records: Records) -> Section:
             "readings as written, which would be too flat. The chart draws each such reading at "
             "its bound."
         )
-    drawn_laws = [pair for pair in fit_forms(site, records) if pair[0].name != "Indian standard"]
+    forms_and_laws = fit_forms(site, records)
+    drawn_laws = [(form, law) for form, law in forms_and_laws if form.name != "Indian standard"]
     chart: Callable[[], Figure] = partial(_laws_figure, site.scale, drawn_laws, records)
     numbers = law_numbers(site, records)
     tables, figures = {"Site laws": law_table(numbers)}, {"Site laws on scaled distance": chart}
@@ -366,24 +385,27 @@ def _laws_section(site: Site, records: Records) -> Section:
 
 def _regression_section(site: Site, records: Records) -> Section:
     scale, law = site.scale, site.laws.chosen
+    # 8.686 is 20 ÷ ln 10, the decibels in one unit of natural logarithm.
     response_heading = "reading ÷ 8.686" if scale.in_decibels else "ln reading"
     if records.censoring.any():
         response_heading += ", filled in"
     if law is site.laws.general:
-        terms, slopes = ["ln D", "ln Q"], "The slopes are −b and a"
+        term_headings, slopes_text = ["ln D", "ln Q"], "The slopes are −b and a"
     else:
-        terms, slopes = [f"ln (D/Q^{site.laws.scaling:.3g})"], "The slope is −b"
+        term_headings, slopes_text = [f"ln (D/Q^{site.laws.scaling:.3g})"], "The slope is −b"
     table = _rows_table(records)
-    table[terms], table[response_heading] = regression_columns(law.terms, records)
-    (constant, *exponents), fit = law.line.coefficients, law.line.textbook
-    to_K = "8.686 times it" if scale.in_decibels else "EXP of it"
+    table[term_headings], table[response_heading] = regression_columns(law.terms, records)
+    intercept, *exponents = law.line.coefficients
+    ordinary_fit = law.line.textbook  # it treats every reading as independent
+    k_from_intercept = "8.686 times it" if scale.in_decibels else "EXP of it"
     paragraphs = [
         f"To redo the site law in a spreadsheet, regress “{response_heading}” on "
-        f"“{'” and “'.join(terms)}” over these {len(records):,} rows, with LINEST. {slopes}: "
-        f"{' and '.join(map(plain, exponents))}. The intercept is {plain(constant)}, and the "
-        f"median's K is {to_K}. The standard error is {plain(np.sqrt(fit.variance))}. For the 95% "
-        f"line, add that times T.INV(0.95, {fit.freedom:.0f}) to the intercept, which gives "
-        f"{plain(constant + law.margin)}."
+        f"“{'” and “'.join(term_headings)}” over these {len(records):,} rows, with LINEST. "
+        f"{slopes_text}: {' and '.join(map(plain, exponents))}. The intercept is "
+        f"{plain(intercept)}, and the median's K is {k_from_intercept}. The standard error is "
+        f"{plain(np.sqrt(ordinary_fit.variance))}. For the 95% line, add that times "
+        f"T.INV(0.95, {ordinary_fit.freedom:.0f}) to the intercept, which gives "
+        f"{plain(intercept + law.margin)}."
     ]
     if records.censoring.any():
         paragraphs.append(
@@ -399,20 +421,22 @@ def _regression_section(site: Site, records: Records) -> Section:
 
 def _residuals_section(predictor: BlastPredictor, records: Records) -> Section:
     site, scale = predictor.require_site(), predictor.scale
-    law, as_fired = site.laws.chosen, np.argsort(records.order, kind="stable")
-    deviations = sequential_errors(predictor, records.take(as_fired))[np.argsort(as_fired)]
-    residuals = scale.level(records.y) - law.median(scale.shots(records.X))
+    law, firing_order = site.laws.chosen, np.argsort(records.order, kind="stable")
+    z_scores = sequential_z_scores(predictor, records.take(firing_order))
+    z_scores = z_scores[np.argsort(firing_order)]  # back in the order of `records`
+    log_residuals = scale.level(records.y) - law.median(scale.shots(records.X))
     is_far_from_law = np.isin(records.lines, site.too_low + site.too_high)
-    is_unusual = is_far_from_law | (np.abs(deviations) > UNUSUAL_SCORE)
+    is_unusual = is_far_from_law | (np.abs(z_scores) > UNUSUAL_SCORE)
     table = _rows_table(records)
     if scale.in_decibels:
-        label, plotted_residuals = "dB over the median", scale.reading(residuals)
-        margin = float(scale.reading(np.array(law.margin)))
+        label, plotted_residuals = "dB over the median", scale.reading(log_residuals)
+        height_of_95_line = float(scale.reading(np.array(law.margin)))
         table[label] = plotted_residuals
     else:
-        label, plotted_residuals, margin = "ln (reading ÷ median)", residuals, law.margin
-        table["× the median"] = np.exp(residuals)
-    table["σ from expected"] = deviations.round(1)
+        label, plotted_residuals = "ln (reading ÷ median)", log_residuals
+        height_of_95_line = law.margin
+        table["× the median"] = np.exp(log_residuals)
+    table["σ from expected"] = z_scores.round(1)
     opening = "No reading is unusual."
     if is_unusual.any():
         lines = listed(records.lines[is_unusual].tolist())
@@ -426,9 +450,9 @@ def _residuals_section(predictor: BlastPredictor, records: Records) -> Section:
     ]
     if records.censoring.any():
         paragraphs.append("A reading below the trigger or over the range is drawn at that limit.")
-    guides = {"median": 0.0, "95% line": margin}
+    horizontal_lines = {"median": 0.0, "95% line": height_of_95_line}
     tables = {"Unusual readings": table[is_unusual]} if is_unusual.any() else {}
-    chart = history_figure(records, plotted_residuals, is_unusual, label, guides)
+    chart = history_figure(records, plotted_residuals, is_unusual, label, horizontal_lines)
     title = "Residuals in time, and unusual readings"
     return Section(title, paragraphs, tables, {"Residuals in time": chart})
 
@@ -440,8 +464,8 @@ def _locations_section(predictor: BlastPredictor, records: Records) -> Section:
     headings = {end: heading(end, scale.distance, scale.schema) for end in ("nearest", "farthest")}
     table = table.rename(columns=headings)
     median_shots = by_location[[scale.distance, scale.charge]].median().reset_index()
-    parts = predictor.bound.parts(median_shots.reindex(columns=scale.schema.inputs), 0.95)
-    table["reads × the site law"] = np.exp(parts["location"].to_numpy())
+    log_terms = predictor.bound.parts(median_shots.reindex(columns=scale.schema.inputs), 0.95)
+    table["reads × the site law"] = np.exp(log_terms["location"].to_numpy())
     table = table.sort_values("reads × the site law", ascending=False).reset_index()
     paragraph = (
         "Ground and buildings differ. A factor that rests on few readings is drawn toward 1, "
@@ -452,18 +476,20 @@ def _locations_section(predictor: BlastPredictor, records: Records) -> Section:
 
 def _laws_figure(scale: LogScale, laws: list[tuple[Form, Law]], records: Records) -> Figure:
     """A panel for each law: the readings against its scaled distance, with its 95% lines."""
-    shots, columns = scale.shots(records.X), min(len(laws), 2)
-    rows = math.ceil(len(laws) / columns)
-    size = (6.4, 4.4) if len(laws) == 1 else (7.6, 3.2 * rows)
-    figure, grid = new_figure(rows, columns, size=size, squeeze=False, sharey=True)
-    thinned = slice(None, None, 1 + len(shots) // _MAX_PLOTTED_POINTS)
+    log_shots = scale.shots(records.X)  # rows × (log distance, log charge)
+    n_columns = min(len(laws), 2)
+    n_rows = math.ceil(len(laws) / n_columns)
+    size = (6.4, 4.4) if len(laws) == 1 else (7.6, 3.2 * n_rows)
+    figure, grid = new_figure(n_rows, n_columns, size=size, squeeze=False, sharey=True)
+    thinned = slice(None, None, 1 + len(log_shots) // _MAX_PLOTTED_POINTS)
     for axes, (form, law) in zip(grid.flat, laws, strict=True):
         distance_exponent, charge_exponent = law.terms @ law.line.coefficients[1:]
-        root = -charge_exponent / distance_exponent if distance_exponent else 0.0
-        log_scaled = shots @ [1.0, -root]
+        charge_power = -charge_exponent / distance_exponent if distance_exponent else 0.0
+        log_scaled_distances = log_shots @ [1.0, -charge_power]
         # The lines are for the mean charge. That affects only the width of a general law's band.
-        log_x, log_charge = np.linspace(log_scaled.min(), log_scaled.max()), shots[:, 1].mean()
-        log_distances = log_x + root * log_charge
+        log_charge = log_shots[:, 1].mean()
+        log_x = np.linspace(log_scaled_distances.min(), log_scaled_distances.max())
+        log_distances = log_x + charge_power * log_charge
         terms = np.column_stack([log_distances, np.full_like(log_x, log_charge)]) @ law.terms
         # The two 95% lines often coincide, so the dashed one is drawn on top of the solid one.
         confidence = np.array([0.95])
@@ -472,15 +498,14 @@ def _laws_figure(scale: LogScale, laws: list[tuple[Form, Law]], records: Records
             "95%, least squares": (law.line.textbook_upper(terms, confidence), "--", PALETTE[6]),
             "median": (law.line.predict(terms), "-", PALETTE[2]),
         }
-        axes.plot(
-            np.exp(log_scaled[thinned]), records.y[thinned], ".", alpha=0.45, label="readings"
-        )
+        scaled_distances = np.exp(log_scaled_distances[thinned])
+        axes.plot(scaled_distances, records.y[thinned], ".", alpha=0.45, label="readings")
         for label, (log_y, style, colour) in lines.items():
             axes.plot(np.exp(log_x), scale.reading(log_y), style, color=colour, label=label)
         units = [scale.schema.units.get(column) for column in (scale.distance, scale.charge)]
-        unit = f" ({units[0]}/{units[1]}^{root:.2g})" if all(units) else ""
+        unit = f" ({units[0]}/{units[1]}^{charge_power:.2g})" if all(units) else ""
         axes.set_title(form.name, fontsize=10)
-        axes.set(xlabel=f"Scaled distance D/Q^{root:.2g}{unit}", xscale="log")
+        axes.set(xlabel=f"Scaled distance D/Q^{charge_power:.2g}{unit}", xscale="log")
         axes.set_yscale("linear" if scale.in_decibels else "log")
     for axes in grid[:, 0]:
         axes.set_ylabel(scale.schema.label(scale.schema.target))

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from studies.general.predictor import GeneralPredictor
     from studies.spec.study import Field
 
-# The target and the group have no typical headings, so the user must name them.
+# A role is a meaning that a column may have. The target and the group (rows that belong together)
+# have no typical headings, so the user must name their columns. `signed` allows negative values.
 LAYOUT = Layout(
     target=Role("target", "quantity to predict", required=True, signed=True),
     roles=(),
@@ -23,6 +24,7 @@ LAYOUT = Layout(
 
 
 def _field() -> Field[GeneralPredictor]:
+    """The object that supplies this study's models, and fits and assesses them."""
     from studies.general.predictor import GeneralField  # imported here, as it is slow to import
 
     return GeneralField()

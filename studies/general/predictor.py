@@ -22,7 +22,7 @@ from wrf.uncertainty.conformal import OutOfBag, check_confidence, out_of_group_p
 from wrf.uncertainty.domain import Domain
 
 
-@with_site_margins
+@with_site_margins  # after `studies.load`, a confidence in site.toml becomes the default
 @dataclass(frozen=True)
 class GeneralPredictor:
     """The chosen model, refitted on all rows, with its interval.
@@ -32,7 +32,7 @@ class GeneralPredictor:
     schema, provenance
         The records' columns, and the study, file and rows that answers rest on.
     model, out_of_bag
-        The fitted estimator, and its errors on groups that it had not seen.
+        The fitted estimator, and its errors on groups (related rows) that it had not seen.
     domain, ranges, always_filled
         The region of inputs that the records cover, each numeric input's range, and the inputs that
         no record leaves empty. A row that departs from any of these is marked `outside`.
@@ -99,18 +99,18 @@ class GeneralPredictor:
     def cautions(self, X: pd.DataFrame, confidence: float = 0.95) -> list[str]:
         """Sentences to read before acting on a prediction. Parameters are as for `predict`."""
         converted = convert_inputs(X, self.schema)
-        sentences = converted.notes + self._too_few_rows(confidence)
+        sentences = converted.notes + self._too_few_rows_notes(confidence)
         if self._outside(self._inputs(converted.X)).any():
             sentences.append("For a row outside the data, the interval promises nothing.")
         return sentences
 
     def summary(self) -> list[str]:
         """Sentences on how wide the interval is, for the terminal and the report."""
-        typical = float(np.median(self.out_of_bag.measured))
-        lower, upper = self._interval(np.array([typical]), 0.95)
+        median_target = float(np.median(self.out_of_bag.measured))
+        lower, upper = self._interval(np.array([median_target]), 0.95)
         target = self.schema.label(self.schema.target)
-        return self._too_few_rows(0.95) or [
-            f"Where {target} is predicted to be {plain(typical)}, 95% of new rows should lie "
+        return self._too_few_rows_notes(0.95) or [
+            f"Where {target} is predicted to be {plain(median_target)}, 95% of new rows should lie "
             f"between {plain(lower[0])} and {plain(upper[0])}."
         ]
 
@@ -128,7 +128,7 @@ class GeneralPredictor:
             return np.full((2, len(predicted)), np.nan)
         return self.out_of_bag.interval(predicted, confidence).T
 
-    def _too_few_rows(self, confidence: float) -> list[str]:
+    def _too_few_rows_notes(self, confidence: float) -> list[str]:
         """A sentence if the records are too few for this confidence, and otherwise none."""
         highest_confidence = self.out_of_bag.highest_confidence
         if confidence <= highest_confidence:
@@ -141,7 +141,9 @@ class GeneralPredictor:
         ]
 
     def _outside(self, rows: pd.DataFrame) -> Bools:
-        """Whether each row is out of range, lacks a usual input, or is far from every record."""
+        """Whether each row is out of range, lacks an `always_filled` input, or is far from every
+        record. A novelty of 1 is the edge of the records.
+        """
         numbers = rows[self.ranges.index]
         is_out_of_range = numbers.lt(self.ranges["min"]) | numbers.gt(self.ranges["max"])
         is_outside = is_out_of_range.any(axis=1) | rows[self.always_filled].isna().any(axis=1)
@@ -149,7 +151,7 @@ class GeneralPredictor:
 
 
 class GeneralField:
-    """Implements the `Field` protocol with no knowledge of blasting, backfill or another field."""
+    """The models that a run tunes, and how it fits and assesses them, for any kind of table."""
 
     def models(self, schema: Schema, seed: int, n_jobs: int | None) -> dict[str, RegressorMixin]:
         return {"stacked": StackedForestRegressor(random_state=seed, n_jobs=n_jobs)}

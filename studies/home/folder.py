@@ -1,7 +1,8 @@
 """The home folder, and the finished studies in it.
 
-Each study has a folder with its model, its records, its report and a summary. Questions are
-answered from these files alone, so they need neither database nor server.
+The home holds a user's site.toml, databases and studies. Each study has a folder with its model,
+its records, its report and a summary. Questions, such as `predict`, are answered from these files
+alone, so they need neither database nor server.
 """
 
 import json
@@ -69,7 +70,7 @@ class Finished:
     site: str
     """An id that one site's studies share, even if the sheet was edited, renamed or moved."""
     method: int
-    """The version of the method that read and fitted it: `provenance.METHOD` at that time."""
+    """The version of the package's way of reading sheets and fitting models, when it was fitted."""
     revision: str
     """A hash that changes when the study gains trials, or is refitted by a later method."""
     finished_at: str
@@ -84,7 +85,7 @@ class Finished:
     run_at: str = ""
     """When its command last ran, even if there was nothing left to do."""
     command: list[str] = field(default_factory=list)
-    """The options that make this study again, except --data and --home."""
+    """The command-line options that make this study again, except --data and --home."""
     data_file: DataFile | None = None
     findings: list[dict[str, Any]] = field(default_factory=list)
     """The findings from reading its records and from fitting them."""
@@ -96,6 +97,7 @@ class Finished:
     """The version of the layout in which its files are stored."""
 
     model_file: ClassVar[str] = MODEL
+    """The name of its model's file. The subclass for format 1 has another."""
 
     @property
     def simulated(self) -> bool:
@@ -119,14 +121,16 @@ class Finished:
 
 
 class Survey(NamedTuple):
+    """All the studies in a home."""
+
     studies: list[Finished]
     """The studies of every kind that can be read, the latest run first."""
     unreadable: dict[Path, str]
-    """The folder of each other study → why it cannot be read."""
+    """The folder of each study whose summary cannot be read → the reason."""
 
 
 class Home:
-    """The folder that holds a user's site.toml, databases and finished studies."""
+    """The paths within a home, and the reading and writing of its studies."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = full_path(folder)
@@ -173,28 +177,28 @@ class Home:
 
     def current(self, kind: str) -> list[Finished]:
         """For each site, its study that was run last."""
-        sites: dict[str, Finished] = {}
-        seen_data: set[str] = set()
+        latest_by_site: dict[str, Finished] = {}
+        seen_fingerprints: set[str] = set()
         for each in self.finished(kind):
             # Equal records mean one site, although format 1 gave a renamed file a new site id.
-            if each.identity["data"] not in seen_data:
-                sites.setdefault(each.site, each)
-            seen_data.add(each.identity["data"])
-        return list(sites.values())
+            if each.identity["data"] not in seen_fingerprints:
+                latest_by_site.setdefault(each.site, each)
+            seen_fingerprints.add(each.identity["data"])
+        return list(latest_by_site.values())
 
     def damaged_files(self, finished: Finished) -> list[str]:
         """The study's files that are missing, or not as they were written."""
         return finished.damaged_files(self.folder_of(finished.name))
 
-    def write(self, name: str, file: str, write: Callable[[Path], object]) -> str:
-        """Replace a study's file atomically. Returns the file's digest."""
+    def write(self, name: str, file: str, write_to: Callable[[Path], object]) -> str:
+        """Replace a study's file atomically with what `write_to` writes. Returns its digest."""
         path = self.folder_of(name) / file
         path.parent.mkdir(parents=True, exist_ok=True)
-        replace_whole(path, write)
+        replace_whole(path, write_to)
         return digest_of(path)
 
     def record(self, finished: Finished) -> None:
-        """Write a study's summary."""
+        """Write a study's summary, and delete any model of format 1 that the study replaces."""
         text = json.dumps(asdict(finished), indent=1)
         self.write(finished.name, _SUMMARY, lambda path: path.write_text(text))
         (self.folder_of(finished.name) / MODEL_OF_FORMAT_1).unlink(missing_ok=True)

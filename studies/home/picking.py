@@ -1,5 +1,10 @@
-"""Picks the finished study that answers a question, and says what that study rests on."""
+"""Picks the finished study that answers a question, and says what that study rests on.
 
+The home is the folder of the studies. A study's kind is a name such as "ppv". Its provenance is
+what it rests on: its sheet, its rows, and the version of the fitting method, which is now `METHOD`.
+"""
+
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,9 +13,12 @@ import oslex
 from studies.findings import Finding
 from studies.home.folder import Finished, Home
 from studies.spec.provenance import METHOD, Provenance
-from studies.spec.study import Study
+from studies.spec.study import SHIPPED, Study
 from wrf.errors import InputError
 from wrf.identity import digest_of
+
+_RECORD_KEYS = ("data", "columns")
+"""The entries of a study's `identity` that say which records it was fitted on."""
 
 
 def pick(home: Home, kind: str, name: str | None) -> Finished:
@@ -20,14 +28,19 @@ def pick(home: Home, kind: str, name: str | None) -> Finished:
     """
     if name is not None and (named_study := home.find(name)) and named_study.kind == kind:
         return named_study
-    current, unreadable = home.current(kind), home.survey().unreadable
-    if not current:
+    latest_by_site, unreadable = home.current(kind), unreadable_studies(home, kind)
+    if not latest_by_site:
         advice = "Run one first, with --data FILE, or give its folder with --home."
         advice = " ".join(unreadable.values()) or advice
         raise InputError(f"There is no finished {kind} study in {home.folder}. {advice}")
-    candidates = [each for each in current if not each.simulated] or current[:1]
-    latest_fit = _time_of_fit(home.folder_of(candidates[0].name))
-    later_unreadable = [folder for folder in unreadable if _time_of_fit(folder) > latest_fit]
+    candidates = [each for each in latest_by_site if not each.simulated] or latest_by_site[:1]
+    latest_fit_time = _time_of_fit(home.folder_of(candidates[0].name))
+    later_unreadable = [
+        folder
+        for folder in unreadable
+        if _time_of_fit(folder) > latest_fit_time
+        and not _has_generated_name(folder, f"{kind}-simulated")  # real records are preferred
+    ]
     choices = home.finished(kind)
     if name is not None:
         cause = f"{home.folder} holds no study named {name!r}."
@@ -39,6 +52,21 @@ def pick(home: Home, kind: str, name: str | None) -> Finished:
         return candidates[0]
     listing = "".join(f"\n  {stored_provenance(each).title}" for each in choices)
     raise InputError(f"{cause} Choose one with --study, or by data in site.toml:{listing}")
+
+
+def unreadable_studies(home: Home, kind: str) -> dict[Path, str]:
+    """The folder of each unreadable study that may be of this kind → why it cannot be read.
+
+    Only a generated name shows the kind. A study that the user named could be of any kind.
+    """
+    survey = home.survey()
+    other_kinds = {*SHIPPED, *(each.kind for each in survey.studies)} - {kind}
+    return {
+        folder: reason
+        for folder, reason in survey.unreadable.items()
+        if folder.name.startswith(f"{kind}-")
+        or not any(_has_generated_name(folder, other_kind) for other_kind in other_kinds)
+    }
 
 
 def stored_provenance(finished: Finished) -> Provenance:
@@ -59,19 +87,19 @@ def stored_provenance(finished: Finished) -> Provenance:
 
 def provenance_of(study: Study, home: Home, finished: Finished) -> Provenance:
     """What the study rests on, with a check of whether its sheet has changed since."""
-    sheet, stale = None, None
+    sheet, is_stale = None, None
     if file := finished.data_file:
         if sheet := file.find(home.folder):
-            stale = digest_of(sheet) != file.digest
-    elif finished.format == 1 and not finished.simulated:
+            is_stale = digest_of(sheet) != file.digest
+    elif finished.format == 1 and not finished.simulated:  # release 0.1.0 stored no path
         from studies.legacy.homes import find_sheet
 
-        sheet, stale = find_sheet(study, home, finished)
+        sheet, is_stale = find_sheet(study, home, finished)
     else:
-        stale = False  # the records came from no file
+        is_stale = False  # the records came from no file
     provenance = replace(
         stored_provenance(finished),
-        stale=stale,
+        stale=is_stale,
         home=str(home.folder),
         sheet=str(sheet) if sheet else None,
     )
@@ -86,11 +114,17 @@ def run_command(study: Study, home: Home, options: list[str], sheet: Path | None
     if sheet:
         other_arguments = [each for each in arguments if not each.startswith("--data=")]
         arguments = [f"--data={_relative_if_possible(sheet)}", *other_arguments]
-    if any(each.startswith("--repeats=") for each in arguments):
+    if any(each.startswith("--repeats=") for each in arguments):  # only `compare` has this option
         arguments.insert(0, "compare")
     if home.folder != Path.cwd():
         arguments.append(f"--home={_relative_if_possible(home.folder)}")
     return f"{study.program} {oslex.join(arguments)}".strip()
+
+
+def _has_generated_name(folder: Path, prefix: str) -> bool:
+    """Whether the name is KIND-SHEET-HASH and starts with `prefix`. A folder may add _HASH."""
+    pattern = re.escape(prefix) + r"(-.*)?-[0-9a-f]{8}(_[0-9a-f]{8})?"
+    return bool(re.fullmatch(pattern, folder.name))
 
 
 def _time_of_fit(folder: Path) -> float:
@@ -100,9 +134,9 @@ def _time_of_fit(folder: Path) -> float:
 def _refit_advice(study: Study, home: Home, finished: Finished, sheet: Path | None) -> str:
     """For an outdated study: the study that has replaced it, or the command that refits it."""
     for other in home.finished(finished.kind):
-        is_later = other.method == METHOD and other.run_at > finished.run_at
-        differs = any(other.identity[key] != finished.identity[key] for key in ("data", "columns"))
-        if other.site == finished.site and is_later and differs:
+        is_newer = other.method == METHOD and other.run_at > finished.run_at
+        same_records = all(other.identity[key] == finished.identity[key] for key in _RECORD_KEYS)
+        if other.site == finished.site and is_newer and not same_records:
             option = oslex.quote(f"--study={other.name}")
             return f"{other.name} has replaced it. Ask that one, with {option}."
     if finished.data_file:

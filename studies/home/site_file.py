@@ -1,4 +1,8 @@
-"""Reads site.toml: a home's default options, and the user's decisions on doubts about the sheet."""
+"""Reads site.toml: default options, and the user's decisions on doubts about the sheet.
+
+The file is in the home, which is the folder of the user's studies. A table such as `[ppv]` applies
+to one kind of study. `SHIPPED` names the kinds that come with the package.
+"""
 
 import json
 import tomllib
@@ -18,6 +22,7 @@ SITE_FILE = "site.toml"
 SETTLED = "settled"
 """The name of the TOML array that holds the decisions."""
 _COMMAND_LINE_ONLY = "at charge set from to study new-site output chart map home"
+"""The options that site.toml must not set, since they belong to one command."""
 _SHARED_OPTIONS = """
     data split-column trials folds seed test-size sampler forest weighting max-trees max-depth
     min-gamma max-gamma trees depth gamma swarm-size iterations swarm-rules repeats sampler-seeds
@@ -40,6 +45,7 @@ class SiteFile:
 
     @property
     def data(self) -> Path | None:
+        """The file of records."""
         return self.options.get("data")
 
     def has_own(self, kind: str, key: str) -> bool:
@@ -47,7 +53,7 @@ class SiteFile:
         return key in self.keys_by_table.get(kind, ())
 
     def names_another_file(self, data: str | Path) -> bool:
-        """Whether site.toml names a file other than `data`. Its `sheet` then does not apply."""
+        """Whether site.toml names a file other than `data`. Its `sheet` option is then void."""
         return self.data is not None and self.data.resolve() != Path(data).resolve()
 
     @property
@@ -71,9 +77,10 @@ def read_site_file(home: Home, kind: str) -> SiteFile:
                 f"{', '.join(SHIPPED)}."
             )
     keys_by_table = {name: set(table) - {SETTLED} for name, table in tables.items()}
-    own_table = tables.get(kind, {})
-    entries = _as_list(top_level.pop(SETTLED, [])) + _as_list(own_table.pop(SETTLED, []))
-    options = {key: _option(key, value, home) for key, value in (top_level | own_table).items()}
+    study_table = tables.get(kind, {})
+    entries = _as_list(top_level.pop(SETTLED, [])) + _as_list(study_table.pop(SETTLED, []))
+    values = top_level | study_table
+    options = {key: _checked_value(key, value, home) for key, value in values.items()}
     return SiteFile(options, Decisions(tuple(map(read_decision, entries))), keys_by_table)
 
 
@@ -82,10 +89,10 @@ def checked_site_file(home: Home, study: Study) -> SiteFile:
     site_file = read_site_file(home, study.name)
     for name, keys in site_file.keys_by_table.items():
         if name in (study.name, *SHIPPED):
-            owner = study if name == study.name else shipped(name)
-            whose = f"{name}. If it is another study's, move it above [{name}]"
-            _require_known(keys, option_keys(owner), whose)
-    # A key at the top level may be another study's. Those are imported only if there is such a key.
+            table_study = study if name == study.name else shipped(name)
+            study_text = f"{name}. If it is another study's, move it above [{name}]"
+            _require_known(keys, option_keys(table_study), study_text)
+    # A key at the top level may be another study's. Other studies are imported only to check that.
     if other_keys := site_file.options.keys() - option_keys(study):
         known_keys = option_keys(study).union(*(option_keys(shipped(name)) for name in SHIPPED))
         _require_known(other_keys, known_keys, "any study")
@@ -95,8 +102,8 @@ def checked_site_file(home: Home, study: Study) -> SiteFile:
 def option_keys(study: Study) -> set[str]:
     """The names, without dashes, of the options of all of a study's commands."""
     options = [option for command in study.commands for option in command.params]
-    own_keys = {flag.lstrip("-") for option in options for flag in option.opts}
-    return own_keys.union(_SHARED_OPTIONS.split(), reading_keys(study.layout))
+    command_keys = {flag.lstrip("-") for option in options for flag in option.opts}
+    return command_keys.union(_SHARED_OPTIONS.split(), reading_keys(study.layout))
 
 
 def read_decision(entry: object) -> Decision:
@@ -140,15 +147,18 @@ def parse_site_file(home: Home) -> tuple[dict[str, Any], dict[str, Any]]:
     return {key: value for key, value in document.items() if key not in tables}, tables
 
 
-def _require_known(keys: set[str], known_keys: set[str], whose: str) -> None:
-    for key in sorted(keys - known_keys):
+def _require_known(keys: set[str], known_keys: set[str], study_text: str) -> None:
+    """Refuse a key that is not in `known_keys`, as "not an option of `study_text`"."""
+    if unknown_keys := keys - known_keys:
+        key = min(unknown_keys)
         matches = get_close_matches(key.lstrip("-").replace("_", "-").lower(), known_keys, n=1)
         advice = f"Did you mean '{matches[0]}'?" if matches else "Otherwise remove it."
-        raise InputError(f"{SITE_FILE} has '{key}', which is not an option of {whose}. {advice}")
+        fault = f"{SITE_FILE} has '{key}', which is not an option of {study_text}."
+        raise InputError(f"{fault} {advice}")
 
 
-def _option(key: str, value: object, home: Home) -> object:
-    """An option's value. A file's name starts from the home, wherever the command is given."""
+def _checked_value(key: str, value: object, home: Home) -> object:
+    """An option's value. A relative path is taken from the home, not the working directory."""
     if key in _COMMAND_LINE_ONLY.split():
         raise InputError(
             f"'{key}' belongs to one question, so it cannot stand in {SITE_FILE}. Give it on the "

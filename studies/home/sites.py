@@ -1,6 +1,7 @@
 """Compares records: whether two sets are of one site, and which rows a sheet has lost.
 
-Two sets of records are of one site if they share over half of the rows of the smaller set.
+Two sets of records are of one site if they share over half of the rows of the smaller set. The
+home is the folder of the stored studies, and a study's kind is a name such as "ppv".
 """
 
 import numpy as np
@@ -16,49 +17,50 @@ from wrf.typing import Bools, Floats, Ints
 
 
 def site_of(home: Home, kind: str, records: Records, fingerprint: str) -> str:
-    """The site of the stored study whose records are most like these, or else a new site.
+    """The site id of the stored study whose records are most like these, or else a new id.
 
-    Similarity is the Jaccard index of the rows. A new site is named by the records' `fingerprint`.
+    Similarity is the Jaccard index of the rows. A new site's id is the records' `fingerprint`.
     A sheet that pools two sites joins only one of them, so the two stay apart.
     """
-    best_similarity, site = 0.0, fingerprint
-    for other in home.finished(kind):
-        if other.simulated != records.simulated:
+    best_similarity, site_id = 0.0, fingerprint
+    for stored in home.finished(kind):
+        if stored.simulated != records.simulated:
             continue
-        if other.identity["data"] == fingerprint:
-            return other.site
+        if stored.identity["data"] == fingerprint:
+            return stored.site
         try:
-            rows, other_rows = _comparable_rows(home, other, records)
+            rows, stored_rows = _comparable_rows(home, stored, records)
         except InputError:  # its records are damaged
             continue
-        n_shared = _shared_rows_if_one_site(rows, other_rows)
-        similarity = n_shared / (len(rows) + len(other_rows) - n_shared) if n_shared else 0.0
+        n_shared = _shared_count_if_one_site(rows, stored_rows)
+        similarity = n_shared / (len(rows) + len(stored_rows) - n_shared) if n_shared else 0.0
         if similarity > best_similarity:
-            best_similarity, site = similarity, other.site
-    return site
+            best_similarity, site_id = similarity, stored.site
+    return site_id
 
 
 def lost_lines(earlier: Records, later: Records) -> Ints:
     """The line numbers of the rows of `earlier` that `later` lacks; all, if the sites differ.
 
-    A row with one cell corrected is not lost, and nor is a row that a user's decision covers.
+    A row with one cell corrected is not lost, and nor is a row of a blast or mix that one of the
+    user's decisions in site.toml names.
     """
     old, new = _common_columns(earlier, later)
-    if not _shared_rows_if_one_site(old, new):
+    if not _shared_count_if_one_site(old, new):
         return earlier.lines
     if np.isfinite(earlier.days).any() and np.isfinite(later.days).any():
         old["day"], new["day"] = np.floor(earlier.days), np.floor(later.days)
     # Match whole rows first, and then the remaining rows with each column ignored in turn.
-    for ignored in ([], *([name] for name in old)):
+    for ignored in [[], *([column] for column in old.columns)]:
         old_cells, new_cells = old.drop(columns=ignored), new.drop(columns=ignored)
         old = old[_is_unmatched(old_cells, new_cells)]
         new = new[_is_unmatched(new_cells, old_cells)]
     decided_groups = {folded(group) for each in later.decisions.entries for group in each.covers}
-    lost = [row for row in old.index if folded(earlier.group_names[row]) not in decided_groups]
-    return earlier.lines[lost]
+    lost_rows = [row for row in old.index if folded(earlier.group_names[row]) not in decided_groups]
+    return earlier.lines[lost_rows]
 
 
-def _shared_rows_if_one_site(rows: pd.DataFrame, other_rows: pd.DataFrame) -> int:
+def _shared_count_if_one_site(rows: pd.DataFrame, other_rows: pd.DataFrame) -> int:
     """The number of rows that both tables have, or 0 if that is too few for them to be one site."""
     n_shared = len(rows) - int(_is_unmatched(rows, other_rows).sum())
     return n_shared if 2 * n_shared > min(len(rows), len(other_rows)) else 0
@@ -74,17 +76,20 @@ def _is_unmatched(rows: pd.DataFrame, others: pd.DataFrame) -> Bools:
 
 
 def _comparable_rows(
-    home: Home, other: Finished, records: Records
+    home: Home, stored: Finished, records: Records
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows of `records` and those of the study `other`, in the columns that both have."""
-    if other.format == 1:
-        pairs, other_pairs = consecutive_targets(home, other, records)
-        return _rounded(pairs), _rounded(other_pairs)
-    return _common_columns(records, load_model(home.folder_of(other.name) / RECORDS))
+    """The rows of `records` and those of the `stored` study, in the columns that both have."""
+    if stored.format == 1:  # it kept no records, so pairs of consecutive targets stand in for rows
+        pairs, stored_pairs = consecutive_targets(home, stored, records)
+        return _rounded(pairs), _rounded(stored_pairs)
+    return _common_columns(records, load_model(home.folder_of(stored.name) / RECORDS))
 
 
 def _common_columns(first: Records, second: Records) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The target and numeric inputs of both records, paired by role or else by heading."""
+    """The target and numeric inputs of both records, paired by role or else by heading.
+
+    A role is what a column means, such as distance or charge.
+    """
     roles = first.schema.roles.keys() & second.schema.roles.keys()
     by_role = {first.schema.roles[role]: second.schema.roles[role] for role in roles}
     by_name = {name: name for name in first.schema.inputs if name in second.schema.inputs}

@@ -16,23 +16,23 @@ from uuid import uuid4
 from wrf.errors import InputError
 
 OUTPUTS_LIST = ".wrf-studies-outputs.json"
-"""The list of the files that --output and --chart have written to a folder."""
+"""The name of the listing of the files that --output and --chart have written to a folder."""
 
 _DIGESTS_KEY = "exported_files"
 
 
 def write_files(
-    listing: Path, files: Mapping[str, bytes], about: Mapping[str, object] | None = None
+    listing: Path, files: Mapping[str, bytes], metadata: Mapping[str, object] | None = None
 ) -> None:
-    """Write `files` by their names within the folder of `listing`, and add them to that list.
+    """Write `files` by their names within the folder of `listing`, and add them to the listing.
 
-    Nothing is written if any would replace a user's file. `about` is metadata for the list.
+    Nothing is written if any would replace a user's file. `metadata` is stored in the listing too.
     """
     require_replaceable(listing, files)
     for name, content in files.items():
         replace_whole(listing.parent / name, partial(Path.write_bytes, data=content))
     digests = unedited_files(listing) | {name: _digest(content) for name, content in files.items()}
-    text = json.dumps({**(about or {}), _DIGESTS_KEY: digests}, indent=1)
+    text = json.dumps({**(metadata or {}), _DIGESTS_KEY: digests}, indent=1)
     replace_whole(listing, lambda draft: draft.write_text(text))
 
 
@@ -53,8 +53,8 @@ def unedited_files(listing: Path) -> dict[str, str]:
         return {}
     try:
         digests = dict(json.loads(listing.read_bytes())[_DIGESTS_KEY])
-        unedited = [name for name in digests if _digest_of(listing.parent / name) == digests[name]]
-        return {name: digests[name] for name in unedited}
+        names = [name for name in digests if _digest_of(listing.parent / name) == digests[name]]
+        return {name: digests[name] for name in names}
     except (OSError, ValueError, LookupError, TypeError):
         raise _refusal(listing) from None
 
@@ -62,7 +62,7 @@ def unedited_files(listing: Path) -> dict[str, str]:
 def replace_whole(path: Path, write: Callable[[Path], object]) -> None:
     """Replace `path` atomically: `write` fills a draft, which is then renamed to `path`."""
     path = path.resolve()
-    # On Windows, `tempfile` would retry for hours in a folder that is read-only.
+    # `tempfile` is avoided: on Windows, it would retry for hours in a read-only folder.
     draft_folder = path.with_name(f".draft-{uuid4().hex}")
     draft_folder.mkdir()
     try:

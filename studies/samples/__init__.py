@@ -62,5 +62,5 @@ def is_sample(path: Path) -> bool:
     return any(_is_copy_of(name, path) for name in SHEETS)
 
 
-def _is_copy_of(name: str, path: Path) -> bool:
-    return path.is_file() and filecmp.cmp(path, _PACKAGE_FOLDER / name, shallow=False)
+def _is_copy_of(sample_name: str, path: Path) -> bool:
+    return path.is_file() and filecmp.cmp(path, _PACKAGE_FOLDER / sample_name, shallow=False)

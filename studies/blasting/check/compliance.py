@@ -1,7 +1,9 @@
 """Checks a sheet of readings against their limits, and words the outcome.
 
 The limits count as met only if every row is judged, and each receptor that is usually monitored has
-a reading of every blast. An open point is a finding that the user must settle before that.
+a reading of every blast. An open point is a finding that the user must settle first, by a decision
+in site.toml or in the sheet. A quantity is vibration or airblast. The primary quantity is the one
+that the user asked about, and its companion is the other, which is checked too if it has limits.
 """
 
 from collections.abc import Iterator
@@ -47,11 +49,10 @@ from wrf.errors import InputError
 from wrf.text import plain
 from wrf.uncertainty.outliers import UNUSUAL_SCORE
 
-_READINGS_COLUMNS = [
-    *("line", "date", "blast", "receptor", "distance", "charge", "reading", "written"),
-    *("censoring", "frequency", "group", "deviations"),
-    *("limit", "limit_name", "status", "strict_status", "why"),
-]
+_READINGS_COLUMNS = """
+    line date blast receptor distance charge reading written censoring frequency group deviations
+    limit limit_name status strict_status why
+"""
 _MAX_LISTED_IN_SUMMARY = 5
 
 
@@ -72,11 +73,14 @@ class Compliance(HasFindings):
     dates: tuple[str, ...]
     """The period's first and last day, if they are known."""
     source: str
+    """The name of the sheet's file."""
     quantity_findings: list[Finding]
     """The findings without the companion's."""
     scale: LogScale = field(repr=False)
+    """Which quantity is checked, and the columns' meanings and units."""
     provenance: Provenance = field(repr=False)
     has_study: bool
+    """Whether a fitted model was used to look for unusual readings."""
     has_other_limits: bool
     """Whether the other quantity has limits too: airblast in a vibration check, or the reverse."""
     companion: "Compliance | None" = None
@@ -90,7 +94,7 @@ class Compliance(HasFindings):
     @property
     def findings(self) -> list[Finding]:  # type: ignore[override]
         all_findings = (each for part in self.parts for each in part.quantity_findings)
-        # Open points that the same entry of site.toml would settle are listed once.
+        # Findings with equal `ways`, the entries of site.toml that settle them, are listed once.
         return list({(each.level, each.ways or each): each for each in all_findings}.values())
 
     @property
@@ -136,8 +140,8 @@ class Compliance(HasFindings):
     def status(self) -> str:
         """`exceeds` if any limit is broken, `complies` if all was judged, and else `undecided`.
 
-        Companion readings that the instruments never record do not make it undecided. The verdict
-        then says that the limits are met for this quantity alone.
+        A receptor at which the companion quantity is never recorded does not make it undecided.
+        The verdict then says that the limits are met for the primary quantity alone.
         """
         statuses = [part.quantity_status for part in self.parts]
         if EXCEEDS in statuses:
@@ -175,9 +179,9 @@ class Compliance(HasFindings):
             sentences.append(f"The sheet has no readings of {self.scale.other_quantity}.")
         seldom_monitored = [name for part in self.parts for name in part.monitoring.seldom]
         never_monitored = [name for part in self.parts for name in part.monitoring.never]
-        for words, names in (("Only at times", seldom_monitored), ("Never", never_monitored)):
+        for how_often, names in (("Only at times", seldom_monitored), ("Never", never_monitored)):
             if names:
-                sentences.append(f"{words} monitored: {'; '.join(dict.fromkeys(names))}.")
+                sentences.append(f"{how_often} monitored: {'; '.join(dict.fromkeys(names))}.")
         return list(dict.fromkeys(sentences))
 
     @property
@@ -188,8 +192,9 @@ class Compliance(HasFindings):
         for part in self.parts:
             text = f"{part._judged_count:,} judged, {len(part.exceedances):,} over the limit"
             text += f", {len(part.undecided):,} undecided"
-            if len(places := part.readings["receptor"][part.readings["status"] == NO_LIMIT]):
-                text += f", {len(places):,} with no limit ({listed(list(places.unique()))})"
+            rows_without_limit = part.readings[part.readings["status"] == NO_LIMIT]
+            if receptors := list(rows_without_limit["receptor"].unique()):
+                text += f", {len(rows_without_limit):,} with no limit ({listed(receptors)})"
             sentences.append(f"Readings of {part.scale.quantity}: {text}.")
         if self.status == COMPLIES and self.breaches:
             sentences.append("No more blasts are over than the limit allows.")
@@ -200,8 +205,8 @@ class Compliance(HasFindings):
         """The headline: the verdict, the first breaches, the gaps and the counts."""
         breaches = self.breaches
         if len(breaches) > _MAX_LISTED_IN_SUMMARY:
-            more = len(breaches) - _MAX_LISTED_IN_SUMMARY + 1
-            breaches[_MAX_LISTED_IN_SUMMARY - 1 :] = [f"{more:,} more are over their limit."]
+            unlisted = breaches[_MAX_LISTED_IN_SUMMARY - 1 :]
+            breaches[-len(unlisted) :] = [f"{len(unlisted):,} more are over their limit."]
         return [self.verdict, *breaches, *self.gaps, *self.counts]
 
     @property
@@ -219,26 +224,26 @@ class Compliance(HasFindings):
 
     def _quantity_breaches(self) -> Iterator[str]:
         schema, exceedances = self.scale.schema, self.exceedances
-        for share in self.shares[self.shares["status"] == EXCEEDS].itertuples():
-            where = ", ".join(filter(None, [share.receptor, share.year]))
-            count = f"{share.over} of {share.blasts} blasts"
-            limit, allowed = reading_text(share.limit, self.scale), f"{1 - share.required:.0%}"
-            yield f"{where}: {count} are over {limit}, and at most {allowed} may be."
-        readings = with_signs(exceedances["reading"], exceedances["censoring"])
-        for row, number in zip(exceedances.itertuples(), readings, strict=True):
+        for row in self.shares[self.shares["status"] == EXCEEDS].itertuples():
+            where = ", ".join(filter(None, [row.receptor, row.year]))
+            how_many = f"{row.over} of {row.blasts} blasts"
+            limit, percent_allowed = reading_text(row.limit, self.scale), f"{1 - row.required:.0%}"
+            yield f"{where}: {how_many} are over {limit}, and at most {percent_allowed} may be."
+        reading_texts = with_signs(exceedances["reading"], exceedances["censoring"])
+        for row, value_text in zip(exceedances.itertuples(), reading_texts, strict=True):
             when = [row.date] if pd.notna(row.date) else []
             when += [f"blast {row.blast}"] if pd.notna(row.blast) else []
             where = ", ".join([row.receptor, *(when or [f"line {row.line}"])])
-            reading = f"{number} {schema.units.get(schema.target, '')}".strip()
-            if row.reading < row.limit:
+            reading = f"{value_text} {schema.units.get(schema.target, '')}".strip()
+            if row.reading < row.limit:  # only its vector sum is over the limit
                 reading += ", with its vector sum"
             yield f"{where}: {reading}, over the limit of {reading_text(row.limit, self.scale)}."
 
     def _quantity_gaps(self) -> list[str]:
         sentences, quantity, missed = [], self.scale.quantity, self.missed
         for why, rows in self.undecided.groupby("why", sort=False):
-            is_long = len(rows) > _MAX_LISTED_IN_SUMMARY
-            lines = f"{len(rows):,} rows" if is_long else name_lines(rows["line"])
+            has_many_rows = len(rows) > _MAX_LISTED_IN_SUMMARY
+            lines = f"{len(rows):,} rows" if has_many_rows else name_lines(rows["line"])
             where = f"{quantity} at {listed(list(rows['receptor'].unique()))} ({lines})"
             outcome = "Not measured" if why in (NO_READING, NOT_TRIGGERED) else "Not judged"
             cause = "" if why == NO_READING else f", as {why}"
@@ -246,11 +251,11 @@ class Compliance(HasFindings):
         if len(missed):
             blasts = missed["blast"].fillna(missed["date"]).fillna("undated")
             by_receptor = blasts.groupby(missed["receptor"], sort=False)
-            places = (f"{name} (at {listed(list(its_blasts))})" for name, its_blasts in by_receptor)
-            sentences.append(f"Not measured: {'; '.join(places)}.")
-        named_lines = set(self.undecided["line"])
+            items = (f"{name} (at {listed(list(its_blasts))})" for name, its_blasts in by_receptor)
+            sentences.append(f"Not measured: {'; '.join(items)}.")
+        undecided_lines = set(self.undecided["line"])
         for point in at_level(self.quantity_findings, "open"):
-            if named_lines.isdisjoint(point.lines):
+            if undecided_lines.isdisjoint(point.lines):
                 sentences.append(f"Not settled: {point.text}")
         if not self._judged_count and not sentences:
             sentences.append(f"No reading of {quantity} in this period has a limit.")
@@ -281,31 +286,33 @@ def check_readings(
 ) -> Compliance:
     """Check vibration or `airblast`, and the other quantity too if that has limits.
 
-    With a `fitted` model, unusual readings are found as well. `provenance` has the home and the
-    user's decisions. For the other parameters, see `BlastPredictor.check`.
+    With a `fitted` model, unusual readings are found as well. `provenance` has the user's
+    decisions, and the home: the folder of site.toml, which may give the other quantity's limit.
+    `data` is the file or table of readings, and `sheet` its tab if it is a workbook. `start` and
+    `end` are the first and the last day to check.
     """
     check = _Check(data, sheet, receptors, Period.of(start, end), provenance)
     other_quantity = "vibration" if airblast else "airblast"
     limits = split_limits(limit)
-    own_limits = [each for each in limits if quantity_of_limit(each) != other_quantity]
+    primary_limits = [each for each in limits if quantity_of_limit(each) != other_quantity]
     other_limits = [each for each in limits if quantity_of_limit(each) == other_quantity]
     other_limits += split_limits(companion_option(provenance.home, airblast, "limit"))
-    result = check.of_quantity(airblast, own_limits, fitted)
+    result = check.of_quantity(airblast, primary_limits, fitted)
     if not (other_limits or result.has_other_limits):
         return result
 
-    # A fault in the other quantity must not hide the first one's breaches.
-    companion = None
+    # A fault in the other quantity must not hide the primary quantity's breaches.
+    other_model = None
     with suppress(InputError):
-        companion = fitted and find_companion(fitted)
+        other_model = find_companion(fitted) if fitted else None
     try:
-        other_result = check.of_quantity(not airblast, other_limits, companion, result.scale.schema)
+        companion = check.of_quantity(not airblast, other_limits, other_model, result.scale.schema)
     except NoReadingsError:
         return replace(result, has_other_limits=True)
     except InputError as fault:
         point = open_point(f"The limits on {other_quantity} cannot be checked. {fault}")
         return replace(result, quantity_findings=[*result.quantity_findings, point])
-    return replace(result, companion=other_result)
+    return replace(result, companion=companion)
 
 
 @dataclass(frozen=True)
@@ -325,10 +332,11 @@ class _Check:
         fitted: FittedSite | None,
         primary_schema: Schema | None = None,
     ) -> Compliance:
-        """Check one quantity. If it is the second, `primary_schema` is that of the first."""
-        decisions, receptors, is_primary = self.provenance.decisions, None, primary_schema is None
+        """Check one quantity. Only for the companion, `primary_schema` is given."""
+        decisions, is_primary = self.provenance.decisions, primary_schema is None
         known_schema = fitted.schema if fitted else primary_schema
         scale = LogScale(read_schema(self.data, self.sheet, is_airblast, known_schema, decisions))
+        receptors = None
         if self.receptors is not None:
             receptors = read_receptors(self.receptors, scale, is_primary)
         common_limit = read_limit(limits, scale.schema)
@@ -337,7 +345,8 @@ class _Check:
             measured.findings.extend(self._open_points_of_study())
 
         # Every row is judged, whatever its date, since a date may be wrong.
-        points, rows = scale.points(measured.X, "monitor"), measured.rows.copy()
+        rows = measured.rows.copy()
+        points = scale.points(measured.X, "monitor")  # each row's easting and northing
         rows["deviations"], deviation_findings = judging.deviations(fitted, measured)
         rows["receptor"] = monitors.receptor_names(rows["monitor"], points, receptors, decisions)
         receptor_limits = monitors.limits_by_receptor(receptors, decisions)
@@ -350,16 +359,16 @@ class _Check:
         judging.mark_blank_limits(rows, {} if is_airblast else receptor_limits, decisions)
         date_findings = mark_period(rows, measured, self.period, decisions)
 
-        span = self.period.narrowed_to(rows["day"].to_numpy())
+        closed_period = self.period.narrowed_to(rows["day"].to_numpy())
         places = _limited_places(rows, common_limit, receptors)
         records = fitted.records if fitted else None
-        recorded_rows = monitors.recorded_rows(records, places, decisions)
-        if not receptors and monitors.matching_groups(recorded_rows, rows).isna().all():
-            recorded_rows = recorded_rows.iloc[:0]  # the study's monitors may be another site's
-        monitoring = monitors.monitoring(rows, recorded_rows, places, span)
+        study_rows = monitors.rows_of_study(records, places, decisions)
+        if not receptors and monitors.matching_groups(study_rows, rows).isna().all():
+            study_rows = study_rows.iloc[:0]  # the study's monitors may be another site's
+        monitoring = monitors.monitoring(rows, study_rows, places, closed_period)
         shown_rows = rows[rows["is_shown"]]
-        is_empty = shown_rows["day"].isna().all() and not shown_rows["is_misdated"].any()
-        if self.period.is_chosen and is_empty and monitoring.missed.empty:
+        may_have_rows = shown_rows["day"].notna().any() or shown_rows["is_date_in_doubt"].any()
+        if self.period.is_chosen and not may_have_rows and monitoring.missed.empty:
             first, last = as_dates(rows["day"].agg(["min", "max"]).to_numpy())
             raise InputError(f"No reading is in that period. They run from {first} to {last}.")
         if is_primary:
@@ -371,7 +380,7 @@ class _Check:
         findings = [each for each in measured.findings if _concerns_period(each, hidden_lines)]
         findings += receptors.findings if receptors else []
         findings += map(caution, missing_unit_notes([], scale.schema))
-        findings += judging.limit_findings(shown_rows, limits_by_name, measured.meaning)
+        findings += judging.limit_findings(shown_rows, limits_by_name, measured.measure)
         if receptors:
             findings += monitors.possible_receptor_findings(shown_rows)
         else:
@@ -380,11 +389,11 @@ class _Check:
         findings += judging.undecided_findings(shown_rows, measured.heading, scale, is_primary)
         has_other_limits = any(each and each.has_other_limits for each in (measured, receptors))
         return Compliance(
-            shown_rows[_READINGS_COLUMNS].reset_index(drop=True),
+            shown_rows[_READINGS_COLUMNS.split()].reset_index(drop=True),
             judging.shares(shown_rows, limits_by_name, _years(shown_rows, self.period)),
             limits_by_name,
             monitoring,
-            tuple(as_dates(np.array([span.start, span.end])).dropna()),
+            tuple(as_dates(np.array([closed_period.start, closed_period.end])).dropna()),
             measured.source,
             findings + deviation_findings,
             scale,
@@ -394,7 +403,7 @@ class _Check:
         )
 
     def _open_points_of_study(self) -> list[Finding]:
-        """The study's open points on particular rows, if it was fitted to the sheet in hand."""
+        """The study's open points on particular rows, if it was fitted to the checked sheet."""
         study = self.provenance
         if isinstance(self.data, pd.DataFrame) or self.sheet or not study.sheet or study.stale:
             return []
@@ -415,8 +424,8 @@ def _limited_places(
 
 
 def _concerns_period(finding: Finding, hidden_lines: set[int]) -> bool:
-    """Whether a finding is about the period's rows. A finding on a whole column always is."""
-    if finding.level == "detail":  # a detail's counts must be of the period alone
+    """Whether to show a finding, given the sheet's lines that are outside the period."""
+    if finding.level == "detail":  # it only informs, and any count in it must be the period's
         return hidden_lines.isdisjoint(finding.lines)
     is_of_a_column = any(way.topic == "column" for way in finding.ways)
     return is_of_a_column or not finding.lines or not hidden_lines.issuperset(finding.lines)
@@ -433,7 +442,7 @@ def _years(rows: pd.DataFrame, period: Period) -> pd.Series:
 def _require_a_limit(
     rows: pd.DataFrame, scale: LogScale, receptors: Receptors | None, decisions: Decisions
 ) -> None:
-    """Refuse if no reading has a limit, unless the user has said that a monitor is elsewhere."""
+    """Refuse if no reading has a limit, unless a decision says which place a monitor is at."""
     is_settled = any(decisions.on("name", name) for name in rows["monitor"].dropna().unique())
     if rows["limit"].notna().any() or (rows["why"] != "").any() or (receptors and is_settled):
         return

@@ -1,15 +1,15 @@
 """Judges each reading against its limit, and against what the earlier blasts led us to expect.
 
-`rows` here are `Measured.rows`, with a `receptor` each. A row's `group` is the index of its blast,
-and `written` is its cell's text. A reading that seems to meet its limit is still marked undecided
-if there is a reason to distrust it, and its `why` gives the reason. An open point is a question
-that the user must settle before the limits can count as met.
+`rows` has a row for each reading. Its `group` is the index of its blast, `written` is its cell's
+text, `row_limit` is the limit in its row of the sheet, and `censoring` is −1 below the trigger, +1
+over the instrument's range, and else 0. A reading that seems to meet its limit is still marked
+undecided if there is a reason to distrust it, and its `why` gives the reason. An open point is a
+question that the user must settle, by a decision in site.toml, before the limits can count as met.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -54,32 +54,38 @@ _UNTRIGGERED_QUESTION = Ambiguity(
     "column", "airblast where there was no trigger", ("under the limit",)
 )
 _SHARE_COLUMNS = ["receptor", "year", "limit", "required", "blasts", "over", "undecided", "met"]
+"""`required` and `met` are fractions of the blasts. `blasts`, `over` and `undecided` are counts."""
 
 
 def judge(
     rows: pd.DataFrame,
-    common: Limit,
-    by_receptor: dict[str, Limit],
+    common_limit: Limit,
+    receptor_limits: dict[str, Limit],
     heading: str,
     schema: Schema,
     decisions: Decisions,
 ) -> tuple[pd.DataFrame, dict[str, Limit]]:
     """The rows with `limit`, `limit_name`, `status`, `strict_status` and `why`; and the limits.
 
-    `strict_status` ignores the limits that only a share of the blasts must meet. If the readings'
-    `heading` does not say whether they are weighted by frequency, they must comply either way.
+    The limits are keyed by `limit_name`. `strict_status` ignores those that only a share of the
+    blasts must meet. If the readings' `heading` does not say whether they are weighted by
+    frequency, they must comply either way.
     """
-    groups = list(group_by_limit(common, rows["row_limit"], rows["receptor"], by_receptor, schema))
+    row_limits, receptors = rows["row_limit"], rows["receptor"]
+    by_limit = list(group_by_limit(common_limit, row_limits, receptors, receptor_limits, schema))
 
     def judged_as(weighted: bool) -> pd.DataFrame:
-        parts = (_judged(rows.iloc[at], replace(limit, weighted=weighted)) for limit, at in groups)
-        return pd.concat(parts).sort_index()
+        return pd.concat(
+            _judged(rows.iloc[indices], replace(limit, weighted=weighted))
+            for limit, indices in by_limit
+        ).sort_index()
 
     decision = _weighting_question(heading).meaning(decisions)
     weighted = is_weighted(heading) if decision is None else decision == "already weighted"
     judged = judged_as(bool(weighted))
-    limits = [replace(limit, weighted=bool(weighted)) for limit, _ in groups]
-    if weighted is None and any(each.when_weighted for limit in limits for each in limit.clauses):
+    limits = [replace(limit, weighted=bool(weighted)) for limit, _ in by_limit]
+    depends_on_weighting = any(each.when_weighted for limit in limits for each in limit.clauses)
+    if weighted is None and depends_on_weighting:
         may_break = (judged["status"] == COMPLIES) & (judged_as(True)["status"] != COMPLIES)
         mark_undecided(judged, may_break, _MAY_BE_WEIGHTED)
     return judged, {_full_name(limit): limit for limit in limits}
@@ -88,43 +94,48 @@ def judge(
 def statuses(rows: pd.DataFrame, limit: Limit) -> np.ndarray:
     """Each row's status under one limit. A limit on the vector sum also tests the row's sum."""
     readings, censoring = rows["reading"].to_numpy(), rows["censoring"].to_numpy()
-    values = _limit_values(rows, limit)
-    status = compliance_status(readings, censoring, values)
+    limit_values = _limit_values(rows, limit)
+    row_statuses = compliance_status(readings, censoring, limit_values)
     if (sum_limit := limit.only(lambda clause: clause.measure == "vector sum")).clauses:
         sums, sum_limits = rows["vector_sum"].to_numpy(), _limit_values(rows, sum_limit)
         # An unknown vector sum is at most √3 times the largest component.
         highest_sums = np.where(np.isnan(sums), np.sqrt(3) * readings, sums)
         may_be_over = compliance_status(highest_sums, censoring, sum_limits) != COMPLIES
-        status[may_be_over & (status == COMPLIES)] = UNDECIDED
-        status[compliance_status(sums, np.zeros(len(sums)), sum_limits) == EXCEEDS] = EXCEEDS
-    status[np.isinf(values)] = NO_LIMIT
-    status[(rows["written"] == "").to_numpy() & (censoring == 0)] = NO_READING
-    return status
+        row_statuses[may_be_over & (row_statuses == COMPLIES)] = UNDECIDED
+        is_sum_over = compliance_status(sums, np.zeros(len(sums)), sum_limits) == EXCEEDS
+        row_statuses[is_sum_over] = EXCEEDS
+    row_statuses[np.isinf(limit_values)] = NO_LIMIT
+    row_statuses[(rows["written"] == "").to_numpy() & (censoring == 0)] = NO_READING
+    return row_statuses
 
 
-def mark_undecided(rows: pd.DataFrame, is_chosen: Bools | pd.Series, why: str | np.ndarray) -> None:
-    """Mark the chosen rows in place. A row that is undecided already keeps its first reason."""
-    rows["why"] = np.where(is_chosen & (rows["why"] == ""), why, rows["why"]).astype(object)
-    rows.loc[is_chosen & (rows["status"] != NO_READING), ["status", "strict_status"]] = UNDECIDED
+def mark_undecided(rows: pd.DataFrame, mask: Bools | pd.Series, why: str | np.ndarray) -> None:
+    """Mark the rows of `mask` in place. A row that is undecided already keeps its first reason."""
+    rows["why"] = np.where(mask & (rows["why"] == ""), why, rows["why"]).astype(object)
+    rows.loc[mask & (rows["status"] != NO_READING), ["status", "strict_status"]] = UNDECIDED
 
 
 def mark_distrusted(
     rows: pd.DataFrame, measured: Measured, scale: LogScale, decisions: Decisions
 ) -> None:
-    """Mark the complying readings that have an open point, are left out, or are far too low."""
+    """Mark as undecided the complying readings that have an open point, are of a blast that the
+    user left out, or are far too low. Also settle the rows whose seismograph was not triggered.
+    """
     open_lines = [line for point in at_level(measured.findings, "open") for line in point.lines]
-    left_out = [each.covers for each in decisions.on("rows") if each.means == LEFT_OUT]
+    left_out = [each for each in decisions.on("rows") if each.means == LEFT_OUT]
+    blasts_left_out = [blast for decision in left_out for blast in decision.covers]
     blasts = rows["blast_name"]
     is_confirmed = pd.notna(_too_low_question(scale).meanings_for(decisions, blasts))
     reasons = {
         "the row is in doubt": rows["line"].isin(open_lines),
-        "readings of the blast are left out of the records": blasts.isin(chain(*left_out)),
+        "readings of the blast are left out of the records": blasts.isin(blasts_left_out),
         _FAR_BELOW: (rows["deviations"] < -policy.FAR_BELOW_EXPECTED) & ~is_confirmed,
     }
     for why, has_reason in reasons.items():
         mark_undecided(rows, has_reason & (rows["status"] == COMPLIES), why)
 
-    # A seismograph whose geophone was not triggered keeps no airblast either.
+    # A seismograph whose geophone was not triggered records no airblast either. The user may
+    # decide that the airblast was then under the limit.
     is_untriggered = (rows["why"] == NO_READING) & rows["untriggered"]
     if is_untriggered.any() and _UNTRIGGERED_QUESTION.meaning(decisions):
         rows.loc[is_untriggered, ["status", "strict_status", "why"]] = COMPLIES, COMPLIES, ""
@@ -140,16 +151,18 @@ def mark_blank_limits(
     `receptor_limits` has each receptor's limit, or is empty if receptors need not all have one.
     """
     is_blank, names = rows["row_limit"] == "", rows["receptor"]
-    passes = rows["status"].isin([COMPLIES, NO_LIMIT])
-    lowest_stated_limit = rows["limit"].mask(is_blank).groupby(names).transform("min")
-    may_break = passes & is_blank & (rows["reading"] > lowest_stated_limit)
+    lowest_limits = rows["limit"].mask(is_blank).groupby(names).transform("min").to_numpy()
+    readings, censoring = rows["reading"].to_numpy(), rows["censoring"].to_numpy()
+    would_comply = compliance_status(readings, censoring, lowest_limits) == COMPLIES
+    may_break = is_blank & np.isfinite(lowest_limits) & ~would_comply & (rows["status"] != EXCEEDS)
     mark_undecided(rows, may_break, "the row's limit is blank, unlike the monitor's others")
     receptors_without_limit = [
         name
         for name, limit in receptor_limits.items()
         if not limit.clauses and not blank_limit("vibration", name).meaning(decisions)
     ]
-    if (lacks_limit := names.isin(receptors_without_limit) & (rows["status"] == NO_LIMIT)).any():
+    lacks_limit = names.isin(receptors_without_limit) & (rows["status"] == NO_LIMIT)
+    if lacks_limit.any():
         strictest = reduce(Limit.joined, receptor_limits.values())
         would_break = np.isin(statuses(rows, strictest), [EXCEEDS, UNDECIDED])
         mark_undecided(rows, lacks_limit & would_break, _NO_RECEPTOR_LIMIT)
@@ -158,31 +171,36 @@ def mark_blank_limits(
 def shares(rows: pd.DataFrame, limits: dict[str, Limit], years: pd.Series) -> pd.DataFrame:
     """By receptor and year, the blasts over a limit that only a given share of blasts must meet."""
     table, limited_rows = [], rows.assign(year=years)[rows["limit"].notna()]
-    for (receptor, year, name), group in limited_rows.groupby(["receptor", "year", "limit_name"]):
+    for (receptor, year, name), subset in limited_rows.groupby(["receptor", "year", "limit_name"]):
+        blasts, is_unjudged = subset["group"], subset["why"] != ""
         for clause in dict.fromkeys(each for each in limits[name].clauses if each.share < 1):
-            limit, blasts = replace(limits[name], clauses=(clause,)), group["group"]
-            is_unjudged = group["why"] != ""
-            is_over = ~is_unjudged & (statuses(group, limit) == EXCEEDS)
-            count, over = blasts.nunique(), blasts[is_over].nunique()
-            not_met = blasts[is_over | is_unjudged].nunique()
-            allowed = (1 - clause.share) * count + TOLERANCE
-            status = EXCEEDS if over > allowed else UNDECIDED if not_met > allowed else COMPLIES
-            requirement = (receptor, year, _limit_values(group, limit).min(), clause.share)
-            table.append((*requirement, count, over, not_met - over, 1 - not_met / count, status))
+            limit = replace(limits[name], clauses=(clause,))
+            is_over = ~is_unjudged & (statuses(subset, limit) == EXCEEDS)
+            n_blasts, n_over = blasts.nunique(), blasts[is_over].nunique()
+            n_not_met = blasts[is_over | is_unjudged].nunique()
+            n_allowed = (1 - clause.share) * n_blasts + TOLERANCE
+            status = UNDECIDED if n_not_met > n_allowed else COMPLIES
+            status = EXCEEDS if n_over > n_allowed else status
+            requirement = (receptor, year, _limit_values(subset, limit).min(), clause.share)
+            counts = (n_blasts, n_over, n_not_met - n_over)
+            table.append((*requirement, *counts, 1 - n_not_met / n_blasts, status))
     return pd.DataFrame(table, columns=[*_SHARE_COLUMNS, "status"])
 
 
 def limit_findings(
     rows: pd.DataFrame, limits: dict[str, Limit], measure: str | None
 ) -> list[Finding]:
-    """The limits' sources and conditions, and the readings that were judged without a frequency."""
+    """The limits' sources and conditions, and the readings that were judged without a frequency.
+
+    `measure` is what the readings are, such as the `largest` component or the `vector sum`.
+    """
     if measure == "largest" and rows["vector_sum"].notna().any():
         measure = None  # a limit on the vector sum was judged by the sheet's own sums
     findings = [finding for each in limits.values() for finding in each.findings(measure)]
     findings += [finding for each in limits.values() for finding in each.conditions]
     frequency_dependent = [name for name, each in limits.items() if each.depends_on_frequency]
-    is_assumed = rows["limit_name"].isin(frequency_dependent) & rows["frequency"].isna()
-    if len(lines := rows["line"][is_assumed & (rows["censoring"] >= 0)]):
+    lacks_frequency = rows["limit_name"].isin(frequency_dependent) & rows["frequency"].isna()
+    if len(lines := rows["line"][lacks_frequency & (rows["censoring"] >= 0)]):
         text = f"Readings with no frequency, judged at {ASSUMED_FREQUENCY:g} Hz: {len(lines):,}."
         findings.append(caution(text, lines))
     return findings
@@ -219,7 +237,7 @@ def undecided_findings(
 
 
 def deviations(fitted: FittedSite | None, measured: Measured) -> tuple[Floats, list[Finding]]:
-    """Each reading's error in standard deviations, as predicted from the earlier blasts; or NaN.
+    """Each reading's z-score against its prediction from the earlier blasts, or NaN; and findings.
 
     The sheet may repeat the study's records, carry on from them, or both. A blast that is in both
     counts once, as the sheet has it.
@@ -236,22 +254,22 @@ def deviations(fitted: FittedSite | None, measured: Measured) -> tuple[Floats, l
         measured.X[records.schema.inputs].iloc[usable_rows].reset_index(drop=True),
         rows["reading"].to_numpy()[usable_rows],
         rows["group"].to_numpy()[usable_rows] + records.groups.max() + 1,
-        usable_rows,
-        usable_rows,
-        measured.source,
+        lines=usable_rows,  # these map the merged rows back to `rows`
+        order=usable_rows,
+        source=measured.source,
         censoring=rows["censoring"].to_numpy(dtype=int)[usable_rows],
         days=measured.times[usable_rows],
     )
-    history = merge_in_time(records, sheet_records, _shots_and_readings)
+    history = merge_in_time(records, sheet_records, _identifying_values)
     is_new = history.groups > records.groups.max()
-    z_scores[history.lines[is_new]] = sequential_errors(fitted, history)[is_new]
+    z_scores[history.lines[is_new]] = sequential_z_scores(fitted, history)[is_new]
     unscored_count = np.isnan(z_scores[usable_rows]).sum()
     text = f"The earliest {unscored_count:,} readings are not searched for unusual ones."
     return z_scores, [detail(text)] if unscored_count else []
 
 
-def sequential_errors(fitted: FittedSite, history: Records) -> Floats:
-    """As for `deviations`, but of records that are in the order of firing."""
+def sequential_z_scores(fitted: FittedSite, history: Records) -> Floats:
+    """Each z-score against the earlier blasts' prediction, for records in the order of firing."""
     assert isinstance(fitted.model, SiteModel)  # every study that keeps records has one
     return fitted.model.scores(replace(history, X=fitted.with_usable_designs(history.X)))
 
@@ -259,16 +277,16 @@ def sequential_errors(fitted: FittedSite, history: Records) -> Floats:
 def _judged(rows: pd.DataFrame, limit: Limit) -> pd.DataFrame:
     """The rows with the columns of `judge`, under a single limit."""
     rows = rows.assign(frequency=rows["frequency"].fillna(limit.frequency or np.nan))
-    values, row_statuses = _limit_values(rows, limit), statuses(rows, limit)
-    reasons = {
-        NO_READING: (row_statuses == NO_READING) & np.isfinite(values),
+    limit_values, row_statuses = _limit_values(rows, limit), statuses(rows, limit)
+    reasons = {  # the first that applies is the row's `why`
+        NO_READING: (row_statuses == NO_READING) & np.isfinite(limit_values),
         "": row_statuses != UNDECIDED,
         "the reading is only a bound": rows["censoring"] != 0,
         "the reading is no number": rows["reading"].isna(),
     }
     default_reason = "the limit is for the vector sum, which may be over it"
     return rows.assign(
-        limit=np.where(np.isfinite(values), values, np.nan),
+        limit=np.where(np.isfinite(limit_values), limit_values, np.nan),
         limit_name=_full_name(limit),
         status=row_statuses,
         strict_status=statuses(rows, limit.only(lambda clause: clause.share == 1)),
@@ -298,6 +316,7 @@ def _too_low_question(scale: LogScale) -> Ambiguity:
     return Ambiguity("rows", subject, ("true readings",), ("true readings",))
 
 
-def _shots_and_readings(records: Records) -> pd.DataFrame:
+def _identifying_values(records: Records) -> pd.DataFrame:
+    """The log distance, charge and reading. Rows that agree in these are the same reading."""
     scale = LogScale(records.schema)
     return pd.DataFrame(np.column_stack([scale.shots(records.X), scale.level(records.y)]))

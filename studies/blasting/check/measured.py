@@ -1,7 +1,8 @@
 """Reads a sheet of measured readings to check. Unlike in a study's records, no row is dropped.
 
 A quantity is vibration or airblast. A schema says what each column means, and its `target` is the
-column of readings. A role is such a meaning, as `distance` is.
+column of readings. A role is such a meaning, as `distance` is. A shot is a distance and a charge.
+The primary quantity is the one that the user asked about. A decision is an entry in site.toml.
 """
 
 from dataclasses import dataclass, replace
@@ -51,25 +52,29 @@ class Measured:
     """The readings of one quantity."""
 
     source: str
+    """The name of the file."""
     heading: str
-    meaning: str | None
+    """The heading of the column of readings."""
+    measure: str | None
     """What the readings are, such as `vector sum`."""
     X: pd.DataFrame
-    """The inputs of the schema that the sheet was read with."""
+    """Each row's distance, charge and other inputs of the site model."""
     rows: pd.DataFrame
-    """The columns of `Compliance.readings` that come from the sheet, and these internal ones:
+    """A row for each reading. The columns whose names do not explain them are:
 
+    written, censoring, group
+        The cell's text; −1 below the trigger, +1 over the range, or else 0; and the blast's index.
     day, swapped_day
         Days from 1970. The second has the day and the month swapped, if their order is unsettled.
     monitor, blast_name
-        The location as it is written, and the blast as a decision would name it.
+        The location as it is written, and the name by which a decision refers to the blast.
     row_limit, vector_sum
         The row's limit as text, and its vector sum, if the sheet has such columns.
     has_shot, untriggered
         Whether the distance and charge can be read, and whether vibration was below the trigger.
     """
     times: Floats
-    """Each row's own date, with its time of day."""
+    """Each row's date as written, in days from 1970. The fraction is the time of day."""
     date_order_question: Finding | None
     """The question for the user of whether the day or the month comes first, if that is unclear."""
     has_other_limits: bool
@@ -100,13 +105,17 @@ def read_measured(
     decisions: Decisions,
     is_primary_quantity: bool,
 ) -> Measured:
-    """`scale` has the schema from `read_schema`. For `is_primary_quantity`, see `limit_columns`."""
+    """`scale` has the schema from `read_schema`.
+
+    A column of limits whose heading names no quantity is taken to be for the primary quantity.
+    """
     schema, layout = scale.schema, _layout(scale, receptors)
     parsed = read_planned(source, schema, layout, sheet=sheet, decisions=decisions)
     table, dates, X = parsed.sheet.table, parsed.sheet.dates, parsed.X
+    # `stated` has each row's reading, frequency and limits.
     stated, findings = read_stated(parsed.sheet, schema, is_primary_quantity)
-    strict_layout = replace(LAYOUT, target=layout.target)
-    findings += other_sheet_findings(parsed.as_written, strict_layout, decisions)
+    study_layout = replace(LAYOUT, target=layout.target)
+    findings += other_sheet_findings(parsed.as_written, study_layout, decisions)
     column = measured_column(table, schema, layout.target)
     assert column is not None  # `read_schema` found it
 
@@ -120,19 +129,19 @@ def read_measured(
         )
         findings.append(detail(text, table.lines[unread_rows]))
     times = dates.days if dates else np.full(len(table), np.nan)
-    groups, blasts = _blasts(parsed.sheet, layout, scale, X, np.floor(times))
+    groups, blast_labels = _blasts(parsed.sheet, layout, scale, X, np.floor(times))
     days = _filled_within(np.floor(times), groups)
     swapped_days, date_order_question = days, None
     if dates and dates.other_days is not None:
         swapped_days = np.where(np.isnan(dates.other_days), days, np.floor(dates.other_days))
         date_order_question = dates.ask_order(table)
-    # The cells of a broken line may be in the wrong columns.
+    # A line is broken if its cells cannot be matched to the columns. Its reading is not trusted.
     readings = stated[READING].mask(np.isin(table.lines, list(table.broken)))
     measure = _measure_of(column, schema, layout.target)
     rows = {
         "line": table.lines,
         "date": as_dates(days),
-        "blast": blasts,
+        "blast": blast_labels,
         "distance": X[scale.distance],
         "charge": X[scale.charge],
         "reading": readings,
@@ -164,17 +173,19 @@ def read_measured(
 
 def as_dates(days: Floats) -> pd.Series:
     """Days from 1970 as text, such as 2026-03-31; NaN where there is none."""
-    known = np.isfinite(days)
-    dates = np.where(known, days, 0).astype("datetime64[D]").astype(str)
-    return pd.Series(dates, dtype=object).where(known)
+    is_dated = np.isfinite(days)
+    dates = np.where(is_dated, days, 0).astype("datetime64[D]").astype(str)
+    return pd.Series(dates, dtype=object).where(is_dated)
 
 
 def _schema(table: Table, is_airblast: bool, known_schema: Schema | None) -> Schema:
-    """The known schema, with this quantity as its target, and with the sheet's further roles."""
-    target_role, rules = OVERPRESSURE if is_airblast else PPV, LAYOUT.rules()
+    """The study's `known_schema`, if any, with this quantity's target and the sheet's roles."""
+    target_role = OVERPRESSURE if is_airblast else PPV
+    reading_rules = LAYOUT.rules()
     schema = known_schema or Schema("", [], [], None, {}, {})
     roles = {role: name for role, name in schema.roles.items() if name in table.columns}
-    table = with_unit_columns(rules.unfold(table, None, dict(roles)).table)
+    # A sheet with a column for each monitor is unfolded to a row for each reading.
+    table = with_unit_columns(reading_rules.unfold(table, None, dict(roles)).table)
     if not known_schema or LogScale(known_schema).is_airblast != is_airblast:
         schema = replace(schema, target="", meaning=None)
     if (column := measured_column(table, schema, target_role)) is None:
@@ -187,7 +198,8 @@ def _schema(table: Table, is_airblast: bool, known_schema: Schema | None) -> Sch
         used_headings = [*roles.values(), *candidates(table, LAYOUT.group)]
         if each.name not in roles and (headings := candidates(table, each, used_headings)):
             roles[each.name] = headings[0]
-    sheet = rules.complete(Sheet(table, with_partners(roles, LAYOUT)), {})
+    # This adds the columns that follow from others, as the distance does from coordinates.
+    sheet = reading_rules.complete(Sheet(table, with_partners(roles, LAYOUT)), {})
     added_roles = {role: name for role, name in sheet.roles.items() if role not in schema.roles}
     units = {name: unit_of(sheet.column(role)) for role, name in added_roles.items()}
     if not schema.target:
@@ -218,8 +230,8 @@ def _layout(scale: LogScale, receptors: Receptors | None) -> Layout:
     if not receptors:
         return layout
     points = np.column_stack([receptors.points, receptors.levels])
-    places = zip(receptors.names, points / receptors.metres_per_unit, strict=True)
-    return replace(layout, rules=partial(BlastRules, dict(places), receptors.coordinate_unit))
+    points_by_name = dict(zip(receptors.names, points / receptors.metres_per_unit, strict=True))
+    return replace(layout, rules=partial(BlastRules, points_by_name, receptors.coordinate_unit))
 
 
 def _measure_of(column: Column, schema: Schema, role: Role) -> str | None:
@@ -232,43 +244,45 @@ def _measure_of(column: Column, schema: Schema, role: Role) -> str | None:
 
 def _vector_sums(table: Table, scale: LogScale) -> Floats:
     """In the records' unit; NaN if the sheet has no column of them."""
-    names = candidates(table, replace(PPV, names=PPV.meanings[0].names))
-    if scale.is_airblast or not names:
+    vector_sum = next(each for each in PPV.meanings if each.name == "vector sum")
+    headings = candidates(table, replace(PPV, names=vector_sum.names))
+    if scale.is_airblast or not headings:
         return np.full(len(table), np.nan)
-    column = table.columns[names[0]]
+    column = table.columns[headings[0]]
     return scale.converted(column.numbers, unit) if (unit := unit_of(column)) else column.numbers
 
 
 def _is_untriggered(sheet: Sheet, schema: Schema) -> Bools:
     """Whether each row's vibration was below the trigger."""
-    if not (names := candidates(sheet.table, PPV, schema.inputs)):
+    if not (headings := candidates(sheet.table, PPV, schema.inputs)):
         return np.zeros(len(sheet.table), dtype=bool)
-    return read_target(sheet.table.columns[names[0]], sheet, LAYOUT).results.censoring < 0
+    return read_target(sheet.table.columns[headings[0]], sheet, LAYOUT).results.censoring < 0
 
 
 def _blasts(
     sheet: Sheet, layout: Layout, scale: LogScale, X: pd.DataFrame, days: Floats
 ) -> tuple[Ints, np.ndarray]:
-    """Each row's blast as a number, and as it is written."""
-    names = [scale.schema.group or "", *candidates(sheet.table, layout.group)]
-    if name := next((each for each in names if each in sheet.table.columns), None):
+    """The index of each row's blast, and the blast's name as written, or NaN."""
+    headings = [scale.schema.group or "", *candidates(sheet.table, layout.group)]
+    if heading := next((each for each in headings if each in sheet.table.columns), None):
         # A row that names no blast belongs to the only blast of its day, if there was just one.
-        column = sheet.table.columns[name]
+        column = sheet.table.columns[heading]
         filled_names = _filled_within(np.array(column.labels, dtype=object), days)
         is_filled = pd.isna(column.labels) & pd.notna(filled_names)
         cells = np.where(is_filled, filled_names, column.cells)
         table = sheet.table.with_column(replace(column, cells=cells))
-        return recorded_groups(replace(sheet, table=table), layout)[0], labels(table.columns[name])
+        groups = recorded_groups(replace(sheet, table=table), layout)[0]
+        return groups, labels(table.columns[heading])
     # With no names, a blast is the readings of one date or, with no dates, consecutive rows of one
     # charge. A second reading from the same monitor begins another blast.
     charges, locations, no_names = X[scale.charge], scale.locations(X), np.full(len(X), np.nan)
     charge_codes = pd.factorize(charges.ffill())[0]
-    times = factorize_rows([sheet.dates.keys]) if sheet.dates else number_runs(charge_codes)
+    time_codes = factorize_rows([sheet.dates.keys]) if sheet.dates else number_runs(charge_codes)
     if locations.notna().any():
-        recurrences = locations.groupby([times, locations.fillna("")]).cumcount()
-        return factorize_rows([times, recurrences.to_numpy()]), no_names
+        recurrences = locations.groupby([time_codes, locations.fillna("")]).cumcount()
+        return factorize_rows([time_codes, recurrences.to_numpy()]), no_names
     if charges.notna().any():
-        return factorize_rows([times, charge_codes]), no_names
+        return factorize_rows([time_codes, charge_codes]), no_names
     return np.arange(len(X)), no_names
 
 

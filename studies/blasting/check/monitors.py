@@ -1,7 +1,9 @@
 """Which receptor each reading belongs to, and which receptors were not measured at a blast.
 
-`rows` are the checked sheet's rows, and their `group` is the index of their blast. An open point is
-a question that the user must settle before the limits can count as met.
+`rows` are the checked sheet's rows, and their `group` is the index of their blast. `study_rows` are
+those of the records that a model was fitted on. A place is a receptor or a monitor's location, and
+a point is an easting and a northing, in metres. An open point, however, is a question that the user
+must settle, by a decision in site.toml, before the limits can count as met.
 """
 
 from collections.abc import Iterator
@@ -34,7 +36,7 @@ from wrf.typing import Floats
 
 UNNAMED = "unnamed"
 _MAX_METRES_FROM_RECEPTOR = 30.0
-"""In metres. A monitor this near to a receptor is taken to stand at it."""
+"""A monitor this near to a receptor is taken to stand at it."""
 _BLASTS_OF_A_FIXED_MONITOR = 3
 """A named monitor with readings of this many blasts is taken to be a permanent station."""
 
@@ -62,14 +64,14 @@ def receptor_names(
     if receptors:
         named_points = pd.concat([named_points, pd.DataFrame(receptors.points, receptors.names)])
     named_points, unnamed_rows = named_points.drop_duplicates(), np.flatnonzero(names.isna())
-    nearest, gaps = nearest_to(monitor_points[unnamed_rows], named_points.to_numpy(dtype=float))
-    filled_names, is_near = names.fillna(UNNAMED), gaps <= _MAX_METRES_FROM_RECEPTOR
+    nearest, metres = nearest_to(monitor_points[unnamed_rows], named_points.to_numpy(dtype=float))
+    filled_names, is_near = names.fillna(UNNAMED), metres <= _MAX_METRES_FROM_RECEPTOR
     filled_names.iloc[unnamed_rows[is_near]] = named_points.index[nearest[is_near]].to_numpy()
     return filled_names
 
 
 def limits_by_receptor(receptors: Receptors | None, decisions: Decisions) -> dict[str, Limit]:
-    """If the user says that one receptor's monitor stands for another too, it gets both limits."""
+    """Each receptor's limit. One that the user says is the same place as another gets both."""
     limits = dict(zip(receptors.names, receptors.limits, strict=True)) if receptors else {}
     same_places = respell([settled_place(name, decisions) or "" for name in limits], limits)
     return {
@@ -85,28 +87,31 @@ def mark_possible_receptors(
 
     A reading that is named like a receptor, or was taken beside it, is marked if the receptor has
     no reading of that blast. Otherwise a reading is marked only if it would not meet the receptor's
-    limit.
+    limit. A monitor known to be over `NEARBY` metres from a receptor is never taken for it.
     """
-    possible: list[list[str]] = [[] for _ in range(len(rows))]
+    candidates: list[list[str]] = [[] for _ in range(len(rows))]
     names, monitors = rows["receptor"], rows["monitor"].fillna("")
-    elsewhere = [name for name in set(monitors) if settled_place(name, decisions) == ANOTHER_PLACE]
-    is_unmatched = ~names.isin(receptors.names) & ~monitors.isin(elsewhere)
+    other_places = [
+        name for name in set(monitors) if settled_place(name, decisions) == ANOTHER_PLACE
+    ]
+    is_unmatched = ~names.isin(receptors.names) & ~monitors.isin(other_places)
     is_unmatched &= rows["strict_status"] != EXCEEDS
-    blasts_measured = rows.groupby("receptor")["group"].transform("nunique")
-    is_fixed = (blasts_measured >= _BLASTS_OF_A_FIXED_MONITOR) & (names != UNNAMED)
+    blast_counts = rows.groupby("receptor")["group"].transform("nunique")
+    is_fixed = (blast_counts >= _BLASTS_OF_A_FIXED_MONITOR) & (names != UNNAMED)
     for name, point, limit in zip(receptors.names, receptors.points, receptors.limits, strict=True):
-        gaps = np.linalg.norm(monitor_points - point, axis=1)
-        if not limit.clauses or not (may_be_near := is_unmatched & ~(gaps > NEARBY)).any():
+        metres_away = np.linalg.norm(monitor_points - point, axis=1)
+        may_be_near = is_unmatched & ~(metres_away > NEARBY)  # true if the distance is unknown
+        if not limit.clauses or not may_be_near.any():
             continue
-        spellings = [each for each in monitors[may_be_near].unique() if may_be_same(each, name)]
-        is_likely = monitors.isin(spellings) | (gaps <= _MAX_METRES_FROM_RECEPTOR)
-        has_reading = rows["group"].isin(rows["group"][names == name])
-        is_another_place = (is_fixed & has_reading) | (rows["row_limit"] != "")
+        alike_names = [each for each in monitors[may_be_near].unique() if may_be_same(each, name)]
+        is_likely = monitors.isin(alike_names) | (metres_away <= _MAX_METRES_FROM_RECEPTOR)
+        receptor_has_row = rows["group"].isin(rows["group"][names == name])
+        is_another_place = (is_fixed & receptor_has_row) | (rows["row_limit"] != "")
         may_break = (statuses(rows, limit) != COMPLIES) & (is_likely | ~is_another_place)
-        for row in np.flatnonzero(may_be_near & ((is_likely & ~has_reading) | may_break)):
+        for row in np.flatnonzero(may_be_near & ((is_likely & ~receptor_has_row) | may_break)):
             # The likeliest receptors come first.
-            possible[row].insert(0 if is_likely[row] else len(possible[row]), name)
-    rows["possible_receptors"] = pd.Series(possible, dtype=object)
+            candidates[row].insert(0 if is_likely[row] else len(candidates[row]), name)
+    rows["possible_receptors"] = pd.Series(candidates, dtype=object)
     mark_undecided(rows, rows["possible_receptors"].map(bool), "the monitor may be a receptor's")
 
 
@@ -115,12 +120,12 @@ def possible_receptor_findings(rows: pd.DataFrame) -> Iterator[Finding]:
     marked_rows = rows[rows["possible_receptors"].astype(bool)]
     for name, its_rows in marked_rows.groupby(marked_rows["monitor"].fillna(""), sort=False):
         places, lines = list(its_rows["possible_receptors"].explode().unique()), its_rows["line"]
-        predicate = f"may be that of a receptor: {listed(places)}."
+        doubt = f"may be that of a receptor: {listed(places)}."
         if name:
-            text = f"The monitor '{name}', on {name_lines(lines)}, {predicate}"
+            text = f"The monitor '{name}', on {name_lines(lines)}, {doubt}"
             yield name_ambiguity(str(name), places).ask(text, lines)
         else:
-            text = f"No monitor is named on {name_lines(lines)}. It {predicate}"
+            text = f"No monitor is named on {name_lines(lines)}. It {doubt}"
             yield open_point(f"{text} Write its name in the sheet.", lines)
 
 
@@ -136,7 +141,7 @@ def spelling_findings(
             yield name_ambiguity(name, places).ask(text, lines)
 
 
-def recorded_rows(records: Records | None, places: list[str], decisions: Decisions) -> pd.DataFrame:
+def rows_of_study(records: Records | None, places: list[str], decisions: Decisions) -> pd.DataFrame:
     """The blast, day and receptor of each of a study's readings.
 
     Their groups are negative, so that none equals a group of the checked sheet.
@@ -153,31 +158,31 @@ def recorded_rows(records: Records | None, places: list[str], decisions: Decisio
     return pd.DataFrame(columns)
 
 
-def matching_groups(recorded_rows: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
+def matching_groups(study_rows: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
     """For each row of the study, the group of the sheet's blast of that day and name; or NaN."""
-    recorded_keys, sheet_keys = recorded_rows[["day"]].fillna(-1), rows[["day", "group"]].fillna(-1)
-    if recorded_rows["blast"].notna().any() and rows["blast"].notna().any():
-        names = factorize_names(np.concatenate([recorded_rows["blast"], rows["blast"]]))
-        recorded_keys["name"], sheet_keys["name"] = np.split(names, [len(recorded_keys)])
-    keys = list(recorded_keys.columns)
-    groups = recorded_keys.merge(sheet_keys.drop_duplicates(keys), how="left", on=keys)["group"]
-    return groups.set_axis(recorded_rows.index)
+    study_keys, sheet_keys = study_rows[["day"]].fillna(-1), rows[["day", "group"]].fillna(-1)
+    if study_rows["blast"].notna().any() and rows["blast"].notna().any():
+        name_codes = factorize_names(np.concatenate([study_rows["blast"], rows["blast"]]))
+        study_keys["name"], sheet_keys["name"] = np.split(name_codes, [len(study_keys)])
+    key_columns = list(study_keys.columns)
+    merged = study_keys.merge(sheet_keys.drop_duplicates(key_columns), how="left", on=key_columns)
+    return merged["group"].set_axis(study_rows.index)
 
 
 def monitoring(
-    rows: pd.DataFrame, study_rows: pd.DataFrame, places: list[str], span: Period
+    rows: pd.DataFrame, study_rows: pd.DataFrame, places: list[str], period: Period
 ) -> Monitoring:
     """Find the period's blasts, and the readings that are missing from them.
 
-    `rows` are the whole sheet's. The study's `study_rows` show which places are usually
-    monitored, and any blasts that the sheet lacks.
+    `rows` are the whole sheet's. Together with `study_rows`, they show which of the `places` are
+    usually monitored. `study_rows` also show any blasts that the sheet lacks.
     """
     columns, sheet_groups = ["group", "blast", "day", "receptor"], matching_groups(study_rows, rows)
     is_in_sheet = sheet_groups.notna().groupby(study_rows["group"]).transform("any").astype(bool)
-    only_recorded = study_rows.loc[~is_in_sheet, columns]
-    all_rows = pd.concat([rows[columns], only_recorded], ignore_index=True)
-    recorded_days = only_recorded["day"].to_numpy(dtype=float)
-    period_rows = all_rows[np.append(rows["is_counted"], span.has(recorded_days))]
+    study_only_rows = study_rows.loc[~is_in_sheet, columns]
+    all_rows = pd.concat([rows[columns], study_only_rows], ignore_index=True)
+    study_only_days = study_only_rows["day"].to_numpy(dtype=float)
+    period_rows = all_rows[np.append(rows["is_counted"], period.contains(study_only_days))]
     blasts = all_rows.groupby("group")[["blast", "day"]].first()
     blasts.update(period_rows.groupby("group")[["day"]].first())
     blasts = blasts.sort_values("day", kind="stable")
@@ -188,20 +193,20 @@ def monitoring(
         counts = readings.groupby(["group", "receptor"]).size().unstack(fill_value=0)
         return counts.reindex(index=blasts.index, columns=places, fill_value=0) > 0
 
-    also_recorded = study_rows.assign(group=sheet_groups).dropna(subset="group")
-    is_measured = has_row(pd.concat([all_rows, also_recorded]))
+    rows_in_both = study_rows.assign(group=sheet_groups).dropna(subset="group")
+    is_measured = has_row(pd.concat([all_rows, rows_in_both]))
     is_usual = is_measured.mean() >= policy.USUALLY_MONITORED
-    just_before = is_measured[blasts["day"] < span.start].tail(policy.RECENT_BLASTS)
+    just_before = is_measured[blasts["day"] < period.start].tail(policy.RECENT_BLASTS)
     for recent in (is_measured[in_period], just_before):
         if len(recent) >= policy.FEWEST_RECENT_BLASTS:
             is_usual |= recent.mean() >= policy.USUALLY_MONITORED_RECENTLY
-    is_missing = ~has_row(period_rows[period_rows.index < len(rows)])[in_period]
-    pairs = is_missing.loc[:, is_usual].stack()
-    missed = [*pairs.index[pairs.to_numpy(dtype=bool)]]
-    accounted_for = {*rows["group"], *(group for group, _ in missed)}
-    missed += [
-        (group, "any monitor") for group in sorted(set(period_rows["group"]) - accounted_for)
-    ]
+    sheet_rows_in_period = period_rows[period_rows.index < len(rows)]
+    is_missing = ~has_row(sheet_rows_in_period)[in_period]
+    is_missed_by_pair = is_missing.loc[:, is_usual].stack()  # indexed by (group, receptor)
+    missed = list(is_missed_by_pair.index[is_missed_by_pair.to_numpy(dtype=bool)])
+    # A blast that the sheet lacks altogether is reported even if no place is usually monitored.
+    absent_groups = set(period_rows["group"]) - set(rows["group"]) - {group for group, _ in missed}
+    missed += [(group, "any monitor") for group in sorted(absent_groups)]
     blasts, was_measured = blasts[in_period], is_measured.any()
     is_seldom = was_measured & ~is_usual & is_missing.any()
     return Monitoring(

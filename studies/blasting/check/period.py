@@ -1,4 +1,8 @@
-"""Which rows belong to the period that is checked, and which may belong despite their dates."""
+"""Which rows belong to the period that is checked, and which may belong despite their dates.
+
+A row's `day` counts from 1970, its `group` is the index of its blast, and its `why` is the reason
+for which it cannot be judged, or empty. A decision is the user's answer to a doubt, in site.toml.
+"""
 
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -27,9 +31,10 @@ _OUT_OF_ORDER = "the date is out of order"
 
 _ODD_DATE_QUESTION = far_date_ambiguity(BLAST)
 _SHARE_IN_ORDER = 0.7
-"""A sheet is taken to be kept in order of date if this share of its rows are in that order."""
-_LONG_GAP = 60
-"""In days. The first or the last date may be mistyped if it lies this far from the rest."""
+"""A sheet is taken to be in order of date if this share of its rows are in that order. The blasts'
+numbers give the order if over this share of the rows have one."""
+_LONG_GAP_DAYS = 60
+"""The first or the last date may be mistyped if it lies this far from all the others."""
 
 
 @dataclass(frozen=True)
@@ -45,49 +50,54 @@ class Period:
 
     @property
     def is_chosen(self) -> bool:
+        """Whether the user gave a first or a last day."""
         return bool(np.isfinite([self.start, self.end]).any())
 
-    def has(self, days: Floats) -> Bools:
+    def contains(self, days: Floats) -> Bools:
         return (days >= self.start) & (days <= self.end)
 
     def narrowed_to(self, days: Floats) -> Self:
-        """The period with any open end replaced by the earliest or the latest of these days."""
-        if not len(days_within := days[self.has(days)]):
+        """The period with an infinite end replaced by the first or last of the `days` within it."""
+        if not len(days_within := days[self.contains(days)]):
             return self
         start = self.start if np.isfinite(self.start) else days_within.min()
-        return type(self)(start, self.end if np.isfinite(self.end) else days_within.max())
+        end = self.end if np.isfinite(self.end) else days_within.max()
+        return type(self)(start, end)
 
 
 def mark_period(
     rows: pd.DataFrame, measured: Measured, period: Period, decisions: Decisions
 ) -> list[Finding]:
-    """Add the columns `is_shown`, `is_counted` and `is_misdated` to judged rows, in place.
+    """Add three columns to the judged rows, in place, and return the doubts to ask the user about.
 
-    `is_misdated` marks a row whose date is in doubt and which could change the outcome. Such a row
-    is shown as undecided. `is_counted` marks the rows whose blasts count as the period's, which a
-    misdated row's blast does only if another of its rows is surely in the period.
-
-    Returns the questions on dates that the user must settle.
+    is_date_in_doubt
+        The row may be of the period or not, and that matters. Such a row is marked undecided.
+    is_shown
+        The row is listed in the check: it is of the period, undated, or its date is in doubt.
+    is_counted
+        The row's blast counts as one of the period's.
     """
     if not period.is_chosen:
-        rows["is_shown"], rows["is_counted"], rows["is_misdated"] = True, True, False
+        rows["is_shown"], rows["is_counted"], rows["is_date_in_doubt"] = True, True, False
         return []
     if rows["day"].isna().all():
         raise InputError(f"{measured.source} has no dates, so leave out --from and --to.")
-    why = _why_unsure(rows, period, decisions)
-    is_undecided = ~rows["why"].isin(["", NOT_TRIGGERED])
-    # With either of these reasons, a blast of the period may also lack a receptor's reading.
-    may_move_a_blast = np.isin(why, [_UNLIKE_ITS_BLAST, _SWAPPED]) & rows["limit"].notna()
-    is_misdated = (why != "") & (is_undecided | may_move_a_blast | (rows["status"] == EXCEEDS))
-    mark_undecided(rows, is_misdated, why)
-    is_counted = (period.has(rows["day"].to_numpy()) & (why == "")) | (why == _UNDATED)
-    rows["is_shown"], rows["is_misdated"] = is_counted | is_misdated, is_misdated
-    rows["is_counted"] = is_counted | (is_misdated & rows["group"].isin(rows["group"][is_counted]))
+    doubts = _date_doubts(rows, period, decisions)
+    may_break_limit = (rows["status"] == EXCEEDS) | ~rows["why"].isin(["", NOT_TRIGGERED])
+    # With these doubts even a low reading matters: it may be counted for the wrong period or blast.
+    may_be_miscounted = np.isin(doubts, [_UNLIKE_ITS_BLAST, _SWAPPED, _UNDATED])
+    is_in_doubt = (doubts != "") & (may_break_limit | (may_be_miscounted & rows["limit"].notna()))
+    mark_undecided(rows, is_in_doubt, doubts)
+    is_surely_inside = period.contains(rows["day"].to_numpy()) & (doubts == "")
+    is_counted = is_surely_inside | (doubts == _UNDATED)
+    rows["is_shown"], rows["is_date_in_doubt"] = is_counted | is_in_doubt, is_in_doubt
+    rows["is_counted"] = is_counted | (is_in_doubt & rows["group"].isin(rows["group"][is_counted]))
 
     findings = []
-    if measured.date_order_question and (is_misdated & (why == _SWAPPED)).any():
+    if measured.date_order_question and (is_in_doubt & (doubts == _SWAPPED)).any():
         findings.append(measured.date_order_question)
-    if len(odd_rows := rows[is_misdated & np.isin(why, [_OUT_OF_ORDER, _UNLIKE_ITS_BLAST])]):
+    odd_rows = rows[is_in_doubt & np.isin(doubts, [_OUT_OF_ORDER, _UNLIKE_ITS_BLAST])]
+    if len(odd_rows):
         text = (
             f"The date on {name_lines(odd_rows['line'])} does not fit the rows around it, so it is "
             "unclear whether such a reading is of this period."
@@ -96,18 +106,20 @@ def mark_period(
     return findings
 
 
-def _why_unsure(rows: pd.DataFrame, period: Period, decisions: Decisions) -> np.ndarray:
+def _date_doubts(rows: pd.DataFrame, period: Period, decisions: Decisions) -> np.ndarray:
     """For each row, why its date does not show whether it is of the period; or empty text."""
     days, why = rows["day"].to_numpy(), np.full(len(rows), "", dtype=object)
-    is_inside, is_dated = period.has(days), np.isfinite(days)
+    is_inside, is_dated = period.contains(days), np.isfinite(days)
     earliest, latest = _possible_days(days, rows["blast"])
     why[~is_inside & (latest >= period.start) & (earliest <= period.end)] = _OUT_OF_ORDER
     inside_if_dated = pd.Series(np.where(is_dated, is_inside, np.nan))
     fraction_inside = inside_if_dated.groupby(rows["group"]).transform("mean")
     # A row is in doubt unless most rows of its blast are on the same side of the period's ends.
     why[np.where(is_inside, fraction_inside <= 0.5, fraction_inside >= 0.5)] = _UNLIKE_ITS_BLAST
-    why[pd.notna(np.array(_ODD_DATE_QUESTION.meanings_for(decisions, rows["blast_name"])))] = ""
-    why[is_inside != period.has(rows["swapped_day"].to_numpy())] = _SWAPPED
+    is_settled = pd.notna(_ODD_DATE_QUESTION.meanings_for(decisions, rows["blast_name"]))
+    why[is_settled] = ""
+    # `swapped_day` has the day and the month exchanged, where their order is unknown.
+    why[is_inside != period.contains(rows["swapped_day"].to_numpy())] = _SWAPPED
     why[~is_dated] = _UNDATED
     return why
 
@@ -116,10 +128,10 @@ def _day_number(day: Day, default: float) -> float:
     if day is None:
         return default
     try:
-        given = date.fromisoformat(day) if isinstance(day, str) else day
+        parsed = date.fromisoformat(day) if isinstance(day, str) else day
     except ValueError:
         raise InputError(f"Write a date as 2026-03-31, and not as {day}.") from None
-    return given.toordinal() - date(1970, 1, 1).toordinal()
+    return parsed.toordinal() - date(1970, 1, 1).toordinal()
 
 
 def _possible_days(days: Floats, blasts: pd.Series) -> tuple[Floats, Floats]:
@@ -136,18 +148,19 @@ def _possible_days(days: Floats, blasts: pd.Series) -> tuple[Floats, Floats]:
         candidate_orders.insert(0, dated_rows[by_number])
     earliest, latest = days.copy(), days.copy()
     for order in candidate_orders:
-        in_order = _longest_rising(days[order])
-        if len(in_order) >= min(_SHARE_IN_ORDER * len(order), len(order) - 1):
-            trusted_days = pd.Series(days[order][in_order], in_order).reindex(range(len(order)))
+        rising_positions = _longest_rising(days[order])
+        # In a short sheet, one date out of order is allowed whatever its share.
+        if len(rising_positions) >= min(_SHARE_IN_ORDER * len(order), len(order) - 1):
+            trusted_days = pd.Series(days[order]).iloc[rising_positions].reindex(range(len(order)))
             earliest[order] = trusted_days.ffill().fillna(-np.inf)
             latest[order] = trusted_days.bfill().fillna(np.inf)
             break
     distinct_days = np.unique(days[dated_rows])
-    if len(gaps := np.diff(distinct_days)):
+    if len(gap_days := np.diff(distinct_days)):
         is_first_day, is_last_day = days == distinct_days[0], days == distinct_days[-1]
-        if gaps[0] > _LONG_GAP:
+        if gap_days[0] > _LONG_GAP_DAYS:
             latest[is_first_day] = np.fmax(latest[is_first_day], distinct_days[1])
-        if gaps[-1] > _LONG_GAP:
+        if gap_days[-1] > _LONG_GAP_DAYS:
             earliest[is_last_day] = np.fmin(earliest[is_last_day], distinct_days[-2])
     return earliest, latest
 
@@ -155,12 +168,14 @@ def _possible_days(days: Floats, blasts: pd.Series) -> tuple[Floats, Floats]:
 def _longest_rising(values: Floats) -> Ints:
     """The positions of the longest non-decreasing subsequence, by patience sorting."""
     pile_tops: list[float] = []
-    piles = []
+    pile_of_value = []
     for value in values.tolist():
-        piles.append(pile := bisect_right(pile_tops, value))
-        pile_tops[pile : pile + 1] = [value]
-    indices: list[int] = []
-    for index in reversed(range(len(values))):
-        if piles[index] == len(pile_tops) - 1 - len(indices):
-            indices.append(index)
-    return np.array(indices[::-1], dtype=int)
+        pile = bisect_right(pile_tops, value)
+        pile_tops[pile : pile + 1] = [value]  # this starts a new pile if there is none so high
+        pile_of_value.append(pile)
+    # Going backwards, take one value from each pile, from the last pile to the first.
+    positions: list[int] = []
+    for position in reversed(range(len(values))):
+        if pile_of_value[position] == len(pile_tops) - 1 - len(positions):
+            positions.append(position)
+    return np.array(positions[::-1], dtype=int)

@@ -1,4 +1,8 @@
-"""What is printed on A4 and signed: the shot sheet, the regulator's page, and two wall charts."""
+"""What is printed on A4 and signed: the shot sheet, the regulator's page, and two wall charts.
+
+`site` is the site's name, for a title. A shot is `outside` if it is unlike any on record. A caution
+is a warning that goes with an answer, and `for_readers` removes its mentions of commands.
+"""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -35,7 +39,7 @@ from wrf.text import plain
 from wrf.typing import Floats
 from wrf.uncertainty.outliers import UNUSUAL_SCORE
 
-_PAGE_LINES = 30
+_SHOT_SHEET_LINES = 30
 """The lines of text that fit on a shot sheet with its map, in the widest of the usual fonts."""
 _CHARACTERS_PER_LINE = 100
 _LINES_PER_ROW = 1.3
@@ -43,15 +47,18 @@ _LINES_PER_ROW = 1.3
 _MIN_RECEPTOR_ROWS = 3
 _MAX_NAME_CHARACTERS = 48
 _MAX_CHARTS_PER_QUANTITY = 4
+# A status → its marker and colour. A censoring code → its marker, and words for the legend.
 _MARKERS = {COMPLIES: ("o", PALETTE[0]), UNDECIDED: ("D", PALETTE[1]), EXCEEDS: ("X", PALETTE[3])}
 _CENSORED_MARKERS = {-1: ("v", ", below the trigger"), 1: ("^", ", over the range")}
 
-# How both maps mark places. Matplotlib's `ls` is the line's style, and `ms` the marker's size.
-_PAST_SHOTS = {"label": "past shots", "ls": "", "marker": ".", "color": INK, "ms": 4}
-_RECEPTORS = {"label": "receptors", "ls": "", "marker": "^", "color": PALETTE[3], "ms": 8}
-_THIS_SHOT = {"label": "this shot", "ls": "", "marker": "*", "mfc": "white", "mec": INK, "ms": 16}
+# How both maps mark places. In Matplotlib, `ls` is the line's style, `ms` the marker's size, and
+# `mfc` and `mec` its face and edge colours.
+_PAST_SHOT_STYLE = {"label": "past shots", "ls": "", "marker": ".", "color": INK, "ms": 4}
+_RECEPTOR_STYLE = {"label": "receptors", "ls": "", "marker": "^", "color": PALETTE[3], "ms": 8}
+_SHOT_STYLE = {"label": "this shot", "ls": "", "marker": "*", "mfc": "white", "mec": INK, "ms": 16}
 _MAP_REACH = 1.5
-"""A map shows places up to this many times as far away as the edge of its subject."""
+"""A shot's map reaches this many times as far as its farthest numbered receptor. A pit's map shows
+the receptors within this many widths of the pit from its centre."""
 
 _A4_INCHES = (11.69, 8.27)
 _MARGIN_LINE_CHARACTERS = 40
@@ -68,7 +75,7 @@ _MAX_NAMES_ON_MAP = 15
 _MAX_CONTOURS = 14
 _WIDEST_CHARGE_RATIO = 100
 """A map's colour scale spans at most about this ratio of the largest charge to the smallest."""
-_POINT_LABEL = {
+_LABEL_STYLE = {
     "textcoords": "offset points",
     "bbox": {"color": "white", "alpha": 0.8, "pad": 1, "linewidth": 0},
 }
@@ -83,7 +90,7 @@ _TICKS_PER_DECADE = (
 )
 
 
-# Web pages
+# Pages in HTML
 
 
 def shot_sheet(plan: ShotPlan, site: str | None) -> str:
@@ -93,18 +100,19 @@ def shot_sheet(plan: ShotPlan, site: str | None) -> str:
     cautions = for_readers(texts(at_level(plan.findings, "caution")))
     paragraphs = (*verdict, *cautions, 2 * title)  # the title's letters are twice as wide
     lines_used = sum(1 + len(text) // _CHARACTERS_PER_LINE for text in paragraphs)
-    row_count = max(int((_PAGE_LINES - lines_used) / _LINES_PER_ROW), _MIN_RECEPTOR_ROWS)
+    row_count = max(int((_SHOT_SHEET_LINES - lines_used) / _LINES_PER_ROW), _MIN_RECEPTOR_ROWS)
     table = tables.receptor_table(plan)
     table["receptor"] = [shorten(name, _MAX_NAME_CHARACTERS) for name in table["receptor"]]
     table["limit"] = [each.limits[each.limited_by] for each in plan.strictest_first]
-    picture, rest = None, ""
+    picture, unlisted_note = None, ""
     if question.at and np.isfinite(question.primary.receptors.points).any():
-        picture, table["no."] = png(_shot_map(plan, row_count)), table.index + 1
+        picture = png(_shot_map(plan, row_count))
+        table["no."] = table.index + 1
     if unlisted := plan.strictest_first[row_count:]:
-        least = table.at[row_count, "max charge"]
-        rest = f"Other receptors: {len(unlisted)}. Each allows at least {least}."
+        least_charge = table.at[row_count, "max charge"]
+        unlisted_note = f"Other receptors: {len(unlisted)}. Each allows at least {least_charge}."
     if failing_count := sum(each.verdict == "fail" for each in unlisted):
-        rest += f" The charge fails at {failing_count} of them."
+        unlisted_note += f" The charge fails at {failing_count} of them."
     columns = ["no.", "receptor", "max charge", "verdict", "distance", "limit", "monitored"]
 
     governing = plan.strictest_first[0]
@@ -128,7 +136,7 @@ def shot_sheet(plan: ShotPlan, site: str | None) -> str:
         picture=picture,
         cautions=cautions,
         table=table.head(row_count).filter(columns),
-        rest=rest,
+        unlisted_note=unlisted_note,
         today=date.today().isoformat(),
     )
 
@@ -137,7 +145,7 @@ def compliance_page(compliance: Compliance, site: str | None) -> str:
     quantities = sorted((part.scale.quantity for part in compliance.parts), reverse=True)
     # The study's other warnings have no bearing on whether these readings met their limits.
     warnings = ["The site's records are simulated."] if compliance.provenance.simulated else []
-    charts = dict(chart for part in compliance.parts for chart in _charts(part))
+    charts = dict(chart for part in compliance.parts for chart in _limit_charts(part))
     method = [
         "Each reading is compared with its limit at its own frequency and distance. One that is "
         "below the trigger or over the instrument's range is undecided, unless the outcome is "
@@ -166,7 +174,7 @@ def compliance_page(compliance: Compliance, site: str | None) -> str:
         charts=charts,
         method=method + for_readers(texts(at_level(compliance.findings, "open", "detail"))),
         footnote="The site's permit governs.",
-        appendices=tables.every_reading(compliance),
+        appendices={"Every reading": tables.every_reading(compliance)},
     ).html()
 
 
@@ -178,21 +186,22 @@ def _shot_map(plan: ShotPlan, numbered_count: int) -> Figure:
     """The shot and what lies around it. The strictest receptors are numbered."""
     receptors, fitted = plan.question.primary.receptors, plan.question.primary.fitted
     order = [receptors.names.index(each.name) for each in plan.strictest_first]
-    (shot,), points, past_shots = plan.question.shot, receptors.points[order], fitted.recorded_shots
+    shot, points = plan.question.shot[0], receptors.points[order]  # eastings and northings
     figure, axes = new_figure(size=(3.9, 3.6))
     reach = _MAP_REACH * np.nanmax(np.abs(points[:numbered_count] - shot), initial=1)
-    for others, marks in ((past_shots, _PAST_SHOTS), (points, _RECEPTORS)):
-        if len(in_view := others[np.abs(others - shot).max(axis=1) < reach]):
-            axes.plot(*in_view.T / receptors.metres_per_unit, **marks)
+    for places, style in ((fitted.recorded_shots, _PAST_SHOT_STYLE), (points, _RECEPTOR_STYLE)):
+        in_view = places[np.abs(places - shot).max(axis=1) < reach]
+        if len(in_view):
+            axes.plot(*in_view.T / receptors.metres_per_unit, **style)
     shot, points = shot / receptors.metres_per_unit, points / receptors.metres_per_unit
     axes.plot(*np.transpose([shot, points[0]]), "--", color=PALETTE[3], linewidth=1)
-    axes.plot(*shot, zorder=4, **_THIS_SHOT)
-    style = {"color": "white", "size": 8, "weight": "bold", "ha": "center", "va": "center"}
+    axes.plot(*shot, zorder=4, **_SHOT_STYLE)
+    font = {"color": "white", "size": 8, "weight": "bold", "ha": "center", "va": "center"}
     for index in np.flatnonzero(np.isfinite(points[:numbered_count, 0]))[::-1]:
         # Only the governing receptor is drawn over the shot.
         colour, layer = (PALETTE[3], 5) if index == 0 else (PALETTE[0], 3)
         disc = {"boxstyle": "circle", "facecolor": colour, "edgecolor": "white"}
-        axes.annotate(str(index + 1), points[index], bbox=disc, zorder=layer, **style)
+        axes.annotate(str(index + 1), points[index], bbox=disc, zorder=layer, **font)
     _frame_as_map(axes, receptors.coordinate_unit)
     axes.set(xticks=[], yticks=[], xlabel="", ylabel="")
     axes.spines[:].set_visible(True)
@@ -201,7 +210,7 @@ def _shot_map(plan: ShotPlan, numbered_count: int) -> Figure:
     return figure
 
 
-def _charts(compliance: Compliance) -> Iterator[tuple[str, Figure]]:
+def _limit_charts(compliance: Compliance) -> Iterator[tuple[str, Figure]]:
     """A caption and a chart for each of the limits that have the most exceedances."""
     readings, scale = compliance.readings.dropna(subset=["reading", "limit"]), compliance.scale
     exceedance_counts = (readings["status"] == EXCEEDS).groupby(readings["limit_name"]).sum()
@@ -218,28 +227,30 @@ def _readings_chart(readings: pd.DataFrame, limit: Limit, scale: LogScale) -> Fi
     figure, axes = new_figure(size=(5.2, 3.2))
     distances, frequencies = readings["distance"].to_numpy(), readings["frequency"]
     if frequencies.notna().any():
-        column, label = "frequency", "Frequency (Hz)"
+        column, x_label = "frequency", "Frequency (Hz)"
         x_values = np.geomspace(min(frequencies.min(), 1), max(frequencies.max(), 100), 400)
         # If the limit also steps with distance, each step that has readings gets a curve.
-        steps = np.unique(limit.at(distances, x_values[-1]), return_index=True)[1]
-        curves = [limit.at(np.full_like(x_values, each), x_values) for each in distances[steps]]
+        _, first_rows = np.unique(limit.at(distances, x_values[-1]), return_index=True)
+        step_distances = distances[first_rows]
+        curves = [limit.at(np.full_like(x_values, each), x_values) for each in step_distances]
     else:
-        column, label = "distance", scale.schema.label(scale.distance)
+        column, x_label = "distance", scale.schema.label(scale.distance)
         known_distances = distances[distances > 0] if (distances > 0).any() else np.ones(1)
         x_values = np.geomspace(known_distances.min() / 1.1, known_distances.max() * 1.1, 400)
         curves = [limit.at(x_values)]
-    for number, curve in enumerate(curves):
-        axes.plot(x_values, curve, color="black", label=None if number else "limit")
+    for index, curve in enumerate(curves):
+        axes.plot(x_values, curve, color="black", label=None if index else "limit")
 
     drawn_readings = readings[readings[column] > 0]
     for (status, censoring), group in drawn_readings.groupby(["status", "censoring"]):
         marker, colour = _MARKERS[status]
-        marker, words = _CENSORED_MARKERS.get(censoring, (marker, ""))
+        marker, label_suffix = _CENSORED_MARKERS.get(censoring, (marker, ""))
         size = 3.5 if status == COMPLIES else 6
-        axes.plot(group[column], group["reading"], marker, c=colour, ms=size, label=status + words)
+        label = status + label_suffix
+        axes.plot(group[column], group["reading"], marker, color=colour, ms=size, label=label)
     if undrawn_count := len(readings) - len(drawn_readings):
-        label += f"; {undrawn_count} with none are not drawn"
-    axes.set(xscale="log", xlabel=label, ylabel=scale.schema.label(scale.schema.target))
+        x_label += f"; {undrawn_count} with none are not drawn"
+    axes.set(xscale="log", xlabel=x_label, ylabel=scale.schema.label(scale.schema.target))
     axes.set_yscale("linear" if scale.in_decibels else "log")
     figure.legend(frameon=False, fontsize=8, loc="lower center", ncols=3)
     return figure
@@ -250,33 +261,37 @@ def _readings_chart(readings: pd.DataFrame, limit: Limit, scale: LogScale) -> Fi
 
 def wall_chart(question: ChargeQuestion, distances: Sequence[Amount], site: str | None) -> Figure:
     """One curve of charge against distance, with its value written at the given `distances`."""
-    marked, scale = question.read_distances(distances), question.fitted.scale
-    if len(np.unique(marked)) < 2:
+    labelled_distances, scale = question.read_distances(distances), question.fitted.scale
+    if len(np.unique(labelled_distances)) < 2:
         raise InputError("A chart needs several values of --distance.")
     # The points are dense, and lie on both sides of each step in the limit, so that the straight
     # segments between them do not overstate the charge.
-    near, far, steps = marked.min(), marked.max(), question.limit.steps
-    steps, between = steps[(steps >= near) & (steps < far)], np.geomspace(near, far, _CURVE_POINTS)
-    drawn = np.unique([*marked, *between[1:-1], *steps, *(steps * (1 + 1e-6))])
-    answers = question.charges_at(drawn)
+    near, far = labelled_distances.min(), labelled_distances.max()
+    steps = question.limit.steps  # the distances at which the limit changes
+    steps = steps[(steps >= near) & (steps < far)]
+    inner_distances = np.geomspace(near, far, _CURVE_POINTS)[1:-1]
+    x_values = np.unique([*labelled_distances, *inner_distances, *steps, *(steps * (1 + 1e-6))])
+    answers = question.charges_at(x_values)
     charges = np.array([each.max_charge for each in answers])
-    outside = np.array([each.outside for each in answers])
+    is_outside = np.array([each.outside for each in answers])
     if np.isnan(charges).all():
         raise InputError(answers[0].notes[-1])
 
     facts = _chart_facts(question, answers)
-    figure, axes = _new_a4("Largest charge per delay", facts, question.fitted, site)
-    if outside.any():
-        axes.plot(drawn, charges, "--", color=PALETTE[0], label="outside the records")
-    if not outside.all():
-        inside_charges = np.where(outside, np.nan, charges)
-        axes.plot(drawn, inside_charges, color=PALETTE[0], lw=2.5, label="inside the records")
-    points = np.column_stack([drawn, charges])[np.isin(drawn, marked) & np.isfinite(charges)]
+    figure, axes = _new_wall_chart("Largest charge per delay", facts, question.fitted, site)
+    if is_outside.any():
+        axes.plot(x_values, charges, "--", color=PALETTE[0], label="outside the records")
+    if not is_outside.all():
+        inside_charges = np.where(is_outside, np.nan, charges)
+        axes.plot(x_values, inside_charges, color=PALETTE[0], lw=2.5, label="inside the records")
+    is_labelled = np.isin(x_values, labelled_distances) & np.isfinite(charges)
+    points = np.column_stack([x_values, charges])[is_labelled]
     axes.plot(*points.T, "o", color=PALETTE[0])
     for point in points[:: 1 + len(points) // _MAX_POINT_LABELS]:
-        axes.annotate(plain(as_loaded(point[1])), point, (-4, 8), ha="right", **_POINT_LABEL)
+        axes.annotate(plain(as_loaded(point[1])), point, (-4, 8), ha="right", **_LABEL_STYLE)
     label = scale.schema.label
     axes.set(xscale="log", yscale="log", xlabel=label(scale.distance), ylabel=label(scale.charge))
+    # The factors leave a little room around the curve, for its labels.
     x_ticks = round_numbers(near / 1.05, far * 1.02, _MAX_DISTANCE_TICKS)
     y_ticks = round_numbers(np.nanmin(charges) / 1.02, np.nanmax(charges) * 1.08, _MAX_CHARGE_TICKS)
     axes.set_xticks(x_ticks, map(plain, x_ticks))
@@ -291,27 +306,30 @@ def wall_chart(question: ChargeQuestion, distances: Sequence[Amount], site: str 
 def pit_map(question: PlanQuestion, plan: ShotPlan | None, site: str | None) -> Figure:
     """Contours of the allowed charge, with the receptors, and the shot if there is a `plan`."""
     question = plan.question if plan else question
-    pit, matched = survey_pit(question), question.primary
-    fitted, receptors = matched.fitted, matched.receptors
-    offsets = np.abs(matched.points - [pit.eastings.mean(), pit.northings.mean()]).max(axis=1)
+    pit, primary = survey_pit(question), question.primary  # `pit` has the charges over a grid
+    fitted, receptors = primary.fitted, primary.receptors
+    centre = [pit.eastings.mean(), pit.northings.mean()]
+    metres_off_centre = np.abs(primary.points - centre).max(axis=1)
     reach = _MAP_REACH * max(np.ptp(pit.eastings), np.ptp(pit.northings))
-    shown = np.array([each for each in np.argsort(offsets) if offsets[each] <= reach], dtype=int)
-    facts = _map_facts(question, plan, off_map_count=len(offsets) - len(shown))
-    figure, axes = _new_a4("Largest charge per delay, by where the shot is", facts, fitted, site)
+    nearest_first = np.argsort(metres_off_centre)
+    shown_indices = nearest_first[metres_off_centre[nearest_first] <= reach]
+    facts = _map_facts(question, plan, off_map_count=len(primary.points) - len(shown_indices))
+    title = "Largest charge per delay, by where the shot is"
+    figure, axes = _new_wall_chart(title, facts, fitted, site)
 
     metres_per_unit = receptors.metres_per_unit
     _draw_contours(figure, axes, pit, metres_per_unit, fitted.schema.label(fitted.scale.charge))
-    points = matched.points / metres_per_unit
-    axes.plot(*fitted.recorded_shots.T / metres_per_unit, **_PAST_SHOTS)
-    axes.plot(*points[shown].T, **_RECEPTORS)
-    for receptor in shown[:_MAX_NAMES_ON_MAP]:
-        name = shorten(receptors.names[receptor], 24)
-        axes.annotate(name, points[receptor], (0, 8), ha="center", size=9, **_POINT_LABEL)
+    points = primary.points / metres_per_unit
+    axes.plot(*fitted.recorded_shots.T / metres_per_unit, **_PAST_SHOT_STYLE)
+    axes.plot(*points[shown_indices].T, **_RECEPTOR_STYLE)
+    for index in shown_indices[:_MAX_NAMES_ON_MAP]:
+        name = shorten(receptors.names[index], 24)
+        axes.annotate(name, points[index], (0, 8), ha="center", size=9, **_LABEL_STYLE)
     if question.at:
-        axes.plot(*question.at[:2], **_THIS_SHOT)
-    hatched = Patch(fill=False, hatch="//", edgecolor=PALETTE[7], label="outside the records")
+        axes.plot(*question.at[:2], **_SHOT_STYLE)
+    hatch_key = Patch(fill=False, hatch="//", edgecolor=PALETTE[7], label="outside the records")
     below_map = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.07), "ncols": 4}
-    axes.legend(handles=[*axes.lines, hatched], frameon=False, fontsize=9, **below_map)
+    axes.legend(handles=[*axes.lines, hatch_key], frameon=False, fontsize=9, **below_map)
     _frame_as_map(axes, receptors.coordinate_unit)
     return figure
 
@@ -332,19 +350,19 @@ def _frame_as_map(axes: Axes, unit: str | None) -> None:
     axes.annotate(f"{length:g} {unit or ''}", (left, bottom), (0, 5), textcoords="offset points")
 
 
-def round_numbers(least: float, most: float, at_most: int) -> Floats:
-    """Up to `at_most` round numbers that cover `least` to `most`, about evenly spaced in logs."""
-    decades = 10.0 ** np.arange(np.floor(np.log10(least)), np.log10(most) + 1)
-    for steps in _TICKS_PER_DECADE:
-        ticks = np.outer(decades, steps).ravel()
-        first = max(ticks.searchsorted(least, "right") - 1, 0)
-        ticks = ticks[first : ticks.searchsorted(most) + 1]
-        if len(ticks) <= at_most:
+def round_numbers(lowest: float, highest: float, max_count: int) -> Floats:
+    """Up to `max_count` round numbers that cover the range, about evenly spaced in logs."""
+    decades = 10.0 ** np.arange(np.floor(np.log10(lowest)), np.log10(highest) + 1)
+    for multiples in _TICKS_PER_DECADE:
+        ticks = np.outer(decades, multiples).ravel()
+        first_index = max(ticks.searchsorted(lowest, "right") - 1, 0)
+        ticks = ticks[first_index : ticks.searchsorted(highest) + 1]
+        if len(ticks) <= max_count:
             break
     return ticks
 
 
-def _new_a4(
+def _new_wall_chart(
     title: str, facts: dict[str, str], fitted: FittedSite, site: str | None
 ) -> tuple[Figure, Any]:
     """Empty axes, with the `facts` and room for a signature in the margin, and warnings below."""
@@ -353,8 +371,8 @@ def _new_a4(
     margin.set_axis_off()
     provenance = fitted.provenance
     warnings = " ".join(for_readers([*provenance.warnings, *missing_unit_sentences(fitted.scale)]))
-    wrapped = textwrap.wrap(warnings, _FOOTER_LINE_CHARACTERS, break_on_hyphens=False)
-    footer = "\n".join([f"Study: {provenance.title}", *wrapped])
+    warning_lines = textwrap.wrap(warnings, _FOOTER_LINE_CHARACTERS, break_on_hyphens=False)
+    footer = "\n".join([f"Study: {provenance.title}", *warning_lines])
     figure.supxlabel(footer, fontsize=_FONT_SIZE, color=PALETTE[3] if warnings else INK)
 
     def write(top: float, text: str, weight: str = "normal") -> float:
@@ -365,11 +383,11 @@ def _new_a4(
         return top - _LINE_HEIGHT * len(lines)
 
     dates = " to ".join(dict.fromkeys(provenance.dates)) if provenance.dates else "undated"
-    rows = f", {provenance.rows:,} readings" if provenance.rows else ""
+    reading_count_text = f", {provenance.rows:,} readings" if provenance.rows else ""
     facts = {
         "Site": site or provenance.source,
         **facts,
-        "Records": f"{provenance.source}{rows}, {dates}",
+        "Records": f"{provenance.source}{reading_count_text}, {dates}",
         "Printed": date.today().isoformat(),
     }
     top = 1.0
@@ -385,18 +403,17 @@ def _new_a4(
 def _chart_facts(question: ChargeQuestion, answers: list[Charge]) -> dict[str, str]:
     scale, schema, limit = question.fitted.scale, question.fitted.schema, question.limit
     design = {schema.roles.get(key, key): value for key, value in (question.design or {}).items()}
-    values = dict.fromkeys(reading_text(each.limit, scale) for each in answers)
+    limit_texts = dict.fromkeys(reading_text(each.limit, scale) for each in answers)
     sources = "; ".join(dict.fromkeys(each.source for each in limit.clauses if each.source))
-    frequencies = dict.fromkeys(
-        limit.frequency_text(question.band, each.outside) for each in answers
-    )
-    why_any = "it is for the worst location" if scale.has_places else "the records name no places"
+    frequencies = [limit.frequency_text(question.band, each.outside) for each in answers]
+    frequency_text = "; ".join(filter(None, dict.fromkeys(frequencies)))
+    reason = "it is for the worst location" if scale.has_places else "the records name no places"
     facts = {
-        "Receptor": str(design.pop(scale.location or "", f"any: {why_any}")),
+        "Receptor": str(design.pop(scale.location or "", f"any: {reason}")),
         "Limit": f"{limit.name} ({sources})" if sources else limit.name,
-        "Its value": f"{', then '.join(values)}, on {schema.target}",
+        "Its value": f"{', then '.join(limit_texts)}, on {schema.target}",
         "Not applied": f"any limit on {scale.other_quantity}",
-        "Frequency": "; ".join(filter(None, frequencies)) or "any: the limit does not depend on it",
+        "Frequency": frequency_text or "any: the limit does not depend on it",
         "Confidence": _confidence_text(question.confidence),
     }
     if design:
@@ -405,11 +422,11 @@ def _chart_facts(question: ChargeQuestion, answers: list[Charge]) -> dict[str, s
 
 
 def _map_facts(question: PlanQuestion, plan: ShotPlan | None, off_map_count: int) -> dict[str, str]:
-    beyond = f", of which {off_map_count} beyond the map" if off_map_count else ""
-    facts = {"Receptors": f"{len(question.primary.points)}{beyond}"}
-    for matched in question.quantities:
-        names = dict.fromkeys(limit.name for limit in matched.receptors.limits if limit.clauses)
-        facts[f"Limits on {matched.fitted.scale.quantity}"] = ", ".join(names)
+    off_map_text = f", of which {off_map_count} beyond the map" if off_map_count else ""
+    facts = {"Receptors": f"{len(question.primary.points)}{off_map_text}"}
+    for quantity in question.quantities:
+        names = dict.fromkeys(limit.name for limit in quantity.receptors.limits if limit.clauses)
+        facts[f"Limits on {quantity.fitted.scale.quantity}"] = ", ".join(names)
     facts["Confidence"] = _confidence_text(question.confidence)
     if plan:
         charge = charge_text(plan.max_charge, plan.scale)
@@ -422,22 +439,25 @@ def _map_facts(question: PlanQuestion, plan: ShotPlan | None, off_map_count: int
 
 
 def _draw_contours(
-    figure: Figure, axes: Axes, pit: Pit, metres_per_unit: float, label: str
+    figure: Figure, axes: Axes, pit: Pit, metres_per_unit: float, bar_label: str
 ) -> None:
     """Draw the charges as coloured bands, hatched where a shot is outside the records."""
     # The colours cover the part of the pit that is inside the records, if there is one.
-    scale_charges = pit.charges if pit.outside.all() else pit.charges[~pit.outside]
-    most = pit.charges.max()
-    least = min(max(scale_charges.min(), most / _WIDEST_CHARGE_RATIO), most / 2)
-    levels = {np.log(each): f"{each:g}" for each in round_numbers(least, most, _MAX_CONTOURS)}
+    coloured_charges = pit.charges if pit.outside.all() else pit.charges[~pit.outside]
+    highest = pit.charges.max()
+    lowest = min(max(coloured_charges.min(), highest / _WIDEST_CHARGE_RATIO), highest / 2)
+    contour_charges = round_numbers(lowest, highest, _MAX_CONTOURS)
+    labels_by_level = {np.log(each): f"{each:g}" for each in contour_charges}
+    levels = list(labels_by_level)
     grid = (pit.eastings / metres_per_unit, pit.northings / metres_per_unit)
-    logs = np.log(pit.charges)
-    colours = colormaps["YlGnBu_r"](np.linspace(0.4, 1, len(levels)))
-    colours[0] = to_rgba(_PINK)
-    bands = axes.contourf(*grid, logs, list(levels), colors=colours, extend="min")
-    lines = axes.contour(*grid, logs, list(levels), colors=INK, linewidths=0.5, linestyles="-")
-    axes.clabel(lines, fmt=levels, fontsize=9)
+    log_charges = np.log(pit.charges)
+    colours = colormaps["YlGnBu_r"](np.linspace(0.4, 1, len(labels_by_level)))
+    colours[0] = to_rgba(_PINK)  # for charges under the lowest contour
+    bands = axes.contourf(*grid, log_charges, levels, colors=colours, extend="min")
+    lines = axes.contour(*grid, log_charges, levels, colors=INK, linewidths=0.5, linestyles="-")
+    axes.clabel(lines, fmt=labels_by_level, fontsize=9)
+    # `outside` is 0 or 1. The hatching starts at 0.25, so that it errs toward covering more.
     hatched = axes.contourf(*grid, pit.outside, [0.25, 2], colors="none", hatches=["//"])
     hatched.set(edgecolor=PALETTE[7], linewidth=0)
-    bar = figure.colorbar(bands, axes.inset_axes((1.02, 0.1, 0.025, 0.8)), label=label)
-    bar.set_ticks(list(levels), labels=list(levels.values()))
+    bar = figure.colorbar(bands, axes.inset_axes((1.02, 0.1, 0.025, 0.8)), label=bar_label)
+    bar.set_ticks(levels, labels=list(labels_by_level.values()))

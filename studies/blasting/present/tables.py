@@ -1,4 +1,9 @@
-"""Charges, plans and checks as tables and sentences, and how the terminal and JSON show them."""
+"""Charges, plans and checks as tables and sentences, and how the terminal and JSON show them.
+
+An answer is `outside` if its shot is unlike any on record. A quantity is vibration or airblast. The
+`parts` of a check are its result for the quantity asked about, and any `companion` for the other.
+In a check's tables, `group` is the index of a row's blast, and `why` is why it was not judged.
+"""
 
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -27,6 +32,7 @@ from wrf.text import plain
 
 _MAX_OTHERS_NAMED = 3
 """How many receptors a plan's short output names after the governing one."""
+_IDENTIFYING_COLUMNS = ["line", "date", "blast", "receptor"]
 
 
 def _units(scale: LogScale, fields: Iterable[str]) -> dict[str, str | None]:
@@ -50,7 +56,7 @@ def print_charges(
     scale: LogScale,
     as_json: bool = False,
 ) -> None:
-    """A row for each answer, and then the factors that lead to it from the quoted line."""
+    """A row for each answer, and then the factors from the site law's 95% line to its bound."""
     table, printed_table = pd.DataFrame(map(vars, answers)), pd.DataFrame()
     units = _units(scale, table.columns)
     if as_json:
@@ -97,7 +103,8 @@ def _charge_as_json(answer: Charge | SafeDistance) -> dict[str, object]:
 
 def print_plan(printer: AnswerPrinter, plan: ShotPlan, as_json: bool) -> None:
     if as_json:
-        answer = {k: v for k, v in vars(plan).items() if k not in ("question", "findings")}
+        answer = dict(vars(plan))
+        del answer["question"], answer["findings"]
         answer["receptors"] = list(map(vars, plan.receptors))
         units = _units(plan.scale, ["distance", "max_charge", "limit"])
         printer.print_json({**answer, "notes": plan.notes, "units": units})
@@ -116,31 +123,31 @@ def print_plan(printer: AnswerPrinter, plan: ShotPlan, as_json: bool) -> None:
 def plan_verdict(plan: ShotPlan) -> list[str]:
     """Sentences on the most that may be loaded, and on the charge that was asked about, if any."""
     strictest, scale = plan.strictest_first[0], plan.scale
-    load = f"Load at most {_allowed_text(strictest, plan)} per delay."
-    governed = (
+    load_sentence = f"Load at most {_allowed_text(strictest, plan)} per delay."
+    limit_sentence = (
         f"Governed by {plan.limited_by} at {plan.governed_by}: {strictest.limits[plan.limited_by]} "
         f"at {distance_text(strictest.distance, scale, 3)}, with {plan.confidence * 100:g}% "
         "confidence."
     )
     if plan.charge is None:
-        return [load, governed]
-    asked = with_unit(plan.charge, scale.charge, scale.schema)
+        return [load_sentence, limit_sentence]
+    charge = with_unit(plan.charge, scale.charge, scale.schema)
     return [
-        f"{asked} per delay {'passes' if plan.verdict == 'pass' else 'fails'}. {load}",
-        governed,
-        f"At {asked}, the chance of exceeding any limit is {_percent(plan.chance_of_exceeding)}.",
+        f"{charge} per delay {'passes' if plan.verdict == 'pass' else 'fails'}. {load_sentence}",
+        limit_sentence,
+        f"At {charge}, the chance of exceeding any limit is {_percent(plan.chance_of_exceeding)}.",
     ]
 
 
 def shot_place(question: PlanQuestion) -> str:
     """The planned shot's coordinates in words."""
-    receptors, height = question.primary.receptors, "level"
+    receptors, vertical_axis = question.primary.receptors, "level"
     if receptors.by_depth or "shot_depth" in question.primary.fitted.schema.roles:
-        height = "depth or level" if (receptors.levels > 0).any() else "depth"
+        vertical_axis = "depth or level" if (receptors.levels > 0).any() else "depth"
     unit = receptors.coordinate_unit or ""
-    axes = zip(("easting", "northing", height), question.at or (), strict=False)
-    place = ", ".join(f"{axis} {plain(value, 10)} {unit}".strip() for axis, value in axes)
-    return place or "the distances in the table"
+    coordinates = zip(("easting", "northing", vertical_axis), question.at or (), strict=False)
+    text = ", ".join(f"{axis} {plain(value, 10)} {unit}".strip() for axis, value in coordinates)
+    return text or "the distances in the table"
 
 
 def receptor_table(plan: ShotPlan) -> pd.DataFrame:
@@ -166,7 +173,7 @@ def receptor_table(plan: ShotPlan) -> pd.DataFrame:
 
 
 def _allowed_text(allowance: Allowance, plan: ShotPlan) -> str:
-    """The allowed charge as text. It is rounded down, but never under a charge that passes."""
+    """The allowed charge as text. It is rounded down, but not below a passing `plan.charge`."""
     if plan.charge and as_loaded(allowance.max_charge) < plan.charge <= allowance.max_charge:
         return with_unit(plan.charge, plan.scale.charge, plan.scale.schema)
     return charge_text(allowance.max_charge, plan.scale)
@@ -196,32 +203,38 @@ def print_check(printer: AnswerPrinter, compliance: Compliance, as_json: bool) -
         printer.print_json(answer | {"notes": compliance.notes})
         return
     tables = check_tables(compliance)
-    if current_transcript():  # unlike the terminal, the web page has room for every reading
-        tables |= every_reading(compliance)
+    if current_transcript():  # the output is for the web page, which has room for every reading
+        tables["Every reading"] = every_reading(compliance)
     printer.print_check([wrapped(text) for text in compliance.summary], tables)
 
 
 def check_tables(compliance: Compliance) -> dict[str, pd.DataFrame]:
     """By title: the tables of readings that need attention, and then the monthly counts."""
     tables: dict[str, pd.DataFrame] = {}
-    monthly_tables = {}
     for part in compliance.parts:
         suffix = f": {part.scale.quantity}" if compliance.companion else ""
         tables |= {title + suffix: table for title, table in _attention_tables(part).items()}
-        months, schema = part.by_month, part.scale.schema
-        highest = with_signs(months.pop("highest"), months.pop("censoring"))
-        months[heading("highest", schema.target, schema)] = highest
-        monthly_tables["By month and receptor" + suffix] = months.drop(columns="judged")
-    return {title: table for title, table in (tables | monthly_tables).items() if len(table)}
+    tables["By month and receptor"] = _by_month(compliance)
+    return {title: table for title, table in tables.items() if len(table)}
 
 
-def every_reading(compliance: Compliance) -> dict[str, pd.DataFrame]:
-    """By title, each quantity's readings with their status."""
+def every_reading(compliance: Compliance) -> pd.DataFrame:
+    """Each row of the sheet, with its vibration and airblast side by side and the worse status."""
     columns = ["distance", "charge", "reading", "frequency", "limit", "status"]
-    return {
-        f"Every reading of {part.scale.quantity}": _listing(part.readings, part.scale, columns)
-        for part in compliance.parts
-    }
+    table = _readings_table(compliance.readings, compliance.scale, columns)
+    if not (companion := compliance.companion) or companion.readings.empty:
+        return table
+    other_columns = ["reading", "limit", "status"]
+    other_table = _readings_table(companion.readings, companion.scale, other_columns)
+    if table.empty:
+        return other_table
+    keys = [name for name in _IDENTIFYING_COLUMNS if name in table and name in other_table]
+    suffix = f", {companion.scale.quantity}"
+    table = table.merge(other_table, "outer", keys, suffixes=("", suffix))
+    status, other_status = table.pop("status"), table.pop(f"status{suffix}")
+    is_other_worse = other_status.isin([EXCEEDS, UNDECIDED]) & (status != EXCEEDS)
+    table["status"] = status.mask(is_other_worse | status.isna(), other_status)
+    return table
 
 
 def by_blast(compliance: Compliance) -> pd.DataFrame:
@@ -230,26 +243,42 @@ def by_blast(compliance: Compliance) -> pd.DataFrame:
     rows = pd.concat(part.readings.assign(quantity=part.scale.quantity) for part in parts)
     missed = [part.monitoring.missed for part in parts]
     blank = rows[rows["why"].isin([NO_READING, NOT_TRIGGERED])].reset_index()
-    is_partly_read = blank.groupby(["group", "receptor"])["line"].transform("size") < len(parts)
-    blank.loc[is_partly_read, "receptor"] += " (" + blank["quantity"] + ")"
+    # Where only one of the two quantities is blank, the receptor's name is followed by which.
+    is_one_blank = blank.groupby(["group", "receptor"])["line"].transform("size") < len(parts)
+    blank.loc[is_one_blank, "receptor"] += " (" + blank["quantity"] + ")"
     missed_names = pd.concat([*missed, blank]).groupby("group")["receptor"].unique().map("; ".join)
 
     table = compliance.monitoring.blasts[["date", "blast"]].assign(result=NO_LIMIT)
-    least_to_most_serious = {
+    blasts_by_result = {  # a later, more serious result replaces an earlier one
         COMPLIES: rows["group"][rows["status"] == COMPLIES],
         UNDECIDED: [*missed_names.index, *rows["group"][rows["why"] != ""]],
         EXCEEDS: rows["group"][rows["status"] == EXCEEDS],
     }
-    for result, blasts in least_to_most_serious.items():
+    for result, blasts in blasts_by_result.items():
         table.loc[table.index.isin(blasts), "result"] = result
     table["readings missed"] = missed_names.astype(object).reindex(table.index, fill_value="none")
     return table.dropna(axis=1, how="all")
 
 
+def _by_month(compliance: Compliance) -> pd.DataFrame:
+    """For each month and receptor: both quantities' counts, and each one's highest reading."""
+    keys, counts, highest_columns = ["month", "receptor"], [], {}
+    for part in compliance.parts:
+        months, schema = part.by_month.set_index(keys), part.scale.schema
+        counts.append(months)
+        name = heading("highest", schema.target, schema)
+        name += f", {part.scale.quantity}" if name in highest_columns else ""
+        highest_columns[name] = with_signs(months["highest"], months["censoring"])
+    aggregations = {"readings": "max", "over": "sum", "undecided": "sum"}
+    totals = pd.concat(counts).groupby(keys).agg(aggregations)
+    return totals.assign(**highest_columns).reset_index()
+
+
 def _attention_tables(compliance: Compliance) -> dict[str, pd.DataFrame]:
+    """By title, one quantity's tables of what needs attention. Some may be empty."""
     scale, shares = compliance.scale, compliance.shares.copy()
     undecided = compliance.undecided[compliance.undecided["why"] != NOT_TRIGGERED]
-    unusual = _listing(compliance.unusual, scale, ["reading", "limit"])
+    unusual = _readings_table(compliance.unusual, scale, ["reading", "limit"])
     unusual["unusual"] = [
         f"{'high' if deviation > 0 else 'low'}, by {abs(deviation):.1f} σ"
         for deviation in compliance.unusual["deviations"]
@@ -258,22 +287,21 @@ def _attention_tables(compliance: Compliance) -> dict[str, pd.DataFrame]:
     # The share that met the limit is rounded down, so that a failure never reads as 95.0%.
     shares["met"] = [f"{np.floor(each * 1000 + 1e-6) / 1000:.1%}" for each in shares["met"]]
     shares = shares.rename(columns={"limit": heading("limit", scale.schema.target, scale.schema)})
+    exceedances = _readings_table(compliance.exceedances, scale, ["reading", "frequency", "limit"])
     return {
-        "Over the limit": _listing(
-            compliance.exceedances, scale, ["reading", "frequency", "limit"]
-        ),
-        "Undecided": _listing(undecided, scale, ["reading", "why"]),
+        "Over the limit": exceedances,
+        "Undecided": _readings_table(undecided, scale, ["reading", "why"]),
         "Unusual, given the blasts before": unusual,
         "Limits for a share of each year's blasts": shares,
     }
 
 
-def _listing(readings: pd.DataFrame, scale: LogScale, columns: list[str]) -> pd.DataFrame:
+def _readings_table(readings: pd.DataFrame, scale: LogScale, columns: list[str]) -> pd.DataFrame:
     """Which reading each row is, and then these `columns`. Empty columns are left out."""
-    schema, table = scale.schema, readings[["line", "date", "blast", "receptor", *columns]].copy()
-    table["reading"] = with_signs(readings["reading"], readings["censoring"]).where(
-        readings["reading"].notna(), readings["written"].replace("", "–")
-    )
+    schema, table = scale.schema, readings[_IDENTIFYING_COLUMNS + columns].copy()
+    numbers = with_signs(readings["reading"], readings["censoring"])
+    cell_texts = readings["written"].replace("", "–")
+    table["reading"] = numbers.where(readings["reading"].notna(), cell_texts)
     headings = {
         "distance": heading("distance", scale.distance, schema),
         "charge": heading("charge", scale.charge, schema),
@@ -288,6 +316,7 @@ def _check_as_json(compliance: Compliance) -> dict[str, object]:
     answer: dict[str, object] = {"readings": len(compliance.readings)}
     for name in ("exceedances", "undecided", "missed", "unusual", "shares", "by_month"):
         table = getattr(compliance, name).drop(columns="group", errors="ignore")
+        table = table.rename(columns={"censoring": "side"})  # the key that users' programs read
         answer[name] = table.astype(object).where(table.notna(), None).to_dict("records")
     units = _units(compliance.scale, ["distance", "charge", "reading"])
     return answer | {"never_monitored": compliance.monitoring.never, "units": units}

@@ -123,6 +123,20 @@ def test_a_damaged_study_blocks_no_other_and_is_never_passed_over_in_silence(pla
     assert pick(place, "ppv", second.name) == second
 
 
+def test_a_later_damaged_study_that_could_not_be_picked_blocks_nothing(place):
+    vibration = kept(place, SITE, "site.csv")
+    for name in ("backfill-lab-0123abcd", "backfill-Lab 2-0123abcd", "ppv-simulated-0123abcd"):
+        place.write(name, "model.zip", Path.touch)
+    assert pick(place, "ppv", None) == vibration
+    with pytest.raises(InputError, match="is missing"):
+        pick(place, "backfill", None)
+    with pytest.raises(InputError, match="Run one first"):
+        pick(place, "airblast", None)
+    place.write("north-pit-20260301", "model.zip", Path.touch)
+    with pytest.raises(InputError, match="may be the latest"):
+        pick(place, "ppv", None)
+
+
 def test_the_list_says_which_study_is_current(place):
     kept(place, SITE.iloc[:40], "march.csv")
     kept(place, SITE, "april.csv")

@@ -11,7 +11,7 @@ from driving import SITE, SLIPS, answer, call, for_use
 from studies import ppv
 from studies.blasting.check.compliance import check_readings
 from studies.blasting.present.printouts import compliance_page
-from studies.blasting.present.tables import by_blast
+from studies.blasting.present.tables import by_blast, check_tables, every_reading
 from studies.findings import Decision, Decisions, at_level
 from studies.spec.provenance import Provenance
 
@@ -163,6 +163,31 @@ def test_a_blank_limit_does_not_hide_a_breach():
     assert check(table, receptors=houses, settled=point.ways).status == "complies"
 
 
+@pytest.mark.parametrize("cell", [12.5, ">8", "fault", None])
+def test_a_reading_that_may_be_over_is_undecided_though_its_limit_is_blank(cell):
+    table = changed(log(np.random.default_rng(0)).assign(Limit=10.0), 7, "Limit", None)
+    result = check(changed(table, 7, PPV, cell))
+    assert result.status == "undecided" and result.undecided["line"].tolist() == [9]
+    assert "line 9" in " ".join(result.gaps)
+
+
+@pytest.mark.parametrize("reading", [3, 12.5])
+def test_an_undated_reading_is_never_counted_as_complying_in_a_period(reading):
+    table = changed(log(np.random.default_rng(0)), [22, 23], "Date", None)
+    result = check(changed(table, 22, PPV, reading), 10, **MARCH)
+    assert result.status == "undecided" and result.undecided["line"].tolist() == [24, 25]
+    assert "as no date can be read" in " ".join(result.gaps)
+
+
+def test_vibration_and_airblast_share_the_tables_of_months_and_of_every_reading():
+    table = log(np.random.default_rng(0)).assign(**{"Airblast (dB)": 110})
+    result = check(changed(table, 3, "Airblast (dB)", 140), ["10 mm/s", "133 dB"])
+    readings, months = every_reading(result), check_tables(result)["By month and receptor"]
+    assert len(readings) == len(table) and {"reading (mm/s)", "reading (dB)"} <= set(readings)
+    assert readings["line"][readings["status"] == "exceeds"].tolist() == [5]
+    assert len(months) == 6 and months["over"].sum() == 1 and "140" in set(months["highest (dB)"])
+
+
 def test_a_limit_on_the_vector_sum_is_not_met_by_a_component_just_under_it():
     table = pd.DataFrame({"Monitor": "Hill Farm", PPV: [2, 4.5]})
     assert check(table, "5 vector sum").readings["status"].tolist() == ["complies", "undecided"]
@@ -238,6 +263,7 @@ def test_the_monthly_page_needs_no_study_and_shows_no_option(tmp_path):
     words = ("check", "--data", data, "--receptors", RECEPTORS, "--home", tmp_path)
     found = answer(*words, "--from", MARCH["start"], "--to", MARCH["end"], "--output", page)
     assert found["exceedances"][0]["distance"] == pytest.approx(365, abs=1)
+    assert found["exceedances"][0]["side"] == 0
     assert {each["receptor"] for each in found["airblast"]["exceedances"]} == {"Weighbridge"}
     text = re.sub(r"<style>.*?</style>|<[^>]*>", " ", page.read_text(), flags=re.S)
     assert "Blast vibration and airblast" in text and "2026-03-31: 9." in text
