@@ -34,7 +34,7 @@ from studies.report.pages import advice_of, first_page, render_evidence, render_
 from studies.spec.provenance import Provenance
 from studies.spec.study import Advice, Section
 from wrf.plots.style import colour_of, new_figure
-from wrf.text import plain
+from wrf.text import number_text
 
 WEIGHTINGS = MODELS[:7]
 HUNDRED_TRIALS = ("--data", CLEAN, "--trials", 100, "--max-trees", 12)
@@ -213,7 +213,7 @@ def test_the_report_fits_a_phone_prints_whole_and_needs_nothing_else(finished, p
     assert smallest >= 7 and not UNREADABLE_NUMBER.findall(page.inner_text("body"))
     assert "load at most" in pages[0] and STUDY.disclaimer in pages[0]
     assert "Contents" in pages[1] and "Contents" not in pages[0]
-    ends = [" ".join(map(plain, row)) for row in rows.iloc[:, -4:].to_numpy()]
+    ends = [" ".join(map(number_text, row)) for row in rows.iloc[:, -4:].to_numpy()]
     with_rows = [text for text in pages if any(end in text for end in ends)]
     assert len(with_rows) > 1 and all("ln reading" in text for text in with_rows)
     assert all(any(end in text for text in with_rows) for end in ends)

@@ -9,7 +9,7 @@ _LARGEST_WITHOUT_EXPONENT = 1e15
 _MAX_NAME_BYTES = 120  # Well under the 255 bytes that file systems allow.
 
 
-def plain(number: float, digits: int = 4) -> str:
+def number_text(number: float, digits: int = 4) -> str:
     """The number to `digits` significant digits, written out without an exponent.
 
     Digits before the decimal point are never rounded away. Extreme numbers keep their exponent.
@@ -25,12 +25,12 @@ def as_text(cell: object) -> str:
     """A table's cell as the terminal and the report show it, with a dash for an empty one."""
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return "–"
-    return plain(cell) if isinstance(cell, float) else str(cell)
+    return number_text(cell) if isinstance(cell, float) else str(cell)
 
 
 def as_printed(number: float) -> float:
     """The number, rounded as `as_text` shows it."""
-    return number if math.isnan(number) else float(plain(number))
+    return number if math.isnan(number) else float(number_text(number))
 
 
 def slug(text: str) -> str:

@@ -14,7 +14,7 @@ from studies.records.roles import match_name
 from studies.records.units import convert, parse_quantity
 from studies.records.vocabulary import plain_words
 from wrf.errors import InputError
-from wrf.text import plain
+from wrf.text import number_text
 
 Amount = float | str
 """A number in the records' unit, or text with a unit of its own, such as "300 ft"."""
@@ -41,7 +41,7 @@ def in_unit_of(column: str, schema: Schema, value: float, unit: str) -> float:
 
 def with_unit(value: float, column: str, schema: Schema) -> str:
     """A value of the records' `column` as text, such as `300 m`."""
-    return f"{plain(value, 6)} {schema.units.get(column, '')}".strip()
+    return f"{number_text(value, 6)} {schema.units.get(column, '')}".strip()
 
 
 def heading(words: str, column: str, schema: Schema) -> str:

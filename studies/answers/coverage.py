@@ -12,7 +12,7 @@ from scipy.special import bdtrc
 from studies.records.records import Records
 from studies.spec.study import Predictor
 from wrf.errors import InputError
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.typing import Floats, Ints
 
 _MAX_LEVELS = 12
@@ -55,7 +55,7 @@ def by_band(values: pd.Series, label: str, outcomes: Floats) -> dict[str, Floats
     bands = values if has_few_values else pd.qcut(values, 3, duplicates="drop")
     subsets = {}
     for _, band in values.groupby(bands, observed=True):
-        ends = dict.fromkeys(plain(end, 5) for end in (band.min(), band.max()))
+        ends = dict.fromkeys(number_text(end, 5) for end in (band.min(), band.max()))
         subsets[f"{label} {' to '.join(ends)}"] = outcomes[band.index]
     return subsets
 

@@ -27,7 +27,7 @@ from studies.blasting.receptors import read_receptors
 from studies.current import answering
 from studies.records.vocabulary import plain_words
 from wrf.errors import InputError
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.typing import Floats
 
 _MAP_WIDTH = 720  # in pixels, at the SVG's nominal size
@@ -184,7 +184,7 @@ class Map:
     def scale_bar(self) -> tuple[str, float]:
         """A round length of about a sixth of the map's width: as text, and in pixels."""
         length = float(f"{self.pixel_size * _MAP_WIDTH / 6:.1g}")
-        return f"{plain(length)} {self.unit}".strip(), length / self.pixel_size
+        return f"{number_text(length)} {self.unit}".strip(), length / self.pixel_size
 
 
 def map_of(site: Site, model: Any, typed: FormValues) -> Map | None:

@@ -18,7 +18,7 @@ from werkzeug import Response
 
 from studies.app.sites import safe_name
 from studies.app.wording import in_page_words
-from wrf.text import as_text, plain
+from wrf.text import as_text, number_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -186,4 +186,4 @@ def _is_number(cell: str) -> bool:
     >>> [_is_number(cell) for cell in ("8.9", "-2", "007", "3.10", "3-14")]
     [True, True, False, False, False]
     """
-    return bool(_NUMBER.fullmatch(cell)) and plain(float(cell), _EXCEL_DIGITS) == cell
+    return bool(_NUMBER.fullmatch(cell)) and number_text(float(cell), _EXCEL_DIGITS) == cell

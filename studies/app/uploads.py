@@ -19,7 +19,7 @@ from studies.records.tidying import with_settled_units
 from wrf.errors import InputError
 from wrf.tables.reading import read_grids, table_of
 from wrf.tables.table import Column, Table
-from wrf.text import plain
+from wrf.text import number_text
 
 _SIGNIFICANT_DIGITS = 12  # enough for any typed number, and too few to show rounding errors
 
@@ -125,7 +125,7 @@ def _heading_with_unit(column: Column) -> str:
 def _cells_with_decimal_points(column: Column) -> list[str]:
     """Numbers are rewritten without commas, which would be ambiguous beside another file's."""
     return [
-        plain(number, _SIGNIFICANT_DIGITS) if math.isfinite(number) and "," in text else text
+        number_text(number, _SIGNIFICANT_DIGITS) if math.isfinite(number) and "," in text else text
         for text, number in zip(column.text, column.numbers, strict=True)
     ]
 

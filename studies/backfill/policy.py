@@ -27,7 +27,7 @@ from studies.backfill.recipes import (
 from studies.findings import OpenPointError, open_point
 from studies.records.units import LARGEST_MEASURE, parse_quantity
 from wrf.errors import InputError
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.domain import Domain
 
@@ -72,7 +72,7 @@ def require_plausible_limit(amount: Amount, value: float, readings: Floats, test
     else:
         is_too_lenient = value < min(np.median(readings) / FAR_BELOW_THE_SLUMPS, readings.min() / 2)
     if _has_no_unit(amount) and is_too_lenient:
-        span = f"{plain(readings.min())} to {plain(readings.max())}"
+        span = f"{number_text(readings.min())} to {number_text(readings.max())}"
         fact = f"A {test.name} of {value:g} is far from those on record, {span}."
         raise OpenPointError([open_point(f"{fact} Give it with its unit.")])
 

@@ -24,7 +24,7 @@ from studies.findings import Finding, at_level, caution, detail, name_lines, tex
 from studies.records.records import Records
 from wrf.errors import InputError
 from wrf.parallel import one_blas_thread
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.gaussian import margins
 
@@ -122,7 +122,7 @@ class FlowModel:
         return flows
 
     def in_words(self, value: float) -> str:
-        return f"{plain(value)} {self.unit or ''}".strip()
+        return f"{number_text(value)} {self.unit or ''}".strip()
 
     def _remaining_margin_fraction(self, rows: pd.DataFrame, more_batches: int) -> Floats:
         """The fraction of the gap from median to bound, in logs, left after more batches."""

@@ -24,7 +24,7 @@ from studies.records.columns import factorize_rows
 from studies.records.records import Records, Schema
 from studies.records.vocabulary import mentions, plain_words
 from wrf.errors import InputError
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.typing import Bools, Floats, Ints
 
 Settings = Mapping[str, float | str]
@@ -309,7 +309,7 @@ def list_values(values: pd.Series) -> str:
 
 def strength_in_words(strength: float, schema: Schema, digits: int = 3) -> str:
     """A strength rounded and with its unit, for a message."""
-    return with_unit(float(plain(strength, digits)), schema.target, schema)
+    return with_unit(float(number_text(strength, digits)), schema.target, schema)
 
 
 def _tailings_columns(tested: pd.DataFrame, schema: Schema) -> list[str]:

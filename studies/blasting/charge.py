@@ -26,7 +26,7 @@ from studies.blasting.receptors import limits_of_named_receptors
 from studies.findings import Finding, HasFindings, caution
 from studies.records.units import convert
 from wrf.errors import InputError
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.typing import Bools, Floats, Ints
 
 _MAX_DISTANCES = 1000
@@ -237,7 +237,7 @@ class ChargeQuestion:
         def log_bounds(cases: Ints, log_charges: Floats) -> Floats:
             return bound(np.column_stack([case_log_distances[cases], log_charges]))
 
-        log_charges = last_passing(log_bounds, self.fitted.scale.level(case_limits), charge_breaks)
+        log_charges = last_passing(log_bounds, self.fitted.scale.to_log(case_limits), charge_breaks)
         at_distances, at_breaks = np.split(log_charges, [len(limits)])
         at_breaks = at_breaks.reshape(len(distinct_limits), len(breaks))[limit_indices]
         is_beyond = breaks > log_distances[:, None]
@@ -249,7 +249,7 @@ class ChargeQuestion:
         bound = self.fitted.bound.bound_for(self.row, self.confidence)
         log_charges = np.append(charge_breaks[charge_breaks < log_charge], log_charge)
         case_log_charges = np.tile(log_charges, len(limits))
-        case_log_limits = self.fitted.scale.level(limits).repeat(len(log_charges))
+        case_log_limits = self.fitted.scale.to_log(limits).repeat(len(log_charges))
 
         # The search runs inwards from afar, so its variable is closeness: minus the log distance.
         def log_bounds(cases: Ints, closeness: Floats) -> Floats:
@@ -266,7 +266,7 @@ class ChargeQuestion:
         law = site.laws.chosen
         t_at_95, t_at_confidence = stdtrit(law.line.textbook.freedom, [0.95, self.confidence])
         margin_over_95 = law.margin * (t_at_confidence / t_at_95 - 1)
-        return scale.level(limits) - scale.level(np.array(self.fitted.line.K)) - margin_over_95
+        return scale.to_log(limits) - scale.to_log(np.array(self.fitted.line.K)) - margin_over_95
 
     def _rows_at(self, log_distances: Floats, log_charges: Floats) -> pd.DataFrame:
         rows = self.row.iloc[[0] * len(log_distances)].reset_index(drop=True)
@@ -275,7 +275,7 @@ class ChargeQuestion:
     def _factors(self, rows: pd.DataFrame) -> list[dict[str, float]]:
         """For each row, the factors that lead from the line to the bound."""
         scale, log_factors = self.fitted.scale, self.fitted.bound.parts(rows, self.confidence)
-        log_line_readings = self.fitted.line.level(scale, scale.shots(rows))
+        log_line_readings = self.fitted.line.level(scale, scale.log_distance_and_charge(rows))
         law_and_scatter = log_factors.pop("law") + log_factors.pop("scatter")
         log_factors.insert(0, "law and scatter", law_and_scatter - log_line_readings)
         return np.exp(log_factors).round(3).to_dict("records")
@@ -309,11 +309,11 @@ def charge_text(charge: float, scale: LogScale) -> str:
 
 
 def distance_text(distance: float, scale: LogScale, digits: int = 6) -> str:
-    return with_unit(float(plain(distance, digits)), scale.distance, scale.schema)
+    return with_unit(float(number_text(distance, digits)), scale.distance, scale.schema)
 
 
 def reading_text(reading: float, scale: LogScale) -> str:
-    return with_unit(float(plain(reading)), scale.schema.target, scale.schema)
+    return with_unit(float(number_text(reading)), scale.schema.target, scale.schema)
 
 
 def unmonitored_charge(limit: Limit, distance: float, scale: LogScale) -> float | None:

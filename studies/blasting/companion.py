@@ -105,5 +105,5 @@ def _shot_counts(fitted: FittedSite) -> Counter[tuple[float, ...]]:
     """Counts each (log distance, log charge), in metric units and rounded to hide conversions."""
     scale = fitted.scale
     log_unit_factors = np.log([scale.metres_per_distance, scale.kilograms_per_charge])
-    log_shots = scale.shots(fitted.inputs_in_firing_order) + log_unit_factors
+    log_shots = scale.log_distance_and_charge(fitted.inputs_in_firing_order) + log_unit_factors
     return Counter(map(tuple, log_shots.round(2).tolist()))

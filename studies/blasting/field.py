@@ -108,7 +108,7 @@ class SiteModelRegressor(FromRecords):
         return self
 
     def predict(self, X: pd.DataFrame) -> Floats:
-        return LogScale(self.schema).reading(self.model_.expected(X))
+        return LogScale(self.schema).from_log(self.model_.expected(X))
 
 
 class SiteLaw(FromRecords):
@@ -131,7 +131,9 @@ class SiteLaw(FromRecords):
 
     def predict(self, X: pd.DataFrame) -> Floats:
         scale = LogScale(self.schema)
-        return scale.reading(self.line_.predict(scale.shots(X) @ self.terms_) + self.mean_shift_)
+        return scale.from_log(
+            self.line_.predict(scale.log_distance_and_charge(X) @ self.terms_) + self.mean_shift_
+        )
 
 
 def stacked(

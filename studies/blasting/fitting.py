@@ -124,7 +124,9 @@ def order_ignored(records: Records) -> Records:
     blasts span the range of charges for any n. That matters because the bound is calibrated by
     predicting each blast from the earlier ones, which in order of charge would always extrapolate.
     """
-    log_distances, log_charges = LogScale(records.schema).shots(records.X).round(9).T
+    log_distances, log_charges = (
+        LogScale(records.schema).log_distance_and_charge(records.X).round(9).T
+    )
     row_hashes = pd.util.hash_pandas_object(records.X, index=False).to_numpy()
     sort_keys = [row_hashes, records.censoring, records.y, log_distances, log_charges]
     records = records.take(np.lexsort(sort_keys))
@@ -240,7 +242,7 @@ def _without_stratum_offsets(records: Records, scale: LogScale, prior: Prior) ->
     blasts_per_stratum = np.bincount(strata[first_rows], minlength=len(strata))
     # A low mistake in the only blast of a stratum would be hidden by that stratum's offset.
     offsets = np.where(blasts_per_stratum[strata] > 1, offsets, np.maximum(offsets, 0))
-    return replace(records, y=scale.reading(scale.level(records.y) - offsets))
+    return replace(records, y=scale.from_log(scale.to_log(records.y) - offsets))
 
 
 def _outliers(records: Records, prior: Prior, sign: int) -> Bools:
@@ -248,7 +250,7 @@ def _outliers(records: Records, prior: Prior, sign: int) -> Bools:
     if (records.censoring >= 0).sum() < policy.FEWEST_TO_SHOW_A_MISTAKE:
         return np.zeros(len(records), dtype=bool)
     scale, blast_indices = LogScale(records.schema), records.times
-    log_shots, levels = scale.shots(records.X), scale.level(records.y)
+    log_shots, levels = scale.log_distance_and_charge(records.X), scale.to_log(records.y)
     shots = Shots.fit(prior, scale, log_shots, levels)
     # The charge gets no separate exponent, or a mistyped charge would pull the line to its row.
     log_scaled_distances = shots.regressors(log_shots)[:, :1]
@@ -278,7 +280,7 @@ def _outliers(records: Records, prior: Prior, sign: int) -> Bools:
 def _location_indices(records: Records) -> Ints:
     """The index of each row's location, or −1 if it has none."""
     scale = LogScale(records.schema)
-    return Places.fit(scale, records.X, scale.level(records.y)).columns(records.X)["location"]
+    return Places.fit(scale, records.X, scale.to_log(records.y)).columns(records.X)["location"]
 
 
 def _quiet_spells(records: Records, scale: LogScale, prior: Prior) -> tuple[Bools, list[Finding]]:
@@ -307,7 +309,11 @@ def _quiet_spell(
         return np.zeros(len(records), dtype=bool), []
     regression = _BlastRegression.fit(records, prior, strata)
     level_shifts, standard_errors = regression.spell_shifts(starts, ends)
-    log_charges = pd.Series(LogScale(records.schema).shots(records.X)[:, 1]).groupby(times).mean()
+    log_charges = (
+        pd.Series(LogScale(records.schema).log_distance_and_charge(records.X)[:, 1])
+        .groupby(times)
+        .mean()
+    )
     lengths, is_current = ends - starts, ends == blast_count
     # `charge_t` is the t statistic of each run's log charges against the other blasts'.
     running_sums = np.append(0, np.cumsum(log_charges - log_charges.mean()))
@@ -385,8 +391,8 @@ class _BlastRegression:
     @classmethod
     def fit(cls, records: Records, prior: Prior, strata: Ints) -> Self:
         scale, blast_sd = LogScale(records.schema), prior.scatter * _BETWEEN_BLAST_SD_RATIO
-        log_scaled_distances = scale.shots(records.X) @ [1, -prior.scaling]
-        levels = scale.level(records.y)
+        log_scaled_distances = scale.log_distance_and_charge(records.X) @ [1, -prior.scaling]
+        levels = scale.to_log(records.y)
         levels = tobit_imputed(log_scaled_distances[:, None], levels, records.censoring)
         departures = levels + prior.b * log_scaled_distances  # from the prior's slope
         table = pd.DataFrame({"departure": departures, "log scaled distance": log_scaled_distances})

@@ -14,7 +14,7 @@ from studies.blasting.model.laws import Law, scaled_distance_terms
 from studies.blasting.model.scale import LogScale
 from studies.blasting.site import Site
 from studies.records.records import Records
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.typing import Floats
 
 
@@ -32,7 +32,7 @@ class QuotedLine:
     @classmethod
     def rounded(cls, scale: LogScale, intercept: float, b: float, a: float) -> Self:
         """`intercept` is the line's log reading at a distance and a charge of 1."""
-        return cls(float(f"{scale.reading(np.array(intercept)):.4g}"), b, round(a, 3))
+        return cls(float(f"{scale.from_log(np.array(intercept)):.4g}"), b, round(a, 3))
 
     @classmethod
     def of(cls, scale: LogScale, law: Law, margin: float) -> Self:
@@ -43,7 +43,7 @@ class QuotedLine:
 
     def level(self, scale: LogScale, log_shots: Floats) -> Floats:
         """The log reading at rows of (log distance, log charge)."""
-        return scale.level(np.array(self.K)) + log_shots @ [-self.b, self.a]
+        return scale.to_log(np.array(self.K)) + log_shots @ [-self.b, self.a]
 
     def text(self, scale: LogScale) -> str:
         right_side = _right_side(scale, self.K, f"D^{-self.b:g} · Q^{self.a:g}")
@@ -84,7 +84,7 @@ def fit_forms(site: Site, records: Records) -> list[tuple[Form, Law]]:
 
 def law_numbers(site: Site, records: Records) -> pd.DataFrame:
     """Each form's least-squares figures, and its 95% K with a random effect for each blast."""
-    scale, log_shots = site.scale, site.scale.shots(records.X)
+    scale, log_shots = site.scale, site.scale.log_distance_and_charge(records.X)
     table_rows = []
     for form, law in fit_forms(site, records):
         line, mean_regressors = law.line, log_shots.mean(axis=0, keepdims=True) @ law.terms
@@ -101,13 +101,13 @@ def law_numbers(site: Site, records: Records) -> pd.DataFrame:
             {
                 "law": form.name,
                 "form": form.formula,
-                **_columns_for("K", scale.reading(estimates[:, 0])),
+                **_columns_for("K", scale.from_log(estimates[:, 0])),
                 **_columns_for("b", -estimates[:, 1]),
                 **_columns_for("a", a_estimates),
                 "R² in logs": explained_variance / total_variance,
                 "scatter in ln": np.sqrt(line.textbook.variance),
-                "K of the 95% line": scale.reading(intercept + law.margin),
-                "the same, with a blast effect": scale.reading(intercept + grouped_margin),
+                "K of the 95% line": scale.from_log(intercept + law.margin),
+                "the same, with a blast effect": scale.from_log(intercept + grouped_margin),
             }
         )
     return pd.DataFrame(table_rows)
@@ -119,7 +119,8 @@ def law_table(numbers: pd.DataFrame) -> pd.DataFrame:
     def with_interval(symbol: str) -> list[str]:
         rows = numbers[[symbol, f"{symbol} low (95%)", f"{symbol} high (95%)"]].to_numpy()
         return [
-            "" if np.isnan(row[0]) else "{} ({} to {})".format(*map(plain, row)) for row in rows
+            "" if np.isnan(row[0]) else "{} ({} to {})".format(*map(number_text, row))
+            for row in rows
         ]
 
     columns = {
@@ -139,8 +140,8 @@ def both_lines(scale: LogScale, law: Law) -> str:
         powers = f"D^{exponents[0]:.3f} · Q^{exponents[1]:.3f}"
     else:
         powers = f"(D/Q^{-law.terms[1, 0]:.3g})^{exponents[0]:.3f}"
-    median_text = _right_side(scale, float(scale.reading(intercept)), powers)
-    upper_text = _right_side(scale, float(scale.reading(intercept + law.margin)), powers)
+    median_text = _right_side(scale, float(scale.from_log(intercept)), powers)
+    upper_text = _right_side(scale, float(scale.from_log(intercept + law.margin)), powers)
     return (
         f"The site law's median is {scale.schema.label(scale.schema.target)} = {median_text} and "
         f"its 95% line is {upper_text}, {_symbol_definitions(scale)}."
@@ -154,7 +155,7 @@ def _columns_for(symbol: str, value_and_ends: Floats) -> dict[str, float]:
 
 def _right_side(scale: LogScale, K: float, powers: str) -> str:
     """The right-hand side of a law's equation, as text."""
-    return f"{K:.1f} + 20·log₁₀({powers})" if scale.in_decibels else f"{plain(K)} · {powers}"
+    return f"{K:.1f} + 20·log₁₀({powers})" if scale.in_decibels else f"{number_text(K)} · {powers}"
 
 
 def _symbol_definitions(scale: LogScale) -> str:

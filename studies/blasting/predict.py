@@ -76,8 +76,8 @@ def predict_rows(
     if fitted.site and fitted.site.contradiction:  # the records give no law to extrapolate with
         log_expected[is_outside] = log_bounds[is_outside] = np.nan
     is_outside = is_outside | converted.untested
-    upper = scale.reading(log_bounds[:, np.searchsorted(z_scores, ndtri(confidence))])
-    prediction = scale.reading(log_expected)
+    upper = scale.from_log(log_bounds[:, np.searchsorted(z_scores, ndtri(confidence))])
+    prediction = scale.from_log(log_expected)
     table = pd.DataFrame({"prediction": prediction, "upper": upper, "outside": is_outside}, X.index)
 
     findings: list[Finding] = []
@@ -93,7 +93,7 @@ def predict_rows(
         findings += companion_findings + unapplied_limit_findings(fitted)
         if (measured_statuses != "").any():
             table["as_measured"] = measured_statuses
-        chances_over = ndtr(-scores_of_limits(scale.level(limits), log_bounds, z_scores))
+        chances_over = ndtr(-scores_of_limits(scale.to_log(limits), log_bounds, z_scores))
         # Without the rounding, 0.005 would be 0.005000000000000004.
         table["chance_of_exceeding"] = np.where(np.isnan(upper), np.nan, chances_over.round(9))
     findings += converted.findings

@@ -246,7 +246,7 @@ def _require_every_line(table: Table) -> None:
 
 def _require_read(table: Table, column: Column, is_read: Bools, remedy: str = "") -> None:
     """Refuse a cell that is not empty, but whose value could not be read."""
-    if len(unread_rows := np.flatnonzero(column.given & ~is_read)):
+    if len(unread_rows := np.flatnonzero(column.has_entry & ~is_read)):
         raise InputError(
             f"'{column.name}' cannot be {column.quote(unread_rows[0])}, on line "
             f"{table.lines[unread_rows[0]]} of {table.name}.{remedy}"
@@ -332,7 +332,7 @@ def _unused_findings(
     for row, line in enumerate(table.lines.tolist()):
         opening = f"Line {line} of {table.name} says"
         for column in unused_columns:
-            is_remark = column.given[row] and np.isnan(column.numbers[row])
+            is_remark = column.has_entry[row] and np.isnan(column.numbers[row])
             if is_remark and _is_stricter(column.text[row], limits[row], scale):
                 quotation = f"{column.quote(row)} under '{column.name}'"
                 yield open_point(f"{opening} {quotation}, which {ending}")

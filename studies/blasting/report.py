@@ -38,7 +38,7 @@ from studies.report.evidence import history_figure, rows_table
 from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section
 from wrf.errors import InputError
 from wrf.plots.style import PALETTE, new_figure
-from wrf.text import as_printed, as_text, plain
+from wrf.text import as_printed, as_text, number_text
 from wrf.uncertainty.outliers import UNUSUAL_SCORE
 
 _FIRST_PAGE_TITLE = "How much may be loaded"
@@ -143,7 +143,10 @@ def _advice_for_example_limits(predictor: BlastPredictor, design: Settings) -> A
     if not first_page.table.empty:
         first_page.answer[0] += " These limits are only examples."
         first_page.answer.append("Give your permit's limit to the report command, with --limit.")
-        limit, distance = ["--limit", plain(example.limit)], ["--distance", plain(example.distance)]
+        limit, distance = (
+            ["--limit", number_text(example.limit)],
+            ["--distance", number_text(example.distance)],
+        )
         first_page.next_steps["with your own distance and limit"] = ["charge", *distance, *limit]
         first_page.next_steps["for a report to hand in, with your own limit"] = ["report", *limit]
     return first_page
@@ -281,8 +284,9 @@ def _extent_of_records(site: Site) -> str:
     scale = site.scale
     (nearest, smallest), (farthest, largest) = np.exp([site.laws.least, site.laws.most])
     return (
-        f"The records hold {site_findings.count_of_blasts(site)}, at distances of {plain(nearest)} "
-        f"to {distance_text(farthest, scale, 4)} and with charges of {plain(smallest)} to "
+        f"The records hold {site_findings.count_of_blasts(site)}, at distances of "
+        f"{number_text(nearest)} to {distance_text(farthest, scale, 4)} and with charges of "
+        f"{number_text(smallest)} to "
         f"{with_unit(as_printed(largest), scale.charge, scale.schema)} per delay."
     )
 
@@ -401,11 +405,11 @@ def _regression_section(site: Site, records: Records) -> Section:
     paragraphs = [
         f"To redo the site law in a spreadsheet, regress “{response_heading}” on "
         f"“{'” and “'.join(term_headings)}” over these {len(records):,} rows, with LINEST. "
-        f"{slopes_text}: {' and '.join(map(plain, exponents))}. The intercept is "
-        f"{plain(intercept)}, and the median's K is {k_from_intercept}. The standard error is "
-        f"{plain(np.sqrt(ordinary_fit.variance))}. For the 95% line, add that times "
+        f"{slopes_text}: {' and '.join(map(number_text, exponents))}. The intercept is "
+        f"{number_text(intercept)}, and the median's K is {k_from_intercept}. The standard "
+        f"error is {number_text(np.sqrt(ordinary_fit.variance))}. For the 95% line, add that times "
         f"T.INV(0.95, {ordinary_fit.freedom:.0f}) to the intercept, which gives "
-        f"{plain(intercept + law.margin)}."
+        f"{number_text(intercept + law.margin)}."
     ]
     if records.censoring.any():
         paragraphs.append(
@@ -424,13 +428,13 @@ def _residuals_section(predictor: BlastPredictor, records: Records) -> Section:
     law, firing_order = site.laws.chosen, np.argsort(records.order, kind="stable")
     z_scores = sequential_z_scores(predictor, records.take(firing_order))
     z_scores = z_scores[np.argsort(firing_order)]  # back in the order of `records`
-    log_residuals = scale.level(records.y) - law.median(scale.shots(records.X))
+    log_residuals = scale.to_log(records.y) - law.median(scale.log_distance_and_charge(records.X))
     is_far_from_law = np.isin(records.lines, site.too_low + site.too_high)
     is_unusual = is_far_from_law | (np.abs(z_scores) > UNUSUAL_SCORE)
     table = _rows_table(records)
     if scale.in_decibels:
-        label, plotted_residuals = "dB over the median", scale.reading(log_residuals)
-        height_of_95_line = float(scale.reading(np.array(law.margin)))
+        label, plotted_residuals = "dB over the median", scale.from_log(log_residuals)
+        height_of_95_line = float(scale.from_log(np.array(law.margin)))
         table[label] = plotted_residuals
     else:
         label, plotted_residuals = "ln (reading ÷ median)", log_residuals
@@ -476,7 +480,7 @@ def _locations_section(predictor: BlastPredictor, records: Records) -> Section:
 
 def _laws_figure(scale: LogScale, laws: list[tuple[Form, Law]], records: Records) -> Figure:
     """A panel for each law: the readings against its scaled distance, with its 95% lines."""
-    log_shots = scale.shots(records.X)  # rows × (log distance, log charge)
+    log_shots = scale.log_distance_and_charge(records.X)  # rows × (log distance, log charge)
     n_columns = min(len(laws), 2)
     n_rows = math.ceil(len(laws) / n_columns)
     size = (6.4, 4.4) if len(laws) == 1 else (7.6, 3.2 * n_rows)
@@ -501,7 +505,7 @@ def _laws_figure(scale: LogScale, laws: list[tuple[Form, Law]], records: Records
         scaled_distances = np.exp(log_scaled_distances[thinned])
         axes.plot(scaled_distances, records.y[thinned], ".", alpha=0.45, label="readings")
         for label, (log_y, style, colour) in lines.items():
-            axes.plot(np.exp(log_x), scale.reading(log_y), style, color=colour, label=label)
+            axes.plot(np.exp(log_x), scale.from_log(log_y), style, color=colour, label=label)
         units = [scale.schema.units.get(column) for column in (scale.distance, scale.charge)]
         unit = f" ({units[0]}/{units[1]}^{charge_power:.2g})" if all(units) else ""
         axes.set_title(form.name, fontsize=10)

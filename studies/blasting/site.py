@@ -83,7 +83,7 @@ class Site:
             scale,
             laws,
             domain=Domain.fit(X[shot_columns], records.groups),
-            nearest_scaled=float((scale.shots(X) @ laws.scaled.terms).min()),
+            nearest_scaled=float((scale.log_distance_and_charge(X) @ laws.scaled.terms).min()),
             locations=sorted(X[scale.location].dropna().unique()) if scale.location else [],
             design=[name for name in varying_inputs if X[name].isna().mean() <= _MAX_MISSING_SHARE],
             design_domain=Domain.fit(X[domain_columns], records.groups) if varying_inputs else None,
@@ -125,7 +125,7 @@ class Site:
     def is_outside(self, rows: pd.DataFrame) -> Bools:
         """Whether each row is outside the data: past its ranges, or unlike every recorded row."""
         scale, laws = self.scale, self.laws
-        log_shots = scale.shots(rows)
+        log_shots = scale.log_distance_and_charge(rows)
         beyond_range = np.maximum(laws.least - log_shots, log_shots - laws.most).max(axis=1)
         below_scaled_range = self.nearest_scaled - (log_shots @ laws.scaled.terms)[:, 0]
         is_outside = np.maximum(beyond_range, below_scaled_range) > _TOLERANCE

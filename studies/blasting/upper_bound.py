@@ -84,7 +84,7 @@ class SiteBound:
         after_jump = expected[jump_mask].max(axis=0, initial=-np.inf)
         is_clear_rise = after_jump - expected[0] > policy.LOG_CLEAR_RISE
         prediction = np.where(is_clear_rise, after_jump, expected[0])
-        floor = self._step_up_floor(self.site.scale.shots(rows), confidences)
+        floor = self._step_up_floor(self.site.scale.log_distance_and_charge(rows), confidences)
         return prediction, np.maximum(bounds.max(axis=0), floor)
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> BoundFunction:
@@ -105,7 +105,9 @@ class SiteBound:
 
     def parts(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
         cases, scale = self._governing_cases(rows, confidence), self.site.scale
-        floor = self._step_up_floor(scale.shots(rows), np.array([confidence]))[:, 0]
+        floor = self._step_up_floor(scale.log_distance_and_charge(rows), np.array([confidence]))[
+            :, 0
+        ]
         cases["few records"] += np.maximum(floor - cases["bound"], 0)
         part_names = [name for name in _TERMS_OF_PARTS if name != "kind of blast" or scale.kinds]
         return cases[["law", *part_names, "few records", "scatter"]]
@@ -120,7 +122,7 @@ class SiteBound:
         ground_hides_distance = self.models[0].ground_hides_distance
         findings = site_findings.worst_case_findings(site, cases, ground_hides_distance)
         # A charge within 0.1% of the threshold was limited by the step-up rule too.
-        if (scale.shots(rows)[:, 1] > self._step_up_threshold - 1e-3).any():
+        if (scale.log_distance_and_charge(rows)[:, 1] > self._step_up_threshold - 1e-3).any():
             findings.append(site_findings.STEP_UP_CAUTION)
         return findings
 
@@ -182,7 +184,7 @@ class NewSiteBound:
         return QuotedLine.rounded(self.scale, intercept, b, b * self.prior.scaling)
 
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
-        log_shots = self.scale.shots(rows)
+        log_shots = self.scale.log_distance_and_charge(rows)
         return self._median(log_shots), self.bounds(log_shots, confidences)
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> BoundFunction:
@@ -346,7 +348,7 @@ class _WorstCase:
 
     def _forecasts(self, rows: pd.DataFrame) -> Iterator[tuple[Columns, ShotForecast]]:
         """The cases and their forecast, in chunks. One row's cases are all in one chunk."""
-        cases, log_shots = self._cases(rows), self.model.scale.shots(rows)
+        cases, log_shots = self._cases(rows), self.model.scale.log_distance_and_charge(rows)
         starts = np.unique(np.searchsorted(cases["row"], cases["row"][::ROWS_AT_ONCE]))
         for start, stop in pairwise([*starts, len(cases["row"])]):
             chunk = take(cases, slice(start, stop))

@@ -16,7 +16,7 @@ from studies.spec.provenance import Provenance
 from studies.spec.study import Section
 from wrf.errors import InputError
 from wrf.forest.stacked import StackedForestRegressor
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.typing import Bools, Floats
 from wrf.uncertainty.conformal import OutOfBag, check_confidence, out_of_group_predictions
 from wrf.uncertainty.domain import Domain
@@ -110,8 +110,8 @@ class GeneralPredictor:
         lower, upper = self._interval(np.array([median_target]), 0.95)
         target = self.schema.label(self.schema.target)
         return self._too_few_rows_notes(0.95) or [
-            f"Where {target} is predicted to be {plain(median_target)}, 95% of new rows should lie "
-            f"between {plain(lower[0])} and {plain(upper[0])}."
+            f"Where {target} is predicted to be {number_text(median_target)}, 95% of new rows "
+            f"should lie between {number_text(lower[0])} and {number_text(upper[0])}."
         ]
 
     def _inputs(self, X: pd.DataFrame) -> pd.DataFrame:

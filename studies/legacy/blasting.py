@@ -117,7 +117,9 @@ class _ConvertedModel:
         """Each row's expected level, and its bounds, interpolated bilinearly on the grid."""
         scale = self.site.scale
         bounds = np.zeros((len(rows), len(confidences)))
-        cell_corners = product(*map(_neighbours, self.breaks(rows), scale.shots(rows).T))
+        cell_corners = product(
+            *map(_neighbours, self.breaks(rows), scale.log_distance_and_charge(rows).T)
+        )
         for (log_distance, distance_weight), (log_charge, charge_weight) in cell_corners:
             weights = (distance_weight * charge_weight)[:, None]
             if weights.any():
@@ -189,7 +191,7 @@ class _ConvertedModel:
     ) -> Floats:
         """Levels from the estimator within the recorded ranges, and from the site law beyond."""
         scale, laws = self.site.scale, self.site.laws
-        shots = scale.shots(rows)
+        shots = scale.log_distance_and_charge(rows)
         nearest_recorded = shots.clip(laws.least, laws.most)
         log_scaled_distances = (nearest_recorded @ laws.scaled.terms)[:, 0]
         # Move each shot out to at least the least log scaled distance on record.
@@ -208,8 +210,8 @@ class _ConvertedModel:
     def _estimate(self, model: Regressor, inputs: pd.DataFrame, offsets: Floats) -> Floats:
         scale = self.site.scale
         if not isinstance(model, dict):
-            return scale.level(model.predict(inputs))
-        terms = scale.shots(inputs) @ model["terms_"]
+            return scale.to_log(model.predict(inputs))
+        terms = scale.log_distance_and_charge(inputs) @ model["terms_"]
         if model["bends_"]:  # the law is quadratic in its first term
             terms = np.column_stack([terms, terms[:, 0] ** 2])
         return model["line_"].predict(terms) + offsets + model["mean_shift_"]

@@ -242,7 +242,7 @@ def without_signs(column: Column) -> Column:
 def faults(column: Column, values: Floats, role: Role) -> dict[int, str]:
     """Row → why its value is missing, or impossible for the role."""
     reasons = {
-        row: column.why_no_number(row) if column.given[row] else f"no {column.name}"
+        row: column.why_no_number(row) if column.has_entry[row] else f"no {column.name}"
         for row in np.flatnonzero(np.isnan(values)).tolist()
     }
     return reasons | impossible_values(column, values, role)
@@ -296,14 +296,14 @@ def cell_values(column: Column) -> np.ndarray:
 
 def holds_numbers(column: Column, role: Role | None = None, share: float = 0.5) -> bool:
     """Whether more than `share` of the cells that are not empty are numbers."""
-    return bool(np.isfinite(quantities(column, role)).sum() > share * (~column.empty).sum())
+    return bool(np.isfinite(quantities(column, role)).sum() > share * (~column.is_empty).sum())
 
 
 def holds_signs(column: Column) -> bool:
     """Whether the column has only signs such as `<`, which belong to a neighbour's numbers."""
     if column.is_numeric:
         return False
-    cells = set(column.text[~column.empty])
+    cells = set(column.text[~column.is_empty])
     return bool(cells) and not any(cell.strip(SIGNS) for cell in cells)
 
 
@@ -315,7 +315,7 @@ def is_category(column: Column) -> bool:
 
 def is_flag(column: Column) -> bool:
     """Whether the column has only yes and no."""
-    answers, yes_or_no = pd.unique(column.text[~column.empty]), vocabulary.YES + vocabulary.NO
+    answers, yes_or_no = pd.unique(column.text[~column.is_empty]), vocabulary.YES + vocabulary.NO
     return not heading_of(column).unit and all(text.casefold() in yes_or_no for text in answers)
 
 

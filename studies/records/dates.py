@@ -174,11 +174,11 @@ def _heading_rank(column: Column) -> int:
 
 def _preference_key(column: Column) -> tuple[int, int, str]:
     """A sort key for columns of dates: the surest heading first, and then the fullest column."""
-    return _heading_rank(column), int(column.empty.sum()), column.name
+    return _heading_rank(column), int(column.is_empty.sum()), column.name
 
 
 def _sample(column: Column) -> Column:
-    return column.take(np.flatnonzero(~column.empty)[:_SAMPLE_SIZE])
+    return column.take(np.flatnonzero(~column.is_empty)[:_SAMPLE_SIZE])
 
 
 def _written_dates(texts: np.ndarray) -> pd.DataFrame:

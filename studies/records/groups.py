@@ -188,7 +188,7 @@ def refuse_side_by_side_tables(table: Table, layout: Layout) -> None:
         for column in table.columns.values():
             # A heading that occurs again was renamed, as in `Blast (column 7)`.
             is_repeat = column.name.startswith(f"{name} (column ")
-            if is_repeat and (column.text != table.columns[name].text)[column.given].any():
+            if is_repeat and (column.text != table.columns[name].text)[column.has_entry].any():
                 raise InputError(
                     f"'{name}' heads two different columns of {table.name}, as if it held two "
                     "tables side by side. Move the rows of the second under the first."

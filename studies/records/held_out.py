@@ -61,7 +61,9 @@ def marked_for_testing(sheet: Sheet, name: str, inputs: Sequence[str]) -> Bools:
         is_training, is_test = (is_no, is_yes) if heading_says_test else (is_yes, is_no)
     if len(unmarked_rows := np.flatnonzero(~is_training & ~is_test)):
         first_row = unmarked_rows[0]
-        description = "is empty" if column.empty[first_row] else f"holds {column.quote(first_row)}"
+        description = (
+            "is empty" if column.is_empty[first_row] else f"holds {column.quote(first_row)}"
+        )
         raise InputError(
             f"'{name}' does not say whether to train or test on "
             f"{table.name_lines(unmarked_rows)}: the first {description}. Write train or test in "

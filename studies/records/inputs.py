@@ -223,13 +223,13 @@ def _rule_out_columns(
 def _why_not_input(column: Column, layout: Layout) -> str | None:
     """The first reason that applies, in any field, for a column that has no role."""
     heading = heading_of(column)
-    is_numeric, is_empty = holds_numbers(column), column.empty.all()
+    is_numeric, is_empty = holds_numbers(column), column.is_empty.all()
     values = pd.Series(cell_values(column)).dropna()
     label_roles = [role for role in layout.roles if role.text]
     names_required_role = any(role.required and heading.rank(role) == 0 for role in layout.roles)
     is_quantity = heading.unit or heading.mentions(layout.setting_words)
     cases = (
-        (is_empty and column.failed.any(), "only errors, or formulas with no saved value"),
+        (is_empty and column.is_error.any(), "only errors, or formulas with no saved value"),
         (is_empty, "empty"),
         (heading.mentions(vocabulary.PREDICTED, vocabulary.LIMITS), "a prediction or a limit"),
         *((heading.mentions(words), reason) for words, reason in layout.never_inputs),
@@ -338,7 +338,7 @@ def _find_id_like_columns(sheet: Sheet, layout: Layout, without_role: list[str])
 def _may_be_ids(column: Column) -> bool:
     """Whether the cells are codes such as `T7`, or count in ones from 1 or from a high number."""
     if not holds_numbers(column):
-        return all(re.search(r"\d", text) for text in set(column.text[~column.empty]))
+        return all(re.search(r"\d", text) for text in set(column.text[~column.is_empty]))
     numbers = np.unique(column.numbers)
     counts_up = (np.diff(numbers) == 1).all()
     starts_like_ids = numbers[0] == 1 or numbers[0] > _MAX_PERCENTAGE

@@ -191,11 +191,11 @@ class _Pair:
     @cached_property
     def fills_gap(self) -> Bools:
         """The rows where only the other column has a value. A word like `clipped` is a value."""
-        fills_gap = np.isnan(self.main_values) & self.other.given
-        fills_gap &= np.isfinite(self.other_values) | ~self.main.given
+        fills_gap = np.isnan(self.main_values) & self.other.has_entry
+        fills_gap &= np.isfinite(self.other_values) | ~self.main.has_entry
         if self.role.positive:
             fills_gap &= self.other_values != 0
-        for row in np.flatnonzero(fills_gap & self.main.given).tolist():
+        for row in np.flatnonzero(fills_gap & self.main.has_entry).tolist():
             phrase = read_phrase(self.main.text[row], self.role)
             fills_gap[row] = self.role.adverse not in phrase.censorings
         return fills_gap
@@ -333,7 +333,7 @@ def _may_be_second(pair: _Pair, layout: Layout) -> bool:
         return False
     # With neither a name nor a unit, the cells must fill the gaps, or be few and have a median of
     # at least half the smallest result.
-    are_few = pair.is_occasional and 2 * other.given.sum() <= pair.main.given.sum()
+    are_few = pair.is_occasional and 2 * other.has_entry.sum() <= pair.main.has_entry.sum()
     smallest_result = np.nanmin(pair.main_values, initial=np.inf)
     are_large_enough = np.nanmedian(pair.other_values) >= smallest_result / 2
     return bool(pair.fills_gap.sum() > pair.has_both.sum() or (are_few and are_large_enough))
@@ -416,7 +416,7 @@ def _has_wide_results(table: Table, layout: Layout) -> bool:
     except InputError:
         return False
     target = long_form.target
-    return target is not None and bool(long_form.table.columns[target].given.any())
+    return target is not None and bool(long_form.table.columns[target].has_entry.any())
 
 
 def _count_new_rows(table: Table, other: Table, shared_columns: dict[str, str]) -> int:

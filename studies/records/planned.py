@@ -280,10 +280,10 @@ def _read_inputs(
         X[name] = numbers = _in_unit(column, role, unit_in_model(schema, name, role))
         if role:
             reasons = faults(column, numbers, role).items()
-            problems |= {row: why for row, why in reasons if role.required or column.given[row]}
+            problems |= {row: why for row, why in reasons if role.required or column.has_entry[row]}
             continue
         problems |= impossible_values(column, numbers, None)
-        if unread_rows := np.flatnonzero(np.isnan(numbers) & column.given).tolist():
+        if unread_rows := np.flatnonzero(np.isnan(numbers) & column.has_entry).tolist():
             row = unread_rows[0]
             first_cell = f"line {table.lines[row]}, {column.why_no_number(row)}"
             text = f"Cells taken as empty: {len(unread_rows)}, the first on {first_cell}."
@@ -306,7 +306,7 @@ def _changed_constants(
         if (heading := match_name(name, other_columns)) is None:
             continue
         column, unit = table.columns[heading], schema.units.get(name)
-        is_changed = ~column.empty
+        is_changed = ~column.is_empty
         if isinstance(constant, str):
             is_changed &= pd.Series(respell(column.labels, [constant])).ne(constant).to_numpy()
         elif not unit or kind_of(unit_of(column) or unit) == kind_of(unit):

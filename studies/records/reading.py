@@ -257,7 +257,7 @@ def _read_inputs(
             continue
         column.check()
         values_by_name[name] = numbers = quantities(column, role)
-        unread_rows = np.flatnonzero(np.isnan(numbers) & column.given).tolist()
+        unread_rows = np.flatnonzero(np.isnan(numbers) & column.has_entry).tolist()
         reasons = {row: column.why_no_number(row) for row in unread_rows}
         reasons |= impossible_values(column, numbers, role)
         numbers[list(reasons)] = np.nan

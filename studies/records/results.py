@@ -212,7 +212,7 @@ def largest_component(table: Table, names: list[str], role: Role) -> Column:
     magnitudes = np.abs([column.amounts for column in columns])
     # In choosing the largest, a word for "over" beats any number. So does an unknown word, which
     # then becomes an open point. A word for "under" beats only an empty cell.
-    is_unknown = np.array([column.given for column in columns]) & (censoring == 0)
+    is_unknown = np.array([column.has_entry for column in columns]) & (censoring == 0)
     word_sizes = np.select([(censoring > 0) | is_unknown, censoring < 0], [np.inf, -1], default=-2)
     sizes = np.where(np.isnan(magnitudes), word_sizes, magnitudes)
     largest_index = np.lexsort((-censoring, -sizes), axis=0)[0]
@@ -324,7 +324,7 @@ def _with_sign_column(column: Column, table: Table) -> Column:
     for left, right in pairwise(table.columns.values()):
         neighbour = left if right is column else right
         if (left is column or right is column) and holds_signs(neighbour):
-            signs = np.where(neighbour.empty | (neighbour.text == "="), "", neighbour.text)
+            signs = np.where(neighbour.is_empty | (neighbour.text == "="), "", neighbour.text)
             return replace(column, affixes=signs + column.affixes)
     return column
 
@@ -346,10 +346,10 @@ def _read_cells(column: Column, role: Role) -> tuple[Floats, Ints, np.ndarray]:
         text = column.text[row]
         if np.isfinite(column.amounts[row]) and unsigned.affixes[row]:
             y[row], words[row] = column.amounts[row], column.affixes[row]
-        elif not column.failed[row] and (match := _NUMBER_AMONG_WORDS.fullmatch(text)):
+        elif not column.is_error[row] and (match := _NUMBER_AMONG_WORDS.fullmatch(text)):
             before, number, after = match.groups()
             y[row], words[row] = float(number.replace(",", ".")), f"{before} {after}".strip()
-        elif column.given[row] or text == "?" or read_phrase(text, role).censorings:
+        elif column.has_entry[row] or text == "?" or read_phrase(text, role).censorings:
             words[row] = text
     if role.floor.zero:
         is_zero = (y == 0) & (words == "")
@@ -378,7 +378,7 @@ def _are_placeholders(y: Floats, censoring: Ints, sheet: Sheet, layout: Layout) 
 def _why_no_result(column: Column, row: int, words: str) -> str:
     if column.numbers[row] in (0, *_PLACEHOLDERS):
         return f"{column.name} is {column.numbers[row]:g}, a placeholder for no reading"
-    if column.given[row]:
+    if column.has_entry[row]:
         return column.why_no_number(row)
     return f"no {column.name}: '{words}'" if words else f"no {column.name}"
 
@@ -402,13 +402,16 @@ class _Remarks:
 def _find_remarks(sheet: Sheet, results: Results, layout: Layout) -> list[_Remarks]:
     """The comments, flags and columns of remarks that may explain a result, in any language."""
     table, is_measured = sheet.table, np.isfinite(results.y) & (results.y != 0)
-    is_plan, all_false = results.column.empty.all(), np.zeros(len(table), dtype=bool)
+    is_plan, all_false = results.column.is_empty.all(), np.zeros(len(table), dtype=bool)
     remarks = []
     if table.comments:
         texts = np.array([table.comments.get(line, "") for line in table.lines], dtype=object)
         remarks.append(_Remarks(texts, all_false | is_plan, all_false))
     for name, column in table.columns.items():
-        if name in (results.column.name, sheet.group, *sheet.roles.values()) or column.empty.all():
+        if (
+            name in (results.column.name, sheet.group, *sheet.roles.values())
+            or column.is_empty.all()
+        ):
             continue
         if is_flag(column):
             subject, answers = name.rstrip("? "), pd.Series(column.text).str.casefold()
@@ -418,7 +421,7 @@ def _find_remarks(sheet: Sheet, results: Results, layout: Layout) -> list[_Remar
             texts, is_denial = column.text, all_false
         else:
             continue
-        texts = np.where(column.empty, "", texts)
+        texts = np.where(column.is_empty, "", texts)
         counts = pd.Series(texts[is_measured]).value_counts()
         is_routine = pd.Series(texts).isin(counts.index[2 * counts > is_measured.sum()]).to_numpy()
         remarks.append(_Remarks(texts, is_routine | is_plan, is_denial))
@@ -433,7 +436,7 @@ def _holds_remarks(column: Column, is_measured: Bools, layout: Layout) -> bool:
     excluding_words = vocabulary.PEOPLE, vocabulary.TYPE, layout.setting_words
     if column.is_numeric or heading.mentions(*excluding_words):
         return False
-    texts = pd.Series(np.where(column.empty, "", column.text))
+    texts = pd.Series(np.where(column.is_empty, "", column.text))
     has_codes = texts[~is_measured].str.fullmatch(r"\S*\d\S*").any()  # such as a blast's, B21
     if has_codes or not is_measured.any() or is_time(column):
         return False

@@ -207,7 +207,7 @@ def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[st
     ranks = {}
     for name, column in table.columns.items():
         rank = None if name in taken else _rank(column, role)
-        if rank is None or column.empty.all() or not has_fitting_unit(column, role):
+        if rank is None or column.is_empty.all() or not has_fitting_unit(column, role):
             continue
         has_values = _has_any_value if role.required else holds_numbers
         if role.text or has_values(column, role):
@@ -261,18 +261,18 @@ def _has_any_value(column: Column, role: Role) -> bool:
         return True
     return bool(role.floor.words) and any(
         re.match(r"[<>≤≥]=? ?[\d.]", text) or mentions(plain_words(text), role.floor.words)
-        for text in set(column.text[column.given])
+        for text in set(column.text[column.has_entry])
     )
 
 
 def _require_numbers(column: Column, role: Role) -> None:
     if _has_any_value(column, role):
         return
-    filled_rows = np.flatnonzero(column.given)
+    filled_rows = np.flatnonzero(column.has_entry)
     description = "is empty"
     if len(filled_rows):
         first_row = filled_rows[0]
-        if column.failed[first_row]:
+        if column.is_error[first_row]:
             raise InputError(f"The {role.label} has no numbers. {column.why_no_number(first_row)}.")
         description = f"holds text such as {column.quote(first_row)}"
     raise InputError(

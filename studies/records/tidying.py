@@ -66,7 +66,7 @@ def with_unit_columns(table: Table) -> Table:
         words = read_heading(column.name).words
         if not mentions(words, vocabulary.UNIT):
             continue
-        units = np.where(column.empty, "", column.text)
+        units = np.where(column.is_empty, "", column.text)
         if all(find_unit(text) for text in set(units) - {""}):
             subject = without(words, vocabulary.UNIT)
             namesakes = (

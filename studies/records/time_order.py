@@ -334,14 +334,14 @@ def _with_gaps_filled(
 
 def _is_sorted(column: Column) -> bool:
     """Whether the values go one way, and are not running numbers or codes such as `B7`."""
-    if 2 * np.isfinite(column.amounts).sum() > column.given.sum():
+    if 2 * np.isfinite(column.amounts).sum() > column.has_entry.sum():
         # A spreadsheet puts cells such as `<0.5` apart from the numbers.
         values = column.numbers if column.is_numeric else column.amounts
         steps = np.diff(values[np.isfinite(values)])
         if np.isin(steps, (0, 1)).all() and steps.sum() >= _MIN_COUNTING_STEPS:
             return False
     else:
-        texts = pd.Series(column.text[column.given], dtype=object).str.casefold()
+        texts = pd.Series(column.text[column.has_entry], dtype=object).str.casefold()
         codes, names = pd.factorize(texts, sort=True)
         are_many = len(names) > max(_MIN_COUNTING_STEPS, len(texts) / _MAX_ROWS_PER_CODE)
         if are_many and names.str.contains(r"\d").all():

@@ -135,7 +135,7 @@ def _incomplete_rows(sheet: Sheet, layout: Layout, no_result: Collection[int]) -
             column.check()
             reasons = faults(column, quantities(column, role), role)
         elif role.is_place:
-            reasons = dict.fromkeys(np.flatnonzero(column.empty).tolist(), f"no {name}")
+            reasons = dict.fromkeys(np.flatnonzero(column.is_empty).tolist(), f"no {name}")
         else:
             continue
         reasons = {row: why for row, why in reasons.items() if row not in no_result}

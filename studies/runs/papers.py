@@ -31,7 +31,7 @@ from wrf.choices import FORESTS, SWARM_RULES, UNTUNED
 from wrf.learners import LEARNERS, formula_of, parents_of
 from wrf.plots import comparisons, fits, inputs, tuning
 from wrf.screening import importances, screen
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.weights import FORMULAS, SWARMS
 
 _FIVE_LEARNERS = ("rf", "cart", "chaid", "ann", "svm")
@@ -118,7 +118,7 @@ def _paper_a_section(plan: Plan, comparison: Comparison) -> Section:
     if winners:
         names = ", ".join(winners)
         conclusion = f"Detectably better than a plain forest on these records: {names}."
-    rmse_text = {name: plain(each.cv["rmse"]) for name, each in models.items()}
+    rmse_text = {name: number_text(each.cv["rmse"]) for name, each in models.items()}
     weightings = ("uniform", *SWARMS, "exact")
     errors_in_words = ", ".join(f"{rmse_text[name]} for {name}" for name in weightings)
     other_kind = other_choice(FORESTS, forest_kind)
@@ -180,7 +180,7 @@ def _best_weighted_forest_section(plan: Plan, models: Models) -> Section:
     other_methods = {name: models[name] for name in _OTHER_METHODS}
     paragraphs = [
         f"The best swarm's forest is that of {best_name}, with a CV RMSE of "
-        f"{plain(best.cv['rmse'])}. Of the other methods, the least is "
+        f"{number_text(best.cv['rmse'])}. Of the other methods, the least is "
         f"{_least_error_in_words(other_methods)}.",
         "Each swarm is at its best size by cross-validation on the training rows. The last three "
         "figures are of the best one's forest.",
@@ -278,7 +278,9 @@ def _paper_c_section(plan: Plan, comparison: Comparison, n_trials: int) -> Secti
         conclusion = f"On these records {best_sampler} tunes best, with every seed."
     else:
         conclusion = "No sampler clearly tunes best: the leaders overlap from seed to seed."
-    means_in_words = ", ".join(f"{plain(mean)} for {sampler}" for sampler, mean in means.items())
+    means_in_words = ", ".join(
+        f"{number_text(mean)} for {sampler}" for sampler, mean in means.items()
+    )
     paragraphs = [
         f"{conclusion} The best CV RMSE averages {means_in_words}.",
         "This part follows the paper “Simulation of the Compressive Strength of Cemented Tailing "
@@ -325,4 +327,4 @@ def _formula_sentence(plan: Plan, models: Models) -> str:
 
 def _least_error_in_words(models: Models) -> str:
     name = name_with_least_error(models)
-    return f"{plain(models[name].cv['rmse'])} for {name}"
+    return f"{number_text(models[name].cv['rmse'])} for {name}"

@@ -26,7 +26,7 @@ from wrf.parallel import SpareCores
 from wrf.plots import tuning
 from wrf.plots.style import start_drawing
 from wrf.tables import write_csv
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.weights import SWARMS
 
 _PACKAGES = ("wrf-studies", "scikit-learn", "optuna", "numpy", "scipy", "pandas", "mlflow")
@@ -111,9 +111,9 @@ def _error_sentence(outcome: Outcome) -> str:
     unit = f" {schema.units[schema.target]}" if schema.target in schema.units else ""
     return (
         f"The model that answers is {name}. Its typical error (RMSE) is "
-        f"{plain(model.cv['rmse'], 3)}{unit} in cross-validation (CV) on the {len(plan.train):,} "
-        f"training rows, and {plain(model.test['rmse'], 3)}{unit} on the {len(plan.test):,} "
-        "held-out test rows."
+        f"{number_text(model.cv['rmse'], 3)}{unit} in cross-validation (CV) on the "
+        f"{len(plan.train):,} training rows, and {number_text(model.test['rmse'], 3)}{unit} on the "
+        f"{len(plan.test):,} held-out test rows."
     )
 
 
@@ -181,7 +181,7 @@ def _tuning_section(outcome: Outcome) -> Section:
     plan, models, best_params = outcome.plan, outcome.models, outcome.best_params
     paragraphs = [
         f"The best of {len(outcome.trials)} trials has {best_params['n_estimators']} trees, depth "
-        f"{best_params['max_depth']} and γ = {plain(best_params['gamma'], 3)}.",
+        f"{best_params['max_depth']} and γ = {number_text(best_params['gamma'], 3)}.",
         f"Our swarms follow the {plan.swarm_rules} rules, with {plan.options.swarm_size:,} "
         f"agents and up to {plan.options.iterations:,} iterations, to find the least fitness.",
     ]

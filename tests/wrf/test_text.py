@@ -1,6 +1,6 @@
 import pytest
 
-from wrf.text import plain, slug
+from wrf.text import number_text, slug
 
 
 def test_a_name_in_any_script_stays_readable_and_short():
@@ -22,4 +22,4 @@ def test_a_name_in_any_script_stays_readable_and_short():
     ],
 )
 def test_a_number_is_written_as_people_write_it(number, digits, text):
-    assert plain(number, digits) == text
+    assert number_text(number, digits) == text

@@ -13,7 +13,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 
 from wrf.metrics import score
 from wrf.plots.style import INK, PALETTE, figure_with_row_labels, legend_beside, new_figure
-from wrf.text import plain
+from wrf.text import number_text
 
 _VERDICT_STYLES = {"better": (PALETTE[0], "<"), "worse": (PALETTE[3], ">")}  # (colour, marker)
 _CORRELATIONS = (0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99)  # The rays of the Taylor diagram.
@@ -26,7 +26,7 @@ def metric_bars(table: pd.DataFrame) -> Figure:
     figure, panels = figure_with_row_labels(table.index, table.shape[1])
     for axes, (label, values) in zip(panels, table.items(), strict=True):
         bars = axes.barh(range(len(values)), values.to_numpy(dtype=float), height=0.7)
-        axes.bar_label(bars, fmt=partial(plain, digits=3), padding=3, fontsize=8, color=INK)
+        axes.bar_label(bars, fmt=partial(number_text, digits=3), padding=3, fontsize=8, color=INK)
         axes.margins(x=0.45)
         axes.locator_params(axis="x", nbins=3)
         axes.set_xlabel(str(label))

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from wrf.plots.style import INK, PALETTE, Layers, legend_beside, line_style, new_figure, point_style
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.typing import Bools, Floats
 
 Parts = Mapping[str, tuple[ArrayLike, ArrayLike]]
@@ -99,7 +99,7 @@ def gain_chart(
         axes.plot(*_gains(is_hit, predicted), label=name, **line_style(index))
     axes.plot(*_gains(is_hit, is_hit), label="perfect", dashes=(6, 3), **_GUIDE_LINE_STYLE)
     axes.plot([0, 100], [0, 100], label="chance", dashes=(1, 3), **_GUIDE_LINE_STYLE)
-    axes.set_title(f"{is_hit.sum():,} hits: {label} above {plain(threshold)}", fontsize=10)
+    axes.set_title(f"{is_hit.sum():,} hits: {label} above {number_text(threshold)}", fontsize=10)
     axes.set(xlabel="Rows taken, highest prediction first (%)", ylabel="Hits found (%)")
     legend_beside(axes)
     return figure

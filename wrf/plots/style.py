@@ -31,7 +31,7 @@ from PIL import Image
 
 from wrf.identity import fingerprint
 from wrf.parallel import SpareCores, Task
-from wrf.text import plain
+from wrf.text import number_text
 
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's colours, which colour-blind readers tell apart, with grey for their yellow."""
@@ -318,7 +318,7 @@ def _fit_ticks(axis: Axis) -> None:
             axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
         elif high < 200 * low:
             axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-        axis.set_major_formatter(lambda value, _: plain(value, 6))
+        axis.set_major_formatter(lambda value, _: number_text(value, 6))
         axis.set_minor_locator(ticker.NullLocator())
     formatter = axis.get_major_formatter()
     if isinstance(formatter, ticker.ScalarFormatter):

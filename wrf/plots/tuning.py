@@ -23,7 +23,7 @@ from wrf.plots.style import (
     point_style,
     shorten,
 )
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.typing import Floats
 
 _FIGURE_INCHES = (5.6, 3.8)
@@ -37,7 +37,7 @@ def error_against_setting(errors: pd.Series, setting_label: str, error_label: st
     figure, axes = new_figure(size=(6.4, 3.8))
     axes.plot(errors.sort_index(), marker="o" if len(errors) <= 40 else "", ms=4)
     axes.plot(errors.idxmin(), errors.min(), "D", color=PALETTE[3], ms=7)
-    axes.set_title(f"Lowest: {plain(errors.min())}, at {errors.idxmin():g}", fontsize=10)
+    axes.set_title(f"Lowest: {number_text(errors.min())}, at {errors.idxmin():g}", fontsize=10)
     axes.set(xlabel=setting_label, ylabel=error_label)
     _use_integer_x_ticks(axes)
     return figure
@@ -138,7 +138,7 @@ def weights_by_method(weights: Mapping[str, ArrayLike]) -> Figure:
         text.set_transform(axes.get_yaxis_transform())
     _set_up_tree_axis(axes, max(map(len, strips.values())))
     ticks = np.column_stack([baselines, baselines + max_weight]).ravel()
-    axes.set_yticks(ticks, ["0", plain(max_weight, 2)] * len(strips))
+    axes.set_yticks(ticks, ["0", number_text(max_weight, 2)] * len(strips))
     axes.set(ylabel="Weight", ylim=(0, len(strips) * spacing))
     return figure
 

@@ -79,12 +79,12 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
     data = {}
     for name, column in table.columns.items():
         data[name] = column.labels
-        if column.is_numeric or column.empty.all():
+        if column.is_numeric or column.is_empty.all():
             column.check()
             data[name] = column.numbers
             left_out += [
                 (int(table.lines[row]), column.why_no_number(row))
-                for row in np.flatnonzero(np.isnan(column.numbers) & column.given).tolist()
+                for row in np.flatnonzero(np.isnan(column.numbers) & column.has_entry).tolist()
             ]
     frame = pd.DataFrame(data)
     frame.attrs["left_out"] = sorted(left_out)

@@ -95,19 +95,19 @@ class Column:
         return np.where(self._is_one_of(MISSING), np.nan, without_point_zero[codes])
 
     @cached_property
-    def empty(self) -> Bools:
+    def is_empty(self) -> Bools:
         """A mask of the cells that are blank, are errors, or hold a text such as `n/a` or `nil`."""
         return self._is_one_of(NO_NUMBER)
 
     @cached_property
-    def failed(self) -> Bools:
+    def is_error(self) -> Bools:
         """A mask of the error cells, such as `#DIV/0!`, and the formulas with no saved value."""
         return self._is_one_of(ERRORS)
 
     @cached_property
-    def given(self) -> Bools:
-        """A mask of the cells that were meant to hold a value: `failed`, or else not `empty`."""
-        return ~self.empty | self.failed
+    def has_entry(self) -> Bools:
+        """A mask of the cells that were meant to hold a value. That includes the error cells."""
+        return ~self.is_empty | self.is_error
 
     def quote(self, row: int) -> str:
         """A cell for a message, in quotation marks, and cut short if it is long."""
@@ -126,7 +126,7 @@ class Column:
     @property
     def is_numeric(self) -> bool:
         """Whether most of the cells that are not empty are bare numbers."""
-        return bool(2 * np.isfinite(self.numbers).sum() > (~self.empty).sum())
+        return bool(2 * np.isfinite(self.numbers).sum() > (~self.is_empty).sum())
 
     def take(self, rows: Ints) -> Self:
         """The column with only the rows at these indices."""

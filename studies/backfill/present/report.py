@@ -35,7 +35,7 @@ from studies.report.check_page import CheckPage
 from studies.report.evidence import history_figure, rows_table
 from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section
 from wrf.errors import InputError
-from wrf.text import as_text, plain
+from wrf.text import as_text, number_text
 from wrf.typing import Floats
 from wrf.uncertainty.outliers import UNUSUAL_SCORE
 
@@ -163,7 +163,7 @@ class _MixAdvice:
     def _example(self) -> Advice:
         if self.age is None and self.predictor.age:
             tested_days = _tested_days(self.predictor)
-            self.age = plain(tested_days[np.abs(tested_days - _USUAL_DAYS).argmin()], 9)
+            self.age = number_text(tested_days[np.abs(tested_days - _USUAL_DAYS).argmin()], 9)
         strengths = self._example_strengths()
         if len(self.settings_by_tailings) > 1:
             draft = self._for_each_tailings(strengths[(len(strengths) - 1) // 2])
@@ -284,7 +284,7 @@ class _MixAdvice:
     def _next_steps(self, strength: Amounts, settings: dict[Any, Any]) -> dict[str, list[str]]:
         """The commands that ask the example's question again."""
         number = read_amount(as_list(strength)[0], self.schema.target, self.schema)
-        arguments = ["--strength", plain(number)]
+        arguments = ["--strength", number_text(number)]
         if self.predictor.age:
             arguments += ["--age", str(as_list(self.age)[0])]
         for name, value in settings.items():
@@ -308,7 +308,7 @@ class _MixAdvice:
         bounds = self.predictor.predict(tested_rows)["lower"].fillna(0).quantile(_EXAMPLE_QUANTILES)
         down_to_one_digit = Context(1, ROUND_FLOOR).create_decimal_from_float
         rounded_bounds = {float(down_to_one_digit(each)) for each in bounds if each > 0}
-        examples = sorted(rounded_bounds) or [float(plain(programme.strengths.max(), 1))]
+        examples = sorted(rounded_bounds) or [float(number_text(programme.strengths.max(), 1))]
         return [with_unit(each, self.schema.target, self.schema) for each in examples]
 
 
@@ -352,7 +352,7 @@ def _options_note(options: dict[str, Any]) -> list[str]:
     settings = options.get("settings") or {}
     phrases = [f"{name} = {as_text(value)}" for name, value in settings.items()]
     if (factor := options.get("safety_factor", 1)) != 1:
-        phrases.append(f"a safety factor of {plain(factor)}, which the strengths include")
+        phrases.append(f"a safety factor of {number_text(factor)}, which the strengths include")
     for name, words in _PUMPING_LIMIT_WORDS.items():
         if options.get(name) is not None:
             phrases.append(f"{words} {as_text(options[name])}")
@@ -367,7 +367,7 @@ def _basis(predictor: BackfillPredictor) -> list[str]:
     extent = "The records hold 1 mix" if count == 1 else f"The records hold {count:,} mixes"
     if predictor.age:
         tested_days = _tested_days(predictor)
-        first, last = plain(tested_days.min()), plain(tested_days.max())
+        first, last = number_text(tested_days.min()), number_text(tested_days.max())
         extent += f", tested at {first if first == last else f'{first} to {last}'} days"
     sentences = [f"{extent}."]
     if predictor.records and (weak_count := int((predictor.records.censoring < 0).sum())):

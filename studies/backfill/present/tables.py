@@ -19,7 +19,7 @@ from studies.backfill.search import Mixes, later_strength_in_words
 from studies.cli.asking import AnswerPrinter
 from studies.cli.output import print_json, print_table, record_status, say
 from studies.records.records import Schema
-from wrf.text import as_printed, as_text, plain
+from wrf.text import as_printed, as_text, number_text
 
 _STRENGTH_HEADINGS = {"prediction": "expected", "lower": "lower bound", "measured": "measured"}
 _HEADINGS = {
@@ -180,7 +180,7 @@ def schedule_sheet(schedule: Schedule, schema: Schema) -> pd.DataFrame:
     table = schedule.table.drop(columns=schedule.table.filter(regex="^lower_at_").columns)
     table = _with_headings(table, schema, schedule.questions)
     for name in table.select_dtypes("float"):
-        table[name] = [float(plain(each, 6)) for each in table[name]]
+        table[name] = [float(number_text(each, 6)) for each in table[name]]
     return table
 
 
@@ -227,7 +227,9 @@ def recipe_in_words(mixes: pd.DataFrame, schema: Schema, omitted_inputs: Collect
     parts = _inputs_in_words(mix[inputs].to_dict(), schema)
     recipe = f"the mix with {parts}" if parts else "the mix asked for"
     if _needs_a_percentage(mixes, schema):
-        return f"{recipe}, in which binder is {plain(mix['binder_percent'], 3)}% of the solids"
+        return (
+            f"{recipe}, in which binder is {number_text(mix['binder_percent'], 3)}% of the solids"
+        )
     return recipe
 
 
@@ -324,7 +326,7 @@ def _inputs_in_words(values: Mapping[Any, object], schema: Schema) -> str:
 def _result_in_words(row: Mapping[Any, Any]) -> str:
     """A cell such as `too soft` or `0` is shown as it was written."""
     if np.isfinite(row["strength"]) and re.search("[1-9]", row["written"]):
-        return f"{_CENSORING_SIGNS[row['side']]}{plain(row['strength'])}"
+        return f"{_CENSORING_SIGNS[row['side']]}{number_text(row['strength'])}"
     return row["written"]
 
 

@@ -102,5 +102,5 @@ def _readings(column: Column, test: FlowTest, unit: str | None) -> Floats:
             values[column.affixes == affix] = column.amounts[column.affixes == affix]
     is_readable = (values >= 0) & (not column.ambiguity)
     values[~is_readable] = test.sign * np.inf
-    values[~column.given] = np.nan
+    values[~column.has_entry] = np.nan
     return convert(values, column_unit, unit) if column_unit and unit else values

@@ -68,7 +68,7 @@ class LogRequirements:
         # The model's inputs stay in `other_columns`, since one may really be a requirement.
         with_role = (specimens.column, *self.sheet.roles.values())
         columns = self.sheet.table.columns.values()
-        self.other_columns = [c for c in columns if c.name not in with_role and c.given.any()]
+        self.other_columns = [c for c in columns if c.name not in with_role and c.has_entry.any()]
         self.columns = [each.name for each in self.other_columns if self._holds_requirements(each)]
         self.table = self._read(from_question)
         self.findings += ask_about_notes(specimens.planned.as_written, decisions, any_number=False)
@@ -125,7 +125,7 @@ class LogRequirements:
     def _requirements_in(self, column: Column, due_ages: pd.Series) -> pd.DataFrame:
         """One column's requirements. Where a batch has none, its `most` is the column's highest."""
         rows = pd.DataFrame({"batch": self.batches, "strength": self._required_strengths(column)})
-        rows["is_unreadable"] = rows["strength"].isna() & column.given
+        rows["is_unreadable"] = rows["strength"].isna() & column.has_entry
         days = days_in_heading(column.name)
         if not self.has_ages:
             rows["age"] = 0.0

@@ -111,7 +111,7 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
     unit, records_unit = unit_of(column), schema.units.get(schema.target)
     stated[RESULT] = in_records_unit(results.y, unit, schema)
     stated[CENSORING] = results.censoring
-    stated[WRITTEN] = np.where(results.column.given, results.column.text, "")
+    stated[WRITTEN] = np.where(results.column.has_entry, results.column.text, "")
     # On a line that could not be parsed, the cells may be in the wrong columns.
     unusable_rows = [*why_unusable, *np.flatnonzero(np.isin(table.lines, list(table.broken)))]
     stated.loc[unusable_rows, [RESULT, CENSORING]] = [np.nan, 0]
@@ -119,7 +119,7 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
     if records_unit and unit != records_unit:
         verb = f"is converted from {unit} to" if unit else "states no unit, so it is taken to be in"
         findings.append(detail(f"'{column.name}' {verb} {records_unit}."))
-    if unreadable_rows := sorted(row for row in why_unusable if column.given[row]):
+    if unreadable_rows := sorted(row for row in why_unusable if column.has_entry[row]):
         lines, why = table.lines[unreadable_rows], why_unusable[unreadable_rows[0]]
         findings.append(detail(f"No strength can be read on {name_lines(lines)} ({why}).", lines))
     return stated[STATED], findings
@@ -283,7 +283,9 @@ def _named_as_strength(table: Table, schema: Schema) -> list[str]:
         name
         for name, column in table.columns.items()
         if heading_of(column).names(STRENGTH) and not heading_of(column).mentions(PREDICTED, LIMITS)
-        if name not in schema.inputs and has_fitting_unit(column, STRENGTH) and column.given.any()
+        if name not in schema.inputs
+        and has_fitting_unit(column, STRENGTH)
+        and column.has_entry.any()
     ]
 
 

@@ -168,7 +168,7 @@ def _is_additive(column: Column) -> bool:
 def _with_additives_filled(sheet: Sheet) -> Sheet:
     """Write 0 or `none` in the empty cells of an additive that only some mixes have."""
     for name, column in sheet.table.columns.items():
-        is_empty = ~column.given
+        is_empty = ~column.has_entry
         if name in sheet.roles.values() or is_empty.all() or not is_empty.any():
             continue
         lines, is_amount = sheet.table.lines[is_empty], holds_numbers(column)
@@ -202,7 +202,7 @@ def _with_specimen_type(sheet: Sheet) -> Sheet:
     if SPECIMEN_TYPE in table.columns:
         return sheet
     for name, column in table.columns.items():
-        if name in sheet.roles.values() or column.empty.all() or holds_numbers(column):
+        if name in sheet.roles.values() or column.is_empty.all() or holds_numbers(column):
             continue
         codes, distinct_labels = pd.factorize(labels(column))
         if not all(map(wide.specimen_shape, distinct_labels)):
@@ -284,7 +284,7 @@ def _ask_about_treatment(
 
 def _splits_of(column: Column) -> list[Bools]:
     """Masks of rows to compare with the rest: those with a value, a high one, or a common text."""
-    splits = [column.given]
+    splits = [column.has_entry]
     if holds_numbers(column):
         values = np.nan_to_num(quantities(column))
         splits += [values > 0, values > np.median(values)]

@@ -103,7 +103,7 @@ def read_stopes(
     if lines := [line for line, why in table.skipped.items() if "'total" not in why.lower()]:
         text = f"In {table.name}, no stope is read on {name_lines(lines)}."
         findings.append(caution(text, lines))
-    is_filled = np.any([each.given for each in table.columns.values()], axis=0)
+    is_filled = np.any([each.has_entry for each in table.columns.values()], axis=0)
     names = pd.Series(columns["stope"][0].labels)[is_filled]
     if pd.isna(names.iloc[0]):
         raise InputError(f"In {table.name}, line {table.lines[is_filled][0]} names no stope.")
@@ -161,7 +161,7 @@ def _columns_by_meaning(table: Table, schema: Schema) -> _Columns:
     age_and_solids = [schema.roles.get(role) for role in ("age", "solids")]
     settable = [name for name in (*schema.inputs, *schema.constants) if name not in age_and_solids]
     for name, column in table.columns.items():
-        if column.given.any():
+        if column.has_entry.any():
             columns["setting" if match_name(name, settable) else _meaning_of(column)].append(column)
     for meaning in ("stope", "strength"):
         if not columns[meaning]:
@@ -208,7 +208,7 @@ def _may_belong_under(column: Column, columns: _Columns, decisions: Decisions) -
         return "'Strength', 'Age (days)' or 'Safety factor'"
     # A period that a cell names, or the days since another date, may be sooner than the row's age.
     ages = list(map(periods_in_days, columns["age"]))
-    ages += [np.where(c.given, days_in_heading(c.name) or 0, 0) for c in columns["strength"]]
+    ages += [np.where(c.has_entry, days_in_heading(c.name) or 0, 0) for c in columns["strength"]]
     periods = [np.array([min(each, default=np.nan) for each in amounts_named(column, "days")])]
     if is_date(column):
         days = read_dates(column, decisions).days
@@ -226,7 +226,9 @@ def _read_stope(
             requirements += [(line, *each) for each in _requirements(columns, row, schema)]
 
     def cells(meaning: str) -> list[tuple[Column, int]]:
-        return [(column, row) for column in columns[meaning] for row in rows if column.given[row]]
+        return [
+            (column, row) for column in columns[meaning] for row in rows if column.has_entry[row]
+        ]
 
     def size(meaning: str, unit: str) -> float:
         written = [_number_and_unit(column, row) for column, row in cells(meaning)]
@@ -262,11 +264,11 @@ def _requirements(
 ) -> list[tuple[Amount, Amount | None]]:
     """One row's strengths with their ages. A heading such as `UCS 7d` gives its own age."""
     age = age_in_days = None
-    if columns["age"] and columns["age"][0].given[row]:
+    if columns["age"] and columns["age"][0].has_entry[row]:
         value, unit = _number_and_unit(columns["age"][0], row)
         age, age_in_days = f"{value} {unit or ''}", convert(value, unit or "days", "days")
     requirements: list[tuple[Amount, Amount | None]] = []
-    for column in (each for each in columns["strength"] if each.given[row]):
+    for column in (each for each in columns["strength"] if each.has_entry[row]):
         strength, days = _amount(column, row, schema.target, schema), days_in_heading(column.name)
         if days is None and age is None and schema.roles.get("age") in schema.inputs:
             raise InputError("The strength has no age. Give it in a column 'Age (days)'.")

@@ -226,9 +226,9 @@ def _candidate_headings(table: Table, columns_with_role: Collection[str]) -> Hea
 def _may_hold_results(column: Column) -> bool:
     if heading_of(column).mentions(PREDICTED, LIMITS):
         return False
-    if np.isfinite(column.amounts).any() or column.empty.all():
+    if np.isfinite(column.amounts).any() or column.is_empty.all():
         return True
-    return mentions(plain_words(column.text[~column.empty][0]), STRENGTH.floor.words)
+    return mentions(plain_words(column.text[~column.is_empty][0]), STRENGTH.floor.words)
 
 
 def _guess_by_unit(table: Table, headings: Headings) -> Headings:
@@ -295,7 +295,7 @@ def _strengths_from_loads(loads: list[Column], mean_column: Column) -> list[Colu
     may_be_usual_size = means / forces.max(axis=1) <= _SAME_MOULD_RATIO * usual_factor
     factors = factors.mask(may_be_usual_size & (factors > usual_factor), usual_factor)
     # A line with no mean yet gets the sheet's lowest factor.
-    factors = factors.where(mean_column.given, factors[factors > 0].min())
+    factors = factors.where(mean_column.has_entry, factors[factors > 0].min())
     # A unit that every load's cell states, as in `4.2 kN`, is dropped.
     units = {a.lstrip(SIGNS) for each in loads for a in each.affixes[np.isfinite(each.amounts)]}
     load_unit = units.pop() if len(units) == 1 else ""

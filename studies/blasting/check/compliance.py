@@ -46,7 +46,7 @@ from studies.findings import (
 from studies.records.records import Schema
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.uncertainty.outliers import UNUSUAL_SCORE
 
 _READINGS_COLUMNS = """
@@ -266,7 +266,7 @@ def with_signs(readings: pd.Series, censoring: pd.Series) -> pd.Series:
     """Each reading as text, after `<` or `>` if it is censored."""
     signs = {-1: "<", 0: "", 1: ">"}
     texts = [
-        f"{signs[direction]}{plain(value, 5)}" if np.isfinite(value) else "–"
+        f"{signs[direction]}{number_text(value, 5)}" if np.isfinite(value) else "–"
         for value, direction in zip(readings, censoring, strict=True)
     ]
     return pd.Series(texts, readings.index, dtype=object)

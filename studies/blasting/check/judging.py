@@ -319,4 +319,6 @@ def _too_low_question(scale: LogScale) -> Ambiguity:
 def _identifying_values(records: Records) -> pd.DataFrame:
     """The log distance, charge and reading. Rows that agree in these are the same reading."""
     scale = LogScale(records.schema)
-    return pd.DataFrame(np.column_stack([scale.shots(records.X), scale.level(records.y)]))
+    return pd.DataFrame(
+        np.column_stack([scale.log_distance_and_charge(records.X), scale.to_log(records.y)])
+    )

@@ -238,7 +238,7 @@ def _cell_texts(column: Column) -> list[str]:
         )
     measure_words = {"largest": "component", "vector sum": "vector sum", None: ""}
     suffix = " ".join(filter(None, [unit_of(column), measure_words[measure_named(heading.words)]]))
-    texts = np.where(column.given, column.text, "").tolist()
+    texts = np.where(column.has_entry, column.text, "").tolist()
     return [
         f"{number!r} {suffix}".strip() if np.isfinite(number) else text
         for number, text in zip(column.numbers.tolist(), texts, strict=True)
@@ -310,7 +310,7 @@ def _read_readings(
         rows = np.flatnonzero(is_too_low)
         text = f"A component is larger than '{column.name}' on {table.name_lines(rows)}"
         findings.insert(0, caution(f"{text}, and is taken as the reading.", table.lines[rows]))
-    cell_texts = np.where(results.column.given, results.column.text, "")
+    cell_texts = np.where(results.column.has_entry, results.column.text, "")
     findings += _other_unit_findings(table, column)
     return {READING: readings, CENSORING: censoring, WRITTEN: cell_texts}, findings
 
@@ -375,6 +375,6 @@ def _remark_findings(
         )
         for column in table.columns.values()
         if not column.is_numeric
-        for row in np.flatnonzero(column.given).tolist()
+        for row in np.flatnonzero(column.has_entry).tolist()
         if contradicts(column.text[row], row)
     ]

@@ -36,7 +36,7 @@ from studies.records.vocabulary import mentions, plain_words
 from wrf.errors import InputError
 from wrf.tables.reading import read_matching_sheet
 from wrf.tables.table import Table
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.typing import Bools, Floats, Ints
 
 OneLimit: TypeAlias = Amount | Path | pd.DataFrame
@@ -182,7 +182,7 @@ class Limit:
         limits = self.planned(np.ones(1), band)
         if is_outside and limits.outside < limits.inside:
             return f"{ASSUMED_FREQUENCY:g} Hz (assumed outside the records)"
-        return f"{plain(band[0], 3)} to {plain(band[1], 3)} Hz (recorded there)"
+        return f"{number_text(band[0], 3)} to {number_text(band[1], 3)} Hz (recorded there)"
 
     def frequency_findings(self, bands: Floats, is_outside: Bools) -> list[Finding]:
         """A note on each distinct `frequency_text`. The arrays have a row for each shot."""
@@ -368,7 +368,7 @@ def _from_standard(name: str, standard: Standard, schema: Schema) -> list[Clause
 
 def _from_table(table: Table, schema: Schema) -> Clause:
     """The curve in a user's table. A frequency that is given twice makes a step."""
-    columns = [column for column in table.columns.values() if not column.empty.all()]
+    columns = [column for column in table.columns.values() if not column.is_empty.all()]
     is_hertz = [unit_of(each) == "Hz" or heading_of(each).rank(FREQUENCY) == 0 for each in columns]
     if is_hertz not in ([True, False], [False, True]):
         raise InputError(

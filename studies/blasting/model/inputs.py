@@ -236,7 +236,10 @@ class Design:
         low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
         extension = _EXTRAPOLATED_SHARE * (high - low)
         limits = np.array([low - extension, high + extension])
-        regressors, log_charges = with_intercept(np.nan_to_num(values)), scale.shots(X)[:, 1]
+        regressors, log_charges = (
+            with_intercept(np.nan_to_num(values)),
+            scale.log_distance_and_charge(X)[:, 1],
+        )
         ridge = np.diag(np.append(0, np.ones(len(numeric_inputs))))
         charge_line = np.linalg.solve(regressors.T @ regressors + ridge, regressors.T @ log_charges)
         charge_sd = float(np.std(log_charges - regressors @ charge_line))

@@ -48,8 +48,8 @@ class Law:
 def regression_columns(terms: Floats, records: Records) -> tuple[Floats, Floats]:
     """The regressors and the log readings, with censored readings imputed by Tobit regression."""
     scale = LogScale(records.schema)
-    X = scale.shots(records.X) @ terms
-    return X, tobit_imputed(X, scale.level(records.y), records.censoring)
+    X = scale.log_distance_and_charge(records.X) @ terms
+    return X, tobit_imputed(X, scale.to_log(records.y), records.censoring)
 
 
 def scaled_distance_terms(scaling: float) -> Floats:
@@ -77,8 +77,8 @@ class SiteLaws:
     @classmethod
     def fit(cls, records: Records, scaling: float) -> Self:
         scale, terms = LogScale(records.schema), scaled_distance_terms(scaling)
-        log_shots = scale.shots(records.X)
-        log_readings = tobit_imputed(log_shots, scale.level(records.y), records.censoring)
+        log_shots = scale.log_distance_and_charge(records.X)
+        log_readings = tobit_imputed(log_shots, scale.to_log(records.y), records.censoring)
         both_vary = bool((np.ptp(log_shots, axis=0) > _MIN_LOG_RANGE).all())
         general_is_better = both_vary and is_clearly_better(
             log_shots, log_shots @ terms, log_readings, records.groups

@@ -140,7 +140,7 @@ class LogScale:
             return convert(1.0, column_unit, unit)
         return None
 
-    def shots(self, X: pd.DataFrame) -> Floats:
+    def log_distance_and_charge(self, X: pd.DataFrame) -> Floats:
         """Rows × (log distance, log charge)."""
         return np.log(np.column_stack([X[self.distance], X[self.charge]]).astype(float))
 
@@ -159,12 +159,12 @@ class LogScale:
             return convert(pascals, "Pa", target_unit)
         return readings * in_unit_of(self.schema.target, self.schema, 1.0, unit)
 
-    def level(self, readings: Floats) -> Floats:
+    def to_log(self, readings: Floats) -> Floats:
         """The logarithms of readings that are in the records' unit."""
         if self.in_decibels:
             return readings * _LOG_PER_DECIBEL
         return np.log(np.maximum(readings, 1e-12))  # the floor keeps a reading of 0 finite
 
-    def reading(self, levels: Floats) -> Floats:
+    def from_log(self, levels: Floats) -> Floats:
         """Readings in the records' unit, from their logarithms."""
         return levels / _LOG_PER_DECIBEL if self.in_decibels else np.exp(levels)

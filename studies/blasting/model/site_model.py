@@ -178,7 +178,9 @@ class SiteModel:
         """The log of each row's mean reading."""
         starts = range(0, len(rows), ROWS_AT_ONCE)
         chunks = (rows.iloc[start : start + ROWS_AT_ONCE] for start in starts)
-        forecasts = (self.forecast(self.columns(X), self.scale.shots(X)) for X in chunks)
+        forecasts = (
+            self.forecast(self.columns(X), self.scale.log_distance_and_charge(X)) for X in chunks
+        )
         return np.concatenate([np.empty(0), *map(self.log_mean, forecasts)])
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
@@ -199,10 +201,10 @@ class SiteModel:
 
         The records are in the order of firing. Rows too old to be scored get NaN.
         """
-        log_shots, columns = self.scale.shots(records.X), self.columns(records.X)
+        log_shots, columns = self.scale.log_distance_and_charge(records.X), self.columns(records.X)
         columns |= self.shots.columns(log_shots, columns["usual charges"])
         columns["since"] = np.zeros_like(columns["since"])  # no jump of the site is allowed for
-        residuals = self.scale.level(records.y) - self.shots.prior_levels(log_shots)
+        residuals = self.scale.to_log(records.y) - self.shots.prior_levels(log_shots)
         observations = Observations(columns, records.times, residuals, records.censoring)
         with one_blas_thread():
             _, (scores,) = kalman_filter(self.gaussian.terms, observations, [columns])
@@ -218,7 +220,7 @@ def fit_site_model(
     """
     records = records.take(np.argsort(records.times, kind="stable"))
     X, times, is_in_time_order = records.X, records.times, records.timing != "none"
-    log_shots, log_readings = scale.shots(X), scale.level(records.y)
+    log_shots, log_readings = scale.log_distance_and_charge(X), scale.to_log(records.y)
     shots = Shots.fit(prior, scale, log_shots, log_readings)
     residuals = log_readings - shots.prior_levels(log_shots)
     places, design = Places.fit(scale, X, residuals - residuals.mean()), Design.fit(scale, X, times)
@@ -322,7 +324,7 @@ def _retransformation(model: SiteModel, records: Records) -> Retransformation:
     stride = 1 + len(records) // _MAX_ROWS_FOR_THE_CORRECTION
     records = records.take(np.arange(0, len(records), stride))
     # The model's correction is still zero, so what it expects is the median.
-    log_medians, log_readings = model.expected(records.X), model.scale.level(records.y)
+    log_medians, log_readings = model.expected(records.X), model.scale.to_log(records.y)
     # A censored reading (−1 if truly lower, +1 if higher) counts as its median, if possible.
     could_be_median = records.censoring * (log_medians - log_readings) > 0
     imputed = np.where(could_be_median, log_medians, log_readings)

@@ -192,7 +192,7 @@ class Cases:
         z_grid = np.union1d(_Z_SCORES, ndtri(self.confidence))
         rows = self.rows_at(all_cases, log_charges)
         _, log_bounds = self.fitted.bound.levels(rows, ndtr(z_grid))
-        log_limits = self.fitted.scale.level(self.limits_at(all_cases, log_charges))
+        log_limits = self.fitted.scale.to_log(self.limits_at(all_cases, log_charges))
         z_scores = scores_of_limits(log_limits, log_bounds, z_grid)
         worst_cases = pd.Series(z_scores).groupby(self.receptor_indices).idxmin()
         # A log bound rises by about one sd for each unit of z-score.
@@ -207,7 +207,7 @@ class Cases:
         """The largest log charge of each case. A `subset` holds positions in `case_indices`."""
 
         def largest_under(subset: Ints, limits: Floats) -> Floats:
-            cases, log_limits = case_indices[subset], self.fitted.scale.level(limits)
+            cases, log_limits = case_indices[subset], self.fitted.scale.to_log(limits)
 
             def log_bounds(indices: Ints, log_charges: Floats) -> Floats:
                 return self._log_bounds(cases[indices], log_charges)
@@ -221,7 +221,7 @@ class Cases:
 
     def _excess(self, cases: Ints, log_charges: Floats) -> Floats:
         """By how much each bound is over its limit, in logs."""
-        log_limits = self.fitted.scale.level(self.limits_at(cases, log_charges))
+        log_limits = self.fitted.scale.to_log(self.limits_at(cases, log_charges))
         return self._log_bounds(cases, log_charges) - log_limits
 
     def _log_bounds(self, cases: Ints, log_charges: Floats) -> Floats:

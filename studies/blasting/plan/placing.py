@@ -27,7 +27,7 @@ from studies.blasting.site_findings import listed
 from studies.findings import Ambiguity, Finding, caution, detail, require_settled
 from studies.records.units import LARGEST_MEASURE
 from wrf.errors import InputError
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.typing import Floats
 
 _MAX_RECEPTOR_DISTANCE = 100_000.0
@@ -43,8 +43,10 @@ def place_shot(question: PlanQuestion, at: Sequence[float] | None) -> PlanQuesti
         _require_distances(primary, shot)
         require_settled(_unplaced_shot_findings(primary) or _stray_receptor_findings(primary, shot))
         return question
-    if np.shape(at) not in ((2,), (3,)) or not (np.abs(at) < LARGEST_MEASURE).all():
+    if np.shape(at) not in ((2,), (3,)) or not np.isfinite(at).all():
         raise InputError(f"A shot is at an easting, a northing and perhaps a level, not at {at}.")
+    if (coordinate := np.abs(at).max()) >= LARGEST_MEASURE:
+        raise InputError(f"A coordinate of {coordinate:g} is too large to be a measurement.")
     question = replace(question, at=tuple(at))
     shot_level = at[2] * question.primary.receptors.metres_per_unit if len(at) == 3 else np.nan
     rises, findings = _rises(question.primary, question.shot, shot_level)
@@ -108,7 +110,7 @@ def _odd_shot_findings(
     matched: MatchedReceptors, at: Sequence[float], shot: Floats
 ) -> list[Finding]:
     """An open point if the shot's coordinates may be mistyped or swapped."""
-    fitted, at_text = matched.fitted, ",".join(plain(each, 12) for each in at[:2])
+    fitted, at_text = matched.fitted, ",".join(number_text(each, 12) for each in at[:2])
     # The distance to the nearest recorded shot, as typed and with east and north exchanged.
     gap, swapped_gap = nearest_to(np.vstack([shot, shot[:, ::-1]]), fitted.recorded_shots)[1]
     receptor_metres = matched.distances_from(shot)[0] * fitted.scale.metres_per_distance

@@ -35,7 +35,7 @@ from studies.report.pages import render
 from studies.report.wording import for_readers
 from wrf.errors import InputError
 from wrf.plots.style import INK, PALETTE, new_figure, png, shorten
-from wrf.text import plain
+from wrf.text import number_text
 from wrf.typing import Floats
 from wrf.uncertainty.outliers import UNUSUAL_SCORE
 
@@ -288,14 +288,14 @@ def wall_chart(question: ChargeQuestion, distances: Sequence[Amount], site: str 
     points = np.column_stack([x_values, charges])[is_labelled]
     axes.plot(*points.T, "o", color=PALETTE[0])
     for point in points[:: 1 + len(points) // _MAX_POINT_LABELS]:
-        axes.annotate(plain(as_loaded(point[1])), point, (-4, 8), ha="right", **_LABEL_STYLE)
+        axes.annotate(number_text(as_loaded(point[1])), point, (-4, 8), ha="right", **_LABEL_STYLE)
     label = scale.schema.label
     axes.set(xscale="log", yscale="log", xlabel=label(scale.distance), ylabel=label(scale.charge))
     # The factors leave a little room around the curve, for its labels.
     x_ticks = round_numbers(near / 1.05, far * 1.02, _MAX_DISTANCE_TICKS)
     y_ticks = round_numbers(np.nanmin(charges) / 1.02, np.nanmax(charges) * 1.08, _MAX_CHARGE_TICKS)
-    axes.set_xticks(x_ticks, map(plain, x_ticks))
-    axes.set_yticks(y_ticks, map(plain, y_ticks))
+    axes.set_xticks(x_ticks, map(number_text, x_ticks))
+    axes.set_yticks(y_ticks, map(number_text, y_ticks))
     axes.set(xlim=x_ticks[[0, -1]], ylim=y_ticks[[0, -1]])
     axes.minorticks_off()
     axes.grid(color="#bbbbbb", linewidth=0.6)

@@ -28,7 +28,7 @@ from studies.cli.output import (
     say,
     wrapped,
 )
-from wrf.text import plain
+from wrf.text import number_text
 
 _MAX_OTHERS_NAMED = 3
 """How many receptors a plan's short output names after the governing one."""
@@ -70,7 +70,7 @@ def print_charges(
         values = table[name].map(as_loaded) if name.endswith("_charge") else table[name]
         # The numbers become text, so that no later rounding raises a charge or cuts a distance.
         printed_table[name.replace("_", " ") + (f" ({unit})" if unit else "")] = [
-            "none" if np.isnan(value) else plain(value, 4 if name == "limit" else 10)
+            "none" if np.isnan(value) else number_text(value, 4 if name == "limit" else 10)
             for value in values
         ]
     printed_table["outside the data"] = table["outside"].map({True: "yes", False: "no"})
@@ -80,7 +80,7 @@ def print_charges(
     factors, operation = pd.DataFrame(list(table["factors"])), "times these factors"
     factors = factors.loc[:, (factors.fillna(1) != 1).any()]
     if scale.in_decibels:
-        factors = factors.apply(lambda ratios: scale.reading(np.log(ratios))).round(2)
+        factors = factors.apply(lambda ratios: scale.from_log(np.log(ratios))).round(2)
         operation = "plus these decibels"
     printer.print_table(
         printed_table.iloc[:, :1].join(factors),
@@ -146,7 +146,9 @@ def shot_place(question: PlanQuestion) -> str:
         vertical_axis = "depth or level" if (receptors.levels > 0).any() else "depth"
     unit = receptors.coordinate_unit or ""
     coordinates = zip(("easting", "northing", vertical_axis), question.at or (), strict=False)
-    text = ", ".join(f"{axis} {plain(value, 10)} {unit}".strip() for axis, value in coordinates)
+    text = ", ".join(
+        f"{axis} {number_text(value, 10)} {unit}".strip() for axis, value in coordinates
+    )
     return text or "the distances in the table"
 
 

@@ -72,7 +72,9 @@ def unfold_monitors(table: Table) -> LongForm:
     has_readings = each_monitor_has(PPV) or each_monitor_has(OVERPRESSURE)
     if not (has_readings and each_monitor_has(DISTANCE)):
         return LongForm(table)
-    is_filled = [[column.given for column in columns] for columns in columns_by_quantity.values()]
+    is_filled = [
+        [column.has_entry for column in columns] for columns in columns_by_quantity.values()
+    ]
     has_cells = np.any(is_filled, axis=0).T  # rows × monitors
     has_cells[:, 0] |= ~has_cells.any(axis=1)  # so that a line with no reading is still reported
     rows, monitor_indices = np.nonzero(has_cells)
@@ -217,7 +219,7 @@ def _hertz(column: Column) -> Floats | None:
     """A column's frequencies, if it has any. Limits are strictest at low frequencies, so a range
     counts as its lower end, and `<20` as no more than `ASSUMED_FREQUENCY`."""
     numbers = column.amounts.copy()
-    for row in np.flatnonzero(np.isnan(column.numbers) & column.given):
+    for row in np.flatnonzero(np.isnan(column.numbers) & column.has_entry):
         if ends := _RANGE_OF_HERTZ.fullmatch(column.text[row]):
             numbers[row] = min(float(end.replace(",", ".")) for end in ends.groups())
     if not (numbers > 0).any():

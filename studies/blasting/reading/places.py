@@ -227,9 +227,9 @@ def _with_computed_distances(
     if _are_horizontal(quantities(sheet.column("distance")), horizontal, computed):
         sheet = _with_rises_added(sheet, distance_unit)
     column, table = sheet.column("distance"), sheet.table
-    if unit and column.empty.all() and not unit_of(column):
+    if unit and column.is_empty.all() and not unit_of(column):
         column = replace(column, caption=unit)  # Every distance will come from the coordinates.
-    is_replaced = column.empty & np.isfinite(computed)
+    is_replaced = column.is_empty & np.isfinite(computed)
     is_contradicted = _is_contradicted(sheet, computed, distance_unit)
     decision = _CONTRADICTED_DISTANCES.meaning(sheet.decisions)
     if decision == _USE_COORDINATES:

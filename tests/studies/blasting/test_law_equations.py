@@ -34,7 +34,9 @@ def test_each_law_and_its_bound_are_statsmodels(name):
     (law,) = (law for form, law in fit_forms(SITE, CLEAN) if form.name == name)
     signs = [1, -1, 1][: len(reference.params)]
     assert law.line.coefficients * signs == pytest.approx(reference.params, abs=1e-8)
-    upper = law.line.textbook_upper(SITE.scale.shots(CLEAN.X) @ law.terms, np.array([0.95]))
+    upper = law.line.textbook_upper(
+        SITE.scale.log_distance_and_charge(CLEAN.X) @ law.terms, np.array([0.95])
+    )
     expected = reference.get_prediction().conf_int(obs=True, alpha=0.1)[:, 1]
     assert upper[:, 0] == pytest.approx(expected, abs=1e-8)
 

@@ -223,4 +223,4 @@ def test_the_site_laws_charge_is_that_of_the_printed_line(study):
     limit = np.quantile(model.records.y, 0.9)
     answer = model.max_charge(400, limit)
     reading = model.line.level(model.scale, np.log([400, answer.site_law_charge]))
-    assert reading == pytest.approx(model.scale.level(limit), abs=1e-3)
+    assert reading == pytest.approx(model.scale.to_log(limit), abs=1e-3)
