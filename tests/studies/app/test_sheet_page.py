@@ -8,7 +8,8 @@ import pytest
 from driving import MODELS, answer, call
 from visiting import KEY, TO_TYPE, Visitor, season
 
-from studies.app.sites import editing
+from studies.app.sites import Site, editing
+from studies.app.uploads import headings_and_rows, joined_workbook, tables_in
 from studies.findings import Decision
 from studies.home.folder import Home
 from studies.home.site_file import read_site_file
@@ -207,3 +208,27 @@ def test_edits_at_the_same_time_are_all_kept(tmp_path):
     with ThreadPoolExecutor(4) as tabs:
         list(tabs.map(add, range(12)))
     assert len(read_site_file(Home(tmp_path), "ppv").decisions.entries) == 12
+
+
+def test_numbers_keep_their_values_when_copied_from_a_file_with_decimal_commas(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text("Shot;Distance;PPV;Charge\nA;1.234;<0,5;1,250 kg\nB;980,5;2,5;3.10\n")
+    _, rows = headings_and_rows(tables_in(path)[""])
+    assert rows == [["A", "1234", "<0.5", "1.25 kg"], ["B", "980.5", "2.5", "3.10"]]
+
+
+def test_saving_the_roles_forgets_every_column_that_the_sheet_lacks(pit):
+    with editing(Home(pit.folder)) as edit:
+        edit.set("distance-column", "Range")
+        edit.set("charge-column", "Load")
+    change(pit)
+    assert not {"distance-column", "charge-column"} & site_file(pit).keys()
+
+
+@pytest.mark.parametrize(("caption", "is_joined"), [("(kPa)", True), ("at 28 days", False)])
+def test_sheets_are_not_joined_if_a_second_row_of_headings_would_be_lost(pit, caption, is_joined):
+    paths = pit.folder / "old.csv", pit.folder / "new.csv"
+    for path, mix in zip(paths, "AB", strict=True):
+        rows = "".join(f"{mix}{each},{each},{each}50\n" for each in range(3, 9))
+        path.write_text(f"Mix,Binder,UCS\n,(%),{caption}\n{rows}")
+    assert bool(joined_workbook(Site("blasting", "", pit.folder), *paths)) == is_joined
