@@ -16,8 +16,8 @@ from studies.answers.amounts import with_unit
 from studies.backfill import policy
 from studies.backfill.changes import change_findings
 from studies.backfill.fitting import BASELINE_PREDICTIONS, Fit, fit_strength_model
-from studies.backfill.lower_bound import CautiousModel
 from studies.backfill.model import FittedBaseline
+from studies.backfill.policy import CautiousModel
 from studies.backfill.predict import predict_rows
 from studies.backfill.reading.ages import ON_TIME, check_one_age, in_days, only_age
 from studies.backfill.reading.requirements import LogRequirements

@@ -7,7 +7,7 @@ import pandas as pd
 
 from studies.answers.amounts import with_unit
 from studies.backfill import policy
-from studies.backfill.lower_bound import CautiousModel
+from studies.backfill.policy import CautiousModel
 from studies.backfill.reading.ages import in_days
 from studies.backfill.recipes import Recipes, Settings, list_values, metering_of, strength_in_words
 from studies.findings import Finding, HasFindings, caution, detail

@@ -1,6 +1,6 @@
 """The safety rules of backfill, which make an answer more cautious than its model.
 
-Each rule is a constant or a function, with its reason. `lower_bound.CautiousModel` applies the
+Each rule is a constant or a function, with its reason. `CautiousModel` applies the
 rules that bear on every row, `screening` those on mistyped values, and each question's module the
 rest. One more is built into `model.StrengthModel`: a plant's recent batches may lower an answer,
 but raise it only once the user declares the change lasting.
@@ -9,12 +9,14 @@ A *recipe* is a mix that was batched, and a *family* is the recipes that share t
 specimen is *unset* if it was too weak to test. The *programme* is all the tested mixes and ages.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import Amount, read_amount, with_unit
+from studies.backfill.model import Measured, StrengthModel
 from studies.backfill.reading.ages import ON_TIME
 from studies.backfill.reading.flow import FlowTest
 from studies.backfill.recipes import (
@@ -30,6 +32,60 @@ from wrf.errors import InputError
 from wrf.text import number_text
 from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.domain import Domain
+
+# The model with the rules applied
+
+
+class Strengths(NamedTuple):
+    """The expected strength and the lower bounds of each of some rows."""
+
+    expected: Floats
+    bounds: Floats
+    """Rows × confidences. NaN where an old saved model (format 1) has too few mixes for one."""
+    is_outside: Bools
+    """The rows that are unlike anything tested."""
+    may_not_set: Bools
+    """The rows that are like a mix that was too weak to test. Their bounds are 0."""
+
+
+@dataclass(frozen=True)
+class CautiousModel:
+    """The strength model under the safety rules. Every question gets its strengths from here."""
+
+    model: StrengthModel
+    recipes: Recipes
+    """The mixes that were tested, with their results."""
+    domain: Domain
+    """Tells which rows are like those on record."""
+    how_to_refit: str = ""
+    """A sentence on how to make a new model, for a model that is too old to give a bound."""
+
+    def strengths(
+        self, rows: pd.DataFrame, confidences: Floats, measured: Measured | None = None
+    ) -> Strengths:
+        expected, bounds = self.model.strengths(rows, confidences, measured)
+        clipped_rows = clipped_to_tested(rows, self.recipes.programme)
+        if clipped_rows is not None:
+            _, clipped_bounds = self.model.strengths(clipped_rows, confidences, measured)
+            bounds = np.minimum(bounds, clipped_bounds)
+        is_unset, ceilings = may_not_set(self.recipes, rows)
+        bounds[is_unset] = 0
+        is_outside = outside_tested(rows, self.recipes, self.domain, self.model.is_smooth)
+        return Strengths(np.minimum(expected, ceilings), bounds, is_outside, is_unset)
+
+    def bounded(self, rows: pd.DataFrame, confidence: float) -> tuple[Floats, Floats, Bools]:
+        """Each row's expected strength, its lower bound, and whether it must not be offered."""
+        expected, bounds, is_outside, is_unset = self.strengths(rows, np.array([confidence]))
+        if np.isnan(bounds).any():
+            raise InputError(self.why_no_bound(confidence))
+        return expected, bounds[:, 0], is_outside | is_unset
+
+    def why_no_bound(self, confidence: float) -> str:
+        return (
+            f"This model has too few mixes for a lower bound at a confidence of {confidence:g}. "
+            f"{self.how_to_refit}"
+        )
+
 
 # A number without a unit must be plausible
 

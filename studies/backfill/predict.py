@@ -13,8 +13,8 @@ from scipy.special import ndtr, ndtri
 
 from studies.answers.rows import Answer, as_inputs, convert_inputs
 from studies.backfill import policy
-from studies.backfill.lower_bound import CautiousModel, Strengths
 from studies.backfill.model import Measured
+from studies.backfill.policy import CautiousModel, Strengths
 from studies.backfill.reading.ages import check_one_age, in_days
 from studies.backfill.reading.results import (
     CENSORING,

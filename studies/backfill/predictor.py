@@ -18,10 +18,10 @@ from studies.backfill.changes import change_findings
 from studies.backfill.check import Checked, check_results
 from studies.backfill.days import Curing, first_day
 from studies.backfill.fitting import Fit
-from studies.backfill.lower_bound import CautiousModel
 from studies.backfill.model import StrengthModel
 from studies.backfill.next.further import further_mixes
 from studies.backfill.next.proposal import AskedRanges, Proposal, check_count, read_ranges
+from studies.backfill.policy import CautiousModel
 from studies.backfill.predict import predict_rows, stated_in_sheet
 from studies.backfill.pumping import FlowLimit, FlowModel
 from studies.backfill.question import (

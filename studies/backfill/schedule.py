@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import Amount
-from studies.backfill.lower_bound import CautiousModel
+from studies.backfill.policy import CautiousModel
 from studies.backfill.pumping import FlowLimit
 from studies.backfill.question import (
     Question,

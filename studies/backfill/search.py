@@ -22,8 +22,8 @@ import numpy as np
 import pandas as pd
 
 from studies.backfill import policy
-from studies.backfill.lower_bound import CautiousModel
 from studies.backfill.points import Points, Segments, all_pairs
+from studies.backfill.policy import CautiousModel
 from studies.backfill.pumping import FlowModel
 from studies.backfill.question import Question, Requirement, cost_of, require_binder
 from studies.backfill.recipes import list_values, metering_of, strength_in_words

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from studies.backfill import policy
-from studies.backfill.lower_bound import CautiousModel
 from studies.backfill.model import uncured
 from studies.backfill.next.first import spread_mixes
 from studies.backfill.next.knowledge_gradient import (
@@ -26,6 +25,7 @@ from studies.backfill.next.proposal import (
     round_doses,
     under_headings,
 )
+from studies.backfill.policy import CautiousModel
 from studies.backfill.question import Question, cost_of, require_binder
 from studies.backfill.reading.ages import ON_TIME, in_days
 from studies.backfill.recipes import Recipes, Settings, metering_of, positions_among

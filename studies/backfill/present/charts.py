@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from studies.backfill.binder import Binder
 from studies.backfill.check import EARLY, FAILS, PASSES, UNDECIDED, Checked
-from studies.backfill.lower_bound import CautiousModel
+from studies.backfill.policy import CautiousModel
 from studies.backfill.predict import predict_rows
 from studies.backfill.question import Requirement
 from studies.records.columns import read_heading
