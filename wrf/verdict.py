@@ -9,7 +9,7 @@ from wrf.errors import InputError
 CONFIDENCE = 0.95
 """The confidence level of each interval.
 
-It is not corrected for multiple comparisons, so no verdict depends on the other models.
+It is not corrected for multiple comparisons, so adding a model changes no other model's verdict.
 """
 MEAN = "mean"
 """The column name of the model that ignores the inputs and predicts the training mean."""
@@ -47,6 +47,7 @@ def verdicts(errors: pd.DataFrame, baseline: str, folds: int) -> pd.DataFrame:
 
 
 def _intervals(errors: pd.DataFrame, reference: str, fold_count: int) -> pd.DataFrame:
+    """Each model's mean error less that of the model `reference`, with its confidence interval."""
     differences = errors.sub(errors[reference], axis=0)
     mean, count = differences.mean(), differences.count()
     # The corrected resampled t-test. Repeats reuse the same rows, so the term 1/fold_count does not

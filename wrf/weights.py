@@ -1,8 +1,10 @@
 """Weights for a forest's trees: the published fitness, and the seven ways to choose them.
 
-The fitness of weights `w` is `RMSE + γ·‖w‖`. With the Gram matrix `G` of the trees' residuals, the
-RMSE is `√(wᵀGw)`, so the cost of trying weights does not depend on the number of rows. Lower is
-better. A swarm is an optimiser whose agents each hold one candidate vector of weights.
+The fitness of weights `w` is `RMSE + γ·‖w‖`, with the RMSE in standard deviations of the target.
+Lower is better. With the Gram matrix `G` of the trees' residuals, the RMSE is `√(wᵀGw)`, so the
+cost of trying weights does not depend on the number of rows.
+
+A swarm is an optimiser whose agents each hold one candidate vector of weights.
 """
 
 import math
@@ -77,14 +79,23 @@ def solve(
     >>> solve([[1.0, 3.0], [2.0, 4.0]], [2.0, 3.0], "exact", gamma=0.1).round(3)
     array([0.5, 0.5])
     """
-    by_tree, target = np.asarray(predictions, dtype=float), np.asarray(y, dtype=float).ravel()
-    if by_tree.ndim != 2 or len(by_tree) != len(target) or not by_tree.size:
+    tree_predictions, target = (
+        np.asarray(predictions, dtype=float),
+        np.asarray(y, dtype=float).ravel(),
+    )
+    if (
+        tree_predictions.ndim != 2
+        or len(tree_predictions) != len(target)
+        or not tree_predictions.size
+    ):
         raise InputError("predictions must be rows × trees, with one row for each value of y.")
-    if not (np.isfinite(by_tree).all() and np.isfinite(target).all()):
+    if not (np.isfinite(tree_predictions).all() and np.isfinite(target).all()):
         raise InputError("predictions and y must be finite numbers.")
     weight_of_row = row_weights(sample_weight, len(target))
     with one_blas_thread():
-        gram = residual_gram(by_tree, target, target_sd(target, weight_of_row), weight_of_row)
+        gram = residual_gram(
+            tree_predictions, target, target_sd(target, weight_of_row), weight_of_row
+        )
         return solve_gram(gram, method, gamma, swarm_size, iterations, patience, seed, rules=rules)
 
 
@@ -167,7 +178,7 @@ def fitness(gram: Floats, weights: Floats, gamma: float) -> float:
 
 def generation_fitness(gram: Floats, gamma: float) -> Fitness:
     """A function that gives the `fitness` of `x/Σx` for every agent `x` in one matrix product."""
-    # `xᵀGx` needs only one triangle of the symmetric G, which halves the product.
+    # `xᵀGx` needs only one triangle of the symmetric G, doubled off the diagonal: half the work.
     triangle = np.asfortranarray(np.tril(gram) + np.tril(gram, -1), dtype=np.float32)
     ones = np.ones(len(gram), dtype=np.float32)
     tiny, penalty = np.float32(1e-30), np.float32(gamma)
@@ -199,7 +210,7 @@ FORMULAS: dict[str, Callable[[Floats], Floats]] = {
     "r2": lambda gram: normalise(np.maximum(1 - gram.diagonal(), 0)),
     "rmse": _inverse_rmse,
 }
-"""The weightings that need no search, as functions of the Gram matrix."""
+"""The weightings that need no search, as functions of G. A tree's R² is 1 less its entry Gᵢᵢ."""
 
 
 def exact_weights(gram: Floats, gamma: float) -> Floats:
@@ -213,10 +224,11 @@ def exact_weights(gram: Floats, gamma: float) -> Floats:
     mean_diagonal = float(np.trace(gram)) / tree_count
     if mean_diagonal <= 0:
         return np.full(tree_count, 1 / tree_count)
+    # Scaling both leaves the best weights unchanged, and suits `_SMALLEST_RIDGE` to any G.
     gram, gamma = gram / mean_diagonal, gamma / math.sqrt(mean_diagonal)
     min_log_ridge = math.log(_SMALLEST_RIDGE)
     # Equal weights have the least norm and at least the optimum's error, so the formula for λ gives
-    # an upper limit when it is applied to them. The solution lies from `log_low` to `log_high`.
+    # an upper limit when it is applied to them. `log_low` and `log_high` bracket log λ.
     max_ridge = gamma * math.sqrt(max(gram.mean(), 0) * tree_count)
     log_high = math.log(max(max_ridge, _SMALLEST_RIDGE))
     log_low, log_ridge = -math.inf, log_high
@@ -230,12 +242,12 @@ def exact_weights(gram: Floats, gamma: float) -> Floats:
         squared_norm = float(weights @ weights)
         squared_error = max(float(weights @ gram @ weights), _TINY)
         implied_log_ridge = math.log(max(gamma, _TINY)) + math.log(squared_error / squared_norm) / 2
-        excess = implied_log_ridge - log_ridge
+        excess = implied_log_ridge - log_ridge  # Newton's method seeks the zero of this.
         if abs(excess) < _TOLERANCE or (log_ridge <= min_log_ridge and excess < 0):
             break
         log_low, log_high = (log_ridge, log_high) if excess > 0 else (log_low, log_ridge)
-        # On this support dv/dλ = −u, which gives the slope of `excess` in log λ. The slope is
-        # kept below zero, so that a step goes the right way.
+        # On this support dv/dλ = −u, where u = (G + λI)⁻¹v. That gives the slope of `excess` in
+        # log λ, which is kept below zero, so that a step goes the right way.
         u = dpotrs(cholesky_factor, v, lower=1)[0]
         error_slope = (ridge * (v @ u) - v @ v) / (squared_error * v.sum() ** 2)
         slope = min(ridge * (error_slope + (v @ u) / (v @ v)) - 1, -1e-3)

@@ -18,7 +18,7 @@ from wrf.errors import InputError
 from wrf.forest.stacked import StackedForestRegressor
 from wrf.text import number_text
 from wrf.typing import Bools, Floats
-from wrf.uncertainty.conformal import OutOfBag, check_confidence, out_of_group_predictions
+from wrf.uncertainty.conformal import HeldOutPredictions, check_confidence, out_of_group_predictions
 from wrf.uncertainty.domain import Domain
 
 
@@ -50,7 +50,7 @@ class GeneralPredictor:
 
     schema: Schema
     model: RegressorMixin
-    out_of_bag: OutOfBag
+    out_of_bag: HeldOutPredictions
     domain: Domain
     ranges: pd.DataFrame
     always_filled: list[str]
@@ -65,7 +65,7 @@ class GeneralPredictor:
         return cls(
             schema,
             model,
-            OutOfBag(records.y, held_out_predictions, records.groups),
+            HeldOutPredictions(records.y, held_out_predictions, records.groups),
             Domain.fit(X, records.groups),
             pd.DataFrame({"min": numeric_inputs.min(), "max": numeric_inputs.max()}, dtype=float),
             [name for name in schema.inputs if X[name].notna().all()],

@@ -126,7 +126,7 @@ def run_plan(
         if "mlflow" in sys.modules:  # the user's autologging must not record the run's fits
             from wrf.tracking.session import mlflow_session
 
-            mlflow_sessions.enter_context(mlflow_session(may_be_autologging=True))
+            mlflow_sessions.enter_context(mlflow_session(warn_if_not_paused=True))
         if options.added:
             from studies.runs.candidates import fingerprint_additions
 

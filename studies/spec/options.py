@@ -22,7 +22,7 @@ from wrf.choices import (
     check_choice,
 )
 from wrf.errors import InputError
-from wrf.tuning.space import SearchSpace, store_plain_numbers
+from wrf.tuning.space import SearchSpace, convert_to_plain_numbers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -109,7 +109,7 @@ class Options:
 
     def __post_init__(self) -> None:
         integer_options = ("jobs", *(option for option in _RANGES if option != "test_size"))
-        store_plain_numbers(self, integer_options)
+        convert_to_plain_numbers(self, integer_options)
         for option, (low, high) in _RANGES.items():
             value = getattr(self, option)
             if value is not None and not low <= value <= high:

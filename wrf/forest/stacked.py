@@ -27,7 +27,7 @@ from wrf.forest.out_of_group import TREES_IN_A_ROUND, Ridge, ScoredTrees, fit_ri
 from wrf.forest.trees import Trees, as_tree_input
 from wrf.parallel import in_threads, one_blas_thread
 from wrf.typing import Bools, Floats, Ints
-from wrf.uncertainty.conformal import OutOfBag
+from wrf.uncertainty.conformal import HeldOutPredictions
 from wrf.weights import exact_weights
 
 Trends = dict[str, list[dict[str, float]]]
@@ -137,7 +137,7 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
             blended = blend_out_of_bag(members.values(), out_of_bag, rows, seed)
         self.learners_ = {name: learners[name] for name in sorted(self.blend_.needed_learners)}
         self.member_names_, self.weights_ = list(members), self.blend_.weights
-        self._out_of_bag = OutOfBag(rows.y.copy(), blended, rows.groups)
+        self._out_of_bag = HeldOutPredictions(rows.y.copy(), blended, rows.groups)
         without_compounds = rows.X[:, : len(is_indicator)]
         self._sample = importance_sample(without_compounds, seed)  # For `feature_importances_`.
         self.oob_prediction_ = np.empty(len(rows)) if has_weight.all() else self.predict(X)

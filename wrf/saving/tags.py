@@ -36,7 +36,7 @@ TAGS: dict[str, str | type] = {
     "stack-kernel": "wrf.forest.gaussian_process:Kernel",
     "stack-logged": "wrf.data.scales:LoggedColumns",
     "stack-member": "wrf.forest.stacked:Member",
-    "stack-out-of-bag": "wrf.uncertainty.conformal:OutOfBag",
+    "stack-out-of-bag": "wrf.uncertainty.conformal:HeldOutPredictions",
     "stack-posterior": "wrf.forest.gaussian_process:Posterior",
     "stack-process": "wrf.forest.gaussian_process:Process",
     "stack-ridge": "wrf.forest.out_of_group:Ridge",

@@ -33,7 +33,7 @@ _LIVE_TAG = "wrf.live"  # holds the study's id until the run is superseded
 _PARENT_TAG = "mlflow.parentRunId"
 _DESCRIPTION_TAG = "mlflow.note.content"
 _DESCRIPTION_HASH_TAG = "wrf.wording"  # holds a hash of what `describe` last wrote
-_MODEL_URI_TAG = "model_uri"
+_MODEL_URI_TAG = "model_uri"  # only a run that logged a model has it
 
 _CONTENTS_FILE = "contents.txt"
 """This artifact lists the files that were logged here, so that no file of the user's is deleted."""
@@ -73,17 +73,17 @@ class StudyRuns:
     """The runs of one study in one experiment.
 
     Each run fills a named slot, such as "model/exact". A revision is a hash of what the run's
-    results were made from. A run with a new revision supersedes the slot's earlier run, which
-    stays in MLflow with the label "superseded".
+    results were made from. A run with a new revision or parent supersedes the slot's earlier run,
+    which stays in MLflow with the label "superseded".
 
-    Only one process at a time may use this class: the caller holds the study's lock.
+    The caller must hold the study's lock, so that one process at a time changes its runs.
     """
 
     def __init__(self, destination: RunDestination) -> None:
-        artifacts = prepare(destination.uri)
+        artifact_root = prepare(destination.uri)
         self.destination = destination
         self.client = MlflowClient(destination.uri, registry_uri=destination.uri)
-        self.experiment_id = _open_experiment(self.client, destination.experiment, artifacts)
+        self.experiment_id = _open_experiment(self.client, destination.experiment, artifact_root)
         self._shared_tags = {**destination.tags, STUDY_ID: destination.study_id}
         self._shared_tags[FORMAT_TAG] = str(FORMAT)
         self._run_by_slot: dict[str, LoggedRun] = {}
@@ -102,6 +102,7 @@ class StudyRuns:
         )
 
     def run_ids(self) -> set[str]:
+        """The ids of the runs that now fill the slots."""
         return {run.info.run_id for run in self._run_by_slot.values()}
 
     def model_uri(self, run_id: str) -> str:
@@ -121,7 +122,7 @@ class StudyRuns:
             if run.description:
                 tags[_DESCRIPTION_TAG] = run.description
             new_run = self.client.create_run(self.experiment_id, tags=tags, run_name=run.name)
-            self._log_contents(new_run.info.run_id, run, tags={})
+            self._log_contents(new_run.info.run_id, run, new_tags={})
             if earlier_run:
                 self._supersede_slot(slot)
             self.client.set_terminated(new_run.info.run_id)
@@ -150,7 +151,8 @@ class StudyRuns:
     def relabel(self, run: LoggedRun, label: str | None, tags: Mapping[str, str]) -> None:
         """Put `label` before a run's name, in place of any earlier one, and set its `tags`.
 
-        The label goes in the name because MLflow's default pages show no tags.
+        A label must be one of the four words below, or it cannot be removed later. It goes in the
+        name because MLflow's default pages show no tags.
         """
         name = re.sub(r"^(superseded|current|earlier|best): ", "", run.info.run_name)
         self.set_tags(run, {**tags, "mlflow.runName": f"{label}: {name}" if label else name})
@@ -160,8 +162,8 @@ class StudyRuns:
         if changed:
             self.client.log_batch(run.info.run_id, tags=changed, synchronous=True)
 
-    def label_model(self, run: LoggedRun, label: str, tags: Mapping[str, str]) -> None:
-        """Show `label` beside a run's logged model, if it has one, and set the model's `tags`."""
+    def label_model(self, run: LoggedRun, caption: str, tags: Mapping[str, str]) -> None:
+        """Show `caption` beside a run's logged model, if it has one, and set the model's `tags`."""
         if _MODEL_URI_TAG not in run.data.tags:
             return
         model_id = run.data.tags[_MODEL_URI_TAG].removeprefix("models:/")
@@ -171,12 +173,13 @@ class StudyRuns:
             if failure.error_code == "RESOURCE_DOES_NOT_EXIST":  # the user deleted it
                 return
             raise
-        self.client.set_logged_model_tags(model_id, {**tags, **_label_tags(label)})
+        self.client.set_logged_model_tags(model_id, {**tags, **_caption_tags(caption)})
 
     def describe(self, run_id: str, description: str, replaces: str) -> None:
         """Set a run's description, unless the user has written their own.
 
-        An existing description is replaced only if this method wrote it, or it equals `replaces`.
+        An existing description is replaced only if this method wrote it, or if it equals
+        `replaces`: a standard text that was logged by other means.
         """
         run = self.client.get_run(run_id)
         existing = run.data.tags.get(_DESCRIPTION_TAG, "")
@@ -204,18 +207,20 @@ class StudyRuns:
         run = self.client.get_run(self._run_by_slot.pop(slot).info.run_id)
         tags = {"superseded": "true", _LIVE_TAG: "false"}
         if "chosen" in run.data.tags:
-            # It is a model's run. These tags say whether the study chose it, and answers with it.
+            # It is a model's run. "chosen" and "answering" say whether the study chose the model
+            # and answers with it. "mark" gives its standing in words.
             tags |= {"chosen": "false", "answering": "false", "mark": "superseded"}
         self.label_model(run, f"superseded: {run.info.run_name}", tags | {"current": "false"})
         self.relabel(run, "superseded", tags)
 
-    def _log_contents(self, run_id: str, run: Run, tags: dict[str, str]) -> None:
+    def _log_contents(self, run_id: str, run: Run, new_tags: dict[str, str]) -> None:
+        """Log the dataset, model, files, metrics and params of `run`, and set `new_tags`."""
         model_id = None
         if run.dataset:
             self.client.log_inputs(run_id, [run.dataset])
         if run.model:
             model_id = self._log_model(run_id, run, run.model)
-            tags[_MODEL_URI_TAG] = self.model_uri(run_id)
+            new_tags = new_tags | {_MODEL_URI_TAG: self.model_uri(run_id)}
         if run.write_artifacts:
             with TemporaryDirectory() as folder:
                 run.write_artifacts(Path(folder))
@@ -229,12 +234,12 @@ class StudyRuns:
             for step, value in curve.items():
                 metrics.append(entities.Metric(key, float(value), now_ms, int(step)))
         params = [entities.Param(key, value) for key, value in _as_text(run.params).items()]
-        run_tags = [entities.RunTag(key, value) for key, value in tags.items()]
+        run_tags = [entities.RunTag(key, value) for key, value in new_tags.items()]
         self.client.log_batch(run_id, metrics, params, run_tags, synchronous=True)
 
     def _log_model(self, run_id: str, run: Run, model: Pyfunc) -> str:
-        label = f"{run.name} of {self._shared_tags.get('study', '')}"
-        tags = {**self._shared_tags, **run.tags, **_label_tags(label)}
+        caption = f"{run.name} of {self._shared_tags.get('study', '')}"
+        tags = {**self._shared_tags, **run.tags, **_caption_tags(caption)}
         tags[_DESCRIPTION_TAG] = run.description
         # Every logged model is named "model", so that `runs:/RUN_ID/model` finds it.
         model_id = self.client.create_logged_model(
@@ -248,13 +253,13 @@ class StudyRuns:
         self.client.log_outputs(run_id, [entities.LoggedModelOutput(model_id, step=0)])
         return model_id
 
-    def _replace_files(self, run: entities.RunInfo, write: Callable[[Path], None]) -> None:
+    def _replace_files(self, info: entities.RunInfo, write: Callable[[Path], None]) -> None:
         """Log the files that `write` makes, and delete those that only the previous call logged."""
         with TemporaryDirectory() as scratch:
             folder = Path(scratch)
             earlier_paths = set()
-            if any(file.path == _CONTENTS_FILE for file in self.client.list_artifacts(run.run_id)):
-                self.client.download_artifacts(run.run_id, _CONTENTS_FILE, scratch)
+            if any(file.path == _CONTENTS_FILE for file in self.client.list_artifacts(info.run_id)):
+                self.client.download_artifacts(info.run_id, _CONTENTS_FILE, scratch)
                 listed_paths = (folder / _CONTENTS_FILE).read_text("utf-8").splitlines()
                 # Whatever the list says, nothing outside the run's folder is deleted.
                 earlier_paths = set(filter(_PATH_INSIDE_RUN.fullmatch, listed_paths))
@@ -262,20 +267,20 @@ class StudyRuns:
             write(folder)
             paths = {file.relative_to(folder).as_posix() for file in folder.rglob("*.*")}
             (folder / _CONTENTS_FILE).write_text("\n".join(sorted(paths)), encoding="utf-8")
-            self._delete_files(run, sorted(earlier_paths - paths))
+            self._delete_files(info, sorted(earlier_paths - paths))
             # Local files are copied directly. The client caches a run's folder, so it would write
             # to the old folder if the database has been moved or copied since.
-            if run_folder := local_folder(run.artifact_uri):
+            if run_folder := local_folder(info.artifact_uri):
                 shutil.copytree(
                     folder, run_folder, copy_function=shutil.copyfile, dirs_exist_ok=True
                 )
             else:
-                self.client.log_artifacts(run.run_id, scratch)
+                self.client.log_artifacts(info.run_id, scratch)
 
-    def _delete_files(self, run: entities.RunInfo, paths: list[str]) -> None:
+    def _delete_files(self, info: entities.RunInfo, paths: list[str]) -> None:
         try:
             for path in paths:
-                mlflow_internals.delete_artifact(run.artifact_uri, self.destination.uri, path)
+                mlflow_internals.delete_artifact(info.artifact_uri, self.destination.uri, path)
         except mlflow_internals.UnavailableError as reason:
             warnings.warn(
                 f"{reason}, so these files of the study's earlier report stay in its run: "
@@ -304,10 +309,10 @@ def describe_dataset(name: str, digest: str, table: pd.DataFrame, file: Path | N
     return Dataset(dataset, [entities.InputTag("mlflow.data.context", "training")])
 
 
-def _label_tags(label: str) -> dict[str, str]:
+def _caption_tags(caption: str) -> dict[str, str]:
     # A model's source is the only text on MLflow's Models tab that can be changed. The tab takes
     # it for a path, and would show only what follows a slash, so a look-alike replaces each slash.
-    return {"mlflow.source.name": label.replace("/", "∕"), "mlflow.source.type": "LOCAL"}
+    return {"mlflow.source.name": caption.replace("/", "∕"), "mlflow.source.type": "LOCAL"}
 
 
 def _as_text(values: Mapping[str, object]) -> dict[str, str]:
@@ -320,8 +325,8 @@ def _hash_of(description: str) -> str:
     return fingerprint(lines)[:8]
 
 
-def _open_experiment(client: MlflowClient, base_name: str, artifacts: Path | None) -> str:
-    """The id of the experiment of this name, whose files go under `artifacts` if it is new."""
+def _open_experiment(client: MlflowClient, base_name: str, artifact_root: Path | None) -> str:
+    """The id of the experiment of this name. A new one keeps its files under `artifact_root`."""
     # A deleted experiment keeps its name, so its successor's name gets a number.
     name = base_name
     suffixes = itertools.count(2)
@@ -330,7 +335,7 @@ def _open_experiment(client: MlflowClient, base_name: str, artifacts: Path | Non
         if experiment is None:
             tags = {FORMAT_TAG: str(FORMAT), "mlflow.experimentKind": "custom_model_development"}
             folder_name = re.sub(r"[^A-Za-z0-9-]", "_", name)[:100]
-            location = (artifacts / folder_name).as_uri() if artifacts else None
+            location = (artifact_root / folder_name).as_uri() if artifact_root else None
             try:
                 return client.create_experiment(name, location, tags)
             except MlflowException:

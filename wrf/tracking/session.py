@@ -30,17 +30,17 @@ _open_session_count = 0
 
 
 @contextmanager
-def mlflow_session(may_be_autologging: bool = False) -> Iterator[None]:
-    """Turn off MLflow's telemetry, autologging and log until the block ends.
+def mlflow_session(warn_if_not_paused: bool = False) -> Iterator[None]:
+    """Turn off MLflow's telemetry, autologging and log messages until the block ends.
 
     These settings belong to the whole process. Sessions may overlap, also in several threads, and
-    the last one to end restores the settings. If autologging cannot be paused, there is a warning
-    only if `may_be_autologging`.
+    the last one to end restores the settings. The first one warns if it cannot pause autologging
+    and has `warn_if_not_paused`.
     """
     global _open_session_count
     with _lock:
         if _open_session_count == 0:
-            _pause_autologging(may_be_autologging)
+            _pause_autologging(warn_if_not_paused)
             _undo_stack.enter_context(mlflow_environment())
             _undo_stack.enter_context(_silenced_log())
         _open_session_count += 1
@@ -88,11 +88,11 @@ def _silenced_log() -> Iterator[None]:
         logger.setLevel(previous_level)
 
 
-def _pause_autologging(may_be_autologging: bool) -> None:
+def _pause_autologging(warn_if_not_paused: bool) -> None:
     try:
         _undo_stack.enter_context(mlflow_internals.paused_autologging())
     except mlflow_internals.UnavailableError as reason:
-        if may_be_autologging:
+        if warn_if_not_paused:
             warnings.warn(
                 f"{reason}, so autologging cannot be paused. If it is on, it will log some of the "
                 "study's fits as runs: call mlflow.autolog(disable=True) first.",

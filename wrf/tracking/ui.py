@@ -46,6 +46,7 @@ class View:
     condition: str
     """Which runs, in the language of MLflow's search box."""
     order_by: str
+    """The column to sort by, as MLflow names it."""
     columns: Mapping[str, int]
     """Column → its width in pixels, from the left. The first is the run's name."""
     ascending: bool = True
@@ -73,14 +74,14 @@ def start_server(database: Path, port: int) -> subprocess.Popen[bytes]:
     options += ["--uvicorn-opts", "--log-level warning"]  # else its log buries the printed links
     store_options = ["--backend-store-uri", uri, "--registry-store-uri", uri]
     store_options += ["--default-artifact-root", str(artifacts)]
-    quiet_variables = {
+    server_variables = {
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_LOGGING_LEVEL": "WARNING",
         "PYTHONWARNINGS": "ignore",  # MLflow warns about its own dependencies
     }
     return subprocess.Popen(
         [sys.executable, "-m", "mlflow", "ui", *options, *store_options],
-        env={**os.environ, **mlflow_variables(), **quiet_variables},
+        env={**os.environ, **mlflow_variables(), **server_variables},
     )
 
 
@@ -103,7 +104,7 @@ def port_of(database: Path) -> int | None:
 
 
 def wait_for(server: subprocess.Popen[bytes], port: int, when_up: Callable[[], object]) -> None:
-    """Call `when_up` once the server listens, and return when Ctrl-C has stopped it."""
+    """Call `when_up` once the server listens, and wait until it ends. Ctrl-C or SIGTERM ends it."""
     was_stopped = False
 
     def stop(*_: object) -> None:
@@ -150,7 +151,7 @@ def save_view(runs: StudyRuns, key: str, view: View) -> str:
 
 
 def server_of(tracking_uri: str) -> str:
-    """The address of MLflow's pages. For a database file, the `ui` command serves them locally."""
+    """The address of MLflow's pages. For a SQLite file, it is the `ui` command's default one."""
     return LOCAL_SERVER if tracking_uri.startswith("sqlite") else tracking_uri.rstrip("/")
 
 

@@ -5,7 +5,8 @@ depth `d`. So the largest forest is grown once, and a tuning trial grows nothing
 matrix at its depth, which holds the mean product of the residuals of each pair of members.
 
 A member is what gets one weight: one tree of the `published` kind of forest, or three trees of the
-`mixed` kind.
+`mixed` kind. Its output is the mean of its trees, which `PreparedRows.predictions` turns into a
+prediction of the target.
 """
 
 import math
@@ -28,7 +29,7 @@ _ROWS_PER_CHUNK = 384
 _CHUNKS_AT_ONCE = 8  # This limits the memory in use.
 
 
-class FoldForest(NamedTuple):
+class FoldGrams(NamedTuple):
     """A fold's Gram matrices, each depths × members × members."""
 
     training: Floats
@@ -47,12 +48,12 @@ class FoldForest(NamedTuple):
 
 
 def grow_fold(
-    grower: Grower, held_out: TrainingRows, member_count: int, depth: int, n_jobs: int | None
-) -> FoldForest:
+    grower: Grower, held_out: TrainingRows, member_count: int, max_depth: int, n_jobs: int | None
+) -> FoldGrams:
     """Grow the largest forest of a fold, and reduce it to its Gram matrices."""
     held_out_rows = grower.prepare(held_out.X)
     growing_jobs = n_jobs if len(grower.rows) >= ROWS_WORTH_THREADS else 1
-    nodes = _grow_nodes(grower, held_out_rows, member_count, depth, growing_jobs)
+    nodes = _grow_nodes(grower, held_out_rows, member_count, max_depth, growing_jobs)
     deepest = max(int(nodes.depths.max()), 1)
 
     def grams(rows: PreparedRows, leaves: Ints, y: Floats, unit: float) -> Floats:
@@ -62,10 +63,10 @@ def grow_fold(
             """The sums of products of residuals, over the rows with these indices."""
             sums = np.empty((deepest, member_count, member_count))
             measured = y[chunk]
-            for cut, outputs in nodes.outputs_by_depth(leaves.take(chunk, axis=2), deepest):
+            for depth, outputs in nodes.outputs_by_depth(leaves.take(chunk, axis=2), deepest):
                 residuals = rows.predictions(outputs, chunk)
                 residuals -= measured
-                np.matmul(residuals, residuals.T, out=sums[cut - 1])
+                np.matmul(residuals, residuals.T, out=sums[depth - 1])
             return sums
 
         # Rows in neighbouring leaves of the first tree tend to be neighbours in every tree, so
@@ -78,20 +79,20 @@ def grow_fold(
                 total += sums
         return total / (len(y) * unit**2)
 
-    return FoldForest(
+    return FoldGrams(
         grams(grower.prepared, nodes.training_leaves, grower.rows.y, target_sd(grower.rows.y)),
         grams(held_out_rows, nodes.held_out_leaves, held_out.y, 1),
     )
 
 
 def cut_predictions(
-    grower: Grower, X: Floats, member_count: int, depth: int, cut_depth: int
+    grower: Grower, X: Floats, member_count: int, max_depth: int, cut_depth: int
 ) -> Floats:
     """Predictions, rows × members, of `grow_fold`'s trees, grown again and cut at `cut_depth`."""
     rows = grower.prepare(X)
-    nodes = _grow_nodes(grower, rows, member_count, depth, 1)
-    deepest_first = nodes.outputs_by_depth(nodes.held_out_leaves, depth)
-    outputs = next(values for cut, values in deepest_first if cut <= cut_depth)
+    nodes = _grow_nodes(grower, rows, member_count, max_depth, n_jobs=1)
+    deepest_first = nodes.outputs_by_depth(nodes.held_out_leaves, max_depth)
+    outputs = next(values for depth, values in deepest_first if depth <= cut_depth)
     return rows.predictions(outputs, np.arange(len(X))).T
 
 
@@ -102,7 +103,7 @@ class _Nodes(NamedTuple):
     """The index of each node's parent."""
     depths: Ints
     values: Floats
-    """What each node predicts if the tree is cut there."""
+    """The tree's output if it is cut at the node."""
     training_leaves: Ints
     """Members × 1 × training rows: the row's leaf in the one tree of the member that scores it."""
     held_out_leaves: Ints
@@ -115,14 +116,15 @@ class _Nodes(NamedTuple):
         for depth in range(deepest, 0, -1):
             values = self.values.take(nodes)
             yield depth, values[:, 0] if values.shape[1] == 1 else values.mean(axis=1)
+            # Each row that is now at this depth moves up to its node's parent.
             np.copyto(nodes, self.parents.take(nodes), where=leaf_depths >= depth)
 
 
 def _grow_nodes(
-    grower: Grower, held_out: PreparedRows, member_count: int, depth: int, n_jobs: int | None
+    grower: Grower, held_out: PreparedRows, member_count: int, max_depth: int, n_jobs: int | None
 ) -> _Nodes:
     def grow(index: int) -> _Nodes:
-        trees = grower.grow(index, depth)
+        trees = grower.grow(index, max_depth)
         return _nodes_of(trees, grower.prepared.inputs_of(index), held_out.inputs_of(index))
 
     by_member = in_threads(grow, range(member_count), n_jobs)

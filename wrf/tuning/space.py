@@ -27,11 +27,11 @@ class SearchSpace:
     Parameters
     ----------
     max_trees, max_depth
-        Trees and depth are searched from 1 to these. The depth's default is 10, or more on a
-        table large enough to use it. A mixed forest is searched from a quarter of `max_trees`.
+        Trees and depth are searched from 1 to these. The depth's default is from 10 to 20, by the
+        number of rows. A mixed forest is searched from a quarter of `max_trees`.
     min_gamma, max_gamma
-        γ is searched between these, on a log scale. The lower end's default is 0.001, and 0.08
-        for the mixed forest.
+        γ is searched between these, on a log scale. The lower end's default is 0.001. For the mixed
+        forest it is 0.08, or a tenth of `max_gamma` if that is less.
     trees, depth, gamma
         Each fixes that setting, in place of its range.
 
@@ -53,7 +53,7 @@ class SearchSpace:
     gamma: float | None = None
 
     def __post_init__(self) -> None:
-        store_plain_numbers(self, ("max_trees", "max_depth", "trees", "depth"))
+        convert_to_plain_numbers(self, ("max_trees", "max_depth", "trees", "depth"))
         for label, value, limit in [
             ("most trees to search", self.max_trees, MAX_TREES),
             ("greatest depth to search", self.max_depth, MAX_DEPTH),
@@ -96,7 +96,8 @@ class SearchSpace:
 def identity_of(space: SearchSpace, forest: str) -> dict[str, object]:
     """The space's part of a study's identity, the record of data and settings that tells it apart.
 
-    Options added in later versions give no entry at their defaults, so that older studies match.
+    An unfixed setting and the `published` forest give no entry, so that studies made before those
+    options existed still match.
     """
     unfixed_settings = [name for name in FIXABLE if getattr(space, name) is None]
     entries = {name: value for name, value in asdict(space).items() if name not in unfixed_settings}
@@ -104,7 +105,9 @@ def identity_of(space: SearchSpace, forest: str) -> dict[str, object]:
     return entries if forest == "published" else entries | {"forest": forest}
 
 
-def store_plain_numbers(settings: "DataclassInstance", integer_fields: tuple[str, ...]) -> None:
+def convert_to_plain_numbers(
+    settings: "DataclassInstance", integer_fields: tuple[str, ...]
+) -> None:
     """Convert a frozen dataclass's numbers to `int` (those in `integer_fields`) or `float`.
 
     A study is named by a hash of its settings, which must be the same for 1, 1.0 and NumPy's 1.

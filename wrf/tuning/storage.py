@@ -37,24 +37,30 @@ class Store:
 
     def __init__(self, storage: str | BaseStorage | None = None) -> None:
         url = _url_of(storage.url if isinstance(storage, RDBStorage) else storage)
-        self._file: Path | None = None  # The lock files go in a folder beside it.
+        database_file: Path | None = None
+        self._lock_folder: Path | None = None
         self._server: sql.Engine | None = None
         if url is not None and url.get_backend_name() == "postgresql":
             self._server = _postgres_engine(url)
         elif url is not None and url.database and url.database != ":memory:":
-            self._file = Path(url.database)
+            database_file = Path(url.database)
+            self._lock_folder = Path(f"{database_file}.locks")
         elif isinstance(storage, JournalStorage):
             # Optuna's JournalStorage does not expose its path, so the lock files go in a temporary
             # folder, and cover only this machine.
-            self._file = Path(gettempdir(), f"wrf-journals-{fingerprint(str(Path.home()))[:8]}")
+            user_hash = fingerprint(str(Path.home()))[:8]
+            self._lock_folder = Path(gettempdir(), f"wrf-journals-{user_hash}.locks")
         if isinstance(storage, str):
-            with reporting_corrupt_database(self._file):
+            with reporting_corrupt_database(database_file):
                 storage = _open_database(storage, self.lock("tables"))
         self.storage = storage or InMemoryStorage()
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
-        """A lock that one worker holds at a time, and that is freed when its holder dies."""
+        """A lock that one worker holds at a time, and that is freed when its holder dies.
+
+        Nothing is locked unless the storage is PostgreSQL, a SQLite file or a journal.
+        """
         key = fingerprint(name)[:15]  # 15 hex digits fit PostgreSQL's 64-bit integer.
         if self._server is not None:
             with self._server.connect() as connection:
@@ -63,8 +69,8 @@ class Store:
                     yield
                 finally:
                     connection.execute(sql.text("SELECT pg_advisory_unlock_all()"))
-        elif self._file is not None:
-            with FileLock(Path(f"{self._file}.locks", key), poll_interval=0.01):
+        elif self._lock_folder is not None:
+            with FileLock(self._lock_folder / key, poll_interval=0.01):
                 yield
         else:
             yield
@@ -166,13 +172,13 @@ def _is_set_up(url: sql.URL) -> bool:
         columns_by_table = _columns_by_table(connection)
         if not columns_by_table:
             return False
-        has_revision = _ALEMBIC_TABLE in columns_by_table and _has_rows(connection, _ALEMBIC_TABLE)
+        is_versioned = _ALEMBIC_TABLE in columns_by_table and _has_rows(connection, _ALEMBIC_TABLE)
         version_columns = columns_by_table.get("version_info", set())
         has_optuna_columns = {"schema_version", "library_version"} <= version_columns
-        if has_revision and has_optuna_columns and _has_rows(connection, "version_info"):
+        if is_versioned and has_optuna_columns and _has_rows(connection, "version_info"):
             return True
     # A worker may be making the tables now, or may have been killed while it did.
-    if not has_revision and columns_by_table.items() <= _columns_of_optuna().items():
+    if not is_versioned and columns_by_table.items() <= _columns_of_optuna().items():
         return False
     raise InputError(
         f"{masked(url.render_as_string())} belongs to another program, and is left as it is. "

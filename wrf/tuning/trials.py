@@ -2,7 +2,8 @@
 
 One worker at a time adds trials, so the trials are the same however many workers there are. The
 sampler reads a copy of the study in memory, and finished trials are stored a few at a time. So a
-killed worker leaves nothing half done, and loses at most a second of finished trials.
+killed worker loses at most a second of finished trials. Trials that the user enqueued run in the
+stored study itself; if one is left running, the next worker finishes it.
 """
 
 import math
@@ -40,7 +41,7 @@ def best_trial(trials: list[FrozenTrial]) -> FrozenTrial:
 
 
 def warn_of_kept_trials(study: optuna.Study, sampler: str | BaseSampler) -> None:
-    """Warn that a user's sampler object resumes a study, since edits to it cannot be detected."""
+    """Warn if a study is resumed with a sampler object, which may have been edited unnoticed."""
     if not isinstance(sampler, str) and (trial_count := len(complete_trials(study))):
         warnings.warn(
             f"The study {study.study_name!r} keeps its earlier trials ({trial_count}), which came "
@@ -60,7 +61,7 @@ def run_trials(
     progress: Callable[[int], None] = lambda complete_count: None,
     callbacks: Sequence[Callback] = (),
 ) -> None:
-    """Add trials until `total` are complete.
+    """Add trials until `total` are complete, or fewer if a new one fails or a callback stops them.
 
     `sampler_for` is given each new trial's number, and `progress` the count of complete trials.
     """
@@ -76,7 +77,8 @@ def run_trials(
 
         def after_trial(_: optuna.Study, trial: FrozenTrial) -> None:
             nonlocal complete_count
-            complete_count += trial.state == TrialState.COMPLETE
+            if trial.state == TrialState.COMPLETE:
+                complete_count += 1
             # A callback may open the stored study, and must find the trial there.
             in_memory.add(trial, store_now=bool(callbacks))
             in_memory.study.sampler = sampler_for(trial.number + 1)
@@ -88,7 +90,8 @@ def run_trials(
                 evaluate, total - complete_count, callbacks=[after_trial, *callbacks]
             )
         finally:
-            in_memory.store()
+            in_memory.flush()
+        # Trials that a callback enqueued, and that have not run, are kept for the next call.
         study.add_trials(in_memory.study.get_trials(deepcopy=False, states=[TrialState.WAITING]))
 
 
@@ -121,9 +124,10 @@ class _StudyInMemory:
             self.study.set_user_attr(_SAMPLER_STATE_KEY, dict(state))
         self._unstored_trials.append(trial)
         if store_now or time.monotonic() - self._last_write_time > _SECONDS_BETWEEN_WRITES:
-            self.store()
+            self.flush()
 
-    def store(self) -> None:
+    def flush(self) -> None:
+        """Write the queued trials and the changed attributes to the stored study."""
         trials, self._unstored_trials = self._unstored_trials, []
         attrs = self.study.user_attrs
         for key, value in attrs.items():

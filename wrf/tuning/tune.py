@@ -26,7 +26,7 @@ from wrf.forest.weighted import GROWERS, Grower
 from wrf.identity import fingerprint
 from wrf.parallel import SpareCores, Task, one_blas_thread
 from wrf.samplers import SAMPLERS
-from wrf.tuning.fold_forests import FoldForest, cut_predictions, grow_fold
+from wrf.tuning.fold_forests import FoldGrams, cut_predictions, grow_fold
 from wrf.tuning.space import SearchSpace, identity_of
 from wrf.tuning.storage import Store, swarm_rules_of
 from wrf.tuning.trials import Callback, Ranges, run_trials, warn_of_kept_trials
@@ -66,11 +66,11 @@ def tune(
     folds
         A number of folds, a scikit-learn splitter, or pairs of training and test positions.
     trials
-        The total number of trials. With a `storage`, repeating the call resumes the study.
+        The total number of trials, though one is enough if `space` fixes every setting. With a
+        `storage`, repeating the call resumes the study.
     groups
-        Rows that share a label stay in one fold. A splitter is given the labels, and there is a
-        warning if it splits a group. Without labels, there is a warning if identical rows are
-        split.
+        With a number of folds, rows that share a label stay in one fold. A splitter is given the
+        labels. There is a warning if a group is split or, without labels, if identical rows are.
     storage
         A SQLite or PostgreSQL URL, an Optuna storage, or None for memory.
     seed
@@ -109,7 +109,9 @@ def tune(
         raise InputError("A study needs at least 1 trial.")
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"The seed must be a whole number, zero or more, not {seed!r}.")
-    callbacks = list(callbacks) if isinstance(callbacks, Iterable) else callbacks or []
+    if isinstance(callbacks, Iterable):
+        callbacks = list(callbacks)
+    callbacks = callbacks or []
     if not isinstance(callbacks, list) or not all(map(callable, callbacks)):
         raise InputError("callbacks must be a list of functions, each of a study and a trial.")
     tuner = ForestTuner(
@@ -141,7 +143,7 @@ def tune(
         identity["own_weighting"] = fingerprint(swarm_trace(weighting))[:8]
     store = Store(storage)
     study = store.study(study_name or f"wrf-{fingerprint(identity)[:10]}", identity, tuner.rules)
-    tuner.rules = swarm_rules_of(study)
+    tuner.rules = swarm_rules_of(study)  # A resumed study keeps the rules that it began with.
     warn_of_kept_trials(study, sampler)
     tuner.run(store, study, trials, sampler, callbacks=callbacks)
     return study
@@ -185,6 +187,7 @@ class ForestTuner:
         self.swarm_size, self.iterations = swarm_size, iterations
         self.rules, self.sampler_rules = rules, sampler_rules
         self.forest, self.max_samples = forest, max_samples
+        # The 2 makes these draws differ from others that start from the same seed.
         self._fold_seeds = np.random.default_rng([seed, 2]).integers(2**31, size=len(self.splits))
         self._tasks_by_arguments: dict[tuple[object, ...], Task[Floats]] = {}
         self._tree_predictions: dict[tuple[int, int, int], Floats] = {}
@@ -231,7 +234,7 @@ class ForestTuner:
     ) -> Floats:
         """Each fold's RMSE, for one set of params or a set per fold.
 
-        An argument left as None takes the value that the tuner was made with.
+        An argument left as None takes the value of the tuner's attribute of that name.
         """
         params_by_fold = [params] * len(self.splits) if isinstance(params, dict) else params
         errors = []
@@ -239,7 +242,7 @@ class ForestTuner:
             tasks = self._weight_tasks(params_by_fold, weighting, swarm_size, rules)
             for fold, task in enumerate(tasks):
                 depth = params_by_fold[fold]["max_depth"]
-                errors.append(self._fold_forests[fold].held_out_rmse(depth, task.result()))
+                errors.append(self._fold_grams[fold].held_out_rmse(depth, task.result()))
         return np.array(errors)
 
     def fold_predictions(
@@ -279,7 +282,7 @@ class ForestTuner:
         return [tried_params[index] for index in errors_on_other_folds.argmin(axis=0)]
 
     @cached_property
-    def _fold_forests(self) -> list[FoldForest]:
+    def _fold_grams(self) -> list[FoldGrams]:
         trees, depth = self.space.most_trees, self.greatest_depth
         with one_blas_thread():
             return [
@@ -311,7 +314,7 @@ class ForestTuner:
             gamma = fold_params["gamma"]
             key = (fold, trees, depth, gamma, weighting, swarm_size, rules)
             if key not in self._tasks_by_arguments:
-                gram = self._fold_forests[fold].gram(trees, depth)
+                gram = self._fold_grams[fold].gram(trees, depth)
                 call = partial(solve, gram, weighting, gamma, swarm_size)
                 self._tasks_by_arguments[key] = cores.start(call) if cores else Task(call)
             tasks.append(self._tasks_by_arguments[key])
@@ -347,13 +350,13 @@ def _samplers_by_trial(
 ) -> Callable[[int], BaseSampler]:
     """A function from a trial's number to the sampler that proposes it."""
     if isinstance(sampler, BaseSampler):
-        has_begun = False
+        was_called = False
 
         def users_sampler(number: int) -> BaseSampler:
-            nonlocal has_begun
-            if number > 0 and not has_begun:
+            nonlocal was_called
+            if number > 0 and not was_called:
                 sampler.reseed_rng()  # Else a resumed study would repeat its first trials.
-            has_begun = True
+            was_called = True
             return sampler
 
         return users_sampler

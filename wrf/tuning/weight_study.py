@@ -1,4 +1,4 @@
-"""A swarm's search for tree weights, as an Optuna study. Each trial is a tenth of the search."""
+"""A swarm's search for tree weights, as an Optuna study. A trial is about a tenth of the search."""
 
 import math
 from dataclasses import dataclass
@@ -40,7 +40,11 @@ def run_weight_study(
 
     `gram` holds the mean product of the residuals of each pair of trees, and `gamma` is the penalty
     on unequal weights. `rules` names the swarm's update equations: `published` or `improved`.
+
+    A stored study is checked only for its method, swarm size and seed, so `name` must change
+    whenever another argument does.
     """
+    # Each tree has one parameter: its weight, before the weights are scaled to sum to one.
     space: dict[str, BaseDistribution] = {
         f"tree_{index:03}": FloatDistribution(0, 1) for index in range(len(gram))
     }
@@ -63,7 +67,7 @@ def run_weight_study(
         for _ in range(math.ceil(iterations / generations_per_trial)):
             trial = study_in_memory.ask(space)
             params = trial.params
-            tree_weights = weights.normalise([params[tree] for tree in space])
+            tree_weights = weights.normalise([params[key] for key in space])
             value = weights.fitness(gram, tree_weights, gamma)
             study_in_memory.tell(trial, value)
             # The weights go in one attribute. As parameters they would take seconds to store.

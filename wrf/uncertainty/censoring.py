@@ -22,7 +22,7 @@ _MAX_STEPS = 300
 def truncated_moments(
     mean: Floats, variance: Floats, limits: Floats, censoring: Ints
 ) -> tuple[Floats, Floats]:
-    """The mean and variance of normal values given that they lie beyond the `limits`."""
+    """The mean and variance of normal values that lie below (−1) or above (+1) their `limits`."""
     sd = np.sqrt(variance)
     # How far the mean lies inside the censored region, in sds.
     z = censoring * (mean - limits) / sd
@@ -32,7 +32,10 @@ def truncated_moments(
 
 
 def imputed_scores(scores: Floats, censoring: Ints) -> Floats:
-    """Standard scores, with the censored ones spread evenly over the tails that they lie in."""
+    """Standard scores, with the censored ones spread evenly over the tails that they lie in.
+
+    In `scores`, a censored row has the score of its limit, which is where its tail begins.
+    """
     censored_rows = np.flatnonzero(censoring)
     tail_fractions = (np.arange(len(censored_rows)) * INVERSE_GOLDEN_RATIO + 0.5) % 1
     log_tail_probabilities = log_ndtr(-censoring[censored_rows] * scores[censored_rows])
@@ -44,7 +47,7 @@ def imputed_scores(scores: Floats, censoring: Ints) -> Floats:
 
 
 def tobit_imputed(X: Floats, y: Floats, censoring: Ints) -> Floats:
-    """`y` with a value for each censored row, such that least squares gives the Tobit line.
+    """`y` with each censored row's limit replaced, such that least squares gives the Tobit line.
 
     That is the line of maximum likelihood (Tobin 1958), found by expectation maximisation.
     """

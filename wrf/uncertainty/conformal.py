@@ -13,7 +13,7 @@ from wrf.typing import Floats, Ints, Regressor
 from wrf.uncertainty.least_squares import Line
 
 _MAX_FOLDS = 5
-_SCORING_STEPS = 6  # The steps of Fisher scoring in the regression of the scatter.
+_FISHER_STEPS = 6  # The steps of Fisher scoring in the regression of the scatter.
 _MAX_RELATIVE_ERROR = 5.0  # Caps error ÷ fitted scale, so one mistyped row cannot set the trend.
 _MIN_TREND_T_VALUE = 2.0  # In standard errors. A weaker trend in the scatter is ignored.
 
@@ -23,7 +23,8 @@ class ConformalBound:
     """How far above its prediction a new row may lie. For a lower bound, negate the errors.
 
     Errors are divided by a scale that follows one `covariate`, so that the bound is wider where
-    the scatter is. Errors within a group are correlated, so the effective sample size is used.
+    the scatter is larger. Errors within a group are correlated, so the effective sample size is
+    used.
     """
 
     scores: Floats
@@ -50,7 +51,7 @@ class ConformalBound:
 
     @property
     def highest_confidence(self) -> float:
-        """A new group has the largest error with chance 1/(groups + 1)."""
+        """The most that the groups support: a new one errs most with chance 1/(groups + 1)."""
         return self.groups / (self.groups + 1)
 
     def margins(self, covariate: Floats, confidences: Floats) -> Floats:
@@ -79,6 +80,7 @@ def out_of_group_predictions(
     """Each row's prediction by a fit that left out the row's group.
 
     `model` is already fitted on these rows. Its out-of-bag predictions are used if it has them.
+    Otherwise it is refitted on folds, and its `fit` must accept `groups`.
     """
     from sklearn.base import clone  # It is slow to import, and only a fit needs it.
 
@@ -108,12 +110,12 @@ def effective_sample_size(values: Floats, groups: Ints) -> float:
 
 
 def _scatter_slope(errors: Floats, covariate: Floats, groups: Ints) -> float:
-    """The slope of a gamma regression of the absolute errors, shrunk; 0 if not significant."""
+    """The slope of log scatter by gamma regression, shrunk towards 0; 0 if not significant."""
     absolute_errors, X = np.abs(errors - np.median(errors)), covariate[:, None]
     if absolute_errors.mean() == 0 or np.ptp(covariate) == 0:
         return 0.0
     log_scale = np.full(len(absolute_errors), np.log(absolute_errors.mean()))
-    for _ in range(_SCORING_STEPS):
+    for _ in range(_FISHER_STEPS):
         relative_errors = np.minimum(absolute_errors / np.exp(log_scale), _MAX_RELATIVE_ERROR)
         line = Line.fit(X, log_scale + relative_errors - 1, groups)
         log_scale = line.predict(X)
@@ -122,7 +124,7 @@ def _scatter_slope(errors: Floats, covariate: Floats, groups: Ints) -> float:
 
 
 @dataclass(frozen=True)
-class OutOfBag:
+class HeldOutPredictions:
     """The training rows, each predicted without its group."""
 
     measured: Floats
@@ -135,11 +137,18 @@ class OutOfBag:
 
     @property
     def highest_confidence(self) -> float:
-        """A new group's error is the highest or the lowest with chance 2/(groups + 1)."""
+        """The highest confidence that the groups support for an interval.
+
+        A new group's error is the highest or the lowest with chance 2/(groups + 1).
+        """
         return (self.group_count - 1) / (self.group_count + 1)
 
     def interval(self, predictions: Floats, confidence: float) -> Floats:
-        """Rows × (lower, upper). Each end is missed equally often."""
+        """Rows × (lower, upper). Each end has half of the chance of a miss.
+
+        The interval includes the prediction, except that neither end is negative unless a measured
+        value is.
+        """
         check_confidence(confidence)
         errors = self.measured - self.predicted
         one_sided_confidence = np.array([(1 + confidence) / 2])

@@ -11,10 +11,10 @@ from wrf.data.encoder import Encoder
 from wrf.typing import Bools, Floats, Ints
 
 _MAX_NOVELTY = 3.0  # In units of `Domain.reach`. The search for a neighbour goes no farther.
-_MAX_POINTS = 4000  # A larger table is sampled.
+_MAX_POINTS = 4000  # A table with more distinct rows is sampled.
 _REACH_QUANTILE = 0.99  # The quantile of nearest-neighbour distances that sets `Domain.reach`.
 _MIN_REACH = 0.5  # In standard deviations, however densely the rows lie.
-_MIN_SD = 0.01  # A constant column is given this sd.
+_MIN_SD = 0.01  # A column that varies less, or is constant, is given this sd.
 _MIN_VARIANCE = 0.05  # Along any direction, so that collinear columns leave some room.
 
 
@@ -28,7 +28,7 @@ class Domain:
     transform: Floats
     """The whitening matrix."""
     points: Floats
-    """The distinct training rows, whitened."""
+    """The distinct training rows, whitened. Of very many, it is a sample."""
     reach: float
     """The distance within which nearly every training row has a neighbour from another group."""
 
@@ -36,8 +36,7 @@ class Domain:
     def fit(cls, X: pd.DataFrame, groups: Ints) -> Self:
         encoder = Encoder.fit(X)
         matrix = encoder.encode(X)
-        is_numeric_input = np.array([categories is None for categories in encoder.levels])
-        is_numeric = is_numeric_input[encoder.sources]  # One flag for each encoded column.
+        is_numeric = ~encoder.is_indicator
         is_logged = is_numeric & (matrix.min(axis=0) > 0)
         matrix = in_logs(matrix, is_logged)
         transform = np.eye(matrix.shape[1])
@@ -49,17 +48,19 @@ class Domain:
         return cls(encoder, is_logged, transform, points, reach)
 
     def novelty(self, X: pd.DataFrame) -> Floats:
-        """Each row's distance to the nearest training row, in units of `reach`.
+        """Each row's distance to the nearest of `points`, in units of `reach`.
 
-        It is 0 on a training row, 1 at the edge of the data, and at most 3. A row with a category
-        that no training row has gets 3.
+        It is 1 at the edge of the data, and at most 3. A row gets 3 if it has a category that the
+        encoder does not know: a new one, or a rare one in a column of very many.
         """
-        points = in_logs(self.encoder.encode(X), self.logged) @ self.transform
+        matrix = self.encoder.encode(X)
+        points = in_logs(matrix, self.logged) @ self.transform
         max_distance = _MAX_NOVELTY * self.reach
         distances, _ = KDTree(self.points).query(points, distance_upper_bound=max_distance)
-        for (_, column), categories in zip(X.items(), self.encoder.levels, strict=True):
+        for index, categories in enumerate(self.encoder.levels):
             if categories is not None:
-                distances[(column.notna() & ~column.isin(categories)).to_numpy()] = np.inf
+                is_known = matrix[:, self.encoder.sources == index].any(axis=1)
+                distances[X.iloc[:, index].notna().to_numpy() & ~is_known] = np.inf
         return np.minimum(distances / self.reach, _MAX_NOVELTY)
 
 

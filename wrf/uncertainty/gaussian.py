@@ -30,7 +30,8 @@ from wrf.uncertainty.gaussian_terms import Columns, Term
 _TAIL_SHARE = 0.2  # The tail is this share of the scores. Its mean is steadier than a quantile.
 _STEPS_TO_WIDEN = 15  # With this many steps, margins widen by half of what a heavy tail calls for.
 _STEPS_TO_NARROW = 4  # With this many steps, margins narrow by half of what a light tail allows.
-_TAIL_SD = 0.3  # Over √steps, the tail ratio's standard error. Only a larger shortfall counts.
+# This over √steps is the standard error of `_tail_ratio`. A tail must be lighter by more to count.
+_TAIL_SD = 0.3
 _BURN_IN_SHARE = 0.3  # This first share of the steps is ignored, as the model then knew little.
 _MISFIT_ALLOWANCE = 0.03  # No model is exactly right, so every margin is wider by this share.
 _SMALL_SAMPLE_OFFSET = 8  # Added to the number of steps, to limit a tiny sample's allowance.
@@ -39,11 +40,11 @@ _SMALL_SAMPLE_OFFSET = 8  # Added to the number of steps, to limit a tiny sample
 @dataclass(frozen=True)
 class Forecast:
     effects: dict[str, Floats]
-    """What the terms of each name are expected to add to each row."""
+    """Term name → what the terms of that name are expected to add to each row."""
     noise_variance: Floats
-    """The variance that is new in each row, and so could never be learned."""
+    """The variance of the noise terms, which earlier time steps cannot reduce."""
     model_variance: Floats
-    """The variance that more rows could remove."""
+    """The variance left in the other terms, including their drift since the last fitted step."""
 
     @property
     def mean(self) -> Floats:
@@ -199,16 +200,16 @@ def margins(forecast: Forecast, freedom: float, confidences: Floats) -> Floats:
 def calibration_factor(scores: Floats, times: Ints, floor: float, widening: float) -> float:
     """What the margins must be multiplied by to fit the upper tail of these standard scores.
 
-    A light tail never lowers the factor below `floor`. The factor then gets a small-sample
-    allowance of about `widening` divided by the number of time steps.
+    A light tail never lowers the factor below `floor`. The factor then grows by a fixed share for
+    misfit, and by a share of about `widening` divided by the number of time steps.
     """
     is_scored = np.isfinite(scores) & (times > _BURN_IN_SHARE * times[-1])
     step_count = len(np.unique(times[is_scored]))
-    excess = _tail_ratio(scores[is_scored]) - 1 if step_count else 0.0
-    if excess >= 0:
-        factor = 1 + excess * step_count / (step_count + _STEPS_TO_WIDEN)
+    tail_excess = _tail_ratio(scores[is_scored]) - 1 if step_count else 0.0
+    if tail_excess >= 0:
+        factor = 1 + tail_excess * step_count / (step_count + _STEPS_TO_WIDEN)
     else:
-        shortfall = min(excess + _TAIL_SD / np.sqrt(step_count), 0)
+        shortfall = min(tail_excess + _TAIL_SD / np.sqrt(step_count), 0)
         factor = max(1 + shortfall * step_count / (step_count + _STEPS_TO_NARROW), floor)
     small_sample_allowance = widening / (times[-1] + 1 + _SMALL_SAMPLE_OFFSET)
     return float(factor * (1 + _MISFIT_ALLOWANCE + small_sample_allowance))

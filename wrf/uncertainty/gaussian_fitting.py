@@ -27,8 +27,8 @@ JITTER = 1e-5
 """Added to the diagonal of a covariance matrix, to keep it positive definite."""
 
 # Learning the variances. Each term needs a matrix of rows × rows, so the rows are a sample.
-_USUAL_SAMPLE_ROWS = 450  # For a table of up to 1,000 rows.
-_SAMPLE_GROWTH = 0.35  # Beyond that, the sample grows as this power of the number of rows.
+_USUAL_SAMPLE_ROWS = 450  # For a table of up to 1,000 rows. The caps below never cut it further.
+_SAMPLE_GROWTH = 0.35  # Beyond 1,000 rows, the sample grows as this power of their number.
 _MAX_SAMPLE_ROWS = 1100
 _MAX_MATRIX_ENTRIES = 20_000_000  # In all the terms' matrices together.
 _STEP_SHRINKAGE = 0.7  # A variance's steps shrink by this factor whenever they change direction.
@@ -39,13 +39,13 @@ _SD_SHARED_BY_ALL = 0.4  # The prior sd of a shift common to all log variances.
 _SD_SHARED_BY_FAMILY = 1.2  # The prior sd of a shift common to the log variances of a family.
 
 # The Kalman filter
-_BATCH_ROWS = 200  # About this many rows enter in each update.
-_MAX_ROWS_SCORED = 6000  # Only the latest rows get a standard score.
+_CHUNK_ROWS = 200  # About this many rows enter in each update.
+_MAX_ROWS_SCORED = 6000  # About this many of the latest rows get a standard score.
 
 # Expectation propagation
 _SWEEPS_IF_CENSORED = 6
-_SWEEPS_IF_MEASURED = 2  # For a batch in which no row is censored.
-_DAMPING = 0.8  # The share of a sweep's new value in each of the `_EPSites`; the rest is the old.
+_SWEEPS_IF_MEASURED = 2  # For a chunk in which no row is censored.
+_NEW_SITE_SHARE = 0.8  # Damping: a sweep moves each of the `_EPSites` by this share of the way.
 _TINY = 1e-6  # This keeps divisors above zero.
 _LOW_SCORE = -1.1  # A row with a lower standard score is treated as left-censored at this score.
 _LOW_SCORE_BLEND = 0.6  # The width, in sds, of the gradual change from measured to left-censored.
@@ -176,18 +176,18 @@ def kalman_filter(
 
     Each of `row_versions` is the same rows as a user might have described them beforehand, perhaps
     with some inputs unknown. The scores are versions × rows, and NaN for the oldest rows of a long
-    table.
+    table. A censored row's score is imputed.
     """
     no_rows = take(observations.rows, slice(0))
     widths = [term.basis.load(no_rows).features.shape[1] for term in terms]
     posterior = Posterior(widths, -1, np.zeros(sum(widths)), np.zeros((sum(widths), sum(widths))))
     scores = np.full((len(row_versions), len(observations)), np.nan)
-    for batch in _batches(observations.times):
-        update = _KalmanUpdate(terms, posterior, observations.take(batch))
-        if batch.stop > len(observations) - _MAX_ROWS_SCORED:
+    for chunk in _chunks(observations.times):
+        update = _KalmanUpdate(terms, posterior, observations.take(chunk))
+        if chunk.stop > len(observations) - _MAX_ROWS_SCORED:
             for index, version in enumerate(row_versions):
-                rows = None if version is observations.rows else take(version, batch)
-                scores[index, batch] = update.scores(rows)
+                rows = None if version is observations.rows else take(version, chunk)
+                scores[index, chunk] = update.scores(rows)
         posterior = update.posterior()
     return posterior, np.array([imputed_scores(each, observations.censoring) for each in scores])
 
@@ -221,30 +221,30 @@ def _unit_covariances(terms: list[Term], observations: Observations) -> Floats:
     return covariances
 
 
-def _batches(times: Ints) -> Iterator[slice]:
-    """Slices that begin where a time begins, unless one time has too many rows for a batch."""
-    even_cuts = np.arange(0, len(times), _BATCH_ROWS)
+def _chunks(times: Ints) -> Iterator[slice]:
+    """Slices that begin where a time begins, unless one time has too many rows for a chunk."""
+    even_cuts = np.arange(0, len(times), _CHUNK_ROWS)
     time_starts = np.searchsorted(times, times[even_cuts])
-    cuts = np.unique(np.where(even_cuts - time_starts < 2 * _BATCH_ROWS, time_starts, even_cuts))
+    cuts = np.unique(np.where(even_cuts - time_starts < 2 * _CHUNK_ROWS, time_starts, even_cuts))
     return (slice(*ends) for ends in pairwise([*cuts, len(times)]))
 
 
 class _KalmanUpdate:
-    """One batch of rows, against the posterior of the rows before it."""
+    """One chunk of rows, against the posterior of the rows before it."""
 
-    def __init__(self, terms: list[Term], previous: Posterior, batch: Observations) -> None:
-        self._previous, self._batch = previous, batch
-        self._loadings = loadings = Loadings.of(terms, batch.rows)
-        features = loadings.at_lag(batch.times - previous.time)
-        # What the earlier rows explain of the covariance between this batch and the weights.
+    def __init__(self, terms: list[Term], previous: Posterior, chunk: Observations) -> None:
+        self._previous, self._chunk = previous, chunk
+        self._loadings = loadings = Loadings.of(terms, chunk.rows)
+        features = loadings.at_lag(chunk.times - previous.time)
+        # Rows × weights: by how much earlier chunks reduced the covariance of the two.
         self._explained = features @ previous.explained
         self._mean = features @ previous.mean
-        self._covariance = loadings.covariance(loadings, batch.times) - self._explained @ features.T
+        self._covariance = loadings.covariance(loadings, chunk.times) - self._explained @ features.T
         unshared_variances = loadings.unshared_variances.sum(axis=0) + JITTER
         covariance = self._covariance + np.diag(unshared_variances)
-        errors = batch.values - self._mean
-        sites = _EPSites.first_guess(errors, batch.censoring, unshared_variances.mean())
-        for _ in range(_SWEEPS_IF_CENSORED if batch.censoring.any() else _SWEEPS_IF_MEASURED):
+        errors = chunk.values - self._mean
+        sites = _EPSites.first_guess(errors, chunk.censoring, unshared_variances.mean())
+        for _ in range(_SWEEPS_IF_CENSORED if chunk.censoring.any() else _SWEEPS_IF_MEASURED):
             sites = sites.refined(invert(covariance + np.diag(sites.variances)))
         self._cholesky = np.linalg.cholesky(covariance + np.diag(sites.variances))
         self._innovations = self._whitened(sites.means)
@@ -252,9 +252,9 @@ class _KalmanUpdate:
     def scores(self, version: Columns | None) -> Floats:
         """Each row's standard score, as forecast from earlier times.
 
-        `version` is the batch's rows with some inputs unknown. With None, all inputs are used.
+        `version` is the chunk's rows with some inputs unknown. With None, all inputs are used.
         """
-        times, previous = self._batch.times, self._previous
+        times, previous = self._chunk.times, self._previous
         if version is None:
             covariance, mean = self._covariance, self._mean
             variance = covariance.diagonal() + self._loadings.unshared_variances.sum(axis=0)
@@ -265,17 +265,17 @@ class _KalmanUpdate:
             mean = features @ previous.mean
             variance = loadings.prior_variances.sum(axis=0)
             variance -= np.vecdot(features @ previous.explained, features)
-        # Each row is regressed on the whitened innovations of the batch's earlier times only.
+        # Each row is regressed on the whitened innovations of the chunk's earlier times only.
         innovation_slopes = np.where(times[:, None] < times, self._whitened(covariance), 0)
-        errors = self._batch.values - mean - self._innovations @ innovation_slopes
+        errors = self._chunk.values - mean - self._innovations @ innovation_slopes
         return errors / np.sqrt(variance - np.square(innovation_slopes).sum(axis=0) + JITTER)
 
     def posterior(self) -> Posterior:
-        """The posterior after this batch, at the batch's last time."""
-        loadings, previous, last_time = self._loadings, self._previous, int(self._batch.times[-1])
+        """The posterior after this chunk, at the chunk's last time."""
+        loadings, previous, last_time = self._loadings, self._previous, int(self._chunk.times[-1])
         elapsed = np.array(last_time - previous.time)
         decay = np.repeat([term.correlation(elapsed) for term in loadings.terms], previous.widths)
-        cross_covariance = loadings.at_lag(last_time - self._batch.times) - self._explained * decay
+        cross_covariance = loadings.at_lag(last_time - self._chunk.times) - self._explained * decay
         innovation_slopes = self._whitened(cross_covariance)
         mean = previous.mean * decay + self._innovations @ innovation_slopes
         explained = previous.explained * np.outer(decay, decay)
@@ -298,7 +298,9 @@ class _EPSites:
     """Each row's recorded value, which for a censored row is its limit."""
     censoring: Ints
     means: Floats
+    """The value of each row's pseudo-observation."""
     variances: Floats
+    """Its extra variance, which is 0 if the row counts as exactly measured."""
 
     @classmethod
     def first_guess(cls, values: Floats, censoring: Ints, variance: float) -> Self:
@@ -315,8 +317,8 @@ class _EPSites:
         site_variances = variance * variance_ratio / (1 - variance_ratio)
         site_means = mean + (tilted_mean - mean) / (1 - variance_ratio)
         # A site of huge variance says nothing, so old and new sites are averaged by precision.
-        old_precision = (1 - _DAMPING) / (variance + self.variances)
-        new_precision = _DAMPING / (variance + site_variances)
+        old_precision = (1 - _NEW_SITE_SHARE) / (variance + self.variances)
+        new_precision = _NEW_SITE_SHARE / (variance + site_variances)
         precision = old_precision + new_precision
         means = (old_precision * self.means + new_precision * site_means) / precision
         return replace(self, means=means, variances=np.maximum(1 / precision - variance, 0))

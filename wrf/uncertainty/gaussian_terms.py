@@ -38,7 +38,7 @@ class Loading(NamedTuple):
 
 
 class Basis(Protocol):
-    """Its method `load` gives the rows' `Loading`: their features and unshared variance."""
+    """The form of a term, such as a line or a surface. `load` gives the rows' features in it."""
 
     def load(self, rows: Columns) -> Loading: ...
 
@@ -63,7 +63,7 @@ class Term:
     def covariance(self, features: Floats, other_features: Floats, lags: np.ndarray) -> Floats:
         """The covariance of two sets of rows, given their features and the lags between them.
 
-        The features already carry the term's sd. Each row's `unshared_variance` is left out.
+        It is not scaled by `variance`, and leaves out each row's `unshared_variance`.
         """
         products = features @ other_features.T
         if self.memory < math.inf:
@@ -171,7 +171,7 @@ class Surface:
     anchors: dict[str, Floats]
     """Key → the inducing points, in length scales."""
     typical: dict[str, Floats]
-    """Key → the kernel's mean over the training rows, for a row in which the key is unknown."""
+    """Key → each anchor's mean kernel with the training rows. It stands in for an unknown value."""
 
     @classmethod
     def over(
@@ -249,7 +249,7 @@ def _kernel(points: Floats, anchors: Floats, smooth: bool) -> Floats:
 
 
 def _thinned(positions: np.ndarray) -> np.ndarray:
-    """An evenly spaced sample of the positions, which includes the last."""
+    """At most `_MAX_SAMPLE_ROWS` of the positions, evenly spaced and including the last."""
     step = math.ceil(len(positions) / _MAX_SAMPLE_ROWS)
     return positions[::-step][::-1]
 

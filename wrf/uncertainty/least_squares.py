@@ -10,6 +10,7 @@ from wrf.data.splits import number_groups
 from wrf.typing import Floats, Ints
 
 _RANK_TOLERANCE = 1e-9  # A singular value under this share of the largest counts as zero.
+_RIDGE = 1e-9  # Keeps the normal equations solvable when a group is left out.
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Line:
     textbook: ErrorModel
     """Assumes that the rows' errors are independent."""
     grouped: ErrorModel
-    """Assumes that the rows of a group also share a random effect."""
+    """Assumes that the rows of a group share a random effect; `textbook` if that is inestimable."""
 
     @classmethod
     def fit(cls, X: Floats, y: Floats, groups: Ints | None = None) -> Self:
@@ -75,6 +76,7 @@ def is_clearly_better(candidate: Floats, incumbent: Floats, y: Floats, groups: I
     """
     groups = number_groups(groups, len(y))
     incumbent_squares = _left_out_residuals(incumbent, y, groups) ** 2
+    # For each group, how much lower the candidate's sum of squares is.
     gains = np.bincount(groups, incumbent_squares - _left_out_residuals(candidate, y, groups) ** 2)
     return len(gains) > 2 and bool(gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(len(gains)))
 
@@ -96,7 +98,7 @@ def _left_out_residuals(X: Floats, y: Floats, groups: Ints) -> Floats:
     # Each group's part of the normal equations: its Gram matrix XᵀX, and its moments Xᵀy.
     grams = _group_sums(outer_products, groups).reshape(-1, width, width)
     moments = _group_sums(design * y[:, None], groups)
-    grams_without_group = grams.sum(axis=0) - grams + _RANK_TOLERANCE * np.eye(width)
+    grams_without_group = grams.sum(axis=0) - grams + _RIDGE * np.eye(width)
     moments_without_group = moments.sum(axis=0) - moments
     coefficients = np.linalg.solve(grams_without_group, moments_without_group[..., None])[..., 0]
     return y - (design * coefficients[groups]).sum(axis=1)
@@ -110,6 +112,7 @@ def _with_group_effect(
     design_and_residuals = np.column_stack([design, residuals])
     group_sums = _group_sums(design_and_residuals, groups)
     demeaned = design_and_residuals - (group_sums / sizes[:, None])[groups]
+    # An orthonormal basis of the ways in which the inputs vary within groups.
     basis, singular_values, _ = np.linalg.svd(demeaned[:, :-1], full_matrices=False)
     basis = basis[:, singular_values > _RANK_TOLERANCE * np.linalg.norm(design)]
     within_freedom = row_count - len(sizes) - basis.shape[1]

@@ -8,12 +8,14 @@ from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.least_squares import with_intercept
 
 UNUSUAL_SCORE = 3.0
-"""A row beyond this standard score is reported as unusual. About one normal row in 400 is."""
+"""A row this many sds from its forecast, either way, is unusual: by chance, about one in 400."""
 
 _BIWEIGHT_SDS = 4.0  # Tukey's biweight falls to nearly zero at this many sds.
 _SD_PER_MAD = 1.4826  # A normal distribution's sd over its median absolute deviation.
 _PRIOR_ROWS = 4  # The prior sd counts as this many rows.
-_MAX_REFITS = 4  # The most times that the line is fitted again without the outliers found so far.
+_MAX_FITS = (
+    4  # The most times that the line is fitted, each time without the outliers found so far.
+)
 _REWEIGHTINGS = 5  # The steps of iteratively reweighted least squares in each fit.
 
 
@@ -55,12 +57,12 @@ def far_below(
         The sd that the residuals are expected to have.
     """
     # Among few rows, an outlier would pull even a robust line, so the first fit leaves out every
-    # row that might be one.
+    # row that might be one: those far under the median, and the suspects. It never leaves out all.
     is_outlier = y < np.quantile(y, 0.5, method="higher") - gap.log_ratio
     is_outlier |= is_suspect & ~is_suspect.all()
     is_outlier &= ~is_outlier.all()
     gap_factors = np.where(is_suspect, gap.suspect_fraction, 1)
-    for _ in range(_MAX_REFITS):
+    for _ in range(_MAX_FITS):
         residuals = _robust_residuals(X, slope_sds, y, labels, ~is_outlier, prior_sd)
         group_medians = _medians_by_label(residuals, groups, groups)[0]
         first_of_each_group = np.unique(groups[~is_outlier], return_index=True)[1]
@@ -68,6 +70,7 @@ def far_below(
         group_sd = _robust_sd(group_medians[~is_outlier][first_of_each_group], prior_sd)
         is_low_row = residuals < -max(gap.sds * row_sd, gap.log_ratio) * gap_factors
         is_in_low_group = group_medians < -max(gap.sds * group_sd, gap.log_ratio) * gap_factors
+        # A row of a low group must also be one sd low itself.
         is_outlier_now = is_low_row | (is_in_low_group & (residuals < -row_sd))
         if np.array_equal(is_outlier_now, is_outlier):
             break
@@ -99,7 +102,10 @@ def _robust_residuals(
 
 
 def _medians_by_label(values: Floats, labels: Ints, query_labels: Ints) -> tuple[Floats, Ints]:
-    """The median and the count of the values that have each of `query_labels`."""
+    """The median and the count of the values that have each of `query_labels`.
+
+    Where the count is 0, the median is arbitrary.
+    """
     order = np.lexsort([values, labels])
     starts = np.searchsorted(labels[order], query_labels, "left")
     ends = np.searchsorted(labels[order], query_labels, "right")

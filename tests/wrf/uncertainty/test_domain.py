@@ -21,6 +21,12 @@ def test_ordinary_new_rows_are_inside():
     assert np.mean(Domain.fit(diagonal(0), np.arange(300)).novelty(diagonal(1)) > 1) < 0.03
 
 
+def test_categories_need_not_be_strings():
+    rows = pd.DataFrame({"a": [1.0, 2, 3], "kind": pd.Categorical([1, 2, 3])})
+    novelty = Domain.fit(rows[:2], np.arange(2)).novelty(rows.assign(a=[1.0, 2, 2]))
+    assert novelty == pytest.approx([0, 0, 3])
+
+
 def test_units_do_not_matter():
     metric, feet = (
         Domain.fit(diagonal(0).eval(f"a = a * {factor}"), np.arange(300)).novelty(
