@@ -1,4 +1,4 @@
-"""The applications: blast vibration and backfill strength, over one shared workflow."""
+"""Studies of blast vibration, airblast and backfill strength, over one shared workflow."""
 
 import lazy_loader
 

@@ -1,4 +1,4 @@
-"""A simulated quarry with three microphones, which record nothing under their trigger."""
+"""A simulated quarry with three microphones, whose readings under the trigger are censored."""
 
 import numpy as np
 import pandas as pd
@@ -11,15 +11,16 @@ TRIGGER = 110.0  # in dB
 _BLAST_COUNT = 40
 # Each monitor's usual distance in metres, and the dB added by its direction from the face.
 _MONITORS = pd.DataFrame(
-    {"distance": [250.0, 450.0, 700.0], "gain": [0.0, 3.0, -2.0]}, ["Gate", "Farm", "Village"]
+    {"distance": [250.0, 450.0, 700.0], "directional_dB": [0.0, 3.0, -2.0]},
+    ["Gate", "Farm", "Village"],
 )
 
 
-def median_level(shots: pd.DataFrame) -> Floats:
+def median_level(readings: pd.DataFrame) -> Floats:
     """The true median in dB, for rows with the simulated table's headings."""
-    scaled_distances = shots["Distance (m)"] / np.cbrt(shots["Max charge per delay (kg)"])
-    levels = 165 - 24 * np.log10(scaled_distances)  # 165 dB at 1 m/∛kg, and 24 dB less per decade
-    return (levels + shots["Monitor"].map(_MONITORS["gain"])).to_numpy()
+    scaled_distances = readings["Distance (m)"] / np.cbrt(readings["Max charge per delay (kg)"])
+    decibels = 165 - 24 * np.log10(scaled_distances)  # 165 dB at 1 m/∛kg, and 24 dB less per decade
+    return (decibels + readings["Monitor"].map(_MONITORS["directional_dB"])).to_numpy()
 
 
 def simulate(seed: int) -> pd.DataFrame:
@@ -28,7 +29,7 @@ def simulate(seed: int) -> pd.DataFrame:
     monitors = np.tile(_MONITORS.index, _BLAST_COUNT)
     usual_distances = _MONITORS["distance"][monitors].to_numpy()
     distances = usual_distances * rng.uniform(0.7, 1.4, len(monitors))
-    shots = pd.DataFrame(
+    readings = pd.DataFrame(
         {
             "Blast": blast_indices + 1,
             "Monitor": monitors,
@@ -37,6 +38,8 @@ def simulate(seed: int) -> pd.DataFrame:
         }
     )
     blast_errors = rng.normal(0, BLAST_SD, _BLAST_COUNT)[blast_indices]
-    levels = median_level(shots) + blast_errors + rng.normal(0, READING_SD, len(shots))
-    shots["Airblast (dB)"] = [f"{dB:.1f}" if dB >= TRIGGER else f"<{TRIGGER:g}" for dB in levels]
-    return shots
+    decibels = median_level(readings) + blast_errors + rng.normal(0, READING_SD, len(readings))
+    readings["Airblast (dB)"] = [
+        f"{dB:.1f}" if dB >= TRIGGER else f"<{TRIGGER:g}" for dB in decibels
+    ]
+    return readings

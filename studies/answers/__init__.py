@@ -1,1 +1,1 @@
-"""What every field needs to answer a question: amounts, planned rows and coverage."""
+"""Shared by blasting and backfill: amounts, planned rows, coverage and the site's margins."""

@@ -76,15 +76,16 @@ def parse_settings(
     """The inputs that `--set COL=VALUE` fixes, under the model's names and in its units.
 
     COL may be a heading, or a role: what a column means to the study, such as `distance`.
+    A column that never varied may be set only to its recorded value, and is not returned.
     """
-    role_of = layout.by_column(schema.roles)
+    role_by_column = layout.by_column(schema.roles)
     settings: dict[str, float | str] = {}
     for key, value in pairs.items():
         candidates = [*schema.inputs, *schema.constants]
         column_of_role, text = schema.roles.get(key.strip().casefold()), str(value).strip()
         if column_of_role and text[:1].isdigit():
             # Where a column `Binder` holds the types, `binder=5` still means the dose.
-            candidates = [name for name in candidates if not _lacks_label(name, text, schema)]
+            candidates = [each for each in candidates if not _is_unknown_label(each, text, schema)]
         name = (
             match_name(key, candidates)
             or column_of_role
@@ -101,11 +102,11 @@ def parse_settings(
         elif name in schema.text_inputs:
             (settings[name],) = respell([text], schema.levels.get(name, ()))
         else:
-            settings[name] = _read_number(key, text, name, schema, role_of.get(name))
+            settings[name] = _read_number(key, text, name, schema, role_by_column.get(name))
     return settings
 
 
-def _lacks_label(name: str, text: str, schema: Schema) -> bool:
+def _is_unknown_label(name: str, text: str, schema: Schema) -> bool:
     """Whether the column holds text labels, such as types of binder, and `text` is none of them."""
     constant = schema.constants.get(name)
     labels = [constant] if isinstance(constant, str) else schema.levels.get(name, ())
@@ -136,6 +137,7 @@ def _read_number(key: str, text: str, name: str, schema: Schema, role: Role | No
         return fraction
     try:
         number, unit = parse_quantity(text)
+        # The key may state the unit instead, as in `Distance (ft)=300`.
         unit = unit or (None if key == name else read_heading(key).unit)
         model_unit = unit_in_model(schema, name, role)
         if unit and not model_unit:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc
+from scipy.special import bdtr
 
 from studies.records.records import Records
 from studies.spec.study import Predictor
@@ -15,23 +15,23 @@ from wrf.errors import InputError
 from wrf.text import number_text
 from wrf.typing import Floats, Ints
 
-_MAX_LEVELS = 12
+_MAX_LEVELS_CHECKED = 12
 """`by_level` takes up to this many of the commonest values, and as many that failed most."""
 _FEW_VALUES = 4
 """`by_band` gives each value a band of its own if there are no more than this many."""
 _REPLAY_FOLDS = 5
 _MIN_ROWS = 20
 """Fewer rows cannot show that a bound holds 95 times in 100."""
-_POOR_COVERAGE = 0.87
+_WARN_BELOW = 0.87
 """Coverage below this gets a warning as soon as two rows fail."""
-_LOW_COVERAGE = 0.93
+_TEST_BELOW = 0.93
 """Coverage below this gets a warning if a binomial test also rejects 95%."""
 _SIGNIFICANCE = 0.05
 """The level of that one-sided test."""
 
 
 def within_bound(predictor: Predictor, records: Records) -> Floats:
-    """Per row, 1 if the 95% bound holds, 0 if not, and NaN if there is none.
+    """Per row, 1 if the 95% bound holds, 0 if not, and NaN if the predictor gives no bound.
 
     A censored row's true value lies above its recorded one (censoring +1) or below it (−1). Such a
     row is NaN if the true value could lie on either side of the bound.
@@ -49,23 +49,23 @@ def within_bound(predictor: Predictor, records: Records) -> Floats:
     return np.where(np.isnan(upper - lower) | is_undecided, np.nan, ~(is_above | is_below))
 
 
-def by_band(values: pd.Series, label: str, outcomes: Floats) -> dict[str, Floats]:
-    """Split `outcomes`, the result of `within_bound`, by the tertiles of `values`."""
+def by_band(values: pd.Series, column_name: str, held: Floats) -> dict[str, Floats]:
+    """Split `held`, the result of `within_bound`, by the tertiles of `values` (indexed from 0)."""
     has_few_values = values.nunique() <= _FEW_VALUES
     bands = values if has_few_values else pd.qcut(values, 3, duplicates="drop")
     subsets = {}
     for _, band in values.groupby(bands, observed=True):
         ends = dict.fromkeys(number_text(end, 5) for end in (band.min(), band.max()))
-        subsets[f"{label} {' to '.join(ends)}"] = outcomes[band.index]
+        subsets[f"{column_name} {' to '.join(ends)}"] = held[band.index]
     return subsets
 
 
-def by_level(values: pd.Series, label: str, outcomes: Floats) -> dict[str, Floats]:
-    """Split `outcomes` by the commonest values, and by those at which the bound failed most."""
-    miss_counts = values[outcomes == 0].value_counts()
-    failing_levels = miss_counts[miss_counts > 1].index[:_MAX_LEVELS]
-    levels = sorted({*values.value_counts().index[:_MAX_LEVELS], *failing_levels})
-    return {f"{label} {level}": outcomes[(values == level).to_numpy()] for level in levels}
+def by_level(values: pd.Series, column_name: str, held: Floats) -> dict[str, Floats]:
+    """Split `held` by the commonest values, and by those at which the bound failed most."""
+    miss_counts = values[held == 0].value_counts()
+    failing_levels = miss_counts[miss_counts > 1].index[:_MAX_LEVELS_CHECKED]
+    levels = sorted({*values.value_counts().index[:_MAX_LEVELS_CHECKED], *failing_levels})
+    return {f"{column_name} {level}": held[(values == level).to_numpy()] for level in levels}
 
 
 def replay_coverage(
@@ -76,19 +76,19 @@ def replay_coverage(
     The result is `within_bound` for every row, and the positions of the last fifth's rows. The
     `withheld_inputs` are used in fitting, but not in predicting.
     """
-    times = records.times
+    group_ranks = records.times  # each row's group, numbered in order of time
     to_predict = replace(records, X=records.X.drop(columns=list(withheld_inputs)))
-    outcomes, fold_indices = np.full(len(records), np.nan), np.empty(0, dtype=int)
-    for fold_times in np.array_split(np.arange(times.max() + 1), _REPLAY_FOLDS)[1:]:
-        if len(fold_times):
-            earlier_model = fit(records.take(np.flatnonzero(times < fold_times[0])))
-            fold_indices = np.flatnonzero(np.isin(times, fold_times))
-            outcomes[fold_indices] = within_bound(earlier_model, to_predict.take(fold_indices))
-    return outcomes, fold_indices
+    held, fold_rows = np.full(len(records), np.nan), np.empty(0, dtype=int)
+    for fold_ranks in np.array_split(np.arange(group_ranks.max() + 1), _REPLAY_FOLDS)[1:]:
+        if len(fold_ranks):
+            earlier_model = fit(records.take(np.flatnonzero(group_ranks < fold_ranks[0])))
+            fold_rows = np.flatnonzero(np.isin(group_ranks, fold_ranks))
+            held[fold_rows] = within_bound(earlier_model, to_predict.take(fold_rows))
+    return held, fold_rows
 
 
 def coverage_table(subsets: dict[str, Floats]) -> pd.DataFrame:
-    """A row for each named subset of the results of `within_bound`. The first is all rows."""
+    """A row for each named subset of the results of `within_bound`. Give the whole set first."""
     rows = [(name, *pd.Series(each).agg(["count", "mean"])) for name, each in subsets.items()]
     return pd.DataFrame(rows, columns=["where", "rows", "coverage"]).astype({"rows": int})
 
@@ -123,7 +123,14 @@ def describe_coverage(coverage: pd.DataFrame) -> list[str]:
         text = "It held at least 95% of the time in each subset of them that was checked."
         return [*sentences, text]
     weakest = f"{subset} ({_percent(share)} of {row_count:,} rows)"
-    return [*sentences, f"It held least often for {weakest}, which chance can explain."]
+    may_be_chance = _p_value(row_count, share) >= _SIGNIFICANCE
+    remark = ", which chance can explain" if may_be_chance else ""
+    return [*sentences, f"It held least often for {weakest}{remark}."]
+
+
+def _p_value(row_count: int, share: float) -> float:
+    """The probability that a true 95% bound holds for this share of the rows, or less."""
+    return float(bdtr(round(row_count * share), int(row_count), 0.95))
 
 
 def _percent(share: float) -> str:
@@ -139,9 +146,8 @@ def coverage_warnings(
     checked_subsets = coverage[["where", "rows", "coverage"]].dropna()
     for index, subset, row_count, share in checked_subsets.itertuples():
         miss_count = round(row_count * (1 - share))
-        p_value = bdtrc(miss_count - 1, int(row_count), 0.05)
-        is_poor = share < _POOR_COVERAGE and miss_count > 1
-        if is_poor or (share < _LOW_COVERAGE and p_value < _SIGNIFICANCE):
+        is_poor = share < _WARN_BELOW and miss_count > 1
+        if is_poor or (share < _TEST_BELOW and _p_value(row_count, share) < _SIGNIFICANCE):
             where = f"for {subset} ({_percent(share)} of {row_count:,} rows)"
             phrases.append("overall" if index == 0 else where)
     if not phrases:

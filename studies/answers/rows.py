@@ -1,4 +1,7 @@
-"""Answering a table of planned rows, in the same way by command, in Python and when served."""
+"""Answering a table of planned rows, in the same way by command, in Python and when served.
+
+A planned row gives the inputs of a shot or a mix whose result is to be predicted.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -31,11 +34,12 @@ class Answer(HasFindings):
 
 @dataclass(frozen=True)
 class Prediction(HasFindings):
-    """The answer for a file of planned rows."""
+    """The planned rows of a file or DataFrame, with their answers."""
 
     planned: PlannedRows
     answer: pd.DataFrame
-    """A row for each planned row. A row that cannot be answered has only its `problem`."""
+    """A row for each planned row. The column `outside` marks those beyond what the records cover.
+    A row that cannot be answered has only a `problem`, which says why."""
     findings: list[Finding]
 
 
@@ -59,10 +63,11 @@ def predict_planned(
     planned = read_planned(source, schema, layout, sheet=sheet, decisions=decisions)
     problems = [f"Line {planned.lines[row]}: {why}." for row, why in planned.problems.items()]
     rows, findings = planned.X, list(planned.findings)
-    if hasattr(predictor, "read_stated"):  # It also takes columns such as a row's own limit.
-        stated_columns, stated_findings = predictor.read_stated(planned.sheet)
-        rows = rows.join(stated_columns)
-        findings += stated_findings
+    # Some predictors also read columns that are not inputs, such as a row's own limit.
+    if hasattr(predictor, "read_stated"):
+        extra_columns, extra_findings = predictor.read_stated(planned.sheet)
+        rows = rows.join(extra_columns)
+        findings += extra_findings
     rows = rows.drop(index=list(planned.problems))
     if rows.empty:
         name = source if isinstance(source, Path) else "The table"
@@ -74,6 +79,7 @@ def predict_planned(
         table = predictor.predict(rows, confidence, **field_options)
         findings += map(caution, predictor.cautions(rows, confidence, **field_options))
     require_settled(findings)
+    # A row is also outside the data if it changes a condition that never varied in the records.
     table["outside"] |= planned.untested[rows.index]
     if len(lines := planned.lines[rows.index[table["outside"]]]):
         findings.append(caution(f"Rows outside the data: {len(lines)} of {len(rows)}.", lines))
@@ -137,15 +143,15 @@ def convert_inputs(
     model_names = [schema.roles.get(name, name) for name in names]
     extra_columns = [name for name in names if schema.roles.get(name, name) not in schema.inputs]
     absent_names = [name for name in (*schema.inputs, *schema.constants) if name not in model_names]
-    has_constant = any(name in schema.constants for name in extra_columns)
+    has_constant_column = any(name in schema.constants for name in extra_columns)
     has_renamed_input = any(match_name(name, extra_columns) for name in absent_names)
-    if layout and _may_be_completed(X.set_axis(model_names, axis=1), schema, layout):
+    if layout and _may_need_coordinates(X.set_axis(model_names, axis=1), schema, layout):
         planned = read_planned(X.rename(columns=schema.roles), schema, layout)
-    elif not X.empty and (has_constant or has_renamed_input):
+    elif not X.empty and (has_constant_column or has_renamed_input):
         planned = read_planned(X, schema, layout_from_schema(schema))
-    else:
+    else:  # There is nothing to convert or to flag.
         return ConvertedInputs(X, np.zeros(len(X), dtype=bool), [])
-    positions = planned.lines - FIRST_LINE
+    positions = planned.lines - FIRST_LINE  # each planned row's position in `X`
     if planned.problems:
         row, why = next(iter(planned.problems.items()))
         raise InputError(f"Row {positions[row] + 1}: {why}.")
@@ -154,7 +160,7 @@ def convert_inputs(
     return ConvertedInputs(rows, is_untested, planned.findings)
 
 
-def _may_be_completed(X: pd.DataFrame, schema: Schema, layout: Layout) -> bool:
+def _may_need_coordinates(X: pd.DataFrame, schema: Schema, layout: Layout) -> bool:
     """Whether a required input is absent or has gaps, and coordinates may give it.
 
     Coordinates are the roles that have a `partner`, as an easting has its northing.

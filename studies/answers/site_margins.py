@@ -17,7 +17,7 @@ def with_site_margins(cls: PredictorClass) -> PredictorClass:
     """Make each public method of a predictor follow `provenance.site_options`, as commands do.
 
     The site's limit on vibration or airblast applies as well as any that the caller gives. The
-    site's margins apply only where the caller gives none.
+    site's margins apply only where the caller leaves the argument out, or passes None.
     """
     for name, method in list(vars(cls).items()):
         if inspect.isfunction(method) and not name.startswith("_"):
@@ -33,12 +33,13 @@ def _with_site_options(method: Callable[..., Any]) -> Callable[..., Any]:
         call = signature.bind_partial(self, *arguments, **keywords)
         for key, value in self.provenance.site_options.items():
             name = key.replace("-", "_")
-            if name == "limit" and name in signature.parameters:
-                callers_limit = call.arguments.get(name)
-                call.arguments[name] = value if callers_limit is None else [callers_limit, value]
-            elif name in _MARGINS and name in signature.parameters:
-                margin = value if name in _MARGINS_WITH_UNITS else float(value)
-                call.arguments.setdefault(name, margin)
+            if name not in signature.parameters:
+                continue
+            callers_value = call.arguments.get(name)
+            if name == "limit":
+                call.arguments[name] = value if callers_value is None else [callers_value, value]
+            elif name in _MARGINS and callers_value is None:
+                call.arguments[name] = value if name in _MARGINS_WITH_UNITS else float(value)
         return method(*call.args, **call.kwargs)
 
     return wrapper

@@ -19,7 +19,8 @@ class Field:
     """One labelled item on a form, with one input box or several."""
 
     name: str
-    """The command's option. `set:Binder` gives `--set Binder=…`, and `age.2` a second `--age`."""
+    """Usually the command's option: `set:Binder` gives `--set Binder=…`, and `age.2` a second
+    `--age`. A field with `parts` gives an option only if it has a `joiner`; else its parts do."""
     label: str
     hint: str = ""
     kind: Literal["text", "amount", "number", "date", "file"] = "text"
@@ -33,11 +34,12 @@ class Field:
     parts: Sequence["Field"] = ()
     """The input boxes of a field that has several, such as an easting and a northing."""
     joiner: str = ""
-    """The text that joins the parts into one value. If empty, each part gives its own option."""
+    """The text that joins the parts into one value, such as the comma of `EAST,NORTH`."""
     is_required: bool = False
-    """A part is required only once another part is filled in."""
+    """Whether it must be filled in. For a part, that holds only once another part is filled in."""
     is_collapsed: bool = False
-    """Whether the field is in the collapsed “More choices” section until it has a value."""
+    """Whether the field starts in the collapsed “More choices” section. A value, a mistake or a
+    warning about it brings it out."""
     is_remembered: bool = True
     """Whether the form opens with the value last typed. False where an old value could mislead."""
     error_pattern: str = ""
@@ -67,13 +69,13 @@ def filled_values(fields: Sequence[Field], submitted: Mapping[str, str]) -> dict
 
 
 def mistakes_in(fields: Sequence[Field], typed: FormValues) -> dict[str, str]:
-    """Each field's name → its mistake, for the mistakes that show before the command runs."""
+    """Each field's name → its mistake, for mistakes that can be found without the command."""
     mistakes = {}
     for each in fields:
         try:
             if each.is_filled(typed):
                 for box in each.boxes:
-                    _check_box(box, typed.get(box.name, ""))
+                    _validate_box(box, typed.get(box.name, ""))
             elif each.is_required:
                 raise InputError("Choose a file." if each.kind == "file" else "Fill this in.")
         except InputError as mistake:
@@ -81,7 +83,7 @@ def mistakes_in(fields: Sequence[Field], typed: FormValues) -> dict[str, str]:
     return mistakes
 
 
-def _check_box(box: Field, text: str) -> None:
+def _validate_box(box: Field, text: str) -> None:
     if not text:
         if box.is_required:
             raise InputError(f"Fill in “{box.label}” too.")
@@ -126,17 +128,18 @@ def field_at_fault(message: str, fields: Sequence[Field], typed: FormValues) -> 
     """The field that a command's error message is about, if that can be told.
 
     That is the field whose option the message names. Failing that, it is the one filled field that
-    the message matches best: first by the field's `error_pattern`, and then by quoting its value.
+    the message matches best: first by the field's `error_pattern`, and then by the typed value.
     """
     for option in options_in(message):
         if candidates := [each for each in fields if option in labels_of([each])]:
             return next((each for each in candidates if each.column in message), candidates[0])
 
     def match_rank(candidate: Field) -> tuple[bool, bool]:
+        """Whether the message matches the field's pattern, and whether it mentions its value."""
         keyword = re.escape(candidate.column or candidate.option.split("-")[-1])
         mention = re.search(candidate.error_pattern or keyword, message, re.IGNORECASE)
         values = [typed[box.name] for box in candidate.boxes if box.name in typed]
-        return bool(mention), any(_is_quoted(value, message) for value in values)
+        return bool(mention), any(_mentions_value(value, message) for value in values)
 
     matches = [each for each in fields if each.is_filled(typed) and any(match_rank(each))]
     best_rank = max(map(match_rank, matches), default=None)
@@ -144,7 +147,7 @@ def field_at_fault(message: str, fields: Sequence[Field], typed: FormValues) -> 
     return best_matches[0] if len(best_matches) == 1 else None
 
 
-def _is_quoted(value: str, message: str) -> bool:
+def _mentions_value(value: str, message: str) -> bool:
     """Whether the message repeats the value, or quotes a part of it such as its unit."""
     if re.search(rf"(?<![\w.]){re.escape(value)}(?!\w|\.\d)", message):
         return True

@@ -41,9 +41,11 @@ class ShownFinding:
 
     finding: Finding
     rows: TextTable | None
+    """None if they were not found, or if it is a caution that takes no reply."""
 
     @property
     def prompt(self) -> str:
+        """The question above the possible replies, which share a topic and a subject."""
         reply = self.finding.ways[0]
         return _PROMPTS[reply.topic].format(reply.subject)
 
@@ -66,7 +68,7 @@ class ArrangedFindings:
 def arrange_findings(
     findings: list[Finding], site: Site, provenance: Provenance, question_files: Sequence[Path] = ()
 ) -> ArrangedFindings:
-    """Sort findings by where they are shown, and look up the rows of those that need a reply.
+    """Sort findings by where they are shown, and look up the rows that are shown with them.
 
     `provenance` names the site's records, and has the findings on them. Other findings may concern
     the `question_files`, which were given in the question's form.
@@ -92,7 +94,10 @@ def arrange_findings(
 
 
 def settle(site: Site) -> Response:
-    """Write the chosen reply to site.toml, and return to the screen that asked for it."""
+    """Write the chosen reply to site.toml, and return to the screen that asked for it.
+
+    The form has the replies offered (`ways`), the chosen one's index (`way`) and a URL (`back`).
+    """
     form = request.form
     replies = decisions_from_form("ways")
     reply_index = form.get("way", -1, int)
@@ -130,9 +135,10 @@ def _file_of(finding: Finding, site: Site, question_files: Sequence[Path]) -> Pa
 
 
 def _rows_of(finding: Finding, tables: Mapping[str, Table], source: str) -> TextTable | None:
-    """The rows on a finding's lines. None if it is not known which worksheet is meant.
+    """The rows on a finding's lines, or None if they are not found.
 
     `tables` are a file's worksheets, and `source` names the table that the records were read from.
+    Of several worksheets, the first is used that is the `source` or that the finding names.
     """
     candidates, text = list(tables.values()), finding.text
     if len(candidates) > 1:

@@ -24,7 +24,7 @@ from studies.app.questions import FILE_FIELDS, QUANTITY_FIELD, QUESTIONS, FormCo
 from studies.app.receptors_page import map_of
 from studies.app.rendering import (
     TextTable,
-    download,
+    file_response,
     redirect_to_answer,
     render_screen,
     workbook_from_csv,
@@ -49,6 +49,7 @@ class Outcome:
     transcript: Transcript | None = None
     """What the command printed, or None if there is no answer."""
     findings: list[Finding] = field(default_factory=list)
+    """Those that came with the answer, or that stopped it."""
     mistakes: dict[str, str] = field(default_factory=dict)
     """A field's name → the mistake to show beside it."""
     refusal: str = ""
@@ -72,7 +73,7 @@ class QuestionForm:
                 self.records_refusal = str(refusal)
         self.context = FormContext(site, site.toml.options, self.model)
         self.fields = self.question.fields(self.context)
-        g.labels = labels_of(self.fields)
+        g.labels = labels_of(self.fields)  # so that messages name fields, and not options
 
     def answer(self, typed: FormValues) -> Outcome:
         """Run the command. An error that is about one field is put beside that field."""
@@ -86,7 +87,7 @@ class QuestionForm:
             point, *further_points = refusal.findings
             outcome, message = Outcome(findings=refusal.findings), point.text
             is_on_records = point in self.provenance.findings
-            # Only a lone open point with no replies and no lines can be about the form.
+            # These are signs that the trouble is in a file, and not in a field of the form.
             if further_points or point.ways or point.lines or is_on_records:
                 return outcome
         except InputError as refusal:
@@ -101,7 +102,7 @@ class QuestionForm:
         site, study = self.site, self.site.study
         arguments = [*command.split(), f"--home={site.folder}"]
         for option, value in option_values(self.fields, typed):
-            if option == QUANTITY_FIELD:
+            if option == QUANTITY_FIELD:  # its only choice that is not empty is airblast
                 study = shipped("airblast")
             elif option == "limit":  # a limit may name a file, which is in the receptors' folder
                 arguments.append(f"--limit={as_limit(value, site.receptors_folder)}")
@@ -159,8 +160,8 @@ def send_output(study: Study, arguments: list[str], output: Output) -> Response:
         run_for_web_page(study, [*arguments, f"--{output.option}={path}"], Transcript())
         content = path.read_bytes()
     if output.suffix == ".csv":
-        return download(workbook_from_csv(content), output.label, ".xlsx")
-    return download(content, output.label, output.suffix)
+        return file_response(workbook_from_csv(content), output.label, ".xlsx")
+    return file_response(content, output.label, output.suffix)
 
 
 def _typed_in_url(form: QuestionForm) -> FormValues:
@@ -168,7 +169,7 @@ def _typed_in_url(form: QuestionForm) -> FormValues:
 
     A link to a file has `as-of`, a hash of the site's files when the answer was shown. If they have
     changed since, the file could differ from that answer, so the request ends in a redirection to a
-    fresh answer.
+    fresh answer, whose `changed` shows a notice.
     """
     typed = filled_values(form.fields, request.args)
     if request.args.get("as-of", form.site.digest) != form.site.digest:
@@ -177,6 +178,7 @@ def _typed_in_url(form: QuestionForm) -> FormValues:
 
 
 def _screen(form: QuestionForm, typed: FormValues, outcome: Outcome) -> Response:
+    # What the command printed, in order: passages of text, and tables with their titles.
     parts = [
         text.strip() if frame is None else TextTable.from_frame(text, frame)
         for text, frame in (outcome.transcript.parts if outcome.transcript else [])
@@ -188,20 +190,20 @@ def _screen(form: QuestionForm, typed: FormValues, outcome: Outcome) -> Response
     file_fields = [each for each in form.fields if each.kind == "file" and each.name in typed]
     files = [Path(typed[each.name]) for each in file_fields if typed[each.name] in each.choices]
     shown_findings = arrange_findings(findings, form.site, form.provenance, files)
-    warnings = texts(at_level(outcome.findings, "open", "caution"))
+    warning_texts = texts(at_level(outcome.findings, "open", "caution"))
     outputs = form.question.outputs.items() if outcome.transcript else ()
     return render_screen(
         "question",
         [*tables, *shown_findings.tables],
-        notes=list(dict.fromkeys([*sentences, *warnings, shown_findings.study_title])),
+        notes=list(dict.fromkeys([*sentences, *warning_texts, shown_findings.study_title])),
         name=form.name,
         form=form,
         typed=typed,
         outcome=outcome,
         parts=parts,
         findings=shown_findings,
-        options_in_warnings=options_in(" ".join(warnings)),
-        outputs={key: each for key, each in outputs if each.applies(form.context, typed)},
+        options_in_warnings=options_in(" ".join(warning_texts)),
+        outputs={key: each for key, each in outputs if each.is_offered(form.context, typed)},
         map=map_of(form.site, form.model, typed) if form.name == "plan" else None,
         ready_day_values=_ready_day_values(form, typed, tables),
     )

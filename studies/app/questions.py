@@ -17,15 +17,18 @@ QUANTITY_FIELD = "reading"
 """The name of the field that chooses between vibration and airblast. No command has that option."""
 FILE_FIELDS = ("data", "stopes")
 """The names of the fields that take an upload, and of the site's subfolders that store it."""
-_MAX_INPUTS_SHOWN = 4  # with more inputs than this besides binder and age, numeric ones collapse
+_MAX_INPUTS_EXPANDED = 4
+"""With more inputs than this besides binder and age, the numeric ones are collapsed."""
 _CONFIDENCE_LABELS = {"0.9": "90%", "0.95": "95%", "0.99": "99%"}
 
 # Shorthands that make a `Field`
-_collapsed = partial(Field, is_collapsed=True)
+_collapsed_field = partial(Field, is_collapsed=True)
 _required_number = partial(Field, kind="number", is_required=True)
 
-_SAFETY_FACTOR = _collapsed("safety-factor", "Safety factor", "Multiplies the strength.", "number")
-_WORKSHEET = _collapsed(
+_SAFETY_FACTOR = _collapsed_field(
+    "safety-factor", "Safety factor", "Multiplies the strength.", "number"
+)
+_WORKSHEET = _collapsed_field(
     "sheet", "Worksheet", "Its name, if that workbook has several.", error_pattern="has no sheet"
 )
 
@@ -62,7 +65,7 @@ class Output:
     """The command's option that takes the file's path."""
     suffix: str
     """A PNG is shown with the answer, and the others are opened or saved."""
-    applies: Callable[[FormContext, FormValues], bool] = lambda context, typed: True
+    is_offered: Callable[[FormContext, FormValues], bool] = lambda context, typed: True
     """Whether the file is offered, given the site and the form's values."""
     command: str = ""
     """The command that writes the file, if it is not the question's own."""
@@ -81,6 +84,7 @@ class Question:
     outputs: dict[str, Output]
     """The files that it can write, by their names in the URL."""
     needs_records: bool = True
+    """Whether the form is withheld until the site has a sheet."""
 
 
 def _charge_form(context: FormContext) -> list[Field]:
@@ -102,7 +106,7 @@ def _charge_form(context: FormContext) -> list[Field]:
 
 def _plan_form(context: FormContext) -> list[Field]:
     axes = [_required_number("easting", "Easting"), _required_number("northing", "Northing")]
-    axes.append(Field("level", "Level", kind="number"))
+    axes.append(Field("level", "Level", kind="number"))  # the elevation
     hint = "On the receptors' grid, or click on the map. The level is for tunnels and streets."
     place = Field("at", "Place of the shot", hint, parts=axes, joiner=",")
     shot_fields = [
@@ -110,6 +114,7 @@ def _plan_form(context: FormContext) -> list[Field]:
         _charge_field(context, "Optional: pass or fail the charge that you have in mind."),
         *_blast_input_fields(context, with_location=False),
     ]
+    # The last shot's values must not be taken for this one's.
     shot_fields = [replace(each, is_remembered=False) for each in shot_fields]
     limit = _limit_field(context, "Limit for every receptor", is_collapsed=True)
     return [*shot_fields, limit, *_collapsed_blast_fields(context)]
@@ -120,7 +125,7 @@ def _month_check_form(context: FormContext) -> list[Field]:
     period = Field("period", "Period", "Leave it empty for every reading.", parts=days)
     has_receptors = "receptors" in context.options
     limit = _limit_field(context, "Limit for every reading", is_collapsed=has_receptors)
-    return [period, limit, _checked_file_field(context, "Readings"), _WORKSHEET]
+    return [period, limit, _file_to_check_field(context, "Readings"), _WORKSHEET]
 
 
 def _charge_field(context: FormContext, hint: str, **attributes: Any) -> Field:
@@ -151,13 +156,15 @@ def _blast_input_fields(context: FormContext, with_location: bool) -> list[Field
 
 def _collapsed_blast_fields(context: FormContext) -> list[Field]:
     hint = "For a limit that depends on it. By default, as recorded."
-    fields = [_collapsed("frequency", "Frequency (Hz)", hint, "number")]
+    fields = [_collapsed_field("frequency", "Frequency (Hz)", hint, "number")]
     if not context.site.sheet:
         hint = "A median law, in place of the published ones."
         constants = [_required_number("K", "K"), _required_number("b", "b")]
         units = {"": "", "metric": "mm/s or kPa, m, kg", "us": "in/s or psi, ft, lb"}
-        fields.append(_collapsed("law", "A law of your own", hint, parts=constants, joiner=","))
-        fields.append(_collapsed("law-units", "Units of that law", choices=units))
+        fields.append(
+            _collapsed_field("law", "A law of your own", hint, parts=constants, joiner=",")
+        )
+        fields.append(_collapsed_field("law-units", "Units of that law", choices=units))
     return [*fields, _confidence_field(context)]
 
 
@@ -187,7 +194,7 @@ def _stopes_form(context: FormContext) -> list[Field]:
         *_recipe_fields(context, "Any"),
         *_pumping_fields(context),
         *_collapsed_mix_fields(context),
-        _collapsed("specific-gravity", "Specific gravity", "Of the solids.", "number"),
+        _collapsed_field("specific-gravity", "Specific gravity", "Of the solids.", "number"),
         _WORKSHEET,
     ]
 
@@ -209,12 +216,12 @@ def _next_mixes_form(context: FormContext) -> list[Field]:
 
 def _plant_check_form(context: FormContext) -> list[Field]:
     fields = _requirement_fields(context, is_required=False)
-    fields.append(_checked_file_field(context, "Results"))
+    fields.append(_file_to_check_field(context, "Results"))
     return [*fields, _WORKSHEET, _confidence_field(context)]
 
 
 def _requirement_fields(context: FormContext, is_required: bool) -> list[Field]:
-    """Up to three pairs of a strength and an age. `is_required` applies to the first pair."""
+    """Up to three pairs of a strength and an age. `is_required` is_offered to the first pair."""
     required_amount = partial(Field, kind="amount", is_required=True)
     strength_label = context.with_unit("Strength", "target")
     age_label = context.with_unit("Age", "age") if context.model else "Age (days)"
@@ -253,17 +260,22 @@ def _recipe_fields(context: FormContext, empty_label: str) -> list[Field]:
     schema = context.model.schema
     names = [name for name in schema.inputs if name != schema.roles.get("age")]
     expanded_names = [name for name in names if name != schema.roles.get("binder")]
-    if len(expanded_names) > _MAX_INPUTS_SHOWN:
+    if len(expanded_names) > _MAX_INPUTS_EXPANDED:
         expanded_names = schema.text_inputs
     return [_input_field(context, name, empty_label, name not in expanded_names) for name in names]
 
 
 def _input_field(context: FormContext, name: str, empty_label: str, is_collapsed: bool) -> Field:
-    """The `--set` field of an input. `empty_label` labels the choice of no value, as “Any”."""
+    """The `--set` field of an input.
+
+    `empty_label` labels the choice of no value, as “Any”. Without one, the field's hint does not
+    call it optional.
+    """
     model = context.model
     field = Field(f"set:{name}", model.schema.label(name), is_collapsed=is_collapsed)
     if levels := model.schema.levels.get(name):
         return replace(field, choices={"": empty_label} | {each: each for each in levels})
+    # A backfill model may lack its records. Its `programme` still has the mixes that were tested.
     recorded_inputs = model.records.X if model.records else model.programme.table
     values = recorded_inputs[name]
     hint = f"Recorded: {as_text(float(values.min()))} to {as_text(float(values.max()))}."
@@ -282,6 +294,7 @@ def _pumping_fields(context: FormContext) -> list[Field]:
     if not context.model:
         return limits
     records = context.model.records
+    # `beside` has the measurements that the records hold in addition to the target.
     test_names = flow_headings(records.beside if records else ())  # such as "slump"
     tested_limits = [each for each in limits if any(name in each.label for name in test_names)]
     return [replace(each, is_collapsed=each not in tested_limits) for each in limits]
@@ -289,18 +302,19 @@ def _pumping_fields(context: FormContext) -> list[Field]:
 
 def _collapsed_mix_fields(context: FormContext) -> list[Field]:
     hint = "For a tonne. Or one for each type or part, as in GU=140; Slag=170."
-    price = _collapsed("cost", "Price of binder", hint, separator=r"\s*;\s*|,\s+")
+    price = _collapsed_field("cost", "Price of binder", hint, separator=r"\s*;\s*|,\s+")
     return [replace(price, error_pattern="price|cost"), _SAFETY_FACTOR, _confidence_field(context)]
 
 
 def _confidence_field(context: FormContext) -> Field:
+    """The site's default comes first. Its value is empty, so that it gives no option."""
     default = str(context.options.get("confidence", 0.95))
     choices = {"": _CONFIDENCE_LABELS.get(default, default)}
     choices |= {value: label for value, label in _CONFIDENCE_LABELS.items() if value != default}
-    return _collapsed("confidence", "Confidence", choices=choices)
+    return _collapsed_field("confidence", "Confidence", choices=choices)
 
 
-def _checked_file_field(context: FormContext, label: str) -> Field:
+def _file_to_check_field(context: FormContext, label: str) -> Field:
     """The choice of the file to check: the site's sheet, or an upload with newer rows."""
     sheet = context.site.sheet
     files = {"": "Those in the site's sheet"} if sheet else {}

@@ -38,11 +38,11 @@ _MAP_MARGIN = 0.3
 _SINGLE_POINT_SPAN = 200.0  # the extent of a map that has only one point, in the coordinates' unit
 _MIN_SPAN = 1.0  # the least extent of any other map, in the same unit
 _MAX_NAMES_DRAWN = 20  # with more receptors, none is labelled
-_MAX_SHOTS_DRAWN = 1500  # more past shots than this are thinned
+_MAX_SHOTS_DRAWN = 1500  # from this many on, the past shots are thinned
 
 
 def receptors(site: Site) -> ResponseReturnValue:
-    """Show the receptors, after saving a typed grid or an upload."""
+    """Show the receptors, after saving a typed grid, an uploaded list, or a table of limits."""
     if site.field != "blasting":
         abort(404)
     form, scale = request.form, _scale_of(site)
@@ -110,23 +110,24 @@ def _scale_of(site: Site) -> LogScale:
 def _grid_of(site: Site, scale: LogScale) -> TextTable:
     """The site's receptors as a grid, with an empty column for each missing usual heading."""
     units = scale.schema.units
-    coordinate_column = [*scale.coordinates("shot"), scale.distance][0]
+    # Coordinates are in the unit of the shots' own or, if the records have none, of the distance.
+    length_column = [*scale.coordinates("shot"), scale.distance][0]
 
     def heading(label: str, unit_column: str) -> str:
         return f"{label} ({units[unit_column]})" if unit_column in units else label
 
-    optional_headings = ["Frequency (Hz)", heading("Level", coordinate_column)]
+    optional_headings = ["Frequency (Hz)", heading("Level", length_column)]
     if not scale.is_airblast:
         optional_headings.insert(0, "Airblast limit (dB)")
-    place_headings = [heading(axis, coordinate_column) for axis in ("Easting", "Northing")]
+    place_headings = [heading(axis, length_column) for axis in ("Easting", "Northing")]
     place_headings.append(heading("Distance", scale.distance))
     if site.receptors_file is None:
         limit_heading = heading("Limit", scale.schema.target)
         headings = ["Name", *place_headings, limit_heading, *optional_headings]
         return TextTable("Receptors", headings, [])
     tables = list(tables_in(site.receptors_file).values())
-    limit_tables = (each for each in tables if "limit" in plain_words(" ".join(each.columns)))
-    headings, rows = headings_and_rows(next(limit_tables, tables[0]))
+    receptor_tables = (each for each in tables if "limit" in plain_words(" ".join(each.columns)))
+    headings, rows = headings_and_rows(next(receptor_tables, tables[0]))
     heading_words = plain_words(" ".join(headings)).split()
     for usual_heading in place_headings + optional_headings:
         if plain_words(usual_heading).split()[0] not in heading_words:
@@ -150,7 +151,10 @@ def _save_grid(site: Site, grid: TextTable, scale: LogScale) -> None:
 
 
 def _adopt_receptors(site: Site, name: str, content: IO[bytes], scale: LogScale) -> None:
-    """Make a file the site's receptors. It is stored beside any limit tables that it names."""
+    """Make a file the site's receptors.
+
+    It is stored beside the present one and its tables of limits, unless those are outside the site.
+    """
     folder = site.receptors_folder
     upload_folder = site.relative(folder) if folder.is_relative_to(site.folder) else RECEPTORS
     check = partial(read_receptors, scale=scale)
@@ -169,13 +173,14 @@ class Map:
     """The receptors and shots to draw. Positions are in pixels from the top left corner."""
 
     west: float
+    """The easting of the left edge."""
     north: float
-    """`west` and `north` are the easting and the northing of the top left corner."""
+    """The northing of the top edge."""
     pixel_size: float
     """The length on the ground, in `unit`, of one pixel."""
     unit: str
     receptors: list[tuple[str, float, float]]
-    """The name, x and y of each."""
+    """The name, x and y of each. The names are empty if there are too many to draw."""
     past_shots: list[tuple[float, float]]
     shot: tuple[float, float] | None
     """The planned shot, if its place is typed."""
@@ -188,7 +193,7 @@ class Map:
 
 
 def map_of(site: Site, model: Any, typed: FormValues) -> Map | None:
-    """The site's map, with the shot's place if it is typed. None if no receptor has coordinates."""
+    """The site's map, with the typed shot. None if no receptor's coordinates can be read."""
     if not site.receptors_file:
         return None
     try:

@@ -72,13 +72,15 @@ def render_screen(
     if (title := request.args.get("save")) is not None and tables:
         table = next((each for each in tables if each.title == title), None) or abort(404)
         notes = [reworded(text) for text in (table.title, *notes)]
-        return download(workbook(table.headings, table.rows, notes), title, ".xlsx")
+        return file_response(workbook(table.headings, table.rows, notes), title, ".xlsx")
     return make_response(render_template(f"{template}.html.jinja", site=g.get("site"), **values))
 
 
-def download(content: bytes, name: str, suffix: str) -> Response:
-    """Send a file, named after the site and the day. It opens in the browser, unless it is a
-    workbook or the URL has `save`."""
+def file_response(content: bytes, name: str, suffix: str) -> Response:
+    """Send a file, with the site and the date added to its name.
+
+    It opens in the browser, unless it is a workbook or the URL has `save`.
+    """
     is_attachment = suffix == ".xlsx" or "save" in request.args
     name = f"{safe_name(g.site.name)}, {safe_name(name)}, {date.today()}{suffix}"
     response = send_file(io.BytesIO(content), as_attachment=is_attachment, download_name=name)
@@ -93,13 +95,13 @@ def reworded(text: str) -> str:
     if "site" in g:  # remove the site's folder and subfolder from paths, leaving the file's name
         text = re.sub(rf"{re.escape(str(g.site.folder))}[/\\]([a-z]+[/\\])?", "", text)
     text = in_page_words(text, g.get("labels", {}))
-    is_on_sheet = request.endpoint == "sheet"
-    return text.replace("on the Sheet page", "on this page") if is_on_sheet else text
+    is_sheet_page = request.endpoint == "sheet"
+    return text.replace("on the Sheet page", "on this page") if is_sheet_page else text
 
 
 def this_url(**changes: object) -> str:
     """This page's URL with these changes to its query, and without its one-time notices."""
-    notices = ("done", "changed")
+    notices = ("done", "changed")  # these make a screen say what was saved, or what has changed
     parameters = {name: value for name, value in request.args.items() if name not in notices}
     query = urlencode(parameters | changes)
     address = url_for(request.endpoint or "", **(request.view_args or {}))
@@ -139,7 +141,7 @@ def workbook(
             worksheet.set_column(column, column, width)
             worksheet.write_string(heading_row, column, heading, bold)
             for row, cell in enumerate(cells, heading_row + 1):
-                if _is_number(cell):
+                if _is_kept_as_number(cell):
                     worksheet.write_number(row, column, float(cell))
                 elif day := _as_date(cell):
                     worksheet.write_datetime(row, column, day, date_format)
@@ -177,13 +179,13 @@ def _as_date(cell: str) -> date | None:
 
 def _is_mostly_numbers(cells: Sequence[str]) -> bool:
     filled_cells = [cell.lstrip("<>") for cell in cells if cell not in ("", "–")]
-    return sum(map(_is_number, filled_cells)) > len(filled_cells) / 2
+    return sum(map(_is_kept_as_number, filled_cells)) > len(filled_cells) / 2
 
 
-def _is_number(cell: str) -> bool:
+def _is_kept_as_number(cell: str) -> bool:
     """Whether Excel would show the number just as it is written. Names such as 007 stay text.
 
-    >>> [_is_number(cell) for cell in ("8.9", "-2", "007", "3.10", "3-14")]
+    >>> [_is_kept_as_number(cell) for cell in ("8.9", "-2", "007", "3.10", "3-14")]
     [True, True, False, False, False]
     """
     return bool(_NUMBER.fullmatch(cell)) and number_text(float(cell), _EXCEL_DIGITS) == cell

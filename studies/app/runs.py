@@ -28,7 +28,7 @@ LOOPBACK = "127.0.0.1"
 PROGRESS = "run"
 """The name under which `Site.remember` stores the progress of a run."""
 _NOT_INHERITED = ("data", "study", "trials", "repeats", "sampler-seeds")
-"""Options of the last run that a new run does not inherit."""
+"""Options of the last run that are never passed on to a new run."""
 _LOCK_WAIT_SECONDS = 3
 """A run waits this long for its lock, which the server takes briefly to test for a run."""
 
@@ -38,6 +38,7 @@ class Progress:
     """How far a site's last run has come."""
 
     step: str = ""
+    """What the run last said that it was doing, or empty if there has been no run."""
     share: float = 0.0
     """The fraction of the step that is done, or 0 for a step that does not count its parts."""
     trials: str = ""
@@ -69,7 +70,7 @@ class Subprocesses:
         """The state of the site's run, even of one that another server started."""
         is_running = self.has_live_run(site)
         if not is_running and site.recall(PROGRESS):
-            try:
+            try:  # If the lock cannot be taken, another server's run holds it.
                 with run_lock(site, timeout=0):
                     pass
             except Timeout:
@@ -129,7 +130,7 @@ class Subprocesses:
 
 
 def _inherited_options(site: Site) -> list[str]:
-    """The options of the site's last run, except those that site.toml has changed since."""
+    """The last run's options, without `_NOT_INHERITED` and those since changed in site.toml."""
     if not (studies := site.home.current(site.study.name)):
         return []
     last_study = studies[0]
@@ -141,7 +142,7 @@ def _inherited_options(site: Site) -> list[str]:
 
 
 def _run(site: Site, arguments: list[str]) -> None:
-    """Run the study's command, and write down each step and how it ends."""
+    """Run the study's command, and store its `Progress` at each step and at the end."""
     progress = site.recall(PROGRESS)
 
     def record_step(step: str) -> None:

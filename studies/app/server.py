@@ -1,7 +1,8 @@
 """The web page's server: its command, its routes, its list of sites, and its access checks.
 
 Every URL's path starts with a random key, which is new each time the server starts. A site is a
-folder of one blasting site or backfill laboratory, and its slug is its name in a URL.
+folder of one blasting site or backfill laboratory, and its slug is its name in a URL. Its field is
+blasting or backfill.
 """
 
 import gc
@@ -61,7 +62,7 @@ _SITE_VIEWS = [
     ("/study/report", "GET", "study_page", "report"),
     ("/study/mlflow", "GET POST", "study_page", "mlflow"),
 ]
-SLOW_IMPORTS = (
+_MODULES_TO_IMPORT_AHEAD = (
     "studies.runs.scoring",
     "studies.blasting.field",
     "studies.backfill.field",
@@ -91,9 +92,10 @@ _MISSING_KEY_MESSAGE = (
     "the tab that it opened, or start it again. Your work is kept."
 )
 _MAX_FORM_BYTES = 5_000_000
-_MAX_ROWS_SHOWN = 200
+_MAX_ROWS_SHOWN = 200  # of one table on a screen
 _REQUEST_LOCK = threading.Lock()
-"""Held while a site's view runs, since Matplotlib and half-imported modules are not thread-safe."""
+"""Held by the `_SITE_VIEWS` and by slow imports, since Matplotlib and half-imported modules are not
+thread-safe."""
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
@@ -183,7 +185,7 @@ def _add_security_headers(response: Response) -> Response:
 
 def _import_ahead() -> None:
     """Import what the questions need, while the user reads the list of sites."""
-    for module in SLOW_IMPORTS:
+    for module in _MODULES_TO_IMPORT_AHEAD:
         with _REQUEST_LOCK:
             import_module(module)
     gc.freeze()  # so that garbage collection does not scan those modules during an answer
@@ -236,7 +238,7 @@ def _sites_screen() -> ResponseReturnValue:
 
 
 def _progress() -> ResponseReturnValue:
-    """The state of the site's run, as JSON. This view does not take `_REQUEST_LOCK`."""
+    """The state of the site's run, as JSON. It does not wait for `_REQUEST_LOCK`."""
     return asdict(current_app.config["SUBPROCESSES"].progress(g.site))
 
 

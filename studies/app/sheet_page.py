@@ -53,12 +53,12 @@ class ColumnUse:
     unused_reason: str
     """Why the column is not an input, or empty."""
     unit: str
-    units: list[str]
+    unit_choices: list[str]
     """The units that it can be given. A column of text has none."""
 
 
 @dataclass
-class SheetReading:
+class ParsedSheet:
     """The result of reading the sheet. A sheet that is refused may still have a `table` to show."""
 
     table: Table | None = None
@@ -83,14 +83,14 @@ def sheet(site: Site) -> ResponseReturnValue:
     status = 400 if mistakes else 200
     if not (path := site.sheet):
         return render_screen("sheet", mistakes=mistakes), status
-    reading = _read_sheet(site, path)
-    records, table = reading.records, reading.table
+    parsed = _read_sheet(site, path)
+    records, table = parsed.records, parsed.table
     rows = TextTable.as_written(table, range(len(table))) if table else None
-    left_out = _left_out(reading)
-    provenance = replace(reading.provenance, source=records.source if records else "")
-    findings = arrange_findings(reading.provenance.findings, site, provenance)
+    left_out = _left_out(parsed)
+    provenance = replace(parsed.provenance, source=records.source if records else "")
+    findings = arrange_findings(parsed.provenance.findings, site, provenance)
     earlier_to_join = None
-    if findings.open_points or reading.refusal:  # a sheet of only new rows cannot answer by itself
+    if findings.open_points or parsed.refusal:  # a sheet of only new rows cannot answer by itself
         earlier_to_join, _ = _joined_to_earlier(site, path) or (None, None)
     page = render_screen(
         "sheet",
@@ -99,12 +99,12 @@ def sheet(site: Site) -> ResponseReturnValue:
         path=path,
         other_sheets=site.other_sheets,
         earlier_to_join=earlier_to_join,
-        reading=reading,
+        parsed=parsed,
         rows=rows,
         first_row=max(request.args.get("start", 0, int), 0),
         unused_lines={line for line, extent, _ in left_out.rows if extent == "the row"},
         left_out=left_out,
-        columns=_column_uses(site, reading),
+        columns=_column_uses(site, parsed),
         main_roles=_main_roles(site, records) if records else {},
         uses=_uses_offered(site),
         has_changed_columns=_has_changed_columns(site),
@@ -114,9 +114,9 @@ def sheet(site: Site) -> ResponseReturnValue:
     return page, status
 
 
-def _left_out(reading: SheetReading) -> TextTable:
+def _left_out(parsed: ParsedSheet) -> TextTable:
     """Each row and cell that is not used, with its reason, in the order of the file."""
-    records, table = reading.records, reading.table
+    records, table = parsed.records, parsed.table
     reason_by_line = {each.line: each.reason for each in records.left_out} if records else {}
     reason_by_line |= table.skipped if table else {}
     rows = [[str(line), "the row", reason] for line, reason in reason_by_line.items()]
@@ -128,7 +128,7 @@ def _left_out(reading: SheetReading) -> TextTable:
 def _change_sheet(site: Site, action: str) -> None:
     """Do what one of the screen's forms asks."""
     form, path = request.form, site.sheet
-    if action in ("upload", "earlier"):
+    if action in ("upload", "earlier"):  # "earlier" goes back to one of the site's other sheets
         chosen_path = Path(form.get("path", ""))
         if upload := upload_of("file"):
             chosen_path = store_upload(site, SHEETS, *upload)
@@ -143,14 +143,14 @@ def _change_sheet(site: Site, action: str) -> None:
     elif action == "worksheet":
         site.set_options({"sheet": form.get("worksheet") or None})
     elif action == "columns" and path:
-        reading = _read_sheet(site, path)
-        if reading.table is None:
-            raise InputError(reading.refusal)
+        parsed = _read_sheet(site, path)
+        if parsed.table is None:
+            raise InputError(parsed.refusal)
         uses, units = _changed_in_form("use"), _changed_in_form("unit")
-        if missing_headings := {*uses, *units} - set(reading.table.columns):
+        if missing_headings := {*uses, *units} - set(parsed.table.columns):
             heading = min(missing_headings)
             raise InputError(f"The sheet has changed meanwhile, and has no column '{heading}'.")
-        _change_uses(site, reading, uses)
+        _change_uses(site, parsed, uses)
         _change_units(site, units)
     elif action == "reset":
         _reset_columns(site)
@@ -162,24 +162,24 @@ def _change_sheet(site: Site, action: str) -> None:
         abort(400)
 
 
-def _read_sheet(site: Site, path: Path) -> SheetReading:
+def _read_sheet(site: Site, path: Path) -> ParsedSheet:
     """Read the sheet just as the site's questions read it."""
-    reading, tables = SheetReading(), {}
+    parsed, tables = ParsedSheet(), {}
     study, site_file = site.study, site.toml
     try:
         tables = tables_in(path)
         options = options_now(study, latest_study(study, site.home, site_file), site_file, path)
-        reading.records = gather_records(study, options)
-        reading.provenance = answering(study, site.home).provenance
+        parsed.records = gather_records(study, options)
+        parsed.provenance = answering(study, site.home).provenance
     except InputError as refusal:
-        reading.refusal = str(refusal)
+        parsed.refusal = str(refusal)
     # Show the worksheet that was read, or else the one in site.toml, or else the longest.
-    source = reading.records.source if reading.records else None
+    source = parsed.records.source if parsed.records else None
     names = [name for name, table in tables.items() if table.name == source]
     names += [name for name in tables if name == site_file.options.get("sheet")]
-    reading.worksheets, reading.worksheet = list(tables), next(iter(names), "")
-    reading.table = tables[names[0]] if names else max(tables.values(), key=len, default=None)
-    return reading
+    parsed.worksheets, parsed.worksheet = list(tables), next(iter(names), "")
+    parsed.table = tables[names[0]] if names else max(tables.values(), key=len, default=None)
+    return parsed
 
 
 def _adopt_sheet(site: Site, path: Path) -> None:
@@ -196,7 +196,7 @@ def _adopt_sheet(site: Site, path: Path) -> None:
     if is_first_sheet and not _can_read("ppv", path) and _can_read(AIRBLAST, path):
         site.set_options(options, AIRBLAST)
         with editing(site.home) as edit:
-            if not edit.table("ppv"):
+            if not edit.table("ppv"):  # even an empty table would mark a site of vibration
                 del edit.document["ppv"]
     else:
         site.set_options(options)
@@ -218,7 +218,10 @@ def _joined_to_earlier(site: Site, path: Path) -> tuple[Path, bytes] | None:
 
 
 def _roles(site: Site) -> dict[str, Role]:
-    """The roles that a column can be given, by their keys in site.toml."""
+    """The roles that a column can be given, by their keys in site.toml.
+
+    A vibration site also has `AIRBLAST`, which is written as the airblast study's `target`.
+    """
     layout = site.study.layout
     all_roles = (layout.target, *layout.roles, layout.group)
     roles = {role.option.removeprefix("--"): role for role in all_roles}
@@ -249,24 +252,24 @@ def _uses_offered(site: Site) -> dict[str, str]:
     return roles | {INPUT: "Another input", NO_INPUT: "Not an input"}
 
 
-def _column_uses(site: Site, reading: SheetReading) -> list[ColumnUse]:
-    if reading.table is None:
+def _column_uses(site: Site, parsed: ParsedSheet) -> list[ColumnUse]:
+    if parsed.table is None:
         return []
-    table, records, roles = reading.table, reading.records, _roles(site)
-    with suppress(InputError):  # `reading.refusal` already has this error
+    table, records, roles = parsed.table, parsed.records, _roles(site)
+    with suppress(InputError):  # `parsed.refusal` already has this error
         table = with_settled_units(table, site.toml.decisions)
     uses = _uses_in_records(site, records) if records else _uses_in_site_file(site, table)
     column_uses = []
-    for heading, column in zip(reading.table.columns, table.columns.values(), strict=True):
+    for heading, column in zip(parsed.table.columns, table.columns.values(), strict=True):
         use, unit = uses.get(column.name, ""), unit_of(column) or ""
         unused_reason = records.unused.get(column.name, "") if records and use == NO_INPUT else ""
-        units = list(roles[use].units) if use in roles else units_like(unit or None)
+        choices = list(roles[use].units) if use in roles else units_like(unit or None)
         has_any_number = holds_numbers(column, share=0)
         if not has_any_number or (use in roles and roles[use].text):
-            units = []
+            choices = []
         if unit:
-            units = list(dict.fromkeys([unit, *units]))
-        column_uses.append(ColumnUse(heading, column.name, use, unused_reason, unit, units))
+            choices = list(dict.fromkeys([unit, *choices]))
+        column_uses.append(ColumnUse(heading, column.name, use, unused_reason, unit, choices))
     return column_uses
 
 
@@ -293,24 +296,25 @@ def _airblast_column(site: Site) -> str | None:
 
 
 def _uses_in_site_file(site: Site, table: Table) -> dict[str, str]:
-    """Each column that site.toml gives a role → that role. A missing column has the key ""."""
+    """Each column that site.toml gives a role → that role, even if the table lacks the column."""
     options, uses = site.toml.options, {}
     for key in _roles(site).keys() & options.keys():
         with suppress(InputError):
-            uses[match_name(str(options[key]), table.columns) or ""] = key
+            name = str(options[key])
+            uses[match_name(name, table.columns) or name] = key
     return uses
 
 
-def _change_uses(site: Site, reading: SheetReading, uses: Mapping[str, str]) -> None:
+def _change_uses(site: Site, parsed: ParsedSheet, new_uses: Mapping[str, str]) -> None:
     """Write the uses that the user has changed, by heading, to site.toml.
 
     A role that was only guessed from the sheet is written too, since saving the form confirms it.
     """
-    columns = {each.heading: each for each in _column_uses(site, reading)}
-    uses_in_file = _uses_in_site_file(site, reading.table) if reading.table else {}
+    columns = {each.heading: each for each in _column_uses(site, parsed)}
+    uses_in_file = _uses_in_site_file(site, parsed.table) if parsed.table else {}
     roles = _roles(site)
-    new_roles = [use for use in uses.values() if use in roles]
-    for heading, use in uses.items():
+    new_roles = [use for use in new_uses.values() if use in roles]
+    for heading, use in new_uses.items():
         if new_roles.count(use) > 1:
             raise InputError(f"Only one column can be the {roles[use].label}.")
         # A role that was detected from a heading is detected again, unless another column gets it.
@@ -323,20 +327,21 @@ def _change_uses(site: Site, reading: SheetReading, uses: Mapping[str, str]) -> 
                 raise InputError(f"'{heading}' stays the {role.label} {condition}.")
 
     # Remove the roles of changed or missing columns, confirm the guessed roles, and add the new.
-    outdated_roles = [use for name, use in uses_in_file.items() if name in uses or not name]
-    options: dict[str, Any] = dict.fromkeys(outdated_roles)
+    kept_headings = columns.keys() - new_uses.keys()
+    outdated_roles = [use for name, use in uses_in_file.items() if name not in kept_headings]
+    options: dict[str, Any] = dict.fromkeys(outdated_roles)  # None removes an option
     # The warning about a guessed role names that role's option.
-    guessed_roles = roles.keys() & options_in(" ".join(reading.provenance.warnings))
+    guessed_roles = roles.keys() & options_in(" ".join(parsed.provenance.warnings))
     for heading, column in columns.items():
-        if column.use in guessed_roles and heading not in uses:
+        if column.use in guessed_roles and heading not in new_uses:
             options[column.use] = heading
-    options |= {use: heading for heading, use in uses.items() if use in roles}
+    options |= {use: heading for heading, use in new_uses.items() if use in roles}
 
-    use_by_name = {columns[heading].name: use for heading, use in uses.items()}
-    changes_inputs = INPUT in uses.values() or NO_INPUT in uses.values()
-    if reading.records and (changes_inputs or "inputs" in site.toml.options):
+    use_by_name = {columns[heading].name: use for heading, use in new_uses.items()}
+    changes_inputs = INPUT in new_uses.values() or NO_INPUT in new_uses.values()
+    if parsed.records and (changes_inputs or "inputs" in site.toml.options):
         added_inputs = [name for name, use in use_by_name.items() if use == INPUT]
-        inputs = dict.fromkeys(reading.records.schema.inputs + added_inputs)
+        inputs = dict.fromkeys(parsed.records.schema.inputs + added_inputs)
         non_input_uses = (NO_INPUT, "target", AIRBLAST)
         options["inputs"] = [name for name in inputs if use_by_name.get(name) not in non_input_uses]
     # Vibration and airblast each have their own target, and share the other roles.
@@ -379,8 +384,10 @@ def _unit_decisions(site: Site, heading: str | None = None) -> list[Decision]:
 
 
 def _changed_in_form(attribute: str) -> dict[str, str]:
-    """Each heading → its new `use` or `unit`, where the form's value differs from the one that
-    the form was shown with. So changes that were made in another tab are not overwritten."""
+    """Each heading → its new `use` or `unit`, if that differs from what the form was shown with.
+
+    Leaving out the rest keeps the changes that were made meanwhile in another tab.
+    """
     form = request.form
     return {
         name.removeprefix(f"{attribute}:"): value

@@ -102,7 +102,7 @@ class Site:
 
     @property
     def sheets_of_runs(self) -> list[Path]:
-        """The sheets that the site's current studies were run on."""
+        """The sheet of the latest run on each set of records here, if it can still be found."""
         files = (each.data_file for each in self.home.current(self.study.name))
         return [path for file in files if file and (path := file.find(self.folder))]
 
@@ -125,7 +125,7 @@ class Site:
 
     @cached_property
     def digest(self) -> str:
-        """A hash of site.toml, the sheet and the receptors: the files that answers depend on."""
+        """A hash of site.toml, the sheet and the receptors, to tell when one has changed."""
         files = (self.folder / SITE_FILE, self.sheet, self.receptors_file)
         return fingerprint([digest_of(each) for each in files if each and each.is_file()])[:12]
 
@@ -136,15 +136,15 @@ class Site:
         return sorted(table_files, key=lambda path: path.stat().st_mtime, reverse=True)
 
     def relative(self, path: Path) -> str:
-        """A path as it is written in site.toml, so that the site's folder can be moved."""
+        """A path for site.toml. One inside the site is relative, so that the site can be moved."""
         is_inside = path.is_relative_to(self.folder)
         return (path.relative_to(self.folder) if is_inside else path).as_posix()
 
     def set_options(self, options: dict[str, Any], study: str | None = None) -> None:
-        """Write options for one `study`, or else for the whole field. None removes an option."""
+        """Write options to site.toml, in the table of `study` if given. None removes an option."""
         site_study = self.study.name
-        # Options go at the top level of site.toml, unless another field would then get them too, or
-        # the study's table already overrides them.
+        # With no `study`, an option goes at the top level. It goes in the table of the site's study
+        # instead if the other field also uses this folder, or if that table already sets it.
         is_folder_shared = bool(self.study_names - set(FIELDS[self.field]))
         with editing(self.home) as edit:
             for key, value in options.items():
@@ -187,7 +187,7 @@ def _paths_by_slug(start_folder: Path) -> dict[str, Path]:
 
 
 def _sites_of(slug: str, folder: Path) -> list[Site]:
-    """A site for each field that the folder has studies of; with only a site.toml, for both."""
+    """A site for each field that has studies here. A site.toml that names none gives both."""
     with suppress(OSError):  # a folder that may not be read
         candidates = [Site(field, slug, folder) for field in FIELDS]
         sites = [each for each in candidates if each.study_names & set(FIELDS[each.field])]
@@ -313,19 +313,20 @@ class SiteFileEdit:
         """Add the user's reply to a doubt about the sheet, unless site.toml already has it.
 
         It is refused if another of the `offered_replies` was saved meanwhile. A decision `covers`
-        some groups (blasts or mixes), or applies to all if it names none.
+        some groups (blasts or mixes), or applies to all if it names none. Texts are compared
+        `folded`: without regard to case or spacing.
         """
         offered_meanings = {folded(each.means) for each in offered_replies}
         groups = {folded(name) for each in offered_replies for name in each.covers}
         decisions = [each for array in self._settled_arrays(study) for each in _decisions(array)]
         for earlier in Decisions(tuple(decisions)).on(reply.topic, reply.subject):
             earlier_groups = set(map(folded, earlier.covers))
-            includes_reply = groups <= earlier_groups if reply.covers else not earlier_groups
-            overlaps_reply = bool(groups & earlier_groups) or not earlier_groups
+            covers_all_of_reply = groups <= earlier_groups if reply.covers else not earlier_groups
+            covers_part_of_reply = bool(groups & earlier_groups) or not earlier_groups
             if folded(earlier.means) == folded(reply.means):
-                if includes_reply:
+                if covers_all_of_reply:
                     return
-            elif folded(earlier.means) in offered_meanings and overlaps_reply:
+            elif folded(earlier.means) in offered_meanings and covers_part_of_reply:
                 raise InputError(
                     f"'{reply.subject}' has been settled meanwhile, as '{earlier.means}'. To "
                     "change that, withdraw the reply on the Sheet page first."

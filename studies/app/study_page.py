@@ -10,7 +10,7 @@ from flask.typing import ResponseReturnValue
 from studies.app.forms import Field, filled_values, labels_of
 from studies.app.question_page import send_output
 from studies.app.questions import Output
-from studies.app.rendering import TextTable, download, redirect_to, render_screen
+from studies.app.rendering import TextTable, file_response, redirect_to, render_screen
 from studies.app.sites import Site
 from studies.cli.run_output import models_table
 from studies.current import answering
@@ -29,9 +29,11 @@ def study(site: Site) -> ResponseReturnValue:
     subprocesses = current_app.config["SUBPROCESSES"]
     default_trials = site.toml.options.get("trials", Options.trials)
     hint = f"How many settings of the forest to try. By default, {default_trials}."
-    field = Field("trials", "Trials", hint, "number")
-    g.labels = labels_of([field])  # messages name the field by its label, and not as --trials
-    typed = filled_values([field], request.form)
+    trials_field = Field("trials", "Trials", hint, "number")
+    g.labels = labels_of(
+        [trials_field]
+    )  # messages name the field by its label, and not as --trials
+    typed = filled_values([trials_field], request.form)
     mistakes = {}
     if request.form.get("action") == "stop":
         subprocesses.stop_run(site)
@@ -45,7 +47,7 @@ def study(site: Site) -> ResponseReturnValue:
             subprocesses.start_run(site, trials)
             return redirect_to("study")
         except InputError as refusal:
-            mistakes[field.name] = str(refusal)
+            mistakes[trials_field.name] = str(refusal)
     progress = subprocesses.progress(site)
     last_study = next(iter(site.home.current(site.study.name)), None)
     result = last_study.result if last_study else {}
@@ -53,7 +55,7 @@ def study(site: Site) -> ResponseReturnValue:
     return render_screen(
         "study",
         [models] if models else [],
-        field=field,
+        field=trials_field,
         typed=typed or {"trials": progress.trials},
         mistakes=mistakes,
         progress=progress,
@@ -76,15 +78,16 @@ def _models_table(site: Site, result: dict[str, Any]) -> TextTable:
 
 
 def _summary(site: Site, result: dict[str, Any]) -> list[str]:
-    """The run's sentences on its models, with a description in place of each short name."""
+    """The run's sentences on its models, with the main models described, and not named."""
 
     def with_description(match: re.Match[str]) -> str:
         preceding_words, name = match.groups()
-        # Only two models are named: the one that answers questions, and the one that the run chose.
+        # The main models are the one that answers questions, and the best in cross-validation.
         if name not in (result.get("answering"), result.get("chosen")):
             return match[0]
         return f"{preceding_words} “{in_few_words(name, site.study, result.get('added', []))}”"
 
+    # The summary also answers the run's own question, which this screen does not show.
     answer_sentences = result.get("advice", {}).get("answer", [])
     sentences = [each for each in result.get("summary", []) if each not in answer_sentences]
     return [_MODEL_IN_A_SENTENCE.sub(with_description, each) for each in sentences]
@@ -105,11 +108,11 @@ def report(site: Site) -> ResponseReturnValue:
         return send_output(site.study, arguments, Output("Report", "output", ".html"))
     finished = answering(site.study, site.home, refits=False).finished
     content = (site.home.folder_of(finished.name) / REPORT).read_bytes()
-    return download(content, "Report", ".html")
+    return file_response(content, "Report", ".html")
 
 
 def mlflow(site: Site) -> ResponseReturnValue:
-    """Start MLflow, and show a notice that reloads until MLflow is ready, and then redirects."""
+    """POST starts MLflow. GET shows a notice, which reloads until it can redirect to MLflow."""
     subprocesses = current_app.config["SUBPROCESSES"]
     if request.method == "POST":
         subprocesses.start_mlflow(site)

@@ -16,7 +16,9 @@ from studies.app.rendering import workbook
 from studies.app.sites import SUFFIXES, Site, safe_name
 from studies.records.columns import heading_in_unit, unit_of
 from studies.records.tidying import with_settled_units
+from studies.records.units import find_unit
 from wrf.errors import InputError
+from wrf.tables.numbers import read_cell
 from wrf.tables.reading import read_grids, table_of
 from wrf.tables.table import Column, Table
 from wrf.text import number_text
@@ -24,9 +26,9 @@ from wrf.text import number_text
 _SIGNIFICANT_DIGITS = 12  # enough for any typed number, and too few to show rounding errors
 
 
-def upload_of(name: str) -> tuple[str, IO[bytes]] | None:
+def upload_of(field_name: str) -> tuple[str, IO[bytes]] | None:
     """The name and content of the file that was sent in this field of the form, if any."""
-    file = request.files.get(name)
+    file = request.files.get(field_name)
     return (file.filename, file.stream) if file and file.filename else None
 
 
@@ -80,26 +82,33 @@ def tables_in(path: Path) -> dict[str, Table]:
 
 
 def joined_workbook(site: Site, earlier: Path, later: Path) -> bytes | None:
-    """A workbook of both files' rows, or None unless `later` has only new rows, and one file's
-    headings are all among the other's.
+    """A workbook of both files' rows, or None if they cannot safely be joined.
 
-    None also if either has lines that are, or may be, notes, totals or malformed rows, or numbers
-    with an unclear decimal mark. The workbook could not keep those as they are.
+    Each file must have one table that can be copied whole. `later` must have only new rows, and
+    the same titles or none. One file's headings must all be among the other's.
     """
     tables = [table for path in (earlier, later) for table in tables_in(path).values()]
-    if len(tables) > 2:  # a file has several worksheets
-        return None
-    if any(each.skipped or each.broken or each.suspect for each in tables):
+    if len(tables) > 2 or not all(map(_can_be_copied_whole, tables)):
         return None
     if tables[1].titles not in ((), tables[0].titles):  # a title may give a unit or an age
-        return None
-    if any(column.ambiguity for table in tables for column in table.columns.values()):
         return None
     tables = [with_settled_units(each, site.toml.decisions) for each in tables]
     fewer_headings, headings = sorted((headings_and_rows(each)[0] for each in tables), key=len)
     old_rows, new_rows = (_rows_under(headings, each) for each in tables)
     is_addition = set(fewer_headings) <= set(headings) and set(old_rows).isdisjoint(new_rows)
     return workbook(headings, old_rows + new_rows, titles=tables[0].titles) if is_addition else None
+
+
+def _can_be_copied_whole(table: Table) -> bool:
+    """Whether `headings_and_rows` keeps all that the table says below its titles."""
+    # These are notes and totals, rows that may be such, and rows whose cells are misaligned.
+    has_irregular_lines = table.skipped or table.suspect or table.broken
+    columns = table.columns.values()
+    has_unclear_decimal_mark = any(each.ambiguity for each in columns)
+    # A caption, in a second row of headings, is kept only if it is a unit. It may be an age.
+    captions = [each.caption.strip("()[]") for each in columns if each.caption]
+    loses_caption = not all(map(find_unit, captions))
+    return not (has_irregular_lines or table.comments or has_unclear_decimal_mark or loses_caption)
 
 
 def _rows_under(headings: list[str], table: Table) -> list[tuple[str, ...]]:
@@ -123,11 +132,21 @@ def _heading_with_unit(column: Column) -> str:
 
 
 def _cells_with_decimal_points(column: Column) -> list[str]:
-    """Numbers are rewritten without commas, which would be ambiguous beside another file's."""
-    return [
-        number_text(number, _SIGNIFICANT_DIGITS) if math.isfinite(number) and "," in text else text
-        for text, number in zip(column.text, column.numbers, strict=True)
-    ]
+    """The cells as text, with a decimal point and no thousands mark in each clear number.
+
+    A number's sign or unit is kept, so `<0,5 kg` becomes `<0.5 kg`.
+    """
+    texts = list(column.text)
+    if column.ambiguity:
+        return texts
+    for row, (cell, amount) in enumerate(zip(column.cells, column.amounts, strict=True)):
+        amount_if_point, _, affix = read_cell(cell)
+        unit = affix.lstrip("<>≤≥=")
+        is_quantity = math.isfinite(amount) and (not unit or find_unit(unit))  # not `12, Mill Lane`
+        if is_quantity and ("," in texts[row] or amount != amount_if_point):
+            sign = affix.removesuffix(unit)
+            texts[row] = f"{sign}{number_text(amount, _SIGNIFICANT_DIGITS)} {unit}".strip()
+    return texts
 
 
 def _copy_into(draft: Path, folder: Path) -> tuple[Path, bool]:

@@ -37,7 +37,7 @@ def _is_large_programme(records: Records) -> bool:
     return is_large_programme(records)
 
 
-register(tags.TAGS, tags.RENAMED)
+register(tags.TAGS, tags.RENAMED)  # so that backfill's classes can be saved and loaded
 STUDY = Study(
     name="backfill",
     title="Backfill strength",
@@ -49,5 +49,6 @@ STUDY = Study(
     program="python -m studies.backfill",
     field_model="strength_model",
     model_names=(("strength_model", "strength law, batches and time"),),
+    # On a large test programme, the strength model answers only if it clearly beats the others.
     field_model_must_win=_is_large_programme,
 )

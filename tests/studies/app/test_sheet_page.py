@@ -212,9 +212,11 @@ def test_edits_at_the_same_time_are_all_kept(tmp_path):
 
 def test_numbers_keep_their_values_when_copied_from_a_file_with_decimal_commas(tmp_path):
     path = tmp_path / "log.csv"
-    path.write_text("Shot;Distance;PPV;Charge\nA;1.234;<0,5;1,250 kg\nB;980,5;2,5;3.10\n")
+    path.write_text(
+        "Shot;Distance;PPV;Charge\nA;1.234;<0,5;1,250 kg\n12, Mill Lane;980,5;2,5;3,5\n"
+    )
     _, rows = headings_and_rows(tables_in(path)[""])
-    assert rows == [["A", "1234", "<0.5", "1.25 kg"], ["B", "980.5", "2.5", "3.10"]]
+    assert rows == [["A", "1234", "<0.5", "1.25 kg"], ["12, Mill Lane", "980.5", "2.5", "3.5"]]
 
 
 def test_saving_the_roles_forgets_every_column_that_the_sheet_lacks(pit):
