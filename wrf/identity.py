@@ -12,7 +12,10 @@ FORMAT = 3
 
 
 def fingerprint(*parts: Any) -> str:
-    """A hex digest of tables, arrays and JSON values. A numeric array's dtype is ignored."""
+    """A hex digest of tables, arrays and JSON values.
+
+    It ignores a table's column names and index, and a numeric array's dtype and shape.
+    """
     import numpy as np  # Imported here, so that the `report` command starts without NumPy.
     import pandas as pd
 

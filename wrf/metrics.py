@@ -51,7 +51,9 @@ def score(y: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
 
 
 def rank_scores(table: pd.DataFrame) -> pd.DataFrame:
-    """The ranking of Zorlu et al. (2008): among n models, n + 1 minus each metric's dense rank.
+    """The ranking of Zorlu et al. (2008): on each metric, the best of n models scores n.
+
+    The next best value scores n - 1, and so on. Equal values score the same.
 
     `table` is models × metrics. A column's name must hold its metric, as `rmse`, `test_RMSE` and
     `("train", "R²")` do. Values are ranked as given, so round them as they will be printed. An
@@ -66,6 +68,7 @@ def rank_scores(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _metric_in(column_name: object) -> str:
+    """The first metric that the name holds as a word. `R²` and `R^2` are read as `r2`."""
     text = unicodedata.normalize("NFKC", str(column_name)).lower()
     text = text.replace("r^", "r").replace("a-20", "a20")
     for word in re.findall(r"[a-z0-9]+", text):
@@ -83,5 +86,5 @@ def _paired(y: ArrayLike, predicted: ArrayLike) -> tuple[Floats, Floats]:
 
 
 def _variance(values: Floats) -> float:
-    """NaN for constant values, whose computed variance may be rounding error rather than zero."""
+    """The variance, or NaN for constant values, so that a score that divides by it is NaN."""
     return float(values.var()) if np.ptp(values) > 0 else math.nan

@@ -1,6 +1,6 @@
 """Work on several cores, with results that do not depend on how many there are.
 
-Trees and matrices release the GIL, so they are computed in threads. Other work goes to a pool of
+Work on trees and matrices releases the GIL, so it runs in threads. Other work goes to a pool of
 processes. The pool is joblib's loky, which does not run the user's script again as
 `multiprocessing` would.
 """
@@ -62,11 +62,11 @@ def _blas_controller() -> ThreadpoolController:
 
 
 class Task(Generic[Result]):
-    """A call that is made once: in the pool, or else in this process when its result is needed."""
+    """A call that the pool may make. If the pool does not, this process does, in `result`."""
 
     def __init__(self, call: Callable[[], Result], queue: "deque[Task] | None" = None) -> None:
         self.call = call
-        self._queue = queue  # The tasks that no process has begun, if there is a pool.
+        self._queue = queue  # The pool's queue, from which `result` takes other tasks.
         self.run_lock = threading.Lock()
         """Held while any process makes the call."""
         self.outcome: Future[tuple[Result, list[Warning | str]]] = Future()
@@ -98,7 +98,7 @@ class Task(Generic[Result]):
 
 
 class SpareCores:
-    """A pool of up to `n_jobs - 1` child processes, which live from the first task until `close`.
+    """A pool of up to `n_jobs - 1` child processes, started by `prepare` or the first task.
 
     Only one thread may use it. A task's arguments must not change once the task has been started.
     """
@@ -133,13 +133,16 @@ class SpareCores:
         except (OSError, NotImplementedError) as failure:  # Some systems have no semaphores.
             self._pool_failure = failure
             return
-        # loky never gives back a task that it has queued. So tasks wait in `_queue`, where this
+        # A task given to loky cannot be taken back. So tasks wait in `_queue`, where this
         # process can still take them, and one thread for each process sends them one at a time.
         self._pool = pool
         self._senders = ThreadPoolExecutor(self._process_count)
 
     def start(self, call: Callable[[], Result], first: bool = False) -> Task[Result]:
-        """Queue `call`, at the front if `first`. A lambda or a user's code runs in this process."""
+        """Queue `call` for the pool, at the front if `first`.
+
+        With no pool, or if `call` holds a lambda or a user's code, it is left for `Task.result`.
+        """
         task = Task(call, self._queue)
         self.prepare()
         if self._pool and not self._is_closed:
@@ -171,7 +174,7 @@ class SpareCores:
             )
 
     def _send_next(self, pool: ProcessPoolExecutor) -> None:
-        """Send the next task that has not been begun to the pool, and wait for its outcome."""
+        """Take one task off the queue. Unless this process has begun it, run it in the pool."""
         if startup_failure := self._startup.exception():
             self._pool_failure = startup_failure
             return
@@ -216,14 +219,14 @@ def _pickled(call: Callable[[], object]) -> bytes | None:
 
 @contextmanager
 def _silencing_new_processes() -> Iterator[None]:
-    """Processes started in this block ignore Ctrl-C, and print nothing when the run is killed."""
+    """Keep the processes started in this block from printing if the run is stopped or killed."""
     with ExitStack() as undo:
         option = "ignore:resource_tracker"  # Else loky warns of leaked semaphores.
         sys.warnoptions.append(option)
         undo.callback(sys.warnoptions.remove, option)
         is_main_thread = threading.current_thread() is threading.main_thread()
         if is_main_thread and (handler := signal.getsignal(signal.SIGINT)):
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # The children inherit this.
             undo.callback(signal.signal, signal.SIGINT, handler)
         yield
 

@@ -11,9 +11,12 @@ from urllib.parse import unquote
 
 AnyPath = TypeVar("AnyPath", bound=PurePath)
 
+_SECRET_KEY = r"[?&][\w-]*(?:password|token)="  # In a URL's query.
 # Group 1 is the password in `scheme://user:password@host`. It may itself hold @ or /, so it runs to
-# the last @. Group 2 is the value of a query's `password=` or `token=`.
-_PASSWORD = re.compile(r"^(?!sqlite)[^:/]+:/+[^:/]*:(.+)@|[?&][\w-]*(?:password|token)=([^&]+)")
+# the last @ before any `_SECRET_KEY`. Group 2 is the value of such a key.
+_PASSWORD = re.compile(
+    rf"^(?!sqlite)[^:/]+:/+[^:/]*:((?:(?!{_SECRET_KEY}).)+)@|{_SECRET_KEY}([^&]+)"
+)
 _MASK = "***"
 
 
@@ -27,7 +30,8 @@ def full_path(path: str | Path) -> Path:
 def files_folder(home: Path) -> Path:
     """The folder for studies' files: `mlruns`, or `wrf-runs` if `mlruns` is an MLflow file store.
 
-    Such a store takes every folder inside it for an experiment, so a study's would break it.
+    Such a store takes every folder inside it for an experiment, so a study's folder would break it.
+    A home that has already used either folder for studies keeps it.
     """
     mlruns, fallback = home / "mlruns", home / "wrf-runs"
     if fallback.is_dir():
@@ -42,6 +46,8 @@ def masked(url: str) -> str:
 
     >>> masked("postgresql://ana:p@ss@db/studies")
     'postgresql://ana:***@db/studies'
+    >>> masked("postgresql://db:5432/studies?password=p@ss")
+    'postgresql://db:5432/studies?password=***'
     """
     for match in reversed(list(_PASSWORD.finditer(url))):
         start, end = match.span(match.lastindex or 0)
@@ -50,7 +56,7 @@ def masked(url: str) -> str:
 
 
 def without_credentials(url: str) -> str:
-    """The URL without its user, password and query, so that others may be given it.
+    """The URL without its user, password and query. An SQLite URL is left as it is.
 
     >>> without_credentials("http://ana:p@ss@server:5000/mlflow?token=abc")
     'http://server:5000/mlflow'

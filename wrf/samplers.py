@@ -36,16 +36,16 @@ _logger = get_logger("optuna.samplers.wrf")  # Under this name, Optuna's verbosi
 _INFEASIBLE_COST = 1e100
 """A cost above any objective's value. Swarms only compare values, so its size does no harm."""
 _JITTER_SIZES = np.geomspace(1e-3, 1, 300)[:, None]
-"""How far from a tried grid point each random alternative may lie, in the unit box."""
+"""For each random alternative to a tried point: how far it may lie along any axis of the box."""
 
 
 class SwarmSampler(BaseSampler):
-    """Proposes one of a swarm's candidates in each trial; or, given `fitness`, its best point.
+    """Proposes one agent's point in each trial; or, given `fitness`, the best point so far.
 
     Proposals follow from the seed and the trials in the study, so a resumed study goes on as an
-    uninterrupted one would. A trial that breaks a constraint (`Trial.set_constraint`) counts as
-    worse than any feasible trial. If all parameters are discrete, a point that has already been
-    tried is replaced by a nearby untried one.
+    uninterrupted one would. Two more rules apply without `fitness`. A trial that breaks a
+    constraint (`Trial.set_constraint`) counts as worse than any feasible trial. If all parameters
+    are discrete, a point that has been tried is replaced by an untried one, if one is found.
 
     Parameters
     ----------
@@ -58,10 +58,11 @@ class SwarmSampler(BaseSampler):
         Without it, the swarm moves the parameters that all complete trials share.
     fitness, generations_per_trial
         The objective for a whole generation: it takes agents × parameters, in the order of
-        `search_space`, and returns a value for each agent. Each trial then runs
-        `generations_per_trial` generations, or what is left of the schedule.
+        `search_space`, and returns a value for each agent. A categorical parameter is given as the
+        index of its choice. Each trial then runs `generations_per_trial` generations, or what is
+        left of `iterations`.
     patience
-        With `fitness`: stop after this many generations without gain.
+        With `fitness`: the swarm stops after this many generations without gain. Trials go on.
     rules
         The swarm's update equations: `published` (its authors') or `improved` (see `wrf.swarms`).
     swarm
@@ -117,7 +118,7 @@ class SwarmSampler(BaseSampler):
         self._study_key = study_key
         self._state: _SwarmState | None = None
         self._inferred_space: Space | None = None
-        self._inspected_trial_count = 0
+        self._inspected_trial_count = 0  # The trials that `_inferred_space` takes account of.
         self._warned_parameters: set[str] = set()
 
     @property
@@ -180,7 +181,7 @@ class SwarmSampler(BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> CategoricalChoiceType:
-        _cost_sign(study)  # This refuses a study of several objectives.
+        _require_one_objective(study)
         # Before the space is known there is nothing to warn of, since a swarm starts at random.
         knows_space = bool(self._declared_space) or self._inferred_space is not None
         if self._should_warn and knows_space and param_name not in self._warned_parameters:
@@ -203,6 +204,7 @@ class SwarmSampler(BaseSampler):
             self._reset(key)
 
     def __getstate__(self) -> dict[str, object]:
+        # A lock cannot be pickled, and the swarm's state is rebuilt from the study.
         return {**self.__dict__, "_lock": None, "_study_key": None, "_state": None}
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -252,13 +254,13 @@ class _UnitBox:
         # The box's ends lie half a step beyond the range, on the scale that is searched.
         self._start = self._to_search_scale(self._low - self._step / 2)
         self._width = self._to_search_scale(self._high + self._step / 2) - self._start
-        self._is_identity = all(each == FloatDistribution(0, 1) for each in space.values())
+        self._space_is_box = all(each == FloatDistribution(0, 1) for each in space.values())
         self.is_grid = bool(np.all((self._step > 0) | (self._low == self._high)))
         """Whether every parameter is discrete or fixed."""
 
     def values(self, points: Floats) -> Floats:
         """Points as parameter values. A categorical parameter is the index of its choice."""
-        if self._is_identity:
+        if self._space_is_box:
             return points
         values = self._start + points * self._width
         np.exp(values, out=values, where=self._is_log)
@@ -308,8 +310,8 @@ class _SwarmState:
         """The trials that were still running when the swarm was given their generation's values."""
         self._tried_cells: set[tuple[float, ...]] = set()
         self._running_cells: dict[int, tuple[float, ...] | None] = {}
-        """By trial number, the cell proposed to each running trial that has no parameters yet."""
-        self._read_trial_count = 0
+        """By number, any cell proposed to each unfinished trial that does not yet match the box."""
+        self._read_trial_count = 0  # The trials that `_read_cells` has seen.
 
     def best_after_trial(
         self, fitness: Fitness, trial_number: int, generations: int, patience: int | None
@@ -393,16 +395,20 @@ def _all_trials(study: Study) -> list[FrozenTrial]:
     return Study.get_trials(study, deepcopy=False)
 
 
-def _cost_sign(study: Study) -> int:
-    """The factor that turns the study's objective into a cost to minimise."""
+def _require_one_objective(study: Study) -> None:
     if len(study.directions) > 1:
         raise InputError("A swarm follows one objective, and this study has several.")
+
+
+def _cost_sign(study: Study) -> int:
+    """The factor that turns the study's objective into a cost to minimise."""
+    _require_one_objective(study)
     return -1 if study.direction == StudyDirection.MAXIMIZE else 1
 
 
 def _cost(trial: FrozenTrial, sign: int) -> float:
     """The cost to minimise. Infeasible trials rank last, by the size of their violations."""
     violation = sum(max(value, 0) for value in trial.constraints.values())
-    if violation:  # A tiny violation is scaled up, or adding it to 1 would round it away.
+    if violation:  # It is scaled up, since adding a tiny violation to 1 would round it away.
         return _INFEASIBLE_COST * (1 + _INFEASIBLE_COST * violation)
     return sign * trial.values[0]

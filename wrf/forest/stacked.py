@@ -1,9 +1,10 @@
-"""The stacked forest: its scikit-learn estimator, its members, and how they are blended.
+"""The stacked forest: its scikit-learn estimator, its members, and how they are oob_prediction.
 
-A learner is one fitted model. A member is the sum of one or two learners, in the target's unit.
-The blend is the weighted sum of the members. "Process" is the Gaussian process, and a trend is a
-physical law of the field, such as the scaled-distance law. An out-of-bag prediction of a training
-row comes from a fit without that row's group.
+A learner is one fitted model. A member adds up one or two learners on a transformed scale of the
+target, and converts the sum to the target's unit. The blend is the weighted sum of the members.
+"Process" is the Gaussian process, "line" is a ridge regression on all columns, and a trend is a
+physical law, such as the scaled-distance law. An out-of-bag prediction of a training row comes from
+a fit without that row's group.
 """
 
 from collections.abc import Collection
@@ -31,7 +32,10 @@ from wrf.uncertainty.conformal import OutOfBag
 from wrf.weights import exact_weights
 
 Trends = dict[str, list[dict[str, float]]]
-"""Name → terms. A term maps columns to powers, and stands for the log of their product."""
+"""Name → terms. A term maps columns to powers, and stands for the log of their product.
+
+A column that has negative training values is used as it is, in place of its log.
+"""
 
 
 _RANDOM_SPLITS: dict[str, Any] = {"min_leaf_rows": 1, "splitter": "random"}
@@ -46,12 +50,12 @@ _FORESTS: dict[str, tuple[str | None, dict[str, Any]]] = {
 _TREES_PER_FOREST = 48
 _MAX_ROWS_PER_TREE = 15_000  # A tree of a larger table sees a sample.
 _BOX_COX_SAMPLE_ROWS = 300  # The Box–Cox power is chosen on a sample of this size.
-_LINE_PENALTIES = (1.0, 10.0, 100.0, 1000.0)  # Ridge penalties tried. Trend columns get 1.
+_LINE_PENALTIES = (1.0, 10.0, 100.0, 1000.0)  # Tried on the columns that are in no trend.
 _TREND_PENALTY = 0.1  # The ridge penalty on the slopes of a trend that is fitted alone.
 _PROCESS_PRIOR_WEIGHT = 6.0  # The `Member.prior_weight` of the two members that are processes.
 _BLEND_FOLDS = 5
 _MIN_ROWS_FOR_THREADS = 300  # With fewer rows, one thread is faster.
-_ROWS_AT_ONCE = 25_000  # This bounds the memory, since the members copy the rows several times.
+_ROWS_AT_ONCE = 25_000  # Rows predicted at once. This bounds the memory that their copies take.
 _SAVED_BY_OLD_VERSION = "This stack was saved by version 0.1, which kept no {}. Fit it again."
 
 
@@ -77,7 +81,7 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
     oob_prediction_ : ndarray
         Each training row's prediction without its group, in the target's unit.
     feature_importances_ : ndarray
-        Each input's share of how far the predictions move when it is shuffled.
+        Each input's share of the mean squared change in predictions when it is shuffled.
 
     Examples
     --------
@@ -112,7 +116,7 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         """Fit the members to the inputs `X` and the target `y`, and weight them.
 
         `X` may hold text and empty cells. `sample_weight` says how much each row counts, and zero
-        leaves it out. Rows with the same label in `groups` are left out together.
+        drops it. Rows with the same label in `groups` are held out together.
         """
         rows = self._training_rows(X, y, groups, sample_weight)
         if rows.group_count == 1:
@@ -123,7 +127,7 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         has_weight = row_weights(sample_weight, np.asarray(y).size) > 0
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         trend_columns, in_trend, compound_powers = self._locate_trends()
-        # `sources` is each column's input. A compound term counts as an input of its own.
+        # `sources` is the input that each column comes from. A compound term counts as an input.
         compound_sources = self.n_features_in_ + np.arange(compound_powers.shape[1])
         sources = np.concatenate([self.encoder_.sources, compound_sources])
         n_jobs = self.n_jobs if len(rows) > _MIN_ROWS_FOR_THREADS else 1
@@ -134,14 +138,15 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
             rows = replace(rows, X=self.input_scale_.apply(rows.X, is_empty[has_weight]))
             members, learners, out_of_bag = fit_members(rows, sources, trend_columns, seed, n_jobs)
             self.blend_ = Blend.fit(members.values(), out_of_bag, rows)
-            blended = blend_out_of_bag(members.values(), out_of_bag, rows, seed)
+            oob_prediction = blend_out_of_bag(members.values(), out_of_bag, rows, seed)
         self.learners_ = {name: learners[name] for name in sorted(self.blend_.needed_learners)}
         self.member_names_, self.weights_ = list(members), self.blend_.weights
-        self._out_of_bag = OutOfBag(rows.y.copy(), blended, rows.groups)
+        self._out_of_bag = OutOfBag(rows.y.copy(), oob_prediction, rows.groups)
         without_compounds = rows.X[:, : len(is_indicator)]
         self._sample = importance_sample(without_compounds, seed)  # For `feature_importances_`.
+        # Rows of zero weight were in no fit, so their ordinary predictions are out of bag.
         self.oob_prediction_ = np.empty(len(rows)) if has_weight.all() else self.predict(X)
-        self.oob_prediction_[has_weight] = blended
+        self.oob_prediction_[has_weight] = oob_prediction
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
@@ -157,7 +162,7 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         return predictions
 
     def predict_interval(self, X: ArrayLike, confidence: float = 0.95) -> Floats:
-        """Rows of `X` × (lower, upper): where the target of a row from a new group should lie.
+        """A prediction interval (lower, upper) for each row of `X`, taken to be of a new group.
 
         `confidence` is the share of rows to be covered, from 0.5 to under 1. No coverage is
         promised far from the training rows.
@@ -188,7 +193,7 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         """Each trend's columns, which encoded columns any trend uses, and the compound terms.
 
         A term of one input is that input's column. A term of several is a compound term, which is
-        appended as a further column. The last result is columns × compound terms, of powers.
+        appended as a further column. The last result holds each column's power in each such term.
         """
         sources, is_indicator = self.encoder_.sources, self.encoder_.is_indicator
         column_of = {}
@@ -239,9 +244,10 @@ Learner = Forest | Ridge | Process
 
 @dataclass(frozen=True)
 class Member:
-    """The sum of one output of some learners, on one scale of the target."""
+    """A model in the blend: the sum of some learners' predictions of the target on `scale`."""
 
     learners: list[str]
+    """The learners' names."""
     output: int
     """Which column of the learners' predictions is summed."""
     scale: TargetScale
@@ -253,6 +259,7 @@ class Member:
         return np.sum([outputs[name][:, self.output] for name in self.learners], axis=0)
 
     def predict(self, outputs: dict[str, Floats]) -> Floats:
+        """The prediction in the target's unit."""
         return self.scale.undo(self.predict_scaled(outputs))
 
 
@@ -280,7 +287,7 @@ def fit_members(
     prior = Prior.fit(rows.X, sources, list(trend_columns.values()))
     power = _choose_power(rows.take(sample_rows(rows.groups, _BOX_COX_SAMPLE_ROWS, seed)), prior)
     # The likeliest Box–Cox power fits small targets best, while a power nearer to 1 gives less
-    # squared error. So the process is fitted on both scales.
+    # squared error. So the process is also fitted on a milder scale, with a power halfway to 1.
     scale, milder_scale = TargetScale.fit(y, power), TargetScale.fit(y, (power + 1) / 2)
     scaled_rows = replace(rows, y=scale.apply(y))
     on_both_scales = replace(rows, y=np.column_stack([scaled_rows.y, milder_scale.apply(y)]))
@@ -326,7 +333,7 @@ def _choose_power(rows: TrainingRows, prior: Prior) -> float:
 
 @dataclass(frozen=True)
 class Blend:
-    """The members, with the weights that give the least squared out-of-bag error."""
+    """The members and their weights, which minimise a penalised squared out-of-bag error."""
 
     members: list[Member]
     weights: Floats
@@ -346,7 +353,7 @@ class Blend:
         if power is not None and y.max() > 0:
             # Scatter grows with the target, so errors are divided by a power of the prediction.
             # Otherwise a few large targets would decide the weights. The divisor is floored at the
-            # targets' 10% quantile, or a prediction near zero would decide them.
+            # positive targets' 10% quantile, or a prediction near zero would decide them.
             min_prediction = np.quantile(y[y > 0], 0.1)
             typical_prediction = np.maximum(by_member.mean(axis=1), min_prediction)
             errors /= typical_prediction[:, None] ** ((1 - power) / 2)
@@ -355,8 +362,8 @@ class Blend:
         # For weights that sum to one, `departure @ weights` is their difference from the prior's.
         departure = np.eye(len(members)) - prior_weights[:, None] / prior_weights.sum()
         # The fewer the groups, the more the weights are drawn towards the prior's.
-        ridge = gram.diagonal().min() / np.sqrt(rows.group_count)
-        return cls(members, exact_weights(gram + ridge * departure.T @ departure, gamma=0.0))
+        penalty = gram.diagonal().min() / np.sqrt(rows.group_count)
+        return cls(members, exact_weights(gram + penalty * departure.T @ departure, gamma=0.0))
 
     @property
     def needed_learners(self) -> set[str]:
@@ -372,7 +379,7 @@ class Blend:
 def blend_out_of_bag(
     members: Collection[Member], outputs: dict[str, Floats], rows: TrainingRows, seed: int
 ) -> Floats:
-    """Each row's blended prediction, with weights learned on other groups."""
+    """Each row's oob_prediction prediction, with weights learned on other groups."""
     prediction = np.empty(len(rows))
     for training, held_out in rows.folds(_BLEND_FOLDS, seed):
         blend = Blend.fit(members, _take(outputs, training), rows.take(training))

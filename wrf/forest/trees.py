@@ -26,7 +26,7 @@ _STORED_FIELDS = {
 
 
 class _ThreadLocalRandom(threading.local):
-    """A reusable random generator for each thread. Making one costs as much as a small tree."""
+    """A reusable random generator for each thread. Making one is as slow as a small tree."""
 
     def __init__(self) -> None:
         self.random_state = np.random.RandomState()
@@ -48,7 +48,7 @@ def grow(
     with config_context(skip_parameter_validation=True, assume_finite=True):
         tree = DecisionTreeRegressor(random_state=_thread_local.random_state, **settings)
         fit_unlogged(tree, X, y, sample_weight=sample_weight, check_input=False)
-    tree.random_state = seed
+    tree.random_state = seed  # The tree must not keep the generator, which is reused.
     return tree
 
 
@@ -58,7 +58,7 @@ def predict_tree(tree: DecisionTreeRegressor, rows: Floats) -> Floats:
 
 
 class Trees:
-    """Fitted trees. They are stored as a few NumPy arrays, whatever scikit-learn's version."""
+    """Fitted trees. They are saved as NumPy arrays, so another scikit-learn can load them."""
 
     def __init__(self, estimators: Sequence[DecisionTreeRegressor]) -> None:
         self.estimators = list(estimators)
@@ -96,7 +96,10 @@ class Trees:
         return type(self), (self.estimators,)
 
     def __getstate__(self) -> dict[str, Any]:
-        """What a saved model holds: no more than predicting needs."""
+        """What a saved model holds: the nodes of all trees, joined end to end.
+
+        `inputs` is the number of columns, and `sizes` is each tree's number of nodes.
+        """
         trees = [estimator.tree_ for estimator in self.estimators]
         # Only the leaves' values are ever read. Zeroing the others halves the compressed file.
         values = [np.where(tree.children_left == _LEAF, tree.value.ravel(), 0) for tree in trees]
@@ -124,10 +127,10 @@ class Trees:
 def _check_tree(nodes: dict[str, Ints], node_count: int, input_count: int) -> None:
     """Refuse damaged nodes, because scikit-learn follows their indices without a check."""
     if node_count and all(len(column) == node_count for column in nodes.values()):
-        splits = np.flatnonzero(nodes["left_child"] != _LEAF)
-        children = np.array([nodes["left_child"][splits], nodes["right_child"][splits]])
-        features = nodes["feature"][splits]
-        are_children_valid = np.all((splits < children) & (children < node_count))
+        parents = np.flatnonzero(nodes["left_child"] != _LEAF)
+        children = np.array([nodes["left_child"][parents], nodes["right_child"][parents]])
+        features = nodes["feature"][parents]
+        are_children_valid = np.all((parents < children) & (children < node_count))
         if are_children_valid and np.all((features >= 0) & (features < input_count)):
             return
     raise InputError("The stored model is damaged: one of its trees is not a tree.")

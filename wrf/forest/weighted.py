@@ -1,6 +1,7 @@
 """The weighted random forest as a scikit-learn estimator, and how its trees are grown.
 
-The "published" forest is the method as its paper describes it: one bootstrap tree for each member.
+A member is what gets one weight. In the "published" forest, which follows the method's paper, it is
+one tree on a bootstrap sample. The "mixed" forest's members are in `wrf.forest.mixed`.
 """
 
 import copy
@@ -45,13 +46,13 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
     gamma
         The penalty on the weights' norm. Larger values keep the weights more even.
     swarm_size, iterations
-        For a swarm optimiser (`gwo`, `woa`, `tsa`): its number of agents, and most generations.
+        For a swarm optimiser (`gwo`, `woa`, `tsa`): how many agents, and a limit on generations.
     random_state, n_jobs
         As in scikit-learn. Results do not depend on `n_jobs`.
     rules
         A swarm's update equations: `published` (its authors') or `improved` (see `wrf.swarms`).
     max_samples
-        The most rows that a tree draws. By default it draws as many as there are.
+        A limit on the rows that each tree is grown on, which is approximate in a mixed forest.
     forest
         `published` weights a random forest's trees on the rows that they were grown on. `mixed`
         is more accurate: it weights members of several kinds, on rows that they have not seen. Each
@@ -65,7 +66,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
     gram_
         The Gram matrix of the trees' residuals, for `wrf.weights.solve_gram`. It is not saved.
     trees_
-        The trees. `trees_.predict_each(encoder_.encode(X))` gives rows × trees.
+        The trees. `trees_.predict_each(encoder_.encode(X))` has a column for each of `weights_`.
     encoder_
         Turns a table with text and empty cells into the numbers that the trees take.
 
@@ -121,10 +122,10 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         X, y
             The inputs, which may hold text and empty cells, and the target.
         sample_weight
-            How often each row is drawn, and how much it counts in the trees' weights. Zero leaves
-            it out.
+            How much each row counts, both in growing the trees and in weighting them. Zero drops
+            the row.
         groups
-            A mixed forest leaves rows with the same label out together, unless all have one label.
+            A mixed forest holds out rows with the same label together, unless all have one label.
             The published forest ignores groups: each of its trees draws single rows.
         """
         check_choice("forest", self.forest, FORESTS)
@@ -141,8 +142,8 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
                 trees = grower.grow(member, self.max_depth)
                 return trees, trees.training_predictions(grower.prepared.inputs_of(member))
 
-            threads = self.n_jobs if len(rows) >= ROWS_WORTH_THREADS else 1
-            results = in_threads(grow_member, range(self.n_estimators), threads)
+            n_jobs = self.n_jobs if len(rows) >= ROWS_WORTH_THREADS else 1
+            results = in_threads(grow_member, range(self.n_estimators), n_jobs)
             members, tree_outputs = zip(*results, strict=True)
             self.trees_ = grower.assemble(members)
             every_row = np.arange(len(rows))
@@ -164,13 +165,13 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         return self.trees_.predict(self._encode(X), self.weights_, self.n_jobs)
 
     def reweighted(self, tree_weights: Floats, **params: object) -> Self:
-        """A copy with the same trees, new `tree_weights`, and the `params` that gave those."""
+        """A copy that shares these trees, with `tree_weights` and the `params` that found them."""
         forest = copy.copy(self).set_params(**params)
         forest.weights_ = tree_weights
         return forest
 
     def stored_state(self) -> dict[str, object]:
-        """The attributes that `wrf.saving` stores. A user's swarm class is stored by name."""
+        """What `wrf.saving` stores: all but `gram_`, and of a user's swarm class only its name."""
         state = {name: value for name, value in vars(self).items() if name != "gram_"}
         return state | {"weighting": name_of(self.weighting)}
 
@@ -183,7 +184,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
     def feature_importances_(self) -> Floats:
         """Each input's share of the fall in impurity, with the trees weighted.
 
-        For a mixed forest: each input's share of how far predictions move when it is shuffled.
+        For a mixed forest: its share of the mean squared change in predictions when it is shuffled.
         """
         check_is_fitted(self)
         if isinstance(self.trees_, MixedTrees):
@@ -195,7 +196,10 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
 
 @dataclass(frozen=True)
 class PublishedRows:
-    """Rows prepared for members that are single trees. The methods match those of `MixedRows`."""
+    """Rows prepared for members that are single trees, with the same methods as `MixedRows`.
+
+    Here all members take the same inputs, and a member's prediction is its tree's output.
+    """
 
     tree_inputs: Floats
 
@@ -215,12 +219,12 @@ class PublishedGrower:
     def __init__(self, rows: TrainingRows, seed: int, max_rows: int | None) -> None:
         self.rows, self._seed = rows, seed
         self.prepared = self.prepare(rows.X)
-        # A split reads one column at a time.
+        # Trees grow faster on this layout, since a split reads one column at a time.
         self._column_major_X = np.asfortranarray(self.prepared.tree_inputs)
         self._every_row = np.arange(len(rows))
         self._draw_count = min(len(rows), max_rows or len(rows))
-        # Weights set each row's chance of being drawn. If they weighted the drawn rows instead, a
-        # row of tiny weight could still make up a whole leaf.
+        # Sample weights set a row's chance of being drawn. If they weighted the drawn rows
+        # instead, a row of tiny weight could still make up a whole leaf.
         are_weights_equal = np.ptp(rows.weights) == 0
         self._draw_probabilities = None if are_weights_equal else rows.weights / rows.weights.sum()
 

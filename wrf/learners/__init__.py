@@ -1,7 +1,8 @@
 """The learners that the published studies compare with forests, at those studies' settings.
 
 `rf` is a random forest, `ann` a neural network, `svm` a support vector machine, `nlmr` non-linear
-multiple regression (a power law), and `gep` gene expression programming.
+multiple regression (a power law), and `gep` gene expression programming. `cart` and `chaid` are two
+kinds of regression tree.
 
 >>> model = LEARNERS["nlmr"](0).fit([[1], [2], [3], [4]], [3, 12, 27, 48])
 >>> round(model.predict([[5]])[0])

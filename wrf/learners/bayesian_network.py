@@ -1,6 +1,7 @@
 """Tree-augmented naive Bayes (Friedman, Geiger and Goldszmidt 1997), for a numeric target.
 
-Inputs and target are binned. Each input depends on the target and on at most one other input.
+The target and the numeric inputs are binned. Each input depends on the target and on at most one
+other input, its parent. A code is the index of a row's category: its bin, or its text's level.
 """
 
 from dataclasses import dataclass
@@ -28,8 +29,9 @@ class BayesianNetwork:
     log_tables: list[Floats]
     """For each input, log probabilities as parent's category × input's category × target's bin."""
     log_prior: Floats
+    """For each bin of the target, the log of its share of the rows."""
     bin_means: Floats
-    """For each bin of the target: the log of its share of the rows, and its mean target."""
+    """For each bin of the target, the mean target of its rows."""
 
     def __call__(self, X: Floats) -> Floats:
         """The posterior mean."""
@@ -112,7 +114,7 @@ def _maximum_spanning_tree(information: Floats) -> Ints:
 def _log_table(counts: Ints, is_root: bool) -> Floats:
     """The log probability of each category, given the parent's category and the target's bin."""
     counts_by_target = counts.sum(axis=0)
-    # One is added, so that an unseen text remains possible.
+    # One is added to each count, so that a category with no training rows remains possible.
     marginal_counts = counts_by_target.sum(axis=1, keepdims=True) + 1
     given_target = _smoothed(counts_by_target, marginal_counts / marginal_counts.sum())
     if is_root:

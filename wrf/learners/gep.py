@@ -2,7 +2,7 @@
 
 A gene is a row of symbols, read breadth-first: each function takes the next unused symbols as its
 operands. A symbol is an integer: the functions come first, then the constants, then the columns. A
-chromosome is the sum of three genes, and a population is an array of chromosomes × genes × symbols.
+chromosome is a weighted sum of three genes, and a population is chromosomes × genes × symbols.
 A terminal is a constant or a column. Evolution finds the genes. Least squares then fits their
 coefficients, and the factors inside them, such as the 2 of `a/(b + 2·c)`.
 """
@@ -30,7 +30,7 @@ class Function:
     frequency: int
     """How often the function is drawn, relative to the others."""
     has_factor: bool = False
-    """Whether a factor on its last operand changes its shape, and not only its size."""
+    """Whether a factor on its last operand is fitted. For `*`, say, it would only rescale."""
 
 
 def _divide(numerator: Floats, denominator: Floats) -> Floats:
@@ -65,20 +65,21 @@ _LONGEST_TRANSPOSON = 3  # The longest run of symbols that transposition copies.
 _MUTATION_RATE = 0.08  # For each symbol.
 _INVERSION_RATE = 0.1  # For each gene.
 _TRANSPOSITION_RATE = 0.1  # For each gene.
-_RECOMBINATION_RATE = 0.3  # For each chromosome.
+_RECOMBINATION_RATE = 0.3  # For each chromosome, and each of the two kinds of recombination.
 _FUNCTION_CHANCE = 0.55  # The chance that a new symbol in a head is a function.
 _CONSTANT_CHANCE = 0.15  # The chance that any other new symbol is a constant, and not a column.
 
 _SYMBOL_COST = 0.5  # A symbol counts as half a parameter in the Bayesian information criterion.
-_NEGLIGIBLE_VARIANCE_SHARE = 1e-10  # Less of the target's variance is only rounding error.
+_NEGLIGIBLE_VARIANCE_SHARE = 1e-10  # A smaller unexplained share of variance is rounding error.
 _MAX_FACTOR_EVALUATIONS = 15  # In the least-squares fit of the factors.
 _LARGEST_VALUE = 1e150  # The square of a larger value could overflow.
 _PRINTED_DIGITS = 6
-_NEGLIGIBLE_INTERCEPT = 1e-7  # In standard deviations of the target.
+_NEGLIGIBLE_INTERCEPT = 1e-7  # A smaller one, in sds of the target, is not printed.
 
 _POSITIONS = np.arange(GENE_LENGTH)
 # For each function, then one entry for any terminal.
 _OPERAND_COUNTS = np.array([*(function.operand_count for function in FUNCTIONS), 0])
+# Each function's symbol, repeated by its frequency, to draw from.
 _FUNCTION_POOL = np.repeat(np.arange(len(FUNCTIONS)), [each.frequency for each in FUNCTIONS])
 _SYMBOLS_WITH_FACTOR = [symbol for symbol, function in enumerate(FUNCTIONS) if function.has_factor]
 
@@ -124,7 +125,8 @@ def fit_gep(rows: Rows, rng: np.random.Generator) -> Formula:
 def formula_of(model: Learner) -> str:
     """The evolved formula in the data's own names and units, as text for `DataFrame.eval`.
 
-    `model` is a fitted `LEARNERS["gep"]`.
+    `model` is a fitted `LEARNERS["gep"]`. Unlike this text, `model.predict` clips its results,
+    and gives the mean target where the formula is undefined.
 
     >>> import pandas as pd
     >>> from wrf.learners import LEARNERS
@@ -166,21 +168,21 @@ def express(genes: Ints, X: Floats, factors: Floats | None = None) -> Floats:
     values = np.empty((terminal_count + is_function.sum(), len(X)))
     values[: len(CONSTANTS)] = np.array(CONSTANTS)[:, None]
     values[len(CONSTANTS) : terminal_count] = X.T
-    value_rows = genes - FIRST_CONSTANT
+    value_rows = genes - FIRST_CONSTANT  # Each used symbol's row in `values`.
     value_rows[is_function] = np.arange(terminal_count, len(values))
     with np.errstate(all="ignore"):
         for position in reversed(range(HEAD_LENGTH)):
             symbols = np.where(is_function[:, position], genes[:, position], -1)
             for symbol, function in enumerate(FUNCTIONS):
-                (gene_rows,) = (symbols == symbol).nonzero()
-                if not len(gene_rows):
+                (gene_ids,) = (symbols == symbol).nonzero()
+                if not len(gene_ids):
                     continue
-                start = first_operand[gene_rows, position]
+                start = first_operand[gene_ids, position]
                 offsets = range(function.operand_count)
-                operands = [values[value_rows[gene_rows, start + offset]] for offset in offsets]
+                operands = [values[value_rows[gene_ids, start + offset]] for offset in offsets]
                 if factors is not None:
-                    operands[-1] *= factors[gene_rows, position, None]
-                values[value_rows[gene_rows, position]] = function.apply(*operands)
+                    operands[-1] *= factors[gene_ids, position, None]
+                values[value_rows[gene_ids, position]] = function.apply(*operands)
     return values[value_rows[:, 0]]
 
 
@@ -195,7 +197,7 @@ def _evolve(X: Floats, y: Floats, rng: np.random.Generator) -> Ints:
         population = breed(population, costs, X.shape[1], rng)
         if generations_without_gain >= _PATIENCE:
             break
-    return population[0]
+    return population[0]  # `breed` puts the best chromosome first.
 
 
 def random_population(column_count: int, rng: np.random.Generator) -> Ints:
@@ -231,18 +233,19 @@ def _random_symbols(positions: Ints, column_count: int, rng: np.random.Generator
 
 
 def _recombine(parents: Ints, rng: np.random.Generator) -> Ints:
-    """One-point and gene recombination, each of a chromosome with its neighbour."""
-    is_one_point_swap, is_gene_swap = rng.random((2, POPULATION_SIZE, 1)) < _RECOMBINATION_RATE
+    """A chromosome may copy from the one before it: all symbols past a point, or one gene."""
+    copies_past_point, copies_gene = rng.random((2, POPULATION_SIZE, 1)) < _RECOMBINATION_RATE
     crossover_point = rng.integers(GENE_COUNT * GENE_LENGTH, size=(POPULATION_SIZE, 1))
     positions = np.arange(GENE_COUNT * GENE_LENGTH)
     is_past_point = positions >= crossover_point
+    # The same random number chooses the gene.
     is_in_gene = positions // GENE_LENGTH == crossover_point % GENE_COUNT
-    is_from_neighbour = (is_one_point_swap & is_past_point) | (is_gene_swap & is_in_gene)
+    is_from_neighbour = (copies_past_point & is_past_point) | (copies_gene & is_in_gene)
     return np.where(is_from_neighbour.reshape(parents.shape), np.roll(parents, 1, axis=0), parents)
 
 
 def _transpose(genes: Ints, rng: np.random.Generator) -> None:
-    """Copy a short run of symbols into the head, perhaps at its root, and shift the rest right."""
+    """In some genes, insert a copy of a short run of symbols into the head, which loses its end."""
     changed_genes = np.flatnonzero(rng.random(len(genes)) < _TRANSPOSITION_RATE)
     shape = (len(changed_genes), 1)
     destination = rng.integers(HEAD_LENGTH, size=shape)
@@ -257,7 +260,7 @@ def _transpose(genes: Ints, rng: np.random.Generator) -> None:
 
 
 def _invert(genes: Ints, rng: np.random.Generator) -> None:
-    """Reverse a run of symbols within the head."""
+    """In some genes, reverse a run of symbols within the head."""
     changed_genes = np.flatnonzero(rng.random(len(genes)) < _INVERSION_RATE)
     start, end = np.sort(rng.integers(HEAD_LENGTH, size=(2, len(changed_genes), 1)), axis=0)
     is_in_run = (start <= _POSITIONS) & (end >= _POSITIONS)
@@ -280,7 +283,7 @@ def _costs(values: Floats, genes: Ints, y: Floats) -> Floats:
     centred[~is_usable] = 0
     centred_y = y - y.mean()
     correlations = centred @ centred_y / (np.linalg.norm(centred_y) or 1)
-    ridge = _NEGLIGIBLE_VARIANCE_SHARE / 100  # For genes that are collinear or unusable.
+    ridge = _NEGLIGIBLE_VARIANCE_SHARE / 100  # Else collinear or unusable genes have no solution.
     gram = centred @ centred.mT + ridge * np.eye(values.shape[1])
     r_squared = np.vecdot(correlations, np.linalg.solve(gram, correlations[..., None])[..., 0])
     misfit = len(y) * np.log(np.maximum(1 - r_squared, _NEGLIGIBLE_VARIANCE_SHARE))
@@ -309,7 +312,7 @@ def _fit_factors(genes: Ints, X: Floats, y: Floats) -> Floats:
     def errors(free_factors: Floats) -> Floats:
         values = express(genes, X, factors_from(free_factors))
         if not (np.abs(values) < _LARGEST_VALUE).all():  # NaN fails this too.
-            return y - y.mean()
+            return y - y.mean()  # Such factors count as no better than predicting the mean.
         intercept, *coefficients = _regress(values, y)
         return y - intercept - coefficients @ values
 
@@ -329,7 +332,7 @@ def _regress(values: Floats, y: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class _Term:
-    """`factor·text`, a part of a printed formula. Factors move outward and merge into one."""
+    """`factor·text`, a part of a printed formula. The factor is kept apart so that it can merge."""
 
     factor: float
     text: str = ""
@@ -349,7 +352,7 @@ class _Term:
 
 
 def _column_terms(model: Learner) -> list[_Term]:
-    """How each encoded column is written in a formula, with the factor that standardises it."""
+    """How each encoded column is written in a formula, with the factor by which it was scaled."""
     texts = []
     for name, levels in zip(model.input_names_, model.encoder_.levels, strict=True):
         is_identifier = name.isidentifier() and not keyword.iskeyword(name)

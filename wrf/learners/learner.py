@@ -1,6 +1,7 @@
 """What the comparison learners share: their estimator, bagging, boosting and binned inputs.
 
-A learner itself is a `Method`: a function from training rows to a function that predicts.
+A `Method` is a function from training rows to a function that predicts. `Learner` wraps one as a
+scikit-learn estimator.
 """
 
 from collections.abc import Callable
@@ -18,14 +19,14 @@ from wrf.data.splits import TrainingRows, hold_out
 from wrf.parallel import one_blas_thread
 from wrf.typing import Bools, Floats, Ints
 
-_MEMBER_COUNT = 10  # The size of a bagged or boosted ensemble.
+_MEMBER_COUNT = 10  # The default size of a bagged ensemble, and the rounds of boosting.
 _HELD_OUT_SHARE = 0.3  # The share of rows held out for pruning or early stopping.
-_DECIMALS = 9  # Standardised values are rounded to this many decimals.
+_DECIMALS = 9  # Scaled values are rounded to this many decimals.
 
 
 @dataclass(frozen=True)
 class Rows(TrainingRows):
-    """Training rows of equal weight. Numbers are divided by their column's sd, but not centred."""
+    """Training rows of equal weight. `y` and the numeric inputs are scaled, but not centred."""
 
     sources: Ints
     """For each column of `X`, the input it came from."""
@@ -97,6 +98,7 @@ class Categories:
     """How one input becomes categories: a numeric one by bins, a text one by its levels."""
 
     columns: Ints
+    """The input's encoded columns: one for a number, or an indicator for each level of a text."""
     edges: Floats | None
     """The edges between a number's bins, or None for a text."""
 
@@ -161,6 +163,7 @@ def boost(method: Method, rows: Rows, rng: np.random.Generator) -> Predict:
         members.append(member)
         votes.append(-np.log(beta))
         group_weights *= beta ** (1 - losses)
+    # If no member earned a vote, the last one fitted is used alone.
     return partial(_weighted_median, members, np.array(votes)) if members else member
 
 

@@ -13,7 +13,7 @@ from wrf.typing import Floats
 _MAX_SVM_ROWS = 3000
 """An SVM's cost grows faster than the square of the rows, so a larger table is sampled."""
 
-_EXPONENT_RIDGE = 0.01  # This makes the exponents unique where inputs are collinear.
+_EXPONENT_RIDGE = 0.01  # A penalty that makes the exponents of collinear inputs unique.
 _HIDDEN_UNITS = 8
 _WEIGHT_DECAY = 0.01
 _MAX_NETWORK_STEPS = 200
@@ -23,7 +23,8 @@ _NETWORK_PATIENCE = 60  # Training stops after this many steps without gain on t
 def fit_power_law(rows: Rows, rng: np.random.Generator) -> Predict:
     """`y = a·x₁^b₁·x₂^b₂…`, by least squares in the target's unit.
 
-    An input that is not always positive enters as `exp(b·x)`. A negative target is shifted first.
+    An input that is not positive in all training rows enters as `exp(b·x)`. If any target is
+    negative, or all are zero, they are first shifted to a minimum of 1.
     """
     input_minima = rows.X.min(axis=0)
     centre = _log_terms(rows.X, input_minima).mean(axis=0)
@@ -39,7 +40,7 @@ def fit_power_law(rows: Rows, rng: np.random.Generator) -> Predict:
             jac=lambda b: np.vstack([np.exp(design @ b)[:, None] * design, penalty_rows]),
             max_nfev=100,
         ).x
-    # Predictions stop at ten times the largest target, so that no input makes them infinite.
+    # Predictions stop at ten times the largest shifted target, so that none is infinite.
     log_ceiling = np.log(10 * y.max())
     exponents = b[1:]
     log_a = b[0] - centre @ exponents
@@ -69,7 +70,7 @@ def _predict_power_law(
 
 
 def fit_svm(rows: Rows, rng: np.random.Generator) -> Predict:
-    """Support vector regression with a radial kernel, which needs no centred inputs."""
+    """Support vector regression. Its radial kernel is the same whether or not `X` is centred."""
     if len(rows.y) > _MAX_SVM_ROWS:
         rows = rows.take(rng.choice(len(rows.y), _MAX_SVM_ROWS, replace=False))
     input_count = len(rows.is_text)
@@ -86,7 +87,7 @@ def fit_network(rows: Rows, rng: np.random.Generator) -> Predict:
     centre, target_mean = training.X.mean(axis=0), training.y.mean()
     inputs = _centred_with_ones(training.X, centre)
     held_out_inputs = _centred_with_ones(held_out.X, centre)
-    column_count = inputs.shape[1]
+    column_count = inputs.shape[1]  # With the column of ones, which gives the hidden biases.
     # The output weights start at zero, so the first network predicts the mean.
     hidden_weights = rng.normal(0, 0.5 / np.sqrt(column_count), column_count * _HIDDEN_UNITS)
     best_weights = np.append(hidden_weights, np.zeros(_HIDDEN_UNITS + 1))

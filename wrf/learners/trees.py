@@ -43,6 +43,7 @@ def fit_cart(rows: Rows, rng: np.random.Generator) -> Predict:
         children_error = node_errors[children[node]].sum()
         is_pruned[node] = node_errors[node] <= children_error
         node_errors[node] = min(node_errors[node], children_error)
+    # The tree keeps its shape, and all nodes below a pruned one take that node's value.
     for node in split_nodes:
         if is_pruned[node]:
             is_pruned[children[node]] = True
@@ -63,10 +64,11 @@ def _predict_binary(tree: Any, node_values: Floats, X: Floats) -> Floats:
 @dataclass(frozen=True)
 class ChaidNode:
     mean: float
+    """The mean target of the training rows that reach this node."""
     input_index: int = -1
     """The index of the input that this node splits on, or -1 for a leaf."""
     branch_of: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
-    """Each category's child, or -1 for a text not seen here, which gets this node's mean."""
+    """The index of each category's child, or -1 for an unseen text, which gets `mean`."""
     children: tuple["ChaidNode", ...] = ()
 
 
@@ -125,14 +127,14 @@ def _grow_chaid(
         unmerged = _unmerged_branches(codes[index], y - mean, is_nominal)
         if len(unmerged) > 1:
             branches = _merge(unmerged, min_branch_rows)
-            p_value, unexplained = _f_test(*branches)
+            p_value, squares_within = _f_test(*branches)
             bonferroni_factor = _ways_to_merge(len(unmerged), len(branches), is_nominal)
-            candidates.append((p_value * bonferroni_factor, unexplained, index, branches))
+            candidates.append((p_value * bonferroni_factor, squares_within, index, branches))
     if not candidates:
         return ChaidNode(mean)
     # On large tables several p-values round to zero. The least unexplained variance then wins.
-    p_value, _, index, branches = min(candidates)
-    if p_value * len(candidates) > ALPHA:  # A Bonferroni correction for the choice of input.
+    adjusted_p_value, _, index, branches = min(candidates)
+    if adjusted_p_value * len(candidates) > ALPHA:  # Bonferroni again, for the choice of input.
         return ChaidNode(mean)
     branch_of = _branch_of_each_category(inputs[index], branches)
     children = []
@@ -145,7 +147,7 @@ def _grow_chaid(
 
 
 def _unmerged_branches(codes: Ints, y: Floats, is_nominal: bool) -> list[_Branch]:
-    """A branch per category present, in an order where only neighbours need merging."""
+    """A branch for each category that has rows. Bins keep their order; texts are sorted by mean."""
     sums = (np.bincount(codes, weights).tolist() for weights in (None, y, y * y))
     branches = [
         _Branch((code,), row_count, total, squares)
@@ -158,7 +160,7 @@ def _unmerged_branches(codes: Ints, y: Floats, is_nominal: bool) -> list[_Branch
 
 
 def _merge(branches: list[_Branch], min_branch_rows: int) -> list[_Branch]:
-    """Merge the most similar neighbours until all differ and none is too small.
+    """Merge the most similar neighbours, until neighbours differ and no branch is too small.
 
     Pair number `k` is branches `k` and `k + 1`.
     """
@@ -186,14 +188,14 @@ def _merge(branches: list[_Branch], min_branch_rows: int) -> list[_Branch]:
 
 def _f_test(*branches: _Branch) -> tuple[float, float]:
     """The p-value of equal means, and the sum of squares within the branches."""
-    row_count, total, squares, explained_squares = 0, 0.0, 0.0, 0.0
+    row_count, total, squares, squares_of_means = 0, 0.0, 0.0, 0.0
     for branch in branches:
         row_count += branch.row_count
         total += branch.total
         squares += branch.sum_of_squares
-        explained_squares += branch.total**2 / branch.row_count
-    squares_between = explained_squares - total**2 / row_count
-    squares_within = max(squares - explained_squares, _NEGLIGIBLE_SQUARES * row_count)
+        squares_of_means += branch.total**2 / branch.row_count
+    squares_between = squares_of_means - total**2 / row_count
+    squares_within = max(squares - squares_of_means, _NEGLIGIBLE_SQUARES * row_count)
     branch_count = len(branches)
     if row_count == branch_count or squares_between <= _NEGLIGIBLE_SQUARES * row_count:
         return 1.0, squares_within

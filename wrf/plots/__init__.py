@@ -1,4 +1,4 @@
-"""Matplotlib figures in one style. Each function takes arrays or tables and returns a figure."""
+"""Matplotlib figures in one style, drawn from arrays and tables."""
 
 import lazy_loader
 

@@ -34,7 +34,7 @@ def metric_bars(table: pd.DataFrame) -> Figure:
 
 
 def with_and_without_screening(without: pd.Series, screened: pd.Series, error_label: str) -> Figure:
-    """Each learner's error `without` screening and when `screened`, on the axis `error_label`.
+    """Each learner's error `without` screening and when `screened`. `error_label` names the axis.
 
     Screening drops the inputs that add little to the predictions.
     """
@@ -72,8 +72,8 @@ def differences(verdicts: pd.DataFrame, difference_label: str) -> Figure:
 def taylor_points(y: ArrayLike, predictions: Mapping[str, ArrayLike]) -> pd.DataFrame:
     """Each model's `std`, `r` and `centred_rmse`, and its `x` and `y` in the Taylor diagram.
 
-    `y` is measured, and `predictions` are by model. A model lies `std` from the origin, and
-    `centred_rmse` from the point of the measurements.
+    The argument `y` is the measured target, and `predictions` are by model. A model lies `std` (its
+    predictions' sd) from the origin, and `centred_rmse` from the point of the measurements.
     """
     y = np.asarray(y, dtype=float)
     points = {}
@@ -97,22 +97,22 @@ def taylor_diagram(y: ArrayLike, predictions: Mapping[str, ArrayLike], target_la
     figure, axes = new_figure(size=(6.6, 4.0) if has_negative_r else (5.4, 5.2))
     _draw_taylor_grid(axes, measured_sd, radius, has_negative_r)
     axes.plot(measured_sd, 0, "*", color=INK, ms=13, clip_on=False, label="measured")
-    groups = _coinciding_models(points, _MARKER_WIDTH * radius)
-    for index, names in enumerate(groups):
+    clusters = _coinciding_models(points, _MARKER_WIDTH * radius)
+    for index, names in enumerate(clusters):
         centre = points.loc[names, ["x", "y"]].mean()
         style = {"color": PALETTE[index % len(PALETTE)], "fillstyle": "none", "mew": 1.5, "ms": 7}
         marker = _MARKERS[index % len(_MARKERS)]
         for name in names:
             axes.plot(*centre, marker, clip_on=False, label=str(name), **style)
     axes.set_xlabel(f"Standard deviation of {target_label}")
-    coincidence_note = "\nModels that coincide share a mark" if len(groups) < len(points) else ""
+    coincidence_note = "\nModels that coincide share a mark" if len(clusters) < len(points) else ""
     axes.set_title(f"Rays: correlation. Dashed arcs: centred RMSE{coincidence_note}", fontsize=10)
     legend_beside(axes)
     return figure
 
 
 def _coinciding_models(points: pd.DataFrame, max_distance: float) -> list[list[str]]:
-    """The models' names, grouped where one mark would hide another."""
+    """The names of all models, in clusters whose marks would hide each other."""
     if len(points) < 2:
         return [[name] for name in points.index]
     clusters = fcluster(linkage(points[["x", "y"]], "centroid"), max_distance, "distance")

@@ -34,8 +34,8 @@ def fit_layers(models: Mapping[str, Parts], target_label: str) -> Layers:
     """As for `measured_against_predicted`, with one picture for each model on shared axes."""
     figure, axes = new_figure(size=(4.8, 4.5))
     marks = _draw_parts(axes, models)
-    ends = (*axes.get_xlim(), *axes.get_ylim())
-    span = (min(ends), max(ends))
+    axis_limits = (*axes.get_xlim(), *axes.get_ylim())
+    span = (min(axis_limits), max(axis_limits))
     axes.plot(span, span, label="equal", **_GUIDE_LINE_STYLE)
     axes.set(xlim=span, xlabel=f"Measured {target_label}")
     axes.set(ylim=span, ylabel=f"Predicted {target_label}")
@@ -71,7 +71,7 @@ def _numbered_residuals(parts: Parts) -> _Points:
 
 
 def _draw_parts(axes: Axes, models: Mapping[str, _Points]) -> dict[str, list[Line2D]]:
-    """Draw each model's points. A part has the same style in every model, and one legend entry."""
+    """Draw and return each model's points. All models must have the same parts, in one order."""
     marks: dict[str, list[Line2D]] = {name: [] for name in models}
     first_model = next(iter(models))
     for model, parts in models.items():
@@ -86,12 +86,11 @@ def _draw_parts(axes: Axes, models: Mapping[str, _Points]) -> dict[str, list[Lin
 
 
 def gain_chart(
-    y: ArrayLike, predictions: Mapping[str, ArrayLike], threshold: float, label: str
+    y: ArrayLike, predictions: Mapping[str, ArrayLike], threshold: float, target_label: str
 ) -> Figure:
     """How soon each model finds the rows whose measured `y` is above `threshold`: the hits.
 
-    Rows are taken in the order of the model's `predictions`, the highest first. `label` is the
-    target's name and unit.
+    Rows are taken in the order of the model's `predictions`, the highest first.
     """
     is_hit = np.asarray(y, dtype=float) > threshold
     figure, axes = new_figure(size=(5.2, 4.2))
@@ -99,7 +98,8 @@ def gain_chart(
         axes.plot(*_gains(is_hit, predicted), label=name, **line_style(index))
     axes.plot(*_gains(is_hit, is_hit), label="perfect", dashes=(6, 3), **_GUIDE_LINE_STYLE)
     axes.plot([0, 100], [0, 100], label="chance", dashes=(1, 3), **_GUIDE_LINE_STYLE)
-    axes.set_title(f"{is_hit.sum():,} hits: {label} above {number_text(threshold)}", fontsize=10)
+    title = f"{is_hit.sum():,} hits: {target_label} above {number_text(threshold)}"
+    axes.set_title(title, fontsize=10)
     axes.set(xlabel="Rows taken, highest prediction first (%)", ylabel="Hits found (%)")
     legend_beside(axes)
     return figure
@@ -124,7 +124,7 @@ def residuals_in_time(
     """The rows' `residuals` at their `times`, which are NumPy dates or else sequence numbers.
 
     `unusual` maps the index of each row to be marked to its name. `guides` maps the name of
-    each horizontal line to its level. `residual_label` names the axis.
+    each horizontal line to its y; the first is solid. `residual_label` names the y axis.
     """
     times, residuals = np.asarray(times), np.asarray(residuals, dtype=float)
     figure, axes = new_figure(size=(5.8, 3.8))
@@ -154,7 +154,7 @@ def residuals_in_time(
 
 
 def _annotate(axes: Axes, times: Floats, residuals: Floats, names: Mapping[int, str]) -> None:
-    """Name the rows with the largest residuals, leaving out any name that would hide another."""
+    """Write the `names` by their rows, largest residual first, skipping any that would overlap."""
     lower_left, upper_right = np.transpose([axes.get_xlim(), axes.get_ylim()])
     # Each point's x and y, as fractions of the axes.
     positions = (np.column_stack([times, residuals]) - lower_left) / (upper_right - lower_left)

@@ -19,7 +19,7 @@ _MAX_PANELS = 12
 _MAX_LEVELS_SHOWN = 10  # Of a categorical input.
 _MAX_LETTERS_ACROSS_PANEL = 24  # Levels whose names take more are written vertically.
 _MAX_CELLS_WITH_NUMBERS = 200
-_MAX_GRID_WIDTH = 8.0  # In inches. A wider grid prints too small.
+_PAGE_WIDTH = 8.0  # In inches. Cells shrink, within their range, to fit this width.
 _CELL_WIDTH_RANGE = (0.17, 0.5)  # In inches.
 _BRIGHTNESS_OF_RGB = (0.3, 0.6, 0.1)  # How bright red, green and blue look to the eye.
 
@@ -34,7 +34,10 @@ def importance_bars(importance: pd.Series, importance_label: str) -> Figure:
 
 
 def importance_by_learner(importance: pd.DataFrame) -> Figure:
-    """A grid of inputs × learners, with each input's share of a learner's positive `importance`."""
+    """A grid of inputs × learners, with each input's share of a learner's total `importance`.
+
+    A negative importance counts as zero.
+    """
     positive = importance.clip(lower=0)
     shares = (positive / positive.sum()).fillna(0)
     shares = shares.iloc[(-shares.mean(axis=1)).argsort(kind="stable")]
@@ -44,8 +47,8 @@ def importance_by_learner(importance: pd.DataFrame) -> Figure:
 def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str) -> Figure:
     """A panel for each input's curve in `curves`: the mean prediction at each value of the input.
 
-    Of many inputs, those that move the prediction most are drawn. `target_label` is the target's
-    name and unit.
+    Of many inputs, those that move the prediction most are drawn. A categorical input's levels must
+    come commonest first. `target_label` is the target's name and unit.
     """
     swings = {name: curve.max() - curve.min() for name, curve in curves.items()}
     names = sorted(curves, key=lambda name: -swings[name])[:_MAX_PANELS]
@@ -86,25 +89,25 @@ def correlation_matrix(table: pd.DataFrame) -> Figure:
 
 
 def _colour_grid(
-    table: pd.DataFrame, label: str, colour_map: str, limits: tuple[float, float]
+    table: pd.DataFrame, colour_label: str, colour_map: str, colour_range: tuple[float, float]
 ) -> Figure:
     """A table as coloured cells, with its numbers where they fit."""
     rows, columns = table.shape
     shows_numbers = table.size <= _MAX_CELLS_WITH_NUMBERS
     margin = 1.7 + name_inches(table.index)
-    cell_width = np.clip((_MAX_GRID_WIDTH - margin) / columns, *_CELL_WIDTH_RANGE)
+    cell_width = np.clip((_PAGE_WIDTH - margin) / columns, *_CELL_WIDTH_RANGE)
     cell_height = 0.36 if shows_numbers else 0.17
     width = margin + max(cell_width * columns, 1.5)
     height = 0.6 + name_inches(table.columns) + max(cell_height * rows, 2)
     figure, axes = new_figure(size=(width, height))
     values = table.to_numpy(dtype=float)
-    cells = axes.pcolormesh(values, cmap=colour_map, vmin=limits[0], vmax=limits[1])
+    cells = axes.pcolormesh(values, cmap=colour_map, vmin=colour_range[0], vmax=colour_range[1])
     axes.invert_yaxis()
     axes.grid(False)
     axes.set_xticks(np.arange(columns) + 0.5, map(str, table.columns), rotation=90)
     axes.set_yticks(np.arange(rows) + 0.5, map(str, table.index))
     # These fractions of the figure's width give the bar the same width in inches in any figure.
-    colour_bar = figure.colorbar(cells, label=label, fraction=0.3 / width, pad=0.2 / width)
+    colour_bar = figure.colorbar(cells, label=colour_label, fraction=0.3 / width, pad=0.2 / width)
     colour_bar.ax.set_box_aspect(None)
     colour_bar.ax.tick_params(labelsize=9)
     if shows_numbers:

@@ -21,14 +21,15 @@ _MM_PER_INCH = 25.4
 _PRINT_SCALE = 0.75  # It turns the screen's 8 to 10 points into the journals' 6 to 7.5.
 _COLUMN_INCHES = 3.5  # The usual width of a journal's column.
 _HEIGHT_SCALE = 0.68  # At that width, a figure's height is multiplied by this.
-_LETTER_INCHES = 0.056  # The mean width of a letter.
+_LETTER_INCHES = 0.056  # The mean width of a printed letter.
 _LEGEND_KEY_INCHES = 0.36  # The width of the line or marker before a legend's entry.
 _LEGEND_ROW_INCHES = 0.14
 _MAX_TICK_LABEL_FRACTION = 0.34  # Of the figure's width.
 _MAX_VECTOR_POINTS = 5000  # A line with more points is rasterised, to keep the file small.
 _RASTER_DOTS_PER_INCH = 600
 _MAX_WRAPPED_NAMES = 10  # More names than this on an axis have no room for a second line.
-# Journals refuse Type 3 fonts. A fixed hash salt and no dates make the files reproducible.
+# Journals refuse Type 3 fonts, so TrueType (Type 42) is embedded.
+# A fixed hash salt and no dates make the files reproducible.
 _RC_PARAMS: Any = {"pdf.fonttype": 42, "svg.hashsalt": "wrf", "savefig.bbox": "standard"}
 _METADATA_WITHOUT_DATE = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
@@ -41,6 +42,7 @@ def set_in_column(figure: Figure, width_mm: float) -> Figure:
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):
             _wrap_names(axis, max_tick_letters)
+    # All sizes are read before any is set, so that none is scaled twice.
     font_sizes = {text: float(text.get_fontsize()) for text in figure.findobj(Text)}
     for text, size in font_sizes.items():
         text.set_fontsize(_PRINT_SCALE * size)
@@ -58,11 +60,11 @@ def set_in_column(figure: Figure, width_mm: float) -> Figure:
     return figure
 
 
-def vector_file(figure: Figure, kind: str) -> bytes:
-    """The bytes of a file of the figure, with its fonts embedded. `kind` is `pdf` or `svg`."""
-    file, metadata = io.BytesIO(), _METADATA_WITHOUT_DATE[kind]
+def vector_file(figure: Figure, extension: str) -> bytes:
+    """The bytes of a file of the figure. `extension` is `pdf` or `svg`."""
+    file, metadata = io.BytesIO(), _METADATA_WITHOUT_DATE[extension]
     with matplotlib.rc_context(_RC_PARAMS), ignoring_missing_glyphs():
-        figure.savefig(file, format=kind, dpi=_RASTER_DOTS_PER_INCH, metadata=metadata)
+        figure.savefig(file, format=extension, dpi=_RASTER_DOTS_PER_INCH, metadata=metadata)
     return file.getvalue()
 
 

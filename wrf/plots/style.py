@@ -1,6 +1,6 @@
 """The style of all figures, and how they become PNG files.
 
-Nothing here uses pyplot or changes Matplotlib's settings, which belong to the user.
+Nothing here uses pyplot or leaves Matplotlib's settings changed, since they belong to the user.
 """
 
 import io
@@ -47,12 +47,12 @@ WEIGHTING_COLOURS = {  # By the method that weights a forest's trees.
     "uniform": "#BBBBBB",
 }
 CELL_NUMBER_LABEL = "cell number"
-"""A text with this Matplotlib label is shrunk to a width of 1 on the x axis, or else hidden."""
+"""Texts with this Matplotlib label shrink to fit a cell one x unit wide, or hide if too small."""
 
 _SPARE_COLOURS = ("#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#661100", "#117733")
 _DASHES = ("-", "--", ":", "-.")
 _DOTS_PER_INCH = 110
-_INVALID_IN_SVG = re.compile("[\\x00-\\x09\\x0b-\\x1f\\ufffe\\uffff]")
+_UNPRINTABLE = re.compile("[\\x00-\\x09\\x0b-\\x1f\\ufffe\\uffff]")
 _MAX_NAME_LETTERS = 36
 _MAX_LEGEND_LETTERS = 60
 _LABEL_OVERHANG_PIXELS = 20  # A label may be this much longer than its axis.
@@ -99,7 +99,7 @@ def figure_with_row_labels(
     """A figure of panels, two abreast, whose y axes list the `names` from the top down."""
     panels_across = min(panel_count, 2)
     panels_down = math.ceil(panel_count / panels_across)
-    # A name gets from 0.2 to 0.32 inches: as much as keeps the stacked panels within 3 inches.
+    # The panels share 3 inches of height, except that a name always gets from 0.2 to 0.32 inches.
     panel_inches = max(0.2 * len(names), min(0.32 * len(names), 3 / panels_down))
     size = (4.8 + name_inches(names), 0.5 + panels_down * (0.7 + panel_inches))
     figure, grid = new_figure(panels_down, panels_across, size=size, squeeze=False)
@@ -114,7 +114,7 @@ def figure_with_row_labels(
 
 
 def name_inches(names: Iterable[object]) -> float:
-    """About how many inches the longest name takes."""
+    """About how many inches the longest name takes, after `shorten`."""
     return 0.075 * max((len(shorten(name)) for name in names), default=0)
 
 
@@ -247,7 +247,7 @@ class _SelfFittingFigure(Figure):
                     for text in legend.get_texts():
                         text.set_text(shorten(text.get_text(), _MAX_LEGEND_LETTERS))
             for text in self.findobj(Text):
-                text.set_text(_INVALID_IN_SVG.sub(" ", text.get_text()))
+                text.set_text(_UNPRINTABLE.sub(" ", text.get_text()))
                 text.set_parse_math(False)
                 text.set_usetex(False)
                 text.set_fontfamily(_fonts())
@@ -265,8 +265,8 @@ class _SelfFittingFigure(Figure):
         area_above_legend: Any = (0, legend_top / self.bbox.height, 1, 1) if legend_top else None
         layout = TightLayoutEngine(pad=0.9, rect=area_above_legend)
         layout.execute(self)
-        was_wrapped_by_axes = [_wrap_labels(axes, renderer) for axes in self.axes]
-        if any(was_wrapped_by_axes):
+        changed_axes = [axes for axes in self.axes if _wrap_labels(axes, renderer)]
+        if changed_axes:
             layout.execute(self)
         for axes, aspect in aspects.items():
             axes.set_aspect(aspect)
@@ -283,7 +283,7 @@ def _fonts() -> list[str]:
 
 
 def _wrap_labels(axes: Axes, renderer: RendererBase) -> bool:
-    """Wrap the title and labels that are longer than their axis. Return whether any was wrapped."""
+    """Wrap, and perhaps shorten, any title or label that is too long. Return whether any was."""
     has_wrapped = False
     for text, dimension in ((axes.title, 0), (axes.xaxis.label, 0), (axes.yaxis.label, 1)):
         wording = text.get_text()
@@ -309,9 +309,9 @@ def _fit_cell_numbers(axes: Axes, dots_per_inch: float) -> None:
 
 
 def _fit_ticks(axis: Axis) -> None:
-    """Write the tick labels as numbers without exponents, or as shortened names."""
+    """Write ticks as plain numbers unless they are extreme, and shorten long names."""
     if isinstance(axis.get_major_formatter(), ticker.LogFormatter):
-        # Matplotlib writes powers of ten as formulas, which are switched off here.
+        # Matplotlib writes powers of ten as mathematical text, which these figures do not parse.
         # Over a narrow range, powers of ten alone would also give too few ticks.
         low, high = sorted(axis.get_view_interval())
         if high < 4 * low:

@@ -76,8 +76,8 @@ def tuning_history(errors: ArrayLike, error_label: str) -> Figure:
     trials = np.arange(1, len(errors) + 1)
     figure, axes = new_figure(size=_FIGURE_INCHES)
     axes.plot(trials, errors, marker="o", label="trial", **point_style(len(errors)))
-    best = np.fmin.accumulate(errors)
-    axes.step(trials, best, where="post", color=PALETTE[3], label="best so far")
+    best_so_far = np.fmin.accumulate(errors)
+    axes.step(trials, best_so_far, where="post", color=PALETTE[3], label="best so far")
     axes.set(xlabel="Trial", ylabel=error_label)
     _use_integer_x_ticks(axes)
     legend_beside(axes)
@@ -99,7 +99,7 @@ def sampler_progress(errors: Mapping[str, ArrayLike], error_label: str) -> Figur
         axes.step(trials, mean, where="post", label=name, marker=marker, **style)
         band_style = {"step": "post", "color": style["color"], "alpha": 0.15, "linewidth": 0}
         axes.fill_between(trials, best_so_far.min(axis=0), best_so_far.max(axis=0), **band_style)
-    # Most of the fall comes in the first trials, and would squeeze the rest into a corner.
+    # The x axis is in logs, since most of the fall comes in the first few trials.
     axes.set(xscale="log", xlabel="Trials", ylabel=error_label)
     axes.set_title("Best so far: mean and range over seeds", fontsize=10)
     legend_beside(axes)
@@ -125,7 +125,7 @@ def member_weight_layers(name: str, weights: pd.Series) -> Layers:
 
 
 def weights_by_method(weights: Mapping[str, ArrayLike]) -> Figure:
-    """A strip of the trees' `weights` under each weighting, all on one scale."""
+    """For each weighting, a row of bars of its trees' `weights`. All rows have one scale."""
     strips = {name: np.asarray(values) for name, values in weights.items()}
     max_weight = max(values.max() for values in strips.values())
     spacing = 1.35 * max_weight  # This leaves room for a strip's caption.
@@ -159,8 +159,8 @@ def _concentration_caption(weights: Floats) -> str:
     # A swarm leaves tiny weights on most trees, so counting weights above zero would mislead.
     running_total = np.sort(weights)[::-1].cumsum()
     nearly_all = (0.99 - 1e-9) * running_total[-1]  # 1e-9 allows for rounding.
-    tree_count = running_total.searchsorted(nearly_all) + 1
-    return f"99% of the weight is on {tree_count} of {len(weights)} trees"
+    heaviest_count = running_total.searchsorted(nearly_all) + 1
+    return f"99% of the weight is on {heaviest_count} of {len(weights)} trees"
 
 
 def _set_up_tree_axis(axes: Axes, tree_count: int) -> None:
