@@ -17,7 +17,7 @@ from wrf.typing import Floats, Regressor
 # An input is dropped if it is beyond any of these limits.
 _MAX_MISSING_SHARE = 0.7
 _MAX_SHARE_IN_ONE_CATEGORY = 0.9
-_MAX_CATEGORIES_PER_ROW = 0.95
+_MAX_CATEGORIES_PER_ROW = 0.95  # Categories ÷ filled rows. Near 1, the column is an identifier.
 _MIN_COEFFICIENT_OF_VARIATION = 0.1
 _MIN_IMPORTANCE = 0.95  # Importance is 1 − p of an F-test against the target.
 
@@ -25,8 +25,8 @@ _MIN_IMPORTANCE = 0.95  # Importance is 1 − p of an F-test against the target.
 def screen(X: ArrayLike, y: ArrayLike) -> dict[Hashable, str]:
     """The inputs of `X` that screening drops, each with the first test that it fails.
 
-    `X` may hold text and empty cells, and `y` is the target. docs/methods.md gives the source of
-    the tests and their limits.
+    `X` may hold text and empty cells, and `y` is the target. An input fails if it is mostly empty,
+    barely varies, has a category for nearly every row, or shows no relation to `y` in an F-test.
 
     >>> screen(pd.DataFrame({"a": [1, 2, 3, 4], "b": 7}), [2, 4, 6, 8])
     {'b': 'it is constant'}
@@ -97,13 +97,13 @@ def _reason_to_drop(column: pd.Series, y: Floats) -> str | None:
     if (missing_share := column.isna().mean()) > _MAX_MISSING_SHARE:
         return f"{missing_share:.0%} of its cells are empty, more than {_MAX_MISSING_SHARE:.0%}"
     values = column.dropna()
-    counts = np.bincount(pd.factorize(values)[0])
+    counts = np.bincount(pd.factorize(values)[0])  # of the rows with each distinct value
     if len(counts) == 1:
         return "it is constant"
     if pd.api.types.is_any_real_numeric_dtype(values):
         x = values.to_numpy(dtype=float)
         if x.std(ddof=1) < _MIN_COEFFICIENT_OF_VARIATION * abs(x.mean()):
-            variation = _rounded_down(x.std(ddof=1) / abs(x.mean()))
+            variation = _rounded_down_text(x.std(ddof=1) / abs(x.mean()))
             limit = _MIN_COEFFICIENT_OF_VARIATION
             return f"its coefficient of variation is {variation}, under {limit}"
     elif (share := counts.max() / len(values)) > _MAX_SHARE_IN_ONE_CATEGORY:
@@ -111,7 +111,8 @@ def _reason_to_drop(column: pd.Series, y: Floats) -> str | None:
     elif len(counts) > _MAX_CATEGORIES_PER_ROW * len(values):
         return f"it has {len(counts)} categories in {len(values)} rows"
     if (importance := _importance(column, y)) < _MIN_IMPORTANCE:
-        return f"its importance (1 − p) is {_rounded_down(importance)}, under {_MIN_IMPORTANCE}"
+        importance_text = _rounded_down_text(importance)
+        return f"its importance (1 − p) is {importance_text}, under {_MIN_IMPORTANCE}"
     return None
 
 
@@ -119,8 +120,8 @@ def _importance(column: pd.Series, y: Floats) -> float:
     """1 − p of an F-test: simple regression for a numeric column, one-way ANOVA for any other."""
     is_filled = column.notna().to_numpy()
     column, y = column[is_filled], y[is_filled]
-    codes, levels = pd.factorize(column)
-    if len(levels) < 2 or np.ptp(y) == 0:
+    codes, categories = pd.factorize(column)
+    if len(categories) < 2 or np.ptp(y) == 0:
         return 0.0
     y = y - y.mean()
     if pd.api.types.is_any_real_numeric_dtype(column):
@@ -129,7 +130,7 @@ def _importance(column: pd.Series, y: Floats) -> float:
         explained, model_df = (x @ y) ** 2 / (x @ x), 1
     else:
         explained = (np.bincount(codes, y) ** 2 / np.bincount(codes)).sum()
-        model_df = len(levels) - 1
+        model_df = len(categories) - 1
     unexplained, residual_df = y @ y - explained, len(y) - model_df - 1
     if residual_df < 1:
         return 0.0
@@ -139,6 +140,6 @@ def _importance(column: pd.Series, y: Floats) -> float:
     return float(1 - fdtrc(model_df, residual_df, f_statistic))
 
 
-def _rounded_down(value: float) -> str:
+def _rounded_down_text(value: float) -> str:
     """Three decimals, rounded down so that a value just under a limit prints as under it."""
     return f"{np.floor(1000 * value) / 1000:.3f}"

@@ -23,7 +23,7 @@ SAFE_TO_LOAD = (
     "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
     "sklearn.tree._tree.Tree",
 )
-"""Private classes within fitted estimators that hold only arrays, so loading them runs no code.
+"""Private classes within fitted estimators that hold only data, so loading them runs no code.
 
 If scikit-learn renames one, a user's model that holds that class is still scored, but a message
 says that it cannot be saved.
@@ -33,17 +33,17 @@ says that it cannot be saved.
 def fit_unlogged(estimator: Estimator, *data: object, **options: object) -> Estimator:
     """Call `estimator.fit` without its wrappers: MLflow's autologging and the parameter check.
 
-    Autologging would log an MLflow run for every tree. It stays on for the user's own fits.
+    Autologging would log an MLflow run for every tree. Other calls of `fit` are not affected.
     """
     return inspect.unwrap(type(estimator).fit)(estimator, *data, **options)
 
 
 def assemble_tree(
-    fields: Mapping[str, NDArray[np.generic]], values: Floats, depth: int, input_count: int
+    node_arrays: Mapping[str, NDArray[np.generic]], values: Floats, depth: int, input_count: int
 ) -> DecisionTreeRegressor:
     """A fitted tree from its nodes' `left_child`, `right_child`, `feature` and `threshold`.
 
-    `fields` holds those four arrays, and `values` each node's prediction.
+    `node_arrays` holds those four arrays, and `values` each node's prediction.
 
     The only public way to store a tree is a pickle, which runs code when opened and works with only
     one version of scikit-learn. So we store the nodes, and restore them in a pickle's layout.
@@ -53,7 +53,7 @@ def assemble_tree(
     try:
         tree_class, example_state = _tree_layout()
         nodes = np.zeros(len(values), dtype=example_state["nodes"].dtype)
-        for name, column in fields.items():
+        for name, column in node_arrays.items():
             nodes[name] = column
         state = example_state | {"max_depth": depth, "node_count": len(nodes), "nodes": nodes}
         state["values"] = np.array(values).reshape(-1, 1, 1)

@@ -16,14 +16,14 @@ def sqlite_url(path: Path) -> str:
 
 
 def file_of(url: str) -> Path | None:
-    """The file that a SQLite URL names, or None for any other URL."""
+    """The file that a SQLite URL names, or None for a database in memory or any other URL."""
     if not url.startswith("sqlite:///") or url.endswith(("///", ":memory:")):
         return None
     return full_path(str(sql.make_url(url).database))
 
 
 def is_new(database: Path) -> bool:
-    """Whether the database has yet to be made."""
+    """Whether the database has yet to be made: its file is missing or has no bytes."""
     return not database.exists() or (database.is_file() and not database.stat().st_size)
 
 

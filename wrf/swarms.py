@@ -2,8 +2,8 @@
 
 A swarm's rules are its update equations. Each swarm comes with the `published` rules of its
 authors, and with this project's `improved` ones. Variables such as `a`, `A` and `C` are the symbols
-of the swarm's paper. The moves work in place on whole float32 arrays, because a search for tree
-weights tries 100,000 candidates.
+of the swarm's paper. Most moves are computed in place on whole float32 arrays, for speed: a search
+for tree weights tries 100,000 candidates.
 """
 
 import math
@@ -21,8 +21,8 @@ __all__ = ["GWO", "TSA", "WOA", "Firefly", "Swarm"]
 Fitness = Callable[[Floats], Floats]
 """From a whole generation, agents × dimensions, to each agent's value. Lower is better."""
 
-_ZERO = np.float32(0)
-_ONE = np.float32(1)
+_BOX_MIN = np.float32(0)
+_BOX_MAX = np.float32(1)
 
 
 class Swarm(ABC):
@@ -81,11 +81,11 @@ class Swarm(ABC):
                 f"{type(self).__name__}.move returned the shape {np.shape(moved)}. It must return "
                 f"agents × dimensions, {self.positions.shape}."
             )
-        return moved.clip(_ZERO, _ONE)
+        return moved.clip(_BOX_MIN, _BOX_MAX)
 
     def tell(self, candidates: Floats, values: Floats) -> None:
         """Take the `values` of the `candidates` that were tried. NaN counts as the worst."""
-        values = np.fmin(values, np.inf)
+        values = np.fmin(values, np.inf)  # NaN becomes infinity
         best_agent = values.argmin()
         if values[best_agent] < self.best_value:
             self.best, self.best_value = candidates[best_agent].copy(), float(values[best_agent])
@@ -94,10 +94,10 @@ class Swarm(ABC):
         self.select(candidates, values)
 
     def run(self, fitness: Fitness, generations: int, patience: int | None = None) -> None:
-        """Minimise `fitness` for `generations`, or until `patience` of them bring no gain."""
+        """Minimise `fitness` for `generations`, or until `patience` in a row bring no gain."""
         for _ in range(generations):
-            generations_without_gain = len(self.history) - self._last_improving_generation
-            if patience is not None and generations_without_gain > patience:
+            generations_without_gain = len(self.history) - 1 - self._last_improving_generation
+            if patience is not None and generations_without_gain >= patience:
                 return
             candidates = self.ask()
             self.tell(candidates, fitness(candidates))
@@ -119,7 +119,7 @@ class _RandomTable:
     Fresh draws for every agent and dimension would take most of a generation's time.
     """
 
-    _WINDOW_COUNT = 2**14
+    _POSSIBLE_OFFSETS = 2**14
     _OFFSETS_AT_ONCE = 256
 
     def __init__(
@@ -132,16 +132,15 @@ class _RandomTable:
         """Each entry of the table is `formula` of `uniform_count` uniform numbers in [0, 1)."""
         self._rng, self._shape = rng, shape
         self._window_length = math.prod(shape)
-        length = self._window_length + self._WINDOW_COUNT
+        length = self._window_length + self._POSSIBLE_OFFSETS
         self._table = formula(*rng.random((uniform_count, length), dtype=np.float32))
         self._offsets: list[int] = []
 
     def draw(self) -> Floats:
         """The next array. It is a view of the table, and must not be written to."""
         if not self._offsets:
-            self._offsets = self._rng.integers(
-                self._WINDOW_COUNT, size=self._OFFSETS_AT_ONCE
-            ).tolist()
+            offsets = self._rng.integers(self._POSSIBLE_OFFSETS, size=self._OFFSETS_AT_ONCE)
+            self._offsets = offsets.tolist()
         start = self._offsets.pop()
         return self._table[start : start + self._window_length].reshape(self._shape)
 
@@ -178,9 +177,8 @@ class GWO(Swarm):
         if values.min() < self._best_three_values[2]:
             all_values = np.concatenate([self._best_three_values, values])
             best_indices = all_values.argsort(kind="stable")[:3]
-            self._best_three = np.concatenate([self._best_three, candidates]).take(
-                best_indices, axis=0
-            )
+            all_points = np.concatenate([self._best_three, candidates])
+            self._best_three = all_points.take(best_indices, axis=0)
             self._best_three_values = all_values.take(best_indices)
 
     def _leaders(self) -> Floats:
@@ -188,6 +186,7 @@ class GWO(Swarm):
 
     @cached_property
     def _tables(self) -> list[_RandomTable]:
+        """The tables of `A/a` and of `C`."""
         formulas = (lambda r: 2 * r - 1, lambda r: 2 * r)
         return [_RandomTable(self.rng, (3, *self.positions.shape), each) for each in formulas]
 
@@ -204,7 +203,8 @@ class WOA(Swarm):
 
     An agent `X` spirals to `best + e^l·cos(2πl)·|best − X|`, or circles to `T − A·|C·T − X|`. The
     target `T` is the best point where `|A| < 1`, and otherwise a random partner, picked anew for
-    each dimension. An agent has one `A`, `C` and `l`, and `l` widens from [−1, 1] to [−2, 1].
+    each dimension. An agent has one `A`, `C` and `l` for all dimensions. Over the schedule, the
+    range of `l` widens from [−1, 1] to [−2, 1].
     """
 
     _GENERATIONS_AT_ONCE = 100
@@ -221,7 +221,7 @@ class WOA(Swarm):
         return moved
 
     def _choose_moves(self, targets: Floats) -> tuple[Floats, Floats]:
-        """Write the partners into `targets`. Return each agent's `C` and its step's factor.
+        """Put partners' positions into `targets`. Return each agent's `C` and its step's factor.
 
         These are `C` and `−A` for an agent that circles, and 1 and `e^l·cos(2πl)` for a spiral.
         """
@@ -240,9 +240,10 @@ class WOA(Swarm):
         return []
 
     def _draw_generations(self) -> list[tuple[Floats, Floats, Bools]]:
-        """For each coming generation: the agents' `C`, their factors, and which target a partner.
+        """For each coming generation: the agents' `C`, their step factors, and which explore.
 
-        Drawing one generation at a time would be slow.
+        To explore is to circle a partner, and not the best point. Drawing one generation at a
+        time would be slow.
         """
         generations = len(self.history) + np.arange(self._GENERATIONS_AT_ONCE, dtype=np.float32)
         progress = (generations % self.iterations / self.iterations)[:, None, None]
@@ -286,7 +287,7 @@ class ImprovedWOA(_GreedySwarm, WOA):
         circling_factors = np.multiply(
             A_over_a.draw()[:circler_count], -a, out=factors[:circler_count]
         )
-        if a >= 1:
+        if a >= 1:  # Otherwise every |A| is under 1, and the best point stays the target.
             to_partners = self.positions[len(order) - circler_count :] - targets[:circler_count]
             to_partners *= np.abs(circling_factors) >= 1
             targets[:circler_count] += to_partners
@@ -296,6 +297,7 @@ class ImprovedWOA(_GreedySwarm, WOA):
 
     @cached_property
     def _tables(self) -> list[_RandomTable]:
+        """The tables of `A/a`, of `C` and of `e^l·cos(2πl)`."""
         formulas = (lambda r: 2 * r - 1, lambda r: 2 * r, lambda r: _spiral(2 * r - 1))
         return [_RandomTable(self.rng, self.positions.shape, each) for each in formulas]
 
@@ -323,11 +325,11 @@ class TSA(Swarm):
         np.abs(half_steps, out=half_steps)
         half_steps *= half_G.draw()
         half_steps *= inverse_M.draw()
-        return self._averaged(half_steps)
+        return self._averaged_positions(half_steps)
 
-    def _averaged(self, half_steps: Floats) -> Floats:
+    def _averaged_positions(self, half_steps: Floats) -> Floats:
         """The new positions, from half of each agent's step away from the best point."""
-        # Averaging each agent with the one before gives the agent k rows earlier a weight of 2⁻ᵏ.
+        # Averaging each agent with the one before weights the half step k rows earlier by 2⁻ᵏ.
         # Each pass doubles the number of rows summed; beyond 32, the weight is lost in rounding.
         half_steps[0] *= 2
         for lag in (1, 2, 4, 8, 16):
@@ -336,6 +338,7 @@ class TSA(Swarm):
 
     @cached_property
     def _tables(self) -> list[_RandomTable]:
+        """The tables of `r`, of `G/2` and of `1/M`."""
         rng, shape = self.rng, self.positions.shape
         shape_of_M = (shape[0], 1) if self._EACH_AGENT_HAS_AN_M else (1,)
         return [
@@ -353,7 +356,7 @@ class ImprovedTSA(_GreedySwarm, TSA):
 
     _EACH_AGENT_HAS_AN_M = True
 
-    def _averaged(self, half_steps: Floats) -> Floats:
+    def _averaged_positions(self, half_steps: Floats) -> Floats:
         moved = half_steps + self.best
         moved[1:] += half_steps[:-1]
         moved[0] += half_steps[0]
@@ -382,7 +385,7 @@ class ImprovedFirefly(_GreedySwarm, Firefly):
     """As for `Firefly`, but no agent moves to a worse point."""
 
 
-# The swarm classes, by their rules and then by name.
+# The swarm classes, by their rules (update equations) and then by name.
 BY_RULES: dict[str, dict[str, type[Swarm]]] = {
     "published": {"gwo": GWO, "woa": WOA, "tsa": TSA, "firefly": Firefly},
     "improved": {

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 _SMALLEST_WITHOUT_EXPONENT = 1e-9
 _LARGEST_WITHOUT_EXPONENT = 1e15
-_MAX_NAME_BYTES = 120  # Well under the 255 bytes that file systems allow.
+_MAX_SLUG_BYTES = 120  # Well under the 255 bytes that file systems allow in a name.
 
 
 def number_text(number: float, digits: int = 4) -> str:
@@ -22,7 +22,7 @@ def number_text(number: float, digits: int = 4) -> str:
 
 
 def as_text(cell: object) -> str:
-    """A table's cell as the terminal and the report show it, with a dash for an empty one."""
+    """A table's cell as the terminal and the report show it, with a dash for None or NaN."""
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return "–"
     return number_text(cell) if isinstance(cell, float) else str(cell)
@@ -36,8 +36,10 @@ def as_printed(number: float) -> float:
 def slug(text: str) -> str:
     """The letters and digits of `text` in lower case, with `_` for whatever lies between them.
 
+    A long text is cut short.
+
     >>> slug("Distance: 100–200 m")
     'distance_100_200_m'
     """
     underscored = re.sub(r"[\W_]+", "_", text.lower())
-    return underscored.encode()[:_MAX_NAME_BYTES].decode(errors="ignore").strip("_")
+    return underscored.encode()[:_MAX_SLUG_BYTES].decode(errors="ignore").strip("_")

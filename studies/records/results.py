@@ -35,7 +35,7 @@ from studies.records.sheet import Fault, Results, Sheet
 from studies.records.units import convert, find_unit, kind_of
 from studies.records.vocabulary import LIMITS, PREDICTED, mentions, plain_words, without
 from wrf.errors import InputError
-from wrf.tables.numbers import MARKED
+from wrf.tables.numbers import FOOTNOTE_OR_ABOUT_MARK
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints
 
@@ -116,7 +116,9 @@ def read_target(column: Column, sheet: Sheet, layout: Layout) -> TargetCells:
     why_impossible = impossible_values(column, y, value_role)
     y[list(why_impossible)] = np.nan
     censoring[list(why_impossible)] = 0
-    has_footnote_mark = pd.Series(column.text).str.contains(MARKED).to_numpy() & np.isfinite(y)
+    has_footnote_mark = pd.Series(column.text).str.contains(
+        FOOTNOTE_OR_ABOUT_MARK
+    ).to_numpy() & np.isfinite(y)
     if len(lines := sheet.table.lines[has_footnote_mark]):
         example = column.quote(has_footnote_mark.argmax())
         text = f"A marked result, such as {example}, is used as its number"

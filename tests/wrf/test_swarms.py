@@ -71,7 +71,7 @@ def test_a_published_tunicate_is_averaged_with_its_predecessors_average():
     expected = [swarm.best + steps[0]]
     for step in steps[1:]:
         expected.append((swarm.best + step + expected[-1]) / 2)
-    assert swarm._averaged(steps / 2) == pytest.approx(np.array(expected), abs=1e-7)
+    assert swarm._averaged_positions(steps / 2) == pytest.approx(np.array(expected), abs=1e-7)
 
 
 @pytest.mark.parametrize("rules", [{}, {"rules": "improved"}])

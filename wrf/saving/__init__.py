@@ -1,1 +1,1 @@
-"""The stored format of models, and its migrations."""
+"""How models and records are stored, and how files of earlier releases are read."""

@@ -1,8 +1,8 @@
 """Models and records on disk: a zip file of a JSON manifest and NumPy arrays, with no pickle.
 
-In the manifest, text, finite numbers and lists stand for themselves. An instance of a class
-with a tag, its stored name in `wrf.saving.tags`, is `{"tag": ..., "state": {...}}`. Anything else
-is a JSON object whose one key names its type, such as `{"tuple": [...]}`.
+In the manifest, None, booleans, text, finite numbers and lists stand for themselves. An instance of
+a class that has a tag (a fixed name, see `wrf.saving.tags`) is `{"tag": ..., "state": {...}}`. Any
+other value is a JSON object whose one key names its type, such as `{"tuple": [...]}`.
 """
 
 import io
@@ -33,7 +33,7 @@ _MIN_ROWS_FOR_TRIANGLE = 30
 """A symmetric matrix with at least this many rows is stored as its lower triangle."""
 _MANIFEST = "manifest.json"
 _COMPRESSION_LEVEL = 3
-"""It shrinks trees to a quarter. Higher levels take twice as long, and save only a tenth more."""
+"""This level shrinks trees to a quarter. Higher ones take twice as long, to save a tenth more."""
 _CORRUPT_FILE_ERRORS = (  # Those of reading the zip, then those of decoding its content.
     *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
     *(ValueError, LookupError, TypeError, AttributeError, RuntimeError),
@@ -54,7 +54,7 @@ def save_model(model: object, file: Path | io.BytesIO) -> None:
             return name
 
         store(_MANIFEST, json.dumps(_encode(model, attach), allow_nan=False))
-        # In the archive's comment, the version can be read before anything is unpacked.
+        # In the archive's comment, the format's version can be read before anything is unpacked.
         archive.comment = str(FORMAT).encode()
 
 
@@ -100,6 +100,7 @@ def _encode(value: Any, attach: Attach) -> Node:
     if isinstance(value, pd.Series):
         return {"series": encode_all([value.to_numpy(), value.index.to_numpy(), value.name])}
     if isinstance(value, np.ndarray) and value.dtype == object:
+        # An empty cell, whether NaN or None, is stored as null and loaded as NaN.
         cells = [None if cell is np.nan else cell for cell in value.flat]
         return {"cells": [encode_all(cells), encode_all(value.shape)]}
     if isinstance(value, np.ndarray) and _is_large_and_symmetric(value):
@@ -162,18 +163,18 @@ def _dump_estimator(estimator: object) -> bytes:
     import skops.io
 
     content = skops.io.dumps(estimator)
-    _trusted_types(content)  # refuse now what could not be loaded later
+    _vetted_types(content)  # refuse now what could not be loaded later
     return content
 
 
 def _load_estimator(content: bytes) -> object:
     import skops.io
 
-    return skops.io.loads(content, trusted=_trusted_types(content))
+    return skops.io.loads(content, trusted=_vetted_types(content))
 
 
-def _trusted_types(content: bytes) -> list[str]:
-    """The dump's types that skops distrusts by default. Refuses any not known to hold only data."""
+def _vetted_types(content: bytes) -> list[str]:
+    """The types in a dump that skops does not trust. Raises unless all are known to be data."""
     import skops.io
 
     from wrf.sklearn_internals import SAFE_TO_LOAD

@@ -1,4 +1,4 @@
-"""Reads format 1, the skops dumps of release 0.1.0.
+"""Reads format 1: the dumps that release 0.1.0 wrote with the library skops.
 
 A dump is parsed as data, so none of the classes that it names has to exist.
 """
@@ -64,6 +64,7 @@ def _decode(node: dict[str, Any], archive: ZipFile) -> Any:
         case {"__loader__": "NdArrayNode", "content": cells}:
             return np.array(decode_all(cells), dtype=object)
         case {"__loader__": "ObjectNode", "content": state}:
+            # `restored` looks any other import path up in `wrf.saving.tags.MIGRATIONS`.
             tag = _TAGS_BY_CLASS.get(class_path, class_path)
             attributes = _decode(state, archive)
             if tag == "weighted-forest":

@@ -1,8 +1,8 @@
 """The tags under which classes are stored, and what each name in an older file has become.
 
-A tag is a fixed name for a class. A file holds tags and never import paths, so moving or renaming a
-class changes only its entry here. Tags are in users' files, so they never change. An entry is a
-`module:class` string, so that the class is imported only when a file needs it.
+A tag is a fixed name for a class. Since format 2, a file names a class by its tag, so moving or
+renaming the class changes only its entry in `TAGS`. Tags are in users' files, so a tag that goes
+out of use must be added to `MIGRATIONS`.
 """
 
 import dataclasses
@@ -57,6 +57,8 @@ TAGS: dict[str, str | type] = {
     "line": "wrf.uncertainty.least_squares:Line",
     "line-uncertainty": "wrf.uncertainty.least_squares:ErrorModel",
 }
+"""A tag → its class. A user's entry is the class itself. Ours are `module:class` strings, so that a
+class is imported only when a file needs it."""
 
 MIGRATIONS: dict[str, str] = {}
 """A tag or import path that only older files hold → today's tag, or the `module:function` that
@@ -77,7 +79,7 @@ RENAMED: dict[str, dict[str, str]] = {
 
 
 class UnknownTagError(InputError):
-    """A file holds a tag that no class has been given yet."""
+    """A file holds a tag that is not in `TAGS`, perhaps as its module is not yet imported."""
 
 
 def register(tags: Mapping[str, str], renamed: Mapping[str, dict[str, str]]) -> None:
@@ -104,7 +106,7 @@ def class_of(tag: str) -> type:
 
 
 def state_of(instance: Any) -> State:
-    """An object's attributes without cached properties, or its `stored_state()` if it has that."""
+    """An object's `stored_state()`, or else its `__getstate__()`, without cached properties."""
     cls = type(instance)
     state = getattr(instance, "stored_state", instance.__getstate__)()
     return {
@@ -132,7 +134,10 @@ def restored(tag: str, state: State) -> Any:
 
 
 def _default_attributes(cls: type, state: State) -> State:
-    """The defaults of a dataclass's fields that `state` lacks, or of an estimator's parameters."""
+    """The defaults of an estimator's parameters, or of the dataclass fields that `state` lacks.
+
+    Raises KeyError if such a field has no default.
+    """
     if dataclasses.is_dataclass(cls):
         fields = [each for each in dataclasses.fields(cls) if each.init]
         return {each.name: _default_of(each) for each in fields if each.name not in state}

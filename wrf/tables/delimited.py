@@ -1,4 +1,4 @@
-"""Delimited text: reading it in any encoding and with any separator, and writing safe CSV."""
+"""Delimited text: reading it, with its encoding and separator detected, and writing CSV."""
 
 import codecs
 import csv
@@ -19,10 +19,10 @@ _ENCODINGS = (
     "cp1254", "cp1255", "cp1256", "cp1257", "cp850", "cp874", "cp932", "euc-kr", "big5hkscs",
     "gb18030", "mac-roman",
 )  # fmt: skip
-"""The encodings that spreadsheets and instruments use. A rarer one could be detected by chance."""
+"""The encodings that spreadsheets and instruments use. Rarer ones would invite false matches."""
 _UNIT_SIGNS = re.compile(rb"(?:(?<=m)[\xb2\xb3]|(?<=\b[Nn])[\xba\xb0]|\xb0C)(?![A-Za-z\x80-\xff])")
 """The signs in m², m³, Nº, n° and °C, as the bytes that Windows writes for them."""
-_STARTS_OF_OTHER_FORMATS = ("%pdf", "<?xml", "<html", "<!doc")
+_STARTS_OF_OTHER_FORMATS = ("%pdf", "<?xml", "<html", "<!doc")  # in lower case
 _SEPARATORS = "\t;|, "
 # The separator is chosen from the first lines, each cut to a width in characters. The sample is
 # smaller than the csv module's limit for one cell, so an unclosed quote in it raises no error.
@@ -37,13 +37,14 @@ def read_delimited(data: bytes, file_name: str) -> Grid:
     """The non-empty rows of a text file, which has the content `data`."""
     text, encoding = _decode(data, file_name)
     stream = io.StringIO(text, newline=None)
-    sample = [line_number[:_SAMPLE_WIDTH] for line_number in islice(stream, _SAMPLE_LINES)]
+    sample = [line[:_SAMPLE_WIDTH] for line in islice(stream, _SAMPLE_LINES)]
     stream.seek(0)
     separator = max(_SEPARATORS, key=lambda candidate: _separator_score(sample, candidate))
     reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
     rows: list[list[object]] = []
     line_numbers = []
-    line_number, width = 1, 0
+    line_number = 1  # where the row starts; a quoted cell may span several lines
+    width = 0  # the columns up to the farthest filled cell so far
     try:
         for row in reader:
             if reader.line_num > line_number + 1 and _has_unclosed_quote(row, separator):
@@ -75,8 +76,8 @@ def read_delimited(data: bytes, file_name: str) -> Grid:
 def write_csv(frame: pd.DataFrame, destination: Path | str | TextIO) -> None:
     """Write UTF-8 CSV. Text that a spreadsheet would take for a formula gets a leading `'`.
 
-    `destination` is a path or an open text file. The `frame`'s index is not written. A file with
-    letters beyond ASCII begins with a byte-order mark, or Excel would garble them.
+    `destination` is a path or an open text file. The `frame`'s index is not written. Given a path,
+    a file with letters beyond ASCII begins with a byte-order mark, or Excel would garble them.
 
     Examples
     --------
@@ -115,7 +116,7 @@ def _decode(data: bytes, file_name: str) -> tuple[str, str]:
 
 
 def _detect_encoding(data: bytes) -> str | None:
-    """UTF-8 if the bytes are valid in it, or else the likeliest encoding; None for binary data."""
+    """The likeliest encoding, or None for binary data. Valid UTF-8 with no zero byte is UTF-8."""
     if b"\0" in data:  # as in UTF-16, which cannot be cut into lines before it is decoded
         sample, candidates = data, list(_ENCODINGS)
     else:
@@ -138,7 +139,7 @@ def _encodings_keeping_unit_signs(sample: bytes) -> list[str]:
 
 
 def _encoding_notes(text: str, encoding: str, file_name: str) -> tuple[str, ...]:
-    """A note with one decoded word for the user to check, unless the encoding is a usual one."""
+    """A note on the encoding, with a word to check, unless it is UTF or Windows-1252."""
     if codecs.lookup(encoding).name.startswith(("utf", "cp1252")):
         return ()
     non_ascii_words = (word for word in re.findall(r"\w+", text[:100_000]) if not word.isascii())
@@ -163,10 +164,11 @@ def _has_unclosed_quote(row: list[str], separator: str) -> bool:
     """Whether a cell of several lines seems to hold the file's next rows."""
     later_lines = [line for cell in row for line in cell.splitlines()[1:]]
     number_count, _ = _separator_score(later_lines, separator)
-    return number_count > 2  # more numbers than a remark of several lines would set apart
+    return number_count > 2  # A real remark seldom has so many numbers between separators.
 
 
 def _escape_formula(cell: object) -> object:
+    """The cell with uniform line breaks, and a leading `'` if it could be taken for a formula."""
     if not isinstance(cell, str):
         return cell
     # pandas does not quote a lone carriage return, which would then start a new row.

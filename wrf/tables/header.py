@@ -11,13 +11,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wrf.tables.numbers import ERRORS, NO_NUMBER, Cell, cell_text, read_cell
+from wrf.tables.numbers import ERROR_TEXTS, NO_NUMBER_TEXTS, Cell, cell_text, read_cell
 from wrf.typing import Bools, Ints
 
 _MAX_ROWS_SEARCHED = 200
+_MAX_CELLS_SAMPLED = 200
 _MAX_HEADER_ROWS = 3
 _MAX_UNIT_LENGTH = 5  # characters
-_COMMENT = re.compile(r"#.|//|% ")
+_COMMENT_START = re.compile(r"#.|//|% ")
 _DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2,4}")
 _WEAK_LABEL = re.compile(r"[A-Za-z]+ ?\d+|.*:|Unnamed: \d+")
 """A label that counts as half a heading: a default such as `Column 3`, or a form's `Site:`."""
@@ -32,8 +33,9 @@ class Header:
     end: int
     """The first row below the header."""
     names: list[str]
+    """Each column's heading, made unique."""
     captions: list[str]
-    """What a second header row says of each column: usually its unit."""
+    """Each column's text, usually a unit, in the last of several header rows; or else empty."""
 
 
 def find_header(cells: np.ndarray, lines: Ints) -> Header | None:
@@ -45,7 +47,7 @@ def find_header(cells: np.ndarray, lines: Ints) -> Header | None:
         start += 1
     if start in (header_row, len(cells)):
         return header
-    # A comment is the header only if nothing below it names every column.
+    # A comment stays the header unless a header below it names all the mostly filled columns.
     header_below = _best_header(cells[start:], lines[start:])
     if header_below is None or start + header_below.end == len(cells):
         return header
@@ -58,7 +60,9 @@ def find_header(cells: np.ndarray, lines: Ints) -> Header | None:
 
 def is_comment(cell: object) -> bool:
     """Whether a row's first cell marks it as a comment."""
-    return isinstance(cell, str) and bool(_COMMENT.match(cell)) and cell.casefold() not in ERRORS
+    if not isinstance(cell, str) or cell.casefold() in ERROR_TEXTS:
+        return False
+    return bool(_COMMENT_START.match(cell))
 
 
 def _best_header(cells: np.ndarray, lines: Ints) -> Header | None:
@@ -67,28 +71,29 @@ def _best_header(cells: np.ndarray, lines: Ints) -> Header | None:
     is_amount = np.vectorize(_is_amount, otypes=[bool])(top)
     is_label = np.vectorize(_is_label, otypes=[bool])(top) & ~is_amount
     numeric_rows = np.flatnonzero(is_amount.sum(axis=1) >= 2).tolist()
-    for numeric_row in numeric_rows[:-1][:_MAX_HEADER_ROWS]:  # The last one has no data under it.
+    # The first such rows may belong to the header. The last cannot, as it has no data under it.
+    for numeric_row in numeric_rows[:-1][:_MAX_HEADER_ROWS]:
         if _amounts_are_headings(numeric_row, top, is_amount, is_label):
             is_label[numeric_row] |= is_amount[numeric_row]
             is_amount[numeric_row] = False
     amount_counts = is_amount.sum(axis=1)
     is_data_row = np.arange(len(top)) > 0
     if amount_counts.any():
-        # A row of data has at least 70% as many amounts as the row at the upper quartile.
+        # A row of data has at least 70% of the upper quartile of the rows' non-zero counts.
         is_data_row = amount_counts >= 0.7 * np.quantile(amount_counts[amount_counts > 0], 0.75)
     is_used_column = (top[is_data_row] != "").any(axis=0) | (len(top) == 1)
-    is_numeric_column = is_amount[is_data_row].any(axis=0)
+    has_amounts = is_amount[is_data_row].any(axis=0)
     scores = [
         _header_score(row[mask & is_used_column]) for row, mask in zip(top, is_label, strict=True)
     ]
-    # A header labels at least half of the numeric columns.
-    could_be_header = 2 * is_label[:, is_numeric_column].sum(axis=1) >= is_numeric_column.sum()
+    # A header labels at least half of the columns that have amounts.
+    could_be_header = 2 * is_label[:, has_amounts].sum(axis=1) >= has_amounts.sum()
     row = _best_row(scores, is_data_row, could_be_header)
     if row is None:
         return None
 
     def could_join_next_row(upper: int) -> bool:
-        """Whether row `upper` and the next are adjacent in the file, and have no amounts."""
+        """Whether row `upper` and the next are adjacent and lack amounts, which others have."""
         if upper + 1 == len(top):
             return False
         line_breaks = max(str(cell).count("\n") for cell in top[upper])
@@ -100,13 +105,13 @@ def _best_header(cells: np.ndarray, lines: Ints) -> Header | None:
         if not could_join_next_row(lower - 1):
             return False
         # Text in the first column alone is a row's name or a section's, and not a unit.
-        if not (is_label[lower] & is_numeric_column)[1:].any():
+        if not (is_label[lower] & has_amounts)[1:].any():
             return False
         # A row with a date in a column of dates is a record, even if it has words for numbers.
         return not (_are_dates(top[lower]) & _are_dates(top[is_data_row]).any(axis=0)).any()
 
     # The best row may hold only units, or the parts of merged headings. Then the header starts
-    # at the row above it that has the names.
+    # at the row above it that has the names. A cell that equals the one above it was merged down.
     lacks_heading = is_used_column & (~is_label[row] | (top[row] == top[row - 1]))
     for upper in range(row - 1, max(row - _MAX_HEADER_ROWS, -1), -1):
         if not could_join_next_row(upper):
@@ -129,7 +134,10 @@ def _best_header(cells: np.ndarray, lines: Ints) -> Header | None:
 
 
 def _best_row(scores: list[float], is_data_row: Bools, could_be_header: Bools) -> int | None:
-    """The best-scoring row among the possible headers that come before the first row of data."""
+    """The best-scoring possible header, from the first one down to the next row of data.
+
+    Of rows that score the same, the lowest is taken.
+    """
     possible_rows = np.flatnonzero(could_be_header & ~is_data_row)
     if not len(possible_rows):
         return None
@@ -143,7 +151,7 @@ def _best_row(scores: list[float], is_data_row: Bools, could_be_header: Bools) -
 
 
 def _header_score(labels: np.ndarray) -> float:
-    """A row's score as a header: the number of its different labels."""
+    """A row's score as a header: the number of its different labels, a weak one being half."""
     return sum(0.5 if _WEAK_LABEL.fullmatch(cell_text(label)) else 1 for label in set(labels))
 
 
@@ -152,7 +160,7 @@ def _amounts_are_headings(row: int, top: np.ndarray, is_amount: Bools, is_label:
     amount_columns = np.flatnonzero(is_amount[row])
     amounts, _, affixes = zip(*map(read_cell, top[row, amount_columns]), strict=True)
     cells_below = top[row + 1 :, amount_columns][is_amount[row + 1 :, amount_columns]]
-    cells_below = cells_below[:_MAX_ROWS_SEARCHED]
+    cells_below = cells_below[:_MAX_CELLS_SAMPLED]
     if not len(cells_below):
         return False
     if all(affix.isalpha() for affix in affixes):
@@ -182,8 +190,10 @@ def _tells_repeats_apart(upper: np.ndarray, lower: np.ndarray) -> bool:
 
 
 def _names_and_captions(upper: np.ndarray, lower: np.ndarray) -> tuple[list[str], list[str]]:
-    """The names and captions of two header rows. An upper heading that spans several columns is
-    joined to each of the headings under it."""
+    """The names and captions of two header rows.
+
+    An upper heading that spans several columns is joined to each of the headings under it.
+    """
     upper_headings: list[str] = []
     captions = [_one_line(cell) for cell in lower]
     for cell, caption in zip(upper, captions, strict=True):
@@ -220,14 +230,14 @@ def _unique_names(names: list[str]) -> list[str]:
 
 
 def _is_amount(cell: Cell) -> bool:
-    """Whether the cell is a number with at most one short word, such as a unit, beside it."""
+    """Whether the cell is a number with at most a short affix, such as `<` or a unit."""
     if_decimal_point, if_decimal_comma, affix = read_cell(cell)
     has_number = not np.isnan([if_decimal_point, if_decimal_comma]).all()
     return has_number and len(affix) <= _MAX_UNIT_LENGTH and " " not in affix
 
 
 def _is_label(cell: Cell) -> bool:
-    return isinstance(cell, str) and cell.casefold() not in NO_NUMBER
+    return isinstance(cell, str) and cell.casefold() not in NO_NUMBER_TEXTS
 
 
 def _are_dates(cells: np.ndarray) -> Bools:

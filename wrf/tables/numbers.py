@@ -13,20 +13,22 @@ Cell = str | float
 """Text, or a number that a workbook stores as a number."""
 
 UNSAVED_FORMULA = "(formula with no saved value)"
-ERRORS = frozenset(
+ERROR_TEXTS = frozenset(
     {"#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!"}
     | {"#¡div/0!", "#¡valor!", "#valor!", "#¡ref!", "#n/d", "#nv", "#wert!", "#bezug!", "#valeur!"}
     | {UNSAVED_FORMULA}
 )
 """The texts, in lower case, of cells whose value a spreadsheet failed to compute."""
 _BLANK_MARKS = ("", "-", "--", "---", "–", "—", "?", ".")
-MISSING = frozenset(
-    {*_BLANK_MARKS, *ERRORS, "na", "n/a", "n.a.", "n.a", "n/d", "s/d", "nan", "null"}
+MISSING_TEXTS = frozenset(
+    {*_BLANK_MARKS, *ERROR_TEXTS, "na", "n/a", "n.a.", "n.a", "n/d", "s/d", "nan", "null"}
 )
 """The texts that mean a missing value, in a column of numbers or of text."""
-NO_NUMBER = MISSING | {"nil", "none", "missing", "no data", "tbd", "unknown"}
+NO_NUMBER_TEXTS = MISSING_TEXTS | {"nil", "none", "missing", "no data", "tbd", "unknown"}
 """The texts that mean a missing number. In a column of text, `None` can be a real value."""
-MARKED = re.compile(r"^[*†‡~≈∼]+ ?(?=[\d.<>])|(?<=\d) ?[*†‡§!?]+$|(?<=\d)(?<!^10)[¹²³⁴-⁹]\)?$")
+FOOTNOTE_OR_ABOUT_MARK = re.compile(
+    r"^[*†‡~≈∼]+ ?(?=[\d.<>])|(?<=\d) ?[*†‡§!?]+$|(?<=\d)(?<!^10)[¹²³⁴-⁹]\)?$"
+)
 """A footnote's mark or a sign for "about", neither of which changes the number."""
 
 _SIMPLE_NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
@@ -40,7 +42,7 @@ _PLUS_OR_MINUS = re.compile(r"(?<=\d) ?(±|\+/-) ?[\d.,]+(?![\d.,]| ?%)")
 
 
 def _digits_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
-    """Matches digits that are ungrouped, grouped in threes, or grouped in the Indian way."""
+    """For these marks, matches digits that are ungrouped, in threes, or grouped the Indian way."""
     in_threes = rf"[1-9]\d{{0,2}}(\{thousands}\d{{3}})+"
     in_indian_groups = rf"[1-9]\d?(\{thousands}\d\d)+\{thousands}\d{{3}}"  # as in 1,23,456
     return re.compile(rf"(\d*|{in_threes}|{in_indian_groups})(\{decimal}\d*)?")
@@ -51,7 +53,7 @@ _DIGITS_WITH_DECIMAL_COMMA = _digits_pattern(",", ".")
 
 
 def cell_text(cell: Cell) -> str:
-    """A cell as a spreadsheet would show it."""
+    """A cell's text, or its number to at most 15 significant digits."""
     return cell if isinstance(cell, str) else f"{cell:.15g}"
 
 
@@ -69,7 +71,7 @@ def read_cell(cell: Cell) -> tuple[float, float, str]:
             return float(cell), float(cell), ""
         if point_index != len(cell) - 4:  # With three digits after it, a point may mark thousands.
             return float(cell), np.nan, ""
-    text = MARKED.sub("", cell)
+    text = FOOTNOTE_OR_ABOUT_MARK.sub("", cell)
     if _SUPERSCRIPT_OR_SUBSCRIPT.search(text):  # Normalising would turn 10³ into 103.
         return np.nan, np.nan, ""
     text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
@@ -97,8 +99,8 @@ def read_cell(cell: Cell) -> tuple[float, float, str]:
 class ParsedCells:
     """A column's cells, each read by `read_cell` with a decimal point and with a decimal comma.
 
-    `if_point` and `if_comma` hold the values under each mark. `stored_fraction_count` counts the
-    non-integers that a workbook stores as numbers, and not as text.
+    `if_point` and `if_comma` hold the values under each mark, and `affixes` the text around them.
+    `stored_fraction_count` counts the non-integers that are stored as numbers, and not as text.
     """
 
     def __init__(self, cells: np.ndarray) -> None:
@@ -122,15 +124,15 @@ class ParsedCells:
         )
 
     def amounts(self, file_votes: Counter[str], separator: str | None) -> tuple[Floats, Bools]:
-        """The numbers, and a mask of those that are unclear as nothing shows the decimal mark.
+        """The numbers, and a mask of those that are unclear because nothing shows the mark.
 
         `file_votes` is the sum of every column's `votes`, and `separator` is a text file's.
-        The mark that is usual in the file decides, unless most of the column clearly has the other.
-        So `13,14` among decimal points is not a number.
+        The column has decimal commas if they are usual in it or in the file, and points do not
+        outvote them in it. Otherwise it has decimal points, and `13,14` is not a number.
         """
         if_point, if_comma, votes = self.if_point, self.if_comma, self.votes()
         is_ambiguous = np.abs(if_point - if_comma) > 0
-        has_ambiguous_comma = if_point > if_comma  # as in 1,234
+        has_ambiguous_comma = np.abs(if_point) > np.abs(if_comma)  # as in 1,234
         none_unclear = np.zeros_like(is_ambiguous)
         possible_comma_count = votes["comma"] + is_ambiguous.sum()
         # Where most non-integers are stored as numbers, a few texts with commas prove nothing.
@@ -141,8 +143,9 @@ class ParsedCells:
         file_uses_decimal_commas = file_votes["comma"] > file_votes["point"]
         if votes["comma"] >= votes["point"] and (has_mostly_commas or file_uses_decimal_commas):
             return np.where(np.isnan(if_comma), if_point, if_comma), none_unclear
+        file_shows_a_mark = file_votes.total() > 0
         # In a comma-separated file, "1,499" beside a number of 100 or more is 1499.
-        if file_votes.total() or (separator == "," and (if_point[~is_ambiguous] >= 100).any()):
+        if file_shows_a_mark or (separator == "," and (if_point[~is_ambiguous] >= 100).any()):
             return if_point, none_unclear
-        # Between commas or tabs, 1.234 has a decimal point. Between semicolons it may be 1234.
+        # Between semicolons, 1.234 may be 1234. Elsewhere only the likes of 1,234 are unclear.
         return if_point, is_ambiguous if separator == ";" else has_ambiguous_comma

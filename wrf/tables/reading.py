@@ -47,6 +47,7 @@ _MEAN_WORDS = r"averages?|avg|mean|promedio|m[eé]dia|moyenne|mittelwert|сре�
 _OTHER_STATISTIC_WORDS = (
     r"(min|max)(imum)?|m[ií]nimo|m[aá]ximo|median|count|sd|st(an)?d(ard)?\.? ?(dev\w*)?"
 )
+# Such as `Total`, `Monthly average` or `Max PPV`.
 _SUMMARY_LABEL = re.compile(
     rf"(\w+ )?((?P<total>{_TOTAL_WORDS})|(?P<mean>{_MEAN_WORDS})|{_OTHER_STATISTIC_WORDS})\b"
     r"(?P<trailing_text>.{0,25})",
@@ -59,8 +60,8 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
 
     The separator, encoding, decimal mark and header are found, and titles, notes and totals are
     passed over. A column that is mostly numbers becomes floats, with NaN for its other cells.
-    `attrs["left_out"]` lists the line and reason for every row and cell that was not read, and
-    `attrs["notes"]` tells of hidden rows, a guessed encoding, and sheets too large to read.
+    `attrs["left_out"]` lists the line and reason for the rows and cells below the header that were
+    not read. `attrs["notes"]` tells of hidden rows, a guessed encoding, and oversized sheets.
 
     `path` is the file, and `sheet` names a workbook's sheet if several have a table.
 
@@ -122,7 +123,7 @@ def read_matching_sheet(
         raise InputError(f"Several sheets could be meant ({sheet_names}). {how_to_choose}")
     if not results:
         causes: list[InputError] = [*size_errors]
-        if error_by_row_count:  # Of the sheets that were read, only the longest is reported.
+        if error_by_row_count:  # Of the sheets that were read, only the longest's error is given.
             causes.append(error_by_row_count[max(error_by_row_count)])
         raise InputError(" ".join(map(str, causes)) or f"{source} has no visible sheet.")
     return next(iter(results.values()))
@@ -216,7 +217,7 @@ def _require_numbers(table: Table) -> Table:
 def _require_header(name: str, cells: np.ndarray, lines: Ints) -> Header:
     header = find_header(cells, lines)
     if header is None:
-        # A last row that is the only full one may be a header, such as `7 day`, with no data.
+        # If the last row is the fullest, it may be a header, such as `7 day`, with no data.
         filled_counts = (cells != "").sum(axis=1)
         if (filled_counts[:-1] < filled_counts[-1]).all():
             raise InputError(
@@ -235,8 +236,8 @@ def _misaligned_lines(
     """Line → reason, where a stray or a lost separator has moved cells into other columns."""
     is_misaligned = (cells[:, header_width:] != "").any(axis=1)
     is_short = row_lengths < header_width
-    # A short row is taken to have lost a separator if under 10% of the rows are short, and no full
-    # row ends in an empty cell. Otherwise it may only lack trailing empty cells.
+    # A short row may only lack trailing empty cells. It is taken to have lost a separator if under
+    # 10% of the rows are short and no full row ends in an empty cell, or if spaces separate cells.
     is_last_cell_filled = cells[~is_short, header_width - 1] != ""
     if (is_short.mean() < 0.1 and is_last_cell_filled.all()) or grid.separator == " ":
         is_misaligned |= is_short
@@ -254,7 +255,7 @@ def _misaligned_lines(
 def _parse_columns(
     name: str, captions: dict[str, str], cells: np.ndarray, lines: Ints, separator: str | None
 ) -> Table:
-    """The table of the cells below the header. `captions` maps a heading to the text under it."""
+    """The table of the cells below the header. `captions` is heading → `Column.caption`."""
     parsed_columns = [ParsedCells(column) for column in cells.T]
     # How many cells of the whole file show a decimal point, and how many a decimal comma
     file_votes: Counter[str] = sum((parsed.votes() for parsed in parsed_columns), Counter())
@@ -276,6 +277,7 @@ def _parse_columns(
 
 
 def _tidy_cell(cell: object) -> str | float:
+    """A number as a float, and anything else as text. Text is trimmed and loses control codes."""
     if isinstance(cell, str):
         if not cell.isprintable():
             cell = _CONTROL_CODES.sub(" ", _TERMINAL_ESCAPES.sub("", cell))
@@ -293,8 +295,10 @@ _tidy_cells = np.frompyfunc(_tidy_cell, 1, 1)
 
 
 def _without_non_records(table: Table, header_rows: list[np.ndarray]) -> Table:
-    """Drop totals, notes and repeated headers. One that is filled like a record stays, and is
-    listed in `Table.suspect`."""
+    """Drop summaries, notes, comments and repeated headers.
+
+    Such a row stays if it is filled like a record, and is listed in `Table.suspect`.
+    """
     reasons = _find_non_records(table, header_rows)
     suspect_rows = _rows_like_records(table, reasons)
     suspect = {int(table.lines[row]): reasons.pop(row) for row in suspect_rows}
@@ -334,13 +338,13 @@ def _find_non_records(table: Table, header_rows: list[np.ndarray]) -> dict[int, 
             )
         elif text.startswith("# ") or (is_lone_cell and not is_record_name):
             reasons[row] = f"a note, not a record: '{text[:40]}'"
-    comments = {cell for cell in set(cells[is_text[:, 0], 0]) if is_comment(cell)}
-    comment_rows = [row for row, cell in enumerate(cells[:, 0]) if cell in comments]
-    # Where a quarter of the rows start with a comment mark, `#7` is a name.
+    comment_texts = {cell for cell in set(cells[is_text[:, 0], 0]) if is_comment(cell)}
+    comment_rows = [row for row, cell in enumerate(cells[:, 0]) if cell in comment_texts]
+    # If a quarter or more of the rows start with a comment mark, they hold names such as `#7`.
     if 4 * len(comment_rows) < len(table):
         for row in comment_rows:
             reasons[row] = f"a comment, not a record: {columns[0].quote(row)}"
-    if _ends_in_unlabelled_total(columns):
+    if _ends_in_column_sums(columns):
         reasons.setdefault(len(table) - 1, "the total of the rows above")
     return reasons
 
@@ -348,14 +352,18 @@ def _find_non_records(table: Table, header_rows: list[np.ndarray]) -> dict[int, 
 def _summary_rows(
     columns: list[Column], is_numeric_column: list[bool], is_filled: Bools, is_text: Bools
 ) -> dict[int, str]:
-    """Row → reason, for rows that start with a word such as `Total` or `Average`."""
+    """Row → reason, for the rows of totals, means and other statistics.
+
+    A row's label is its first filled cell, if that is text.
+    """
     first_filled_columns = is_filled.argmax(axis=1)
     labelled_rows = np.flatnonzero(is_text[np.arange(len(is_filled)), first_filled_columns])
     labels = {int(row): columns[first_filled_columns[row]].cells[row] for row in labelled_rows}
     match_by_label = {label: _SUMMARY_LABEL.fullmatch(label) for label in set(labels.values())}
     match_by_row = {row: match for row, label in labels.items() if (match := match_by_label[label])}
-    # In a column of text, `Average` may be a hardness and `Max` a name. Such a word marks a summary
-    # only in the table's last rows, which start at `footer_start`.
+    # In a column of text, `Average` may be a hardness and `Max` a name. There, unless the label is
+    # a plain total, it must occur only in the footer, and the footer must have a mean or a total.
+    # The footer is the last run of rows that have such a label or no number.
     footer_start = len(is_filled)
     has_number = np.any(is_filled & ~is_text, axis=1)
     while footer_start and (footer_start - 1 in match_by_row or not has_number[footer_start - 1]):
@@ -374,21 +382,21 @@ def _summary_rows(
     }
 
 
-def _ends_in_unlabelled_total(columns: list[Column]) -> bool:
+def _ends_in_column_sums(columns: list[Column]) -> bool:
     """Whether most of the last row's numbers are the sums of their columns, to within 0.1%.
 
-    With five rows or fewer, that could be chance.
+    False with five rows or fewer, where that could be chance.
     """
-    filled_columns = [column.numbers for column in columns if np.isfinite(column.numbers[-1])]
+    numbers_by_column = [column.numbers for column in columns if np.isfinite(column.numbers[-1])]
     is_sum = [
         values[-1] != 0 and np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-3)
-        for values in filled_columns
+        for values in numbers_by_column
     ]
-    return len(columns[0].cells) > 5 and 2 * sum(is_sum) > len(filled_columns)
+    return len(columns[0].cells) > 5 and 2 * sum(is_sum) > len(is_sum)
 
 
 def _is_second_header(cells: np.ndarray, header: np.ndarray) -> bool:
-    """Whether a row repeats half of the headings, ignoring units, but differs from the header."""
+    """Whether a row differs from the header, but has half or more of its headings, units aside."""
 
     def without_units(texts: list[str]) -> set[str]:
         return {re.split(r" ?[(\[]", text)[0] for text in texts} - {""}
@@ -400,7 +408,7 @@ def _is_second_header(cells: np.ndarray, header: np.ndarray) -> bool:
 
 
 def _rows_like_records(table: Table, reasons: dict[int, str]) -> list[int]:
-    """The rows in `reasons` that are filled like records, as a shot named `#21` is."""
+    """The rows in `reasons` that are filled like records, as a blast named `#21` is."""
     record_rows = np.delete(np.arange(len(table)), list(reasons))
     if not reasons or not len(record_rows):
         return []
@@ -411,11 +419,12 @@ def _rows_like_records(table: Table, reasons: dict[int, str]) -> list[int]:
     is_numeric_column = has_number[record_rows].mean(axis=0) > 0.5
     rows = []
     for row in reasons:
-        has_usual_number = has_number[row, is_usually_filled & is_numeric_column]
-        has_usual_text = is_filled[row, is_usually_filled & ~is_numeric_column]
-        has_enough_numbers = has_usual_number.sum() >= (1 if len(has_usual_number) == 1 else 2)
+        has_expected_number = has_number[row, is_usually_filled & is_numeric_column]
+        has_expected_text = is_filled[row, is_usually_filled & ~is_numeric_column]
+        min_number_count = 1 if len(has_expected_number) == 1 else 2
+        has_enough_numbers = has_expected_number.sum() >= min_number_count
         # A total has numbers too, but no date or name beside its label.
-        has_all_texts = len(has_usual_text) > 1 and has_usual_text.all()
+        has_all_texts = len(has_expected_text) > 1 and has_expected_text.all()
         if has_enough_numbers and (has_all_texts or is_comment(columns[0].cells[row])):
             rows.append(row)
     return rows

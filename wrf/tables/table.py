@@ -14,7 +14,13 @@ import numpy as np
 import pandas as pd
 
 from wrf.errors import InputError
-from wrf.tables.numbers import ERRORS, MISSING, NO_NUMBER, UNSAVED_FORMULA, cell_text
+from wrf.tables.numbers import (
+    ERROR_TEXTS,
+    MISSING_TEXTS,
+    NO_NUMBER_TEXTS,
+    UNSAVED_FORMULA,
+    cell_text,
+)
 from wrf.typing import Bools, Floats, Ints
 
 MAX_BYTES = 100_000_000
@@ -31,12 +37,14 @@ class Grid:
     """The cells of a text file, or of one sheet of a workbook."""
 
     name: str
+    """The file's name, and the sheet's if there are several."""
     rows: list[list[object]]
     lines: list[int]
     """Each row's line in the file, from 1."""
     separator: str | None = None
     """None for a workbook."""
     hidden_lines: list[int] = field(default_factory=list)
+    """The lines of a workbook's hidden rows."""
     notes: tuple[str, ...] = ()
     """Messages for the user on how the file was read."""
     suffixes: dict[int, str] = field(default_factory=dict)
@@ -53,9 +61,9 @@ class Column:
 
     name: str
     caption: str
-    """What a second header row says of the column: usually its unit."""
+    """Usually its unit: from the last of several header rows, or else from its number format."""
     cells: np.ndarray
-    """Each cell's trimmed text, or a float where a workbook holds one. An empty cell is `""`."""
+    """Each cell's trimmed text, or a float if it is not stored as text. An empty cell is `""`."""
     amounts: Floats
     """The number in each cell, with or without an affix; NaN where there is none."""
     affixes: np.ndarray
@@ -81,7 +89,7 @@ class Column:
 
     @cached_property
     def text(self) -> np.ndarray:
-        """Each cell as a spreadsheet would show it."""
+        """Each cell's text, or its number to at most 15 significant digits."""
         codes, distinct = pd.factorize(self.cells)
         return np.array([cell_text(cell) for cell in distinct], dtype=object)[codes]
 
@@ -92,17 +100,17 @@ class Column:
         without_point_zero = np.array(
             [re.sub(r"^(\d+)\.0$", r"\1", text) for text in distinct], dtype=object
         )
-        return np.where(self._is_one_of(MISSING), np.nan, without_point_zero[codes])
+        return np.where(self._is_one_of(MISSING_TEXTS), np.nan, without_point_zero[codes])
 
     @cached_property
     def is_empty(self) -> Bools:
         """A mask of the cells that are blank, are errors, or hold a text such as `n/a` or `nil`."""
-        return self._is_one_of(NO_NUMBER)
+        return self._is_one_of(NO_NUMBER_TEXTS)
 
     @cached_property
     def is_error(self) -> Bools:
         """A mask of the error cells, such as `#DIV/0!`, and the formulas with no saved value."""
-        return self._is_one_of(ERRORS)
+        return self._is_one_of(ERROR_TEXTS)
 
     @cached_property
     def has_entry(self) -> Bools:
@@ -119,7 +127,7 @@ class Column:
         cell = str(self.cells[row])
         if cell == UNSAVED_FORMULA:
             return f"{self.name}: a formula with no saved value; open the workbook and save it"
-        if cell.casefold() in ERRORS:
+        if cell.casefold() in ERROR_TEXTS:
             return f"{self.name}: the spreadsheet's error {cell}"
         return f"{self.name}: {self.quote(row)} is not a number"
 
@@ -137,7 +145,7 @@ class Column:
     def with_amounts(self, is_replaced: Bools, amounts: Floats, affixes: np.ndarray | str) -> Self:
         """The column with these `amounts` and `affixes` in the rows where `is_replaced`.
 
-        An affix may be a unit, so a new number must come with the affix that suits it.
+        The cells of those rows become the bare amounts.
         """
         return replace(
             self,
@@ -161,7 +169,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """The columns of a sheet, and which of its lines are not records, or may not be."""
+    """The columns of a sheet, and which of its lines are not records (rows of data)."""
 
     name: str
     """The file's name, and the sheet's if there are several."""
@@ -169,19 +177,19 @@ class Table:
     lines: Ints
     """Each row's line in the file, from 1."""
     skipped: dict[int, str] = field(default_factory=dict)
-    """Line → why the line was left out: a total, a note or the header again."""
+    """Line → why the line was left out: a summary, a note, a comment or the header again."""
     broken: dict[int, str] = field(default_factory=dict)
-    """Line → why that row's cells cannot be matched to the columns."""
+    """Line → why that row's cells cannot be matched to the columns. The row is still here."""
     suspect: dict[int, str] = field(default_factory=dict)
-    """Line → why the row may be a comment or a total, although it has a record's cells."""
+    """Line → why a row that is filled like a record may be a comment or a total. It too is here."""
     titles: tuple[str, ...] = ()
-    """The cells above the header."""
+    """The text of the filled cells above the header."""
     notes: tuple[str, ...] = ()
     """Messages for the user on how the file was read."""
     other_sheets: Callable[[], dict[str, "Table"]] = dict
     """Reads the workbook's other sheets, and returns sheet name → table."""
     free_text: dict[int, str] = field(default_factory=dict)
-    """Line → the whole text of a skipped line that is a note."""
+    """Line → the text of a skipped line that has only one filled cell, as a note does."""
     comments: dict[int, str] = field(default_factory=dict)
     """Line → the comments on its cells, in a workbook."""
 

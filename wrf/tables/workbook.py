@@ -1,7 +1,8 @@
-"""Reading the sheets of a workbook, with each cell as a spreadsheet program shows it.
+"""Reading the sheets of a workbook, with the percentages, signs and units that its formats show.
 
 The library Calamine reads the values. It does not tell how they are shown, as when 0.05 is shown
-as 5%, so `Appearance` is read separately for .xlsx, .xls and .ods files.
+as 5%, so `Appearance` is read separately for .xlsx, .xls and .ods files. The units in an .ods
+file's formats are not read.
 """
 
 import io
@@ -43,8 +44,8 @@ class Appearance:
     """The number format, as Excel writes it, of the cells that may show a %, a sign or a unit."""
     hidden_rows: list[int] = field(default_factory=list)
     errors: dict[Position, str] = field(default_factory=dict)
-    """The text for each error cell, or formula with no cached value, that Calamine leaves empty."""
-    merged: list[tuple[Position, Position]] = field(default_factory=list)
+    """Text for cells that Calamine leaves empty: formulas with no saved value, and .ods errors."""
+    merged_ranges: list[tuple[Position, Position]] = field(default_factory=list)
     """The first and the last cell of each merged range."""
     comments: dict[Position, str] = field(default_factory=dict)
 
@@ -99,7 +100,7 @@ class _Workbook:
         raise InputError(f"{self.file} has no sheet '{sheet}'. It has: {names}.")
 
     def grid(self, name: str) -> Grid:
-        """The cells of the sheet `name`, as they are shown."""
+        """The cells of the sheet `name`, with their `Appearance` applied."""
         book, archive = self.calamine, self.archive
         grid_name = self.file if len(book.sheet_names) == 1 else f"{self.file}, sheet {name}"
         name_in_errors = f"Sheet '{name}' of {self.file}"
@@ -120,7 +121,7 @@ class _Workbook:
         else:
             appearance = _xls_appearance(self.data, name)
         if not ods_content:
-            appearance.merged.extend(sheet.merged_cell_ranges)
+            appearance.merged_ranges.extend(sheet.merged_cell_ranges)
         cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         rows: list[list[object]] = [[*row] for row in cells]
         formatted_columns = {column for _, column in appearance.formats if column < width}
@@ -131,7 +132,7 @@ class _Workbook:
             if row < height and column < width:
                 rows[row][column] = error
         # A cell that is merged downwards gives its value to each of its rows.
-        for (top, column), (bottom, _) in appearance.merged:
+        for (top, column), (bottom, _) in appearance.merged_ranges:
             if column < width:
                 for lower_row in rows[top + 1 : bottom + 1]:
                     lower_row[column] = rows[top][column]
@@ -152,7 +153,8 @@ class _Workbook:
 def _apply_formats(rows: list[list[object]], column: int, formats: dict[Position, str]) -> str:
     """Rewrite a column of `rows` as it is shown: 5 for 5%, and with signs such as `<` and units.
 
-    A unit that every number shows, or a % that most show, is returned, and not put in the cells.
+    Returns a unit that every number shows, or a % that most show, or else "". Other units are put
+    in the cells, but a % is not.
     """
     affixes_by_row = {}
     for row, cells in enumerate(rows):
@@ -160,16 +162,20 @@ def _apply_formats(rows: list[list[object]], column: int, formats: dict[Position
         if _shows_percent(number_format):
             if isinstance(value, str) and _FRACTION_AS_TEXT.fullmatch(value):  # such as `0,05`
                 value = float(value.replace(",", "."))
-            if isinstance(value, int | float):
+            if isinstance(value, int | float) and not isinstance(value, bool):
                 cells[column] = float(f"{100 * value:.15g}")
-                affixes_by_row[row] = "", "%"
+                sign, _ = _shown_affixes(number_format.replace("%", ""))
+                affixes_by_row[row] = sign, "%"
         elif type(value) in (int, float):
             affixes_by_row[row] = _shown_affixes(number_format)
     suffix_counts = Counter(suffix for _, suffix in affixes_by_row.values())
     for row, (sign, suffix) in affixes_by_row.items():
         unit = suffix if len(suffix_counts) > 1 and suffix != "%" else ""
         if sign or unit:
-            rows[row][column] = f"{sign}{rows[row][column]:.15g} {unit}".strip()
+            number = f"{rows[row][column]:.15g}"
+            if _LIKE_THOUSANDS.fullmatch(number):
+                number += "0"  # Or else 1.234 would be read as 1234 in a file with decimal commas.
+            rows[row][column] = f"{sign}{number} {unit}".strip()
     if len(suffix_counts) == 1:
         return next(iter(suffix_counts))
     return "%" if 2 * suffix_counts["%"] > suffix_counts.total() else ""
@@ -177,9 +183,10 @@ def _apply_formats(rows: list[list[object]], column: int, formats: dict[Position
 
 # Number formats, as .xlsx and .xls files write them.
 
-# The parts of a format that are not digits' placeholders: quoted or escaped text, and brackets.
+# Quoted or escaped text, padding, and anything in square brackets, such as a colour.
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 _DIGIT_PLACEHOLDERS = re.compile(r"[0#?][0#?,.]*|General")
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _FRACTION_AS_TEXT = re.compile(r"\s*-?0?[.,]\d+\s*")
 
 
@@ -201,6 +208,7 @@ def _shown_affixes(number_format: str) -> tuple[str, str]:
     section = re.sub(r"\[[^\]<>=]*\]|[_*].", "", number_format).partition(";")[0]
     without_literals = _LITERAL.sub(lambda literal: " " * len(literal[0]), section)
     digits = _DIGIT_PLACEHOLDERS.search(without_literals)
+    # A format with a condition in brackets, or with codes after its digits, is not interpreted.
     if not digits or "[" in section or without_literals[digits.end() :].strip():
         return "", ""
     surroundings = section[: digits.start()], section[digits.end() :]
@@ -211,17 +219,18 @@ def _shown_affixes(number_format: str) -> tuple[str, str]:
 # The .xlsx format. A sheet's XML, its `markup`, is searched with patterns, because parsing it would
 # take ten times as long as reading its values. An address is a cell's name, such as `B7`.
 
-_BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}  # by Excel's id; only the percentages
+_BUILT_IN_PERCENT_FORMATS = {"9": "0%", "10": "0.00%"}  # by Excel's id
 _SHEET_PATH = re.compile(r"xl/worksheets/[^/]*")
 # The standard text that Excel puts before a threaded comment.
 _THREAD_PREAMBLE = re.compile(r"\[Threaded comment\].*?Comment:", re.DOTALL)
 _CELL_START = rb"<(?:\w+:)?c "
+# Captures the column's letters and the line from a cell's opening tag.
 _ADDRESS_LOOKAHEAD = rb'(?=[^>]*?\br="([A-Z]{1,3})(\d{1,9})")'
 # A cell that is not empty, and lies beyond column Z or row 9,999.
 _FAR_CELL = re.compile(
     _CELL_START + rb'[^>]*?r="(?=[A-Z]{2}|.\d{5})([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>'
 )
-_WHOLE_CELL = re.compile(_CELL_START + rb"([^>]*)(?<!/)>(.*?)</(?:\w+:)?c>", re.DOTALL)
+_CELL_WITH_CONTENT = re.compile(_CELL_START + rb"([^>]*)(?<!/)>(.*?)</(?:\w+:)?c>", re.DOTALL)
 _FORMULA_WITHOUT_VALUE = re.compile(
     _CELL_START
     + _ADDRESS_LOOKAHEAD
@@ -263,15 +272,16 @@ class _Archive:
         return _with_addresses(self._zip.read(sheet_entries[-1])) if sheet_entries else b""
 
     def trimmed(self, sheet: str, markup: bytes, name_in_errors: str) -> bytes | None:
-        """A copy of the workbook without the sheet's blank cells; None if it is within the limits.
+        """A copy of the workbook with only this sheet's non-blank cells; None if none is needed.
 
-        A sheet is loaded as a full rectangle, so one stray cell far away could fill the memory.
+        A sheet is loaded as a full rectangle, so one stray cell far away could fill the memory. A
+        copy is needed if the sheet is over a limit. If the copy is too, it is refused.
         """
         try:
             _check_extent(markup, name_in_errors)
             return None
         except TooLargeError:
-            markup = _WHOLE_CELL.sub(self._drop_if_blank, markup)
+            markup = _CELL_WITH_CONTENT.sub(self._drop_if_blank, markup)
         _check_extent(markup, name_in_errors)
         zipped_copy = io.BytesIO()
         with zipfile.ZipFile(zipped_copy, "w") as archive:
@@ -308,10 +318,10 @@ class _Archive:
                     comments[_position(*cell.groups())] = _THREAD_PREAMBLE.sub("", text)
         return comments
 
-    def _elements(self, part: str, path: str) -> list[ElementTree.Element]:
+    def _elements(self, part: str, xpath: str) -> list[ElementTree.Element]:
         if part not in self.parts:
             return []
-        return ElementTree.fromstring(self.parts[part].lstrip()).findall(path)
+        return ElementTree.fromstring(self.parts[part].lstrip()).findall(xpath)
 
     @cached_property
     def _path_by_sheet(self) -> dict[str, str]:
@@ -328,7 +338,7 @@ class _Archive:
     @cached_property
     def _format_by_style(self) -> dict[bytes, str]:
         """A style's index → its number format, for formats that show a %, a sign or a unit."""
-        code_by_id = dict(_BUILT_IN_FORMATS)
+        code_by_id = dict(_BUILT_IN_PERCENT_FORMATS)
         for custom in self._elements("xl/styles.xml", "{*}numFmts/{*}numFmt"):
             code_by_id[custom.get("numFmtId", "")] = custom.get("formatCode", "")
         styles = self._elements("xl/styles.xml", "{*}cellXfs/{*}xf")
@@ -395,6 +405,7 @@ def _column_letters(column_number: int) -> bytes:
 
 
 def _position(letters: bytes, line: bytes) -> Position:
+    """The position of an address: (6, 1) for `B` and `7`."""
     column = 0
     for letter in letters:
         column = 26 * column + letter - ord("A") + 1
@@ -444,15 +455,15 @@ _OFFICE_NS = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 _CALC_NS = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
 _INEQUALITY = re.compile(r"[<>]=?|[≤≥]")
 # A file with none of these has nothing that `Appearance` records, and need not be parsed.
-_SIGNS_OF_APPEARANCE = re.compile(
+_APPEARANCE_MARKERS = re.compile(
     rb"annotation|percentage|visibility=|rows-spanned=|formula=|<text:p>(&[lg]t;|>|\xe2\x89)"
 )
 
 
 def _ods_appearance(content: bytes, sheet_name: str, height: int, width: int) -> Appearance:
-    """Only `height` × `width` cells are looked at, since empty ones repeat a million times."""
+    """How the first `height` × `width` cells are shown. Empty ones may repeat a million times."""
     appearance = Appearance()
-    if not _SIGNS_OF_APPEARANCE.search(content):
+    if not _APPEARANCE_MARKERS.search(content):
         return appearance
     is_wanted_sheet, first_row = False, 0
     for event, element in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
@@ -480,18 +491,24 @@ def _add_ods_row(
         has_no_value = value_type is None and cell.find("{*}p") is None
         for column in range(first_column, min(end_column, width)):
             if value_type == "percentage":
-                appearance.formats[row, column] = "0%"
+                appearance.formats[row, column] = f'"{_ods_inequality(cell)}"0%'
             elif cell.get(f"{_CALC_NS}value-type") == "error":
                 appearance.errors[row, column] = _ods_text(cell)
-            elif value_type == "float" and (sign := _INEQUALITY.match(_ods_text(cell).strip())):
-                appearance.formats[row, column] = f'"{sign[0]}"0'
+            elif value_type == "float" and (sign := _ods_inequality(cell)):
+                appearance.formats[row, column] = f'"{sign}"0'
             elif cell.get(f"{_TABLE_NS}formula") and has_no_value:
                 appearance.errors[row, column] = UNSAVED_FORMULA
             if (comment := cell.find(f"{_OFFICE_NS}annotation")) is not None:
                 appearance.comments[row, column] = _ods_text(comment)
             if (span := _ods_count(cell, "rows-spanned")) > 1:
-                appearance.merged.append(((row, column), (row + span - 1, column)))
+                appearance.merged_ranges.append(((row, column), (row + span - 1, column)))
         first_column = end_column
+
+
+def _ods_inequality(cell: ElementTree.Element) -> str:
+    """The sign, such as `<`, that starts the cell's text; or empty."""
+    match = _INEQUALITY.match(_ods_text(cell).strip())
+    return match[0] if match else ""
 
 
 def _ods_text(element: ElementTree.Element) -> str:

@@ -3,4 +3,4 @@
 from wrf.tracking.session import mlflow_environment
 
 with mlflow_environment():
-    import mlflow  # noqa: F401  (imported here with telemetry off, which it reads on import)
+    import mlflow  # noqa: F401  (MLflow reads its telemetry setting on import, so it is off here)

@@ -31,8 +31,8 @@ FORMAT_TAG = "wrf.format"
 _SERVER_TIMEOUT_SECONDS = 5
 _LOCK_TIMEOUT_SECONDS = 60
 _PAGE_BYTES = 1024
-"""SQLite's page size. It is small, since each of some 250 mostly empty tables and indexes takes
-a page."""
+"""The page size of a new database. It is small, since each of MLflow's 250 or so tables and indexes
+takes a page even when empty."""
 
 
 @mlflow_session()
@@ -51,7 +51,10 @@ def check_uri(uri: str) -> None:
 
 @mlflow_session()
 def prepare(uri: str) -> Path | None:
-    """Create or repair a database file. Returns its folder for artifacts, or None for a server."""
+    """Create a database file if need be, and repair its paths if it has moved.
+
+    Returns its folder for artifacts, or None for a server.
+    """
     database = file_of(uri)
     if database is None:
         return None
@@ -143,7 +146,7 @@ def _expected_schema_version() -> str:
 
 @cache
 def _empty_database() -> bytes:
-    """A new database's bytes. MLflow replays every migration, which is much quicker in memory."""
+    """A new database's bytes. It is built in memory, where MLflow's migrations run much faster."""
     memory_uri = f"file:{uuid.uuid4().hex}?mode=memory&cache=shared"
     with closing(sqlite3.connect(memory_uri, uri=True)) as connection, warnings.catch_warnings():
         connection.executescript(f"PRAGMA page_size = {_PAGE_BYTES}; VACUUM")
@@ -166,8 +169,9 @@ def _create(database: Path, artifacts: Path) -> None:
 def _repair_paths_after_move(uri: str, database: Path, artifacts: Path) -> None:
     """Point the stored paths at `artifacts`. Else a moved or copied database uses the old files."""
     client = mlflow.MlflowClient(uri, registry_uri=uri)
-    tag_filter = f"tags.`{FORMAT_TAG}` LIKE '%'"
+    tag_filter = f"tags.`{FORMAT_TAG}` LIKE '%'"  # the experiments that this package made
     experiments = client.search_experiments(ViewType.ALL, filter_string=tag_filter)
+    # An experiment's artifacts are in a subfolder of what was `artifacts` when it was made.
     prefixes = {f"{each.artifact_location.rpartition('/')[0]}/" for each in experiments}
     new_prefix = f"{artifacts.as_uri()}/"
     for old_prefix in prefixes - {new_prefix}:
@@ -180,7 +184,7 @@ def _repair_paths_after_move(uri: str, database: Path, artifacts: Path) -> None:
         connection = sqlite3.connect(database, _LOCK_TIMEOUT_SECONDS)
         try:
             with closing(connection), connection:  # one transaction
-                mlflow_internals.move_paths(connection, old_prefix, new_prefix)
+                mlflow_internals.replace_path_prefix(connection, old_prefix, new_prefix)
                 mlflow_internals.reword_descriptions(connection, old_line, new_line)
         except UnavailableError as reason:
             raise InputError(

@@ -1,7 +1,8 @@
 """Every use of MLflow's private functions and tables, each with its reason.
 
 MLflow may rename any of them. The function here then raises `UnavailableError`, and its caller
-either does without or tells the user. Nothing here is needed to log a study.
+either does without or tells the user. A study can be logged without them, unless its database has
+moved.
 """
 
 import sqlite3
@@ -9,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from importlib.metadata import version
 
-# (table, column)
+# (table, column) of each place where MLflow stores an absolute path
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -20,7 +21,7 @@ _PATH_COLUMNS = (
 # (table, column, the SQL condition that selects the rows)
 _DESCRIPTION_COLUMNS = (
     ("tags", "value", "key = 'mlflow.note.content'"),
-    ("registered_models", "description", "1"),
+    ("registered_models", "description", "1"),  # "1" selects every row
 )
 
 
@@ -65,7 +66,7 @@ def delete_artifact(artifact_uri: str, tracking_uri: str, path: str) -> None:
 
 
 @_raising_unavailable()
-def move_paths(connection: sqlite3.Connection, old: str, new: str) -> None:
+def replace_path_prefix(connection: sqlite3.Connection, old: str, new: str) -> None:
     """Replace a prefix of the absolute paths that MLflow stores. Its client cannot do so."""
     for table, column in _PATH_COLUMNS:
         connection.execute(
@@ -77,7 +78,10 @@ def move_paths(connection: sqlite3.Connection, old: str, new: str) -> None:
 
 @_raising_unavailable()
 def reword_descriptions(connection: sqlite3.Connection, old: str, new: str) -> None:
-    """Replace text in the descriptions of runs and registered models, without committing."""
+    """Replace text in the descriptions of runs and registered models, without committing.
+
+    The client could do so, but not in one transaction with `replace_path_prefix`.
+    """
     for table, column, condition in _DESCRIPTION_COLUMNS:
         connection.execute(
             f"UPDATE {table} SET {column} = replace({column}, :old, :new) "

@@ -30,7 +30,7 @@ from mlflow.types.schema import AnyType
 from wrf.errors import InputError
 from wrf.tracking.database import all_pages
 
-_SITE_TAG = "wrf.site"
+_SITE_TAG = "wrf.site"  # A registered model's tag, which holds its site's id.
 
 _DISTRIBUTION = "wrf-studies"
 _PACKAGES = ("wrf", "studies")
@@ -41,7 +41,7 @@ _WHEEL_METADATA = (
 )
 # Other versions of these packages could change a number, or the way that it is served.
 _PINNED_PACKAGES = ("mlflow", "scikit-learn", "numpy", "pandas", "scipy")
-# MLflow is not left to write this path: on Windows it would use a backslash, which fails on Linux.
+# We put this path in the metadata ourselves. On Windows, MLflow's backslash would fail on Linux.
 _MODEL_FILE = "data/model.zip"
 _MLFLOW_TYPES = {float: "double", int: "long", str: "string", bool: "boolean"}
 
@@ -62,6 +62,7 @@ class Interface:
     parameters: Mapping[str, tuple[type, object]] = field(default_factory=dict)
     """The type and the default of each option that a request may carry."""
     loader_config: Mapping[str, str] = field(default_factory=dict)
+    """Settings that MLflow passes to `_load_pyfunc` as `model_config`."""
     with_wheel: bool = False
     """Whether the model carries this package, so that it runs where the package is missing."""
 
@@ -110,7 +111,7 @@ def set_alias(
 ) -> None:
     """Point an alias of the registered model `name` at a logged model.
 
-    The logged model becomes a version, with this `description`, unless it is one already.
+    The logged model becomes a version, with this `description`, unless one from its run exists.
     """
     model = client.get_logged_model(model_uri.removeprefix("models:/"))
     run_id, model_id = model.source_run_id, model.model_id
@@ -143,7 +144,7 @@ def explaining_mistakes() -> Iterator[None]:
 
 @lru_cache(maxsize=1)
 def _shared_files(interface: Interface) -> tuple[Model, dict[str, bytes]]:
-    """The metadata and files of an interface's models. They are cached, as MLflow is slow here."""
+    """The metadata and files that an interface's models share. MLflow is slow to write them."""
     wheels = {}
     if interface.with_wheel:
         name, wheel = _package_wheel()
@@ -165,7 +166,7 @@ def _shared_files(interface: Interface) -> tuple[Model, dict[str, bytes]]:
 
 
 def _signature(interface: Interface) -> ModelSignature:
-    # Inputs have no type, since MLflow refuses integers for a double, and doubles for an integer.
+    # Inputs may be of any type, or MLflow would refuse integers for a double, and the reverse.
     inputs = Schema([ColSpec(AnyType(), name) for name in interface.example])
     output_types = {name: _MLFLOW_TYPES[kind] for name, kind in interface.outputs.items()}
     outputs = Schema([ColSpec(kind, name) for name, kind in output_types.items()])
@@ -200,7 +201,7 @@ def _package_wheel() -> tuple[str, bytes]:
     with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in files.items():
             archive.writestr(name, content)
-    # MLflow reuses an environment with the same requirements, so edited code gets a new name.
+    # MLflow reuses an environment if the requirements match, so the name must change with the code.
     build_tag = f"0{hashlib.sha256(files[record_path]).hexdigest()[:8]}"
     return f"{stem}-{build_tag}-py3-none-any.whl", wheel.getvalue()
 

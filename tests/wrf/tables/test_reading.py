@@ -13,6 +13,7 @@ from wrf.errors import InputError
 from wrf.tables import read_table
 from wrf.tables import workbook as xlsx
 from wrf.tables.numbers import read_cell
+from wrf.tables.reading import read_matching_sheet
 
 SITE = Path(__file__).parents[2] / "data" / "site"
 
@@ -356,6 +357,24 @@ def test_a_format_may_give_one_cell_a_sign_or_a_unit(tmp_path):
         (2, "PPV: '<0.5' is not a number"),
         (3, "PPV: '1 in/s' is not a number"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("value", "form", "amount"), [(0.06, '">"0%', 6), (1.234, '">"0.000', 1.234)]
+)
+def test_a_sign_in_a_format_is_kept_with_its_number(workbook, value, form, amount):
+    def format_cell(book):
+        book.active["B2"].number_format = form
+
+    path = edited(workbook(Log=[["a", "b"], ["12,5", value], ["13,5", 4]]), format_cell)
+    column = read_matching_sheet(path, None, lambda table: table.columns["b"])
+    assert (column.affixes[0], column.amounts[0]) == (">", amount)
+
+
+def test_a_minus_does_not_change_which_decimal_mark_is_unclear(read):
+    assert read("a\tb\n-1.234\t2\n-2.345\t3\n")["a"].tolist() == [-1.234, -2.345]
+    with pytest.raises(InputError, match="could be -1234 or"):
+        read("a\tb\n-1,234\t2\n-2,345\t3\n")
 
 
 def test_a_quoted_thousand_beside_whole_hundreds(tmp_path):
