@@ -1,7 +1,8 @@
 """How a study's columns are recognised.
 
 A *group* is the rows of one blast or mix. *Plain words* are a text in lower case, without accents
-or punctuation. This module imports no slow library, so that --help stays quick.
+or punctuation. A heading's *rank* says how surely it names a role, and 0 is surest. This module
+imports no slow library, so that --help stays quick.
 """
 
 from collections.abc import Callable, Mapping
@@ -20,7 +21,7 @@ class RangeEnd:
     words: str = ""
     """A regular expression for the plain words of such a cell."""
     zero: bool = False
-    """Whether a result of 0 also means this end."""
+    """Whether a result of 0 also means this end. Only a role's `floor` may set it."""
     adverse: bool = False
     """Whether results at this end are the dangerous ones, so that losing one is unsafe."""
 
@@ -41,17 +42,17 @@ class Role:
     units
         If any are given, a column in another unit cannot have the role: `D (mm)` is no distance.
     required
-        A table without this role is refused.
+        A table is refused if this role has no column and cannot be worked out from others.
     text
         The values are labels, even if written as numbers.
     positive, signed
-        Zero is impossible if `positive`. Negative numbers are impossible unless `signed`.
+        Unless `signed`, negative numbers are impossible, and so is zero if `positive`.
     ratios
         A value may be written as `1:4`.
     assumed_unit
-        The unit of a column that states none.
+        The unit that a model's input is taken to have if its records state none.
     partner
-        A role without which this one means nothing, as an easting needs its northing.
+        The name of a role without which this one means nothing, as an easting needs its northing.
     per_group
         Each group has one value, as a blast has one charge, so the value tells groups apart.
     is_stage
@@ -59,7 +60,7 @@ class Role:
     is_place
         Its values name the places where a group's rows were measured, such as monitors.
     sure
-        How many of `names` are certain; None means all. A match of a later one is called a guess.
+        How many of the first `names` are certain; None means all. A later one gives only a guess.
     floor, ceiling
         How a sheet says that a result is left-censored (`floor`) or right-censored (`ceiling`).
     components
@@ -130,7 +131,7 @@ class Role:
     def is_guess(self, rank: int) -> bool:
         """Whether a heading of this `rank` matched none of the names that are `sure`.
 
-        Callers add multiples of `len(names)` to demote a match, and those are ignored here.
+        A poor match has a multiple of `len(names)` added to its rank, which is ignored here.
         """
         return self.sure is not None and rank % len(self.names) >= self.sure
 
@@ -149,17 +150,20 @@ class Layout:
         Whatever else is measured with the target, and so would give it away.
     design
         Roles of a blast's design, such as its number of holes. Where no group is recorded,
-        rows that agree in these and in the `per_group` roles are one group. If `design` is empty,
-        a group is the rows that agree in every input but a stage, such as the age.
+        groups are inferred from these, the `per_group` roles and the date. If `design` is empty,
+        they are inferred from the inputs, leaving aside stages such as the age.
     elsewhere
         Targets that belong to another study, each with the command that starts it.
     setting_words
-        A regular expression for what engineers set on purpose, such as the water content. If it
-        is given, the user is told of the inputs that have neither such a heading nor a role.
+        A regular expression for what engineers set on purpose, such as the water content. Such a
+        heading tells against a column's being a result, an ID or remarks. If this is given, the
+        user is told of the inputs that have neither such a heading nor a role.
     never_inputs
-        Pairs of a regular expression for headings, and the reason why they are never inputs.
+        Pairs of a regular expression for headings, and the reason why such a column is not an
+        input. The user can still ask for it with --inputs.
     derived_words
-        A regular expression for columns that follow from the required roles, as scaled distance.
+        A regular expression for the headings of columns that follow from the required roles, such
+        as scaled distance. By default they are not inputs.
     one_input_may_suffice
         If true, a column that follows the target very closely is kept, and not taken for a leak.
     rules

@@ -17,9 +17,9 @@ from wrf.typing import Bools, Floats, Ints
 TOO_CLOSE = "follows the target too closely to have been known beforehand"
 """One reason, as the user sees it, why a column is not an input."""
 
-_MIN_ROWS_TO_COMPARE = 4
+_MIN_ROWS_TO_COMPARE = 4  # Fewer rows, or fewer different values, may agree by chance.
 _MIN_ROWS_TO_CORRELATE = 12  # Fewer rows may follow the target closely by chance.
-_MAX_ROWS_EXAMINED = 500
+_MAX_ROWS_EXAMINED = 500  # Searches through combinations of columns use only so many rows.
 _MAX_CLASSES = 6  # A column that grades the target, as low, medium or high, has at most so many.
 _MIN_ROWS_FOR_CLASSES = 20
 _MAX_PARTS_OF_MEAN = 12  # The most columns of specimens that one column may be the mean of.
@@ -28,7 +28,7 @@ _MIN_AGREEING_FRACTION = 0.9  # Of the rows. The others may be typos.
 _MAX_LEVELS_PER_ROW = 0.75  # A column of group means repeats, so has fewer values than rows.
 _REPLICATE_TOLERANCE = 0.3  # Repeated measurements usually lie within this fraction of their mean.
 
-# No true input explains these fractions of the target's variance (R²):
+# A column is suspected of leaking if it explains these fractions of the target's variance (R²):
 _R2_ALONE = 0.99  # by itself;
 _R2_ALONE_WITH_LAW = 0.95  # by itself, where the target follows a law of the causes;
 _R2_OF_RESIDUALS = 0.98  # of what the causes leave unexplained.
@@ -36,13 +36,13 @@ _R2_OF_RESIDUALS = 0.98  # of what the causes leave unexplained.
 # The correlations (Pearson's r) above which a column may be:
 _R_OF_RESULT = 0.8  # another result;
 _R_OF_DIRECTION = 0.7  # one direction of the target;
-_R_WITHIN_GROUPS = 0.6  # a response, by its r with the target within groups,
-_R_WITH_CAUSE = 0.5  # and by its r with a cause within groups.
+_R_WITHIN_GROUPS = 0.6  # measured with the target, if its r with it within groups is over this
+_R_WITH_CAUSE = 0.5  # and its |r| with some cause within groups is over this.
 
-# A column compares the target with a reference if its 1 − |rank correlation| with the comparison
-# is under both of these:
+# A *shortfall* is 1 − |rank correlation|. A column compares the target with a reference, such as a
+# limit, if its shortfall with their difference or ratio is under both of these:
 _MAX_SHORTFALL = 0.01
-_MAX_SHORTFALL_RATIO = 0.2  # times its 1 − |rank correlation| with the target itself
+_MAX_SHORTFALL_RATIO = 0.2  # times its shortfall with the target itself
 
 
 def find_leaks(
@@ -73,7 +73,9 @@ def find_comparisons(
     y: Floats, columns: Mapping[str, Floats], references: Mapping[str, Floats]
 ) -> dict[str, str]:
     """Column → reason, for those that compare `y` with a reference, such as `% of limit`."""
-    column_ranks = {name: _ranks(each) for name, each in columns.items() if _is_varied(each, y)}
+    column_ranks = {
+        name: _ranks(each) for name, each in columns.items() if _is_varied_like(each, y)
+    }
     if not column_ranks:
         return {}
     reasons, y_ranks = {}, _ranks(y)
@@ -83,7 +85,8 @@ def find_comparisons(
             comparisons = [y - reference, y / reference, gap, gap / abs(y), gap / abs(reference)]
         comparison_ranks = [_ranks(each) for each in comparisons]
         for name, ranks in column_ranks.items():
-            if np.isfinite(ranks + gap).sum() < _MIN_ROWS_TO_CORRELATE:
+            is_complete = np.isfinite(ranks) & np.isfinite(gap)
+            if is_complete.sum() < _MIN_ROWS_TO_CORRELATE:
                 continue
             shortfall = min(1 - abs(correlation(ranks, each)) for each in comparison_ranks)
             shortfall_with_y = 1 - abs(correlation(ranks, y_ranks))
@@ -93,8 +96,8 @@ def find_comparisons(
 
 
 def rises_with(values: Floats, y: Floats) -> bool:
-    """Whether the values rise with the target and are as varied, as another result would be."""
-    return _is_varied(values, y) and correlation(values, y) > _R_OF_RESULT
+    """Whether the values rise with the target and are not much less varied, like another result."""
+    return _is_varied_like(values, y) and correlation(values, y) > _R_OF_RESULT
 
 
 def responds_within_groups(
@@ -124,7 +127,10 @@ def responds_within_groups(
 
 
 def parts_of_mean(mean: Floats, columns: Mapping[str, Floats]) -> list[str]:
-    """The neighbouring columns of which `mean` is the mean, if there are any."""
+    """The columns of which `mean` is the mean, if there are any.
+
+    They must be consecutive among the columns whose values are near `mean`.
+    """
     rows = np.flatnonzero(np.isfinite(mean))[:_MAX_ROWS_EXAMINED]
     mean = mean[rows]
     near_columns = {name: each[rows] for name, each in columns.items() if is_near(each[rows], mean)}
@@ -159,7 +165,7 @@ def find_directions(resultant: Floats, columns: Mapping[str, Floats]) -> list[st
 def how_combined(
     resultant: Floats, directions: Sequence[Floats]
 ) -> Literal["largest", "vector sum"] | None:
-    """Which the `resultant` is: the largest of the directions, their vector sum, or neither."""
+    """Whether the `resultant` is the largest direction, may be their vector sum, or is neither."""
     magnitudes = np.abs(directions)
     is_complete = np.isfinite(magnitudes).all(axis=0) & np.isfinite(resultant)
     resultant, magnitudes = resultant[is_complete], magnitudes[:, is_complete]
@@ -178,6 +184,7 @@ def correlation(first: Floats, second: Floats) -> float:
     first, second = first[is_complete], second[is_complete]
     if len(first) < _MIN_ROWS_TO_COMPARE or not np.ptp(first) or not np.ptp(second):
         return 0.0
+    # Dividing by the range keeps the squares of huge values from overflowing.
     return float(np.corrcoef(first / np.ptp(first), second / np.ptp(second))[0, 1])
 
 
@@ -190,7 +197,7 @@ def rounding_step(values: Floats) -> float:
 
 
 def is_near(values: Floats, mean: Floats) -> bool:
-    """Whether the values are usually close to the mean, as repeated measurements are."""
+    """Whether, row by row, the values are usually as close to `mean` as replicates would be."""
     is_complete = np.isfinite(values) & np.isfinite(mean)
     excess = np.abs(values - mean)[is_complete] - _REPLICATE_TOLERANCE * np.abs(mean[is_complete])
     return bool(is_complete.any() and np.median(excess) < 0)
@@ -221,7 +228,7 @@ def _predicts_too_well(values: Floats, y: Floats, causes: Sequence[Floats], has_
     is_complete = np.isfinite([values, *causes]).all(axis=0)
     values, y = values[is_complete], y[is_complete]
     causes = [cause[is_complete] for cause in causes]
-    if len(y) < _MIN_ROWS_TO_CORRELATE + len(causes) or not _is_varied(values, y):
+    if len(y) < _MIN_ROWS_TO_CORRELATE + len(causes) or not _is_varied_like(values, y):
         return False
     raw_and_log, log_y = (values, _log_if_positive(values)), _log_if_positive(y)
     r2_alone = max(correlation(scaled, each) ** 2 for scaled in raw_and_log for each in (y, log_y))
@@ -248,13 +255,13 @@ def _is_binned_target(values: np.ndarray, y: Floats, causes: Sequence[Floats]) -
 
     def are_intervals_of(numbers: Floats) -> bool:
         change_count = np.count_nonzero(np.diff(codes[numbers.argsort()]))
-        return bool(change_count < len(sizes))
+        return bool(change_count < len(sizes))  # Sorted by the numbers, each class is one run.
 
     fitted = log_y - _residuals(log_y, [cause[is_complete] for cause in causes])
     return are_intervals_of(log_y) and not are_intervals_of(fitted)
 
 
-def _is_varied(values: Floats, y: Floats) -> bool:
+def _is_varied_like(values: Floats, y: Floats) -> bool:
     """Whether there are at least half as many different values as in `y`. A setting has fewer."""
     return 2 * len(np.unique(values)) >= len(np.unique(y))
 

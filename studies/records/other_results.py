@@ -2,9 +2,10 @@
 
 A *role* is a recognised meaning of a column, such as the charge. A second column may be a new
 instrument's, or a correction. To ignore it, or another sheet of results, could make an answer
-unsafe. So the more cautious value is used, or there is an *open point*: a finding that stops the
-answer until the user decides it. `role.adverse` is +1 if high values are the dangerous ones, and −1
-if low ones are. A *component* is one of the three directions that a seismograph records.
+unsafe. So where it may be a correction, the more cautious value is used, or there is an *open
+point*: a finding that stops the answer until the user decides it. `role.adverse` is +1 if high
+values are the dangerous ones, −1 if low ones are, and 0 if neither. A *component*, or *direction*,
+is one of the three that a seismograph records.
 """
 
 from collections.abc import Collection, Iterator
@@ -23,12 +24,11 @@ from studies.records.columns import (
     quantities,
     unit_of,
     with_quantities,
-    without_signs,
 )
 from studies.records.dates import is_time
 from studies.records.layout import Layout, RangeEnd, Role
 from studies.records.leaks import correlation, rounding_step
-from studies.records.results import largest_component, read_phrase
+from studies.records.results import largest_component, read_phrase, stated_numbers
 from studies.records.roles import candidates, find_components
 from studies.records.sheet import Sheet
 from studies.records.units import convert, find_unit, kind_of
@@ -59,7 +59,10 @@ class MergedColumn:
 
 
 def with_all_second_columns(sheet: Sheet, layout: Layout, is_target_chosen: bool) -> Sheet:
-    """Apply `with_second_columns` to the records' required roles and to their target."""
+    """Apply `with_second_columns` to the records' required roles and to their target.
+
+    A result that is less than its largest component is then replaced by that component.
+    """
     # In the records neither of two charges or distances is the cautious one, since each also
     # changes the fitted law. So neither end of these roles' ranges is marked as adverse.
     roles = {
@@ -71,8 +74,8 @@ def with_all_second_columns(sheet: Sheet, layout: Layout, is_target_chosen: bool
         roles[sheet.target] = layout.target
     for name, role in roles.items():
         main, taken = sheet.table.columns[name], [sheet.target, *sheet.not_inputs]
-        is_chosen = is_target_chosen or name != sheet.target
-        merged = with_second_columns(main, role, sheet, layout, taken, is_chosen=is_chosen)
+        may_be_wrong = name == sheet.target and not is_target_chosen
+        merged = with_second_columns(main, role, sheet, layout, taken, may_be_wrong=may_be_wrong)
         not_inputs = sheet.not_inputs | dict.fromkeys(merged.sources, f"read as a part of '{name}'")
         sheet = replace(sheet, table=sheet.table.with_column(merged.column), not_inputs=not_inputs)
         sheet = sheet.noting(*merged.findings)
@@ -111,14 +114,14 @@ def with_second_columns(
     layout: Layout,
     taken: Collection[str | None] = (),
     *,
-    is_chosen: bool = False,
+    may_be_wrong: bool = True,
     is_planned: bool = False,
 ) -> MergedColumn:
     """Fill the column's gaps from a second one, take the more cautious of two values, or ask.
 
-    Columns in `taken` have another use. `is_chosen` means that `main` was deliberately picked, so
-    another column that differs on most rows only fills its gaps. `is_planned` means that the rows
-    are planned ones, where any more adverse value in a second column matters.
+    Columns in `taken` have another use. A column that differs from `main` on most rows only fills
+    its gaps, unless the rows are planned ones (`is_planned`), or the two columns are correlated and
+    `main` may be the wrong one for the role (`may_be_wrong`).
     """
     findings: list[Finding] = []
     sources = []
@@ -132,7 +135,7 @@ def with_second_columns(
                 text = f"As settled, '{other.name}' is used on {name_lines(lines)}."
                 findings.append(detail(text, lines))
         elif _may_be_second(pair, layout):
-            is_rival = not is_chosen and pair.are_correlated
+            is_rival = may_be_wrong and pair.may_be_correlated
             may_replace = is_planned or pair.is_occasional or is_rival
             is_worse = pair.is_worse & (may_replace and not pair.is_another_measure)
             is_used, new_findings = _use_or_ask(pair, is_worse, ambiguity, sheet.table, is_planned)
@@ -146,7 +149,10 @@ def with_second_columns(
 
 
 def other_sheet_findings(table: Table, layout: Layout, decisions: Decisions) -> list[Finding]:
-    """An open point for each other sheet that has more results. `table` is as it was written."""
+    """An open point, or a detail once settled, for each other sheet with results not in `table`.
+
+    `table` must not yet be reshaped or filled, because its rows are compared as text.
+    """
     findings = []
     for name, other in table.other_sheets().items():
         shared_columns = _shared_columns(table, other)
@@ -171,10 +177,10 @@ class _Pair:
 
     def __init__(self, main: Column, other: Column, role: Role) -> None:
         self.main, self.other, self.role = main, other, role
-        self.unit_factor = _unit_factor(other, main)
+        self.unit_factor = _unit_factor(other, main)  # If None, the bare numbers are compared.
         factor = self.unit_factor or 1.0
-        self.main_values = _values(main, role)
-        self.other_values = _values(other, role) * factor
+        self.main_values = stated_numbers(main, role)
+        self.other_values = stated_numbers(other, role) * factor
         excess = self.other_values - self.main_values
         self.has_both = np.isfinite(excess)
         tolerance = _RELATIVE_TOLERANCE * np.abs(self.main_values)
@@ -190,7 +196,10 @@ class _Pair:
 
     @cached_property
     def fills_gap(self) -> Bools:
-        """The rows where only the other column has a value. A word like `clipped` is a value."""
+        """The rows where the main column has no number, and the other column has something to add.
+
+        A word for the adverse end, such as `clipped`, is no gap.
+        """
         fills_gap = np.isnan(self.main_values) & self.other.has_entry
         fills_gap &= np.isfinite(self.other_values) | ~self.main.has_entry
         if self.role.positive:
@@ -201,7 +210,7 @@ class _Pair:
         return fills_gap
 
     @property
-    def are_correlated(self) -> bool:
+    def may_be_correlated(self) -> bool:
         """Whether the columns rise together, as two measurements do, or have too few rows."""
         if self.has_both.sum() < _MIN_ROWS_TO_CORRELATE:
             return True
@@ -209,16 +218,17 @@ class _Pair:
 
     @property
     def are_alike_in_size(self) -> bool:
+        """Whether the other column's median lies in or near the main column's range."""
         main_values = pd.Series(self.main_values[self.main_values > 0])
         median = pd.Series(self.other_values[self.other_values > 0]).median()
         least, greatest = main_values.min() / _SIZE_FACTOR, main_values.max() * _SIZE_FACTOR
         return median > 0 and (main_values.empty or least <= median <= greatest)
 
     @property
-    def other_names_role(self) -> bool:
+    def does_other_name_role(self) -> bool:
         """Whether the other column's heading surely names the role.
 
-        For an optional role without a `sure` count, it must also match as well as the main heading.
+        If the role is optional and has no `sure` count, it must rank no worse than `main`'s.
         """
         role, heading = self.role, heading_of(self.other)
         if not heading.surely_names(role):
@@ -228,11 +238,14 @@ class _Pair:
 
     @property
     def is_another_measure(self) -> bool:
-        """Whether the other column rightly differs, as a vector sum or one direction does."""
+        """Whether the other column may rightly differ, as a vector sum or one direction does.
+
+        That includes a column whose unit cannot be converted to the main column's.
+        """
         main, other = heading_of(self.main), heading_of(self.other)
         measures = [each for each in self.role.meanings if each.name != "largest"]
         names_another = any(other.names(each) and not main.names(each) for each in measures)
-        return names_another or other.words == "largest component" or self.unit_factor is None
+        return names_another or _is_largest_component(self.other) or self.unit_factor is None
 
     def mask_by_meaning(self) -> dict[str, Bools]:
         """What the user may say of the other column → the rows on which it is then used."""
@@ -290,7 +303,7 @@ def _candidate_columns(
 
 
 def _unit_factor(other: Column, main: Column) -> float | None:
-    """The factor from the other column's unit to the main column's; None if it is not known."""
+    """The factor from `other`'s unit to `main`'s: 1 if `other` has none, and None if unknown."""
     other_unit, main_unit = unit_of(other), unit_of(main)
     if other_unit is None or other_unit == main_unit:
         return 1.0
@@ -299,10 +312,9 @@ def _unit_factor(other: Column, main: Column) -> float | None:
     return None
 
 
-def _values(column: Column, role: Role) -> Floats:
-    """Each cell's number in the column's unit, whatever signs or words stand by it."""
-    values = quantities(without_signs(column), role)
-    return np.where(np.isnan(values), column.amounts, values)
+def _is_largest_component(column: Column) -> bool:
+    """Whether the column is headed like the one that `largest_component` makes."""
+    return heading_of(column).words == "largest component"
 
 
 def _may_be_second(pair: _Pair, layout: Layout) -> bool:
@@ -313,8 +325,8 @@ def _may_be_second(pair: _Pair, layout: Layout) -> bool:
     if heading.mentions(*excluding_words) or layout.rules().tells_apart(pair.main, other):
         return False
     is_target, has_unit = role.name == layout.target.name, bool(unit_of(other))
-    is_largest = bool(role.components) and heading.words == "largest component"
-    if pair.other_names_role or is_largest or any(map(heading.surely_names, role.components)):
+    is_largest = bool(role.components) and _is_largest_component(other)
+    if pair.does_other_name_role or is_largest or any(map(heading.surely_names, role.components)):
         return True
     # A column in the target's unit may be a reading, even if its heading names another outcome.
     outcomes = () if is_target and has_unit and role.components else layout.outcomes
@@ -331,8 +343,8 @@ def _may_be_second(pair: _Pair, layout: Layout) -> bool:
         return pair.is_occasional and (is_target or role.required)
     if not is_target or is_flag(other):
         return False
-    # With neither a name nor a unit, the cells must fill the gaps, or be few and have a median of
-    # at least half the smallest result.
+    # With neither a name nor a unit, most of the cells must fill gaps. Or they must be few, and
+    # have a median of at least half the smallest result.
     are_few = pair.is_occasional and 2 * other.has_entry.sum() <= pair.main.has_entry.sum()
     smallest_result = np.nanmin(pair.main_values, initial=np.inf)
     are_large_enough = np.nanmedian(pair.other_values) >= smallest_result / 2
@@ -342,9 +354,12 @@ def _may_be_second(pair: _Pair, layout: Layout) -> bool:
 def _use_or_ask(
     pair: _Pair, is_worse: Bools, ambiguity: Ambiguity, table: Table, is_planned: bool
 ) -> tuple[Bools, list[Finding]]:
-    """The rows on which the other column is used until the user decides, and the findings."""
+    """The rows on which the other column is used until the user decides, and the findings.
+
+    `is_worse` marks the rows whose value in the other column may have to replace the main one.
+    """
     main, other, fills_gap, lines = pair.main, pair.other, pair.fills_gap, table.lines
-    is_same_quantity = pair.other_names_role and pair.unit_factor is not None
+    is_same_quantity = pair.does_other_name_role and pair.unit_factor is not None
     may_correct = pair.is_occasional or is_planned
     is_correction = is_same_quantity and may_correct and pair.role.adverse != 0
     findings = []
@@ -398,7 +413,8 @@ def _has_similar_results(
     }
     if in_target_unit and len(set(shared_columns.values()) - in_target_unit) > 1:
         return True
-    # A summary shares only two columns, the groups and the results. But two may be most of a table.
+    # A summary shares only two columns, the groups and the results. So over two must be shared,
+    # or over half of a narrow table's.
     shares_enough = len(shared_columns) > min(2, len(table.columns) / 2)
     if not candidates(other, target) and not find_components(other, target):
         shares_groups = any(name in shared_columns for name in candidates(table, layout.group))
@@ -420,7 +436,7 @@ def _has_wide_results(table: Table, layout: Layout) -> bool:
 
 
 def _count_new_rows(table: Table, other: Table, shared_columns: dict[str, str]) -> int:
-    """How many of the other table's rows are not in the table. A copy or an extract has none."""
+    """How many of the other table's rows are not in the table; all, if they cannot be compared."""
     if 2 * len(shared_columns) <= len(other.columns):  # Too few columns to compare the rows by.
         return len(other)
     table_rows = set(zip(*(table.columns[name].text for name in shared_columns), strict=True))

@@ -1,4 +1,4 @@
-"""Reading planned rows, and matching them to the columns and units of a model.
+"""Reading the rows that a model is to answer or check, and matching them to its inputs and units.
 
 A *role* is a recognised meaning of a column, such as the charge. A *constant* is a column that
 never varied in the model's records. `matched` maps each input of the model to the table's column.
@@ -59,7 +59,7 @@ class PlannedRows(HasFindings):
     """The rows of a file that a model is to answer or to check."""
 
     table: pd.DataFrame
-    """The user's rows in order, as text, to be echoed."""
+    """The user's rows as text, to be echoed. A line with several results may give several rows."""
     X: pd.DataFrame
     """The same rows as the model's inputs, in its units; NaN where a value is absent."""
     lines: Ints
@@ -72,7 +72,7 @@ class PlannedRows(HasFindings):
     sheet: Sheet
     """The table with its gaps filled, for reading the columns that are not inputs."""
     as_written: Table
-    """The table before it was reshaped or filled."""
+    """The table before it was reshaped or filled, but with the units that the user has settled."""
 
 
 def read_planned(
@@ -96,7 +96,7 @@ def read_planned(
     filled = _with_second_columns(filled, matched, schema, layout)
     table = filled.table
     X, problems, input_findings = _read_inputs(table, matched, schema, layout)
-    untested, constant_findings = _changed_constants(table, matched, schema)
+    is_untested, constant_findings = _changed_constants(table, matched, schema)
     user_rows = pd.DataFrame({name: each.text for name, each in long_form.table.columns.items()})
     roles = {role: matched[name] for role, name in schema.roles.items() if name in matched}
     group_columns = (schema.group, *candidates(table, layout.group))
@@ -104,11 +104,12 @@ def read_planned(
     undated = Sheet(table, roles, [], decisions, schema.day_first, group=group)
     dated = with_dates_and_names(undated, layout)
     findings = filled.findings + input_findings + constant_findings + dated.findings
-    return PlannedRows(user_rows, X, table.lines, problems, untested, findings, dated, as_written)
+    lines = table.lines
+    return PlannedRows(user_rows, X, lines, problems, is_untested, findings, dated, as_written)
 
 
 def with_derived(rows: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """The rows, with inputs such as the scaled distance worked out from the roles."""
+    """The rows, with any column of a derived input, such as scaled distance, worked out again."""
     derived = {}
     for name, law in schema.derived.items():
         if name in rows:
@@ -132,7 +133,10 @@ def describe_constant(name: str, schema: Schema) -> str:
 
 
 def _long_form(table: Table, schema: Schema, layout: Layout, decisions: Decisions) -> Sheet:
-    """The table with a row for each result, and findings on the lines that are not rows."""
+    """The table with a row for each result, or unchanged if the model cannot tell them apart.
+
+    The findings include those from reading the file, such as the lines that were passed over.
+    """
     findings = [
         detail(f"Line {line} is passed over: {why}.", [line])
         for line, why in sorted(table.skipped.items())
@@ -154,7 +158,7 @@ def _long_form(table: Table, schema: Schema, layout: Layout, decisions: Decision
         return unchanged_sheet  # The model has no monitors to tell a line's results apart.
     long_form = layout.rules().unfold(table, None, columns_by_role)
     long_table = long_form.table
-    # Likewise, a model without ages cannot tell `UCS 7d` from `UCS 28d`.
+    # A model without ages cannot tell `UCS 7d` from `UCS 28d`, so such a line stays one row.
     for role in layout.roles:
         if role.is_stage and role.name not in schema.roles:
             stages = factorize_by(long_table, candidates(long_table, role))
@@ -183,7 +187,8 @@ def _identify_columns(sheet: Sheet, schema: Schema, layout: Layout) -> tuple[She
     sheet = layout.rules().complete(before_completion, units)
     matched = _match_inputs(sheet.table, schema, layout)
     # `complete` may remove a column's role, as it does for coordinates that prove to be degrees.
-    lost_their_role = [
+    # Such a column is then matched to no input.
+    columns_that_lost_role = [
         name for role, name in before_completion.roles.items() if role not in sheet.roles
     ]
     table = sheet.table
@@ -192,7 +197,7 @@ def _identify_columns(sheet: Sheet, schema: Schema, layout: Layout) -> tuple[She
         if name not in schema.roles.values() and heading in before_completion.table.columns:
             table = table.with_column(before_completion.table.columns[heading])
     for name, role in layout.by_column(schema.roles).items():
-        if matched.get(name) in lost_their_role:
+        if matched.get(name) in columns_that_lost_role:
             del matched[name]
         if role.required and name not in matched:
             raise InputError(
@@ -249,6 +254,7 @@ def _with_second_columns(
     sheet: Sheet, matched: dict[str, str], schema: Schema, layout: Layout
 ) -> Sheet:
     """Merge into each amount, such as the charge, any second column that gives it too."""
+    # The roles are cleared so that a column whose role the model lacks may be a second column.
     sheet = replace(sheet, roles={})
     taken = [*matched.values(), schema.target, *schema.constants]
     for name, role in layout.by_column(schema.roles).items():
@@ -267,7 +273,7 @@ def _read_inputs(
     role_of = layout.by_column(schema.roles)
     columns = {name: table.columns[heading] for name, heading in matched.items()}
     numeric = {name: column for name, column in columns.items() if name not in schema.text_inputs}
-    findings = _reconcile_units(numeric, schema, role_of)
+    findings = _unit_findings(numeric, schema, role_of)
     X = pd.DataFrame(np.nan, pd.RangeIndex(len(table)), schema.inputs)
     for name in schema.text_inputs:
         X[name] = X[name].astype(object)
@@ -277,7 +283,7 @@ def _read_inputs(
     problems: dict[int, str] = {}
     for name, column in numeric.items():
         role = role_of.get(name)
-        X[name] = numbers = _in_unit(column, role, unit_in_model(schema, name, role))
+        X[name] = numbers = _numbers_in_unit(column, role, unit_in_model(schema, name, role))
         if role:
             reasons = faults(column, numbers, role).items()
             problems |= {row: why for row, why in reasons if role.required or column.has_entry[row]}
@@ -301,7 +307,7 @@ def _changed_constants(
 ) -> tuple[Bools, list[Finding]]:
     """The rows that change a condition which never varied in the records, and cautions."""
     other_columns = [name for name in table.columns if name not in matched.values()]
-    untested, findings = np.zeros(len(table), dtype=bool), []
+    is_untested, findings = np.zeros(len(table), dtype=bool), []
     for name, constant in schema.constants.items():
         if (heading := match_name(name, other_columns)) is None:
             continue
@@ -310,19 +316,19 @@ def _changed_constants(
         if isinstance(constant, str):
             is_changed &= pd.Series(respell(column.labels, [constant])).ne(constant).to_numpy()
         elif not unit or kind_of(unit_of(column) or unit) == kind_of(unit):
-            values = _in_unit(column, None, unit)
+            values = _numbers_in_unit(column, None, unit)
             is_changed &= ~np.isclose(values, constant, rtol=CONSTANT_TOLERANCE)
         if is_changed.any():
-            untested |= is_changed
+            is_untested |= is_changed
             text = f"{describe_constant(name, schema)} Rows with another are outside the data."
             findings.append(caution(text, table.lines[is_changed]))
-    return untested, findings
+    return is_untested, findings
 
 
-def _reconcile_units(
+def _unit_findings(
     columns: dict[str, Column], schema: Schema, role_of: dict[str, Role]
 ) -> list[Finding]:
-    """Findings on the units that are converted or assumed. An unclear unit is refused."""
+    """Findings on converted or assumed units, and on matched names. An unclear unit is refused."""
     notes, without_unit, any_converted = [], [], False
     for name, column in columns.items():
         column_unit, model_unit = unit_of(column), unit_in_model(schema, name, role_of.get(name))
@@ -358,7 +364,7 @@ def _reconcile_units(
     return list(map(detail, notes))
 
 
-def _in_unit(column: Column, role: Role | None, unit: str | None) -> Floats:
+def _numbers_in_unit(column: Column, role: Role | None, unit: str | None) -> Floats:
     column.check()
     numbers, column_unit = quantities(column, role, unit), unit_of(column)
     return convert(numbers, column_unit, unit) if column_unit and unit else numbers

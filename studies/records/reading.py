@@ -65,7 +65,7 @@ from wrf.tables.table import Table
 from wrf.typing import Ints
 
 _MIN_COPIES = 5
-"""Rows that occur this often, on average, were pasted and not measured again."""
+"""A few rows that each occur this often, on average, are taken to have been pasted."""
 _HOW_TO_CHOOSE_SHEET = (
     "If they are one site's records, put all their rows on one sheet. If not, write "
     'sheet = "NAME" in site.toml, or run the study with --sheet.'
@@ -88,14 +88,15 @@ def read_records(
 ) -> Records:
     """Read a table, find its columns, and account for every row and column that is not used.
 
-    The test rows are those that `split` marks, or else the fraction `test_size`, drawn with
-    `seed`. Their results do not influence which columns are inputs.
+    `sheet` names a worksheet. `target`, `inputs`, `group`, `split` and the values of `roles` name
+    columns, as the user typed them. The test rows are those that `split` marks, or else the
+    fraction `test_size`, drawn with `seed`. They are kept out of the search for leaking columns.
     """
-    columns_by_role = {**(roles or {}), "group": group}
+    typed_names = {**(roles or {}), "group": group}
 
     def identify(table: Table) -> tuple[Table, Sheet]:
         table = with_settled_units(table, decisions)
-        return table, _identify_columns(table, layout, target, columns_by_role, split, decisions)
+        return table, _identify_columns(table, layout, target, typed_names, split, decisions)
 
     # 1. Find the sheet, and the columns of the target, the roles and the groups.
     as_written, whole_sheet = read_matching_sheet(source, sheet, identify, _HOW_TO_CHOOSE_SHEET)
@@ -111,7 +112,7 @@ def read_records(
 
     # 3. Choose the inputs, and find the groups.
     if inputs is not None:
-        inputs = _requested_inputs(used_sheet, layout, inputs, columns_by_role)
+        inputs = _requested_inputs(used_sheet, layout, inputs, typed_names)
     split = find_column(table, split) if split else None
     is_test = marked_for_testing(used_sheet, split, inputs or []) if split else None
     held_out = HeldOut(test_size, seed, is_test)
@@ -133,7 +134,7 @@ def read_records(
     chosen_inputs = ChosenInputs(used_sheet, results, X, groups, selection.unused)
     findings += layout.rules().review(chosen_inputs)
 
-    # A line with several results is still used when one of them is left out.
+    # If one of a line's several results is left out, that counts as a cell and not as a row.
     used_lines = set(table.lines.tolist())
     unused_cells += [entry for entry in usable.left_out if entry.line in used_lines]
     return Records(
@@ -164,21 +165,22 @@ def _identify_columns(
     table: Table,
     layout: Layout,
     target: str | None,
-    columns_by_role: Mapping[str, str | None],
+    typed_names: Mapping[str, str | None],
     split: str | None,
     decisions: Decisions,
 ) -> Sheet:
     """The sheet with one result in each row, its gaps filled, and a column for each required role.
 
-    An InputError means that the table is not this study's records.
+    `typed_names` maps a role to the name that the user typed. An InputError means that the table
+    cannot be read as this study's records.
     """
     rules, table = layout.rules(), with_unit_columns(table)
     rules.check(table)
     refuse_side_by_side_tables(table, layout)
-    long_form = rules.unfold(table, target, find_user_columns(table, layout, columns_by_role))
+    long_form = rules.unfold(table, target, find_user_columns(table, layout, typed_names))
     table, not_inputs = long_form.table, dict(long_form.not_inputs)
-    typed_names = {**columns_by_role, "target": target or long_form.target}
-    user_columns = find_user_columns(table, layout, typed_names)
+    target_name = target or long_form.target
+    user_columns = find_user_columns(table, layout, {**typed_names, "target": target_name})
     if split:
         not_inputs[find_column(table, split)] = MARKS_THE_SPLIT
     sheet = Sheet(table, {}, long_form.findings, decisions, not_inputs=not_inputs)
@@ -231,14 +233,14 @@ def _target_meaning(
 
 
 def _requested_inputs(
-    sheet: Sheet, layout: Layout, inputs: Sequence[str], columns_by_role: Mapping[str, str | None]
+    sheet: Sheet, layout: Layout, inputs: Sequence[str], typed_names: Mapping[str, str | None]
 ) -> list[str]:
     """The columns that the user lists as inputs, and those of required or user-assigned roles."""
     names = [find_column(sheet.table, name) for name in inputs]
     if sheet.target in names:
         raise InputError(f"'{sheet.target}' is the target, so it cannot also be an input.")
     needed_roles = [
-        role.name for role in layout.roles if role.required or columns_by_role.get(role.name)
+        role.name for role in layout.roles if role.required or typed_names.get(role.name)
     ]
     return list(dict.fromkeys(names + sheet.headings(needed_roles)))
 
@@ -246,7 +248,7 @@ def _requested_inputs(
 def _read_inputs(
     sheet: Sheet, layout: Layout, names: list[str]
 ) -> tuple[pd.DataFrame, list[LeftOut]]:
-    """The columns as floats or as labels, and the cells that could not be read."""
+    """The columns as floats or as labels, and the cells that are unreadable or impossible."""
     table, role_of = sheet.table, layout.by_column(sheet.roles)
     values_by_name, unread_cells = {}, []
     for name in names:
@@ -275,6 +277,7 @@ def _schema(
 ) -> Schema:
     constant_names = [name for name, why in selection.unused.items() if why == CONSTANT]
     constants, _ = _read_inputs(sheet, layout, constant_names)
+    constants = constants.dropna(axis=1, how="all")  # An impossible number is no condition.
     text_inputs = [name for name, cells in X.items() if cells.dtype != float]
     numeric_names = [name for name, each in (*X.items(), *constants.items()) if each.dtype == float]
     numeric_columns = [results.column, *(sheet.table.columns[name] for name in numeric_names)]

@@ -48,7 +48,7 @@ class Schema:
     group: str | None
     """The column that names the groups, if there is one."""
     roles: dict[str, str]
-    """The name of a role of the study's layout → its column."""
+    """The name of an input's role → its column."""
     units: dict[str, str]
     """Column → unit, in the spelling of `studies.records.units`, where the file states one."""
     derived: dict[str, Derived] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class Schema:
     levels: dict[str, list[str]] = field(default_factory=dict)
     """Text input → its values, so that planned rows may spell them in another case."""
     constants: dict[str, float | str] = field(default_factory=dict)
-    """Conditions that never varied, and so are not inputs: the model knows no other value."""
+    """Column → its only value, for the conditions that never varied and so are not inputs."""
     meaning: str | None = None
     """Which measure the target is, such as `vector sum`: a name among its role's `meanings`."""
     day_first: bool | None = None
@@ -78,7 +78,7 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class Records(HasFindings):
-    """The usable rows, in file order and in the file's units."""
+    """The usable rows, in the file's units. They are in file order until they are `joined`."""
 
     schema: Schema
     X: pd.DataFrame
@@ -93,10 +93,11 @@ class Records(HasFindings):
     source: str
     """The file's name (and sheet), or what was simulated."""
     simulated: bool = False
+    """Whether the rows were simulated, and not measured."""
     left_out: list[LeftOut] = field(default_factory=list)
     """Rows that are not used."""
     cells_left_out: list[LeftOut] = field(default_factory=list)
-    """Cells that could not be read, in rows that are used."""
+    """Unused cells of the lines that are used: unreadable inputs, or one of several results."""
     unused: dict[str, str] = field(default_factory=dict)
     """Column → why it is not an input."""
     findings: list[Finding] = field(default_factory=list)
@@ -118,7 +119,7 @@ class Records(HasFindings):
     decisions: Decisions = NONE_SETTLED
     """What the user had settled when these records were read."""
     awaited: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """The inputs of the rows that have no result yet, and their `AWAITED_GROUP`."""
+    """For the rows with no result yet: the inputs, and the group's name under `AWAITED_GROUP`."""
     headings: list[str] = field(default_factory=list)
     """The file's headings, in its order."""
 
@@ -149,7 +150,7 @@ class Records(HasFindings):
 
     @property
     def times(self) -> Ints:
-        """Each row's group, numbered from 0 in the order in which the groups began."""
+        """Each row's group's rank in time, from 0, by the earliest row of each group."""
         first_ranks = pd.Series(self.order).groupby(self.groups).transform("min")
         return np.unique(first_ranks, return_inverse=True)[1]
 
@@ -161,18 +162,20 @@ class Records(HasFindings):
         return replace(self.take(np.flatnonzero(self.censoring == 0)), whole=self)
 
     def with_censored(self) -> "Records":
-        """These rows, and the censored ones of their groups and of groups with no measured row."""
+        """These rows, and the censored ones of their groups and of groups with no measured row.
+
+        If none of these rows is marked for testing, no row that is so marked is added.
+        """
         if self.whole is None:
             return self
         groups, is_censored = self.whole.groups, self.whole.censoring != 0
         is_included = np.isin(groups, self.groups) | ~np.isin(groups, groups[~is_censored])
         if self.test_lines is not None and not np.isin(self.lines, self.test_lines).any():
-            # These are training rows, so the censored test rows stay out.
             is_included &= ~np.isin(self.whole.lines, self.test_lines)
         return self.joined(self.whole.take(np.flatnonzero(is_censored & is_included)))
 
     def joined(self, other: "Records") -> "Records":
-        """These rows and those of `other`, in the order of time."""
+        """These rows and those of `other`, sorted by `order`, which must be on one scale."""
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _PER_ROW
         }
@@ -213,7 +216,8 @@ def merge_in_time(
 ) -> Records:
     """Both sets of rows, in order of time. A group that is in both counts once, as `new` has it.
 
-    `identity` gives the columns in which two rows agree if they are the same result.
+    A group is in both if any of its rows is. `identity` gives the columns in which two rows agree
+    if they are the same result. `new` must not use the group numbers of `records`.
     """
     are_dated = bool(np.isfinite(records.days).any() and np.isfinite(new.days).any())
     recorded_keys = _row_keys(records, identity(records), are_dated)
@@ -224,7 +228,7 @@ def merge_in_time(
     old_rows = np.flatnonzero(~np.isin(records.times, time_if_recorded))
 
     # A new group goes after the recorded groups of the same or an earlier day. With no date, it
-    # goes last. Recorded groups have whole times, so a half falls between two of them.
+    # goes last. `times` are integer ranks, so a half falls between two recorded groups.
     new_days = pd.Series(new.days).groupby(new.groups).transform("min").fillna(np.inf).to_numpy()
     recorded_days = np.sort(pd.Series(records.days).groupby(records.times).min().fillna(-np.inf))
     time_by_date = np.searchsorted(recorded_days, new_days, side="right") - 0.5
@@ -240,7 +244,7 @@ def merge_in_time(
 def _row_keys(records: Records, table: pd.DataFrame, are_dated: bool) -> np.ndarray:
     """A key that is equal for the same row in two files.
 
-    Without dates, a censored row gets NaN, because many such rows are alike.
+    Without dates, a censored row gets NaN and matches none, because many such rows are alike.
     """
     table = table.round(4)
     if are_dated:

@@ -4,9 +4,10 @@ Censoring is −1 if the true value is below the number, +1 if it is above, and 
 The *adverse* end of the range is the dangerous one: high vibration, or low strength. `role.adverse`
 is its sign.
 
-One recognised word is enough to censor a result at the adverse end. A phrase may censor it at the
-other end, or leave it out, only if all of its words are recognised. Any other phrase is an *open
-point*: a finding that stops the answer until the user records a decision in site.toml.
+On a row with no number, one recognised word is enough to censor the result at the adverse end. A
+phrase may censor it at the other end, or leave it out, only if all of its words are recognised.
+Where the target has an adverse end, any other phrase in its cell is an *open point*: a finding that
+stops the answer until the user records a decision in site.toml.
 """
 
 import re
@@ -49,7 +50,7 @@ ONLY_A_NOTE = "only a note"
 _PLACEHOLDERS = (9999, 99999, 999999)
 """Numbers that people type for "no reading"."""
 _CENSORING_BY_SIGN = {"<": -1, "≤": -1, ">": 1, "≥": 1}
-_RELATIVE_TOLERANCE = 0.05
+_REMARK_TOLERANCE = 0.05
 """A number in a remark may differ from the result by this fraction, as a rounded one does."""
 _SAME_NUMBER_TOLERANCE = 1e-3
 """A number in a note that is within this fraction of a recorded result only repeats that result."""
@@ -73,7 +74,7 @@ class TargetCells:
     reasons: dict[int, str]
     """Row → why it has no result."""
     blank: list[int]
-    """The rows in `reasons` that clearly have no result, and need no decision."""
+    """The rows in `reasons` that plainly have no result, such as empty or `not tested` ones."""
     findings: list[Finding]
 
 
@@ -99,7 +100,7 @@ def read_target(column: Column, sheet: Sheet, layout: Layout) -> TargetCells:
     raw_results = Results(column, y, censoring)
     remarks = _find_remarks(sheet, raw_results, layout)
     meanings = _row_meanings(raw_results, words, remarks, role)
-    meanings, needs_decision, findings = _settle_words(meanings, y, sheet, role)
+    meanings, is_unknown_or_dropped, findings = _settle_words(meanings, y, sheet, role)
     findings += _note_findings(raw_results, sheet, role)
 
     reasons, cells = {}, column.cells.copy()
@@ -110,7 +111,7 @@ def read_target(column: Column, sheet: Sheet, layout: Layout) -> TargetCells:
         elif meaning.censoring and cells[row] == "":
             cells[row] = meaning.words
 
-    # A column that the user chose may be some other quantity, which may well be negative.
+    # A column whose heading does not name the target may be another quantity, and so negative.
     is_other_quantity = not role.positive and not heading_of(column).names(role)
     value_role = replace(role, signed=True, units=()) if is_other_quantity else role
     why_impossible = impossible_values(column, y, value_role)
@@ -123,7 +124,7 @@ def read_target(column: Column, sheet: Sheet, layout: Layout) -> TargetCells:
         findings.append(detail(f"{text}: {name_lines(lines)}.", lines))
     faults = {row: Fault("that cannot be true", why) for row, why in why_impossible.items()}
     _, fault_findings = settle_faults(faults, sheet, role)
-    blank_rows = [row for row in reasons if not needs_decision[row]]
+    blank_rows = [row for row in reasons if not is_unknown_or_dropped[row]]
     results = Results(replace(column, cells=cells), y, censoring)
     return TargetCells(results, reasons | why_impossible, blank_rows, findings + fault_findings)
 
@@ -133,7 +134,8 @@ def settle_faults(
 ) -> tuple[dict[int, str], list[Finding]]:
     """Row → why it is left out, for the faulty rows that the user has not confirmed; and findings.
 
-    Each kind of fault is an open point until the user has decided for each of its groups.
+    Each kind of fault is an open point until the user has decided for each of its groups. It is
+    only a caution if the target has no adverse end.
     """
     left_out: dict[int, str] = {}
     findings = []
@@ -142,7 +144,9 @@ def settle_faults(
         may_be_true = faults[rows[0]].may_be_true
         meanings = (LEFT_OUT, AS_WRITTEN) if may_be_true else (LEFT_OUT,)
         ambiguity = Ambiguity("rows", f"{target.label} {kind}", meanings, meanings)
-        choices = np.array(ambiguity.meanings_for(sheet.decisions, sheet.covers_of(rows)), object)
+        choices = np.array(
+            ambiguity.meanings_for(sheet.decisions, sheet.decision_names_of(rows)), object
+        )
         left_out |= {row: faults[row].reason for row in rows[choices != AS_WRITTEN].tolist()}
         if len(unsettled_rows := rows[pd.isna(choices)]):
             lines, first_fault = sheet.table.lines[unsettled_rows], faults[unsettled_rows[0]]
@@ -150,7 +154,7 @@ def settle_faults(
             if target.adverse:
                 action = "Using it, or leaving it out," if may_be_true else "Leaving it out"
                 text += f" {action} could make the answer unsafe."
-                findings.append(ambiguity.ask(text, lines, sheet.covers_of(unsettled_rows)))
+                findings.append(ambiguity.ask(text, lines, sheet.decision_names_of(unsettled_rows)))
             else:
                 findings.append(caution(f"{text} Such rows are left out.", lines))
         if len(lines := sheet.table.lines[rows[choices == LEFT_OUT]]):
@@ -209,7 +213,7 @@ def largest_component(table: Table, names: list[str], role: Role) -> Column:
     if len(units) > 1:
         raise InputError(f"{quoted(names)} differ in unit. Choose one with --target.")
     unit = units.pop()
-    magnitudes = np.abs([column.amounts for column in columns])
+    magnitudes = np.abs([stated_numbers(column, role) for column in columns])
     # In choosing the largest, a word for "over" beats any number. So does an unknown word, which
     # then becomes an open point. A word for "under" beats only an empty cell.
     is_unknown = np.array([column.has_entry for column in columns]) & (censoring == 0)
@@ -222,7 +226,14 @@ def largest_component(table: Table, names: list[str], role: Role) -> Column:
     affixes[is_over_range] = [">" + affix.lstrip(SIGNS) for affix in affixes[is_over_range]]
     name = f"Largest component ({unit})" if unit else "Largest component"
     cells = np.choose(largest_index, [column.cells for column in columns])
-    return Column(name, "", cells, np.choose(largest_index, list(magnitudes)), affixes)
+    amounts = np.choose(largest_index, [column.amounts for column in columns])
+    return Column(name, "", cells, np.abs(amounts), affixes)
+
+
+def stated_numbers(column: Column, role: Role) -> Floats:
+    """Each cell's number in the column's unit, whatever signs or words stand by it."""
+    values = quantities(without_signs(column), role)
+    return np.where(np.isnan(values), column.amounts, values)
 
 
 # Phrases.
@@ -237,7 +248,7 @@ class Phrase:
     says_not_measured: bool
     """The text says that nothing was measured."""
     is_recognised: bool
-    """Every word of the text is recognised."""
+    """The text says something, has no `?`, and every word of it is recognised."""
 
 
 def read_phrase(text: str, role: Role) -> Phrase:
@@ -260,7 +271,10 @@ def read_phrase(text: str, role: Role) -> Phrase:
 
 
 def amounts_in(text: str, unit: str) -> list[tuple[float, str]]:
-    """Each number in the text whose unit is of the same kind as `unit`, with that number's unit."""
+    """Each number in the text whose unit is of the same kind as `unit`, with that number's unit.
+
+    A comma in a number is taken as its decimal mark.
+    """
     amounts = []
     for number, word in _NUMBER_AND_UNIT.findall(text):
         written_unit = find_unit(word.rstrip("."))
@@ -362,8 +376,10 @@ def _are_placeholders(y: Floats, censoring: Ints, sheet: Sheet, layout: Layout) 
     role = layout.target
     is_nines = np.isin(y, _PLACEHOLDERS) & (censoring == 0)
     real_results = y[(y > 0) & ~is_nines]
-    if role.positive or not role.adverse or not len(real_results):
-        return is_nines & role.positive
+    if role.positive:
+        return is_nines
+    if not role.adverse or not len(real_results):
+        return np.zeros(len(y), dtype=bool)
     # A strength of 9999 kPa may be real, unless it is over twice every other result.
     is_placeholder = is_nines & (y > 2 * real_results.max())
     age_columns = sheet.headings(layout.stages)
@@ -393,8 +409,8 @@ class _Remarks:
     texts: np.ndarray
     """Each row's text, or `""`. A flag's text is its heading: `Crumbled` or `not Crumbled`."""
     is_routine: Bools
-    """Whether the row's text cannot explain a missing result, because most measured rows have the
-    same text, or because the sheet is a plan with no results."""
+    """Whether the row's text is ignored if it is not understood. That is so if most measured rows
+    have the same text in this column, or if the sheet is a plan with no results."""
     is_denial: Bools
     """Whether the row's flag says no."""
 
@@ -406,7 +422,7 @@ def _find_remarks(sheet: Sheet, results: Results, layout: Layout) -> list[_Remar
     remarks = []
     if table.comments:
         texts = np.array([table.comments.get(line, "") for line in table.lines], dtype=object)
-        remarks.append(_Remarks(texts, all_false | is_plan, all_false))
+        remarks.append(_Remarks(texts, np.full(len(table), is_plan), all_false))
     for name, column in table.columns.items():
         if (
             name in (results.column.name, sheet.group, *sheet.roles.values())
@@ -429,7 +445,10 @@ def _find_remarks(sheet: Sheet, results: Results, layout: Layout) -> list[_Remar
 
 
 def _holds_remarks(column: Column, is_measured: Bools, layout: Layout) -> bool:
-    """Whether the heading says remarks, or most measured rows are empty or have the same text."""
+    """Whether the heading says remarks, or most measured rows are empty or have the same text.
+
+    Columns of people, types, settings, numbers, codes or times do not count by their cells.
+    """
     heading = heading_of(column)
     if heading.mentions(vocabulary.NOTES):
         return not heading.mentions(vocabulary.PEOPLE)
@@ -483,11 +502,11 @@ def _remarks_on_numbers(
                 meanings |= dict.fromkeys(rows.tolist(), _Meaning(text, 1))
                 continue
             if not _may_say_worse(text, role):
-                # Keep the rows for which the remark gives a worse number. Once multiplied by
-                # `role.adverse`, worse is always greater.
+                # Ask only about the rows for which the remark gives a worse number. Once
+                # multiplied by `role.adverse`, worse is always greater.
                 amounts = [role.adverse * amount for amount in _results_in(text, role, unit)]
                 worst_amount = max(amounts, default=-np.inf)
-                rows = rows[worst_amount > (role.adverse + _RELATIVE_TOLERANCE) * y[rows]]
+                rows = rows[worst_amount > (role.adverse + _REMARK_TOLERANCE) * y[rows]]
             meanings = dict.fromkeys(rows.tolist(), _Meaning(text, is_unknown=True)) | meanings
     return meanings
 
@@ -500,7 +519,8 @@ def _most_cautious(cell_meaning: _Meaning, remark_meanings: list[_Meaning], role
     unknown_meanings = [each for each in meanings if each.is_unknown]
     if cell_meaning.censoring is None and unknown_meanings:
         return unknown_meanings[0]
-    # An instrument with a flat battery does not trigger, however hard the ground shakes.
+    # "Not measured" overrules "below the trigger": an instrument with a flat battery does not
+    # trigger, however hard the ground shakes.
     for each in meanings:
         if read_phrase(each.words, role).says_not_measured:
             return _Meaning(each.words)
@@ -515,25 +535,28 @@ def _settle_words(
     Returns the meanings, a mask of the rows that await a decision or that a decision leaves out,
     and the findings.
     """
-    ends = (1, -1) if role.adverse > 0 else (-1, 1)  # The adverse end is offered first.
+    signs = (1, -1) if role.adverse > 0 else (-1, 1)  # The adverse end is offered first.
     rows_by_phrase: dict[tuple[str, bool], list[int]] = {}
     for row, meaning in meanings.items():
         if meaning.words:
             has_number = bool(np.isfinite(y[row]))
             rows_by_phrase.setdefault((meaning.words.casefold(), has_number), []).append(row)
-    settled, needs_decision, findings = dict(meanings), np.zeros(len(y), dtype=bool), []
+    settled, findings = dict(meanings), []
+    is_unknown_or_dropped = np.zeros(len(y), dtype=bool)
     for (_, has_number), rows in rows_by_phrase.items():
         words = meanings[rows[0]].words
-        censoring_by_meaning: dict[str, int | None] = {role.ends[end].label: end for end in ends}
+        censoring_by_meaning: dict[str, int | None] = {
+            role.ends[sign].label: sign for sign in signs
+        }
         if has_number:
             censoring_by_meaning[A_REMARK] = 0
         censoring_by_meaning[NO_RESULT] = None
         ambiguity = Ambiguity("word", words, tuple(censoring_by_meaning), (NO_RESULT,))
-        choices = ambiguity.meanings_for(sheet.decisions, sheet.covers_of(rows))
+        choices = ambiguity.meanings_for(sheet.decisions, sheet.decision_names_of(rows))
         for row, choice in zip(rows, choices, strict=True):
             if choice:
                 settled[row] = _Meaning(words, censoring_by_meaning[choice])
-            needs_decision[row] = choice == NO_RESULT or settled[row].is_unknown
+            is_unknown_or_dropped[row] = choice == NO_RESULT or settled[row].is_unknown
         if not (unknown_rows := [row for row in rows if settled[row].is_unknown]):
             continue
         lines = sheet.table.lines[unknown_rows]
@@ -543,10 +566,10 @@ def _settle_words(
             text += " What it means is not known, and a guess could make the answer unsafe."
             if re.search(r"\d", words):
                 text += " If it holds a result, write each alone in its cell, on its own row."
-            findings.append(ambiguity.ask(text, lines, sheet.covers_of(unknown_rows)))
+            findings.append(ambiguity.ask(text, lines, sheet.decision_names_of(unknown_rows)))
         else:
             findings.append(caution(f"{text} Such rows are left out.", lines))
-    return settled, needs_decision, findings
+    return settled, is_unknown_or_dropped, findings
 
 
 def _note_findings(results: Results, sheet: Sheet, role: Role) -> list[Finding]:

@@ -38,7 +38,7 @@ from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
 _MAX_DISTINCT_LIMITS = 8
-"""A column of limits has at most this many different values. A column of results has more."""
+"""A column with so few different values may hold limits, so is not guessed to be the target."""
 _MAX_ROW_HEADINGS = 50
 """How many cells of the first column are searched for headings, in case the table is transposed."""
 _MIN_GROUPS_AS_EVIDENCE = 5
@@ -76,7 +76,7 @@ def with_roles(sheet: Sheet, layout: Layout, user_columns: Mapping[str, str]) ->
         if role.text and role is not layout.group:
             excluded += [name for name, column in table.columns.items() if holds_numbers(column)]
         if role.is_place and (group := columns_by_role.get("group")):
-            for name in _group_descriptions(table, role, group, excluded):
+            for name in _columns_describing_group(table, role, group, excluded):
                 excluded.append(name)
                 text = (
                     f"'{name}' never changes within a {layout.group.label}, so it is not taken "
@@ -115,9 +115,10 @@ def with_roles(sheet: Sheet, layout: Layout, user_columns: Mapping[str, str]) ->
 
 
 def with_guessed_roles(sheet: Sheet, layout: Layout) -> Sheet:
-    """Give each role that no heading names to the one column whose unit and values suit it.
+    """Give a role that no heading names to the one column whose unit and values suit it.
 
-    This works in any language. Each such guess gets a caution.
+    Only required roles, places and roles with customary `levels` are guessed. This works in any
+    language. Each guess gets a caution.
     """
     for role in layout.roles:
         if role.name in sheet.roles or (not role.text and candidates(sheet.table, role)):
@@ -145,7 +146,10 @@ def guess_caution(name: str, role: Role) -> Finding:
 
 
 def missing_role_error(table: Table, role: Role) -> InputError:
-    """The error for a required role that no column has, with the likeliest cause."""
+    """The error for a required role that no column has, with the likeliest cause.
+
+    If a heading names the role but its column has no numbers, that error is raised here instead.
+    """
     for column in table.columns.values():
         if heading_of(column).names(role):
             _require_numbers(column, role)
@@ -203,7 +207,10 @@ def match_name(name: str, names: Collection[str]) -> str | None:
 
 
 def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[str]:
-    """The columns that name the role most surely. One quantity in two units counts once."""
+    """Of the columns whose unit and cells could suit the role, those that name it most surely.
+
+    Copies, and one quantity in two units, count once.
+    """
     ranks = {}
     for name, column in table.columns.items():
         rank = None if name in taken else _rank(column, role)
@@ -220,7 +227,7 @@ def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[st
             continue
         if not any(_are_same_quantity(column, other) for other in best_columns):
             best_columns.append(column)
-    # Between mere symbols, such as D and R, the one with a unit wins.
+    # Among headings that are only guesses, such as D and R, those with a unit win.
     if best_columns and role.is_guess(best_rank):
         best_columns = [column for column in best_columns if unit_of(column)] or best_columns
     return [column.name for column in best_columns]
@@ -248,7 +255,7 @@ def _rank(column: Column, role: Role) -> int | None:
 
 
 def _are_same_quantity(one: Column, other: Column) -> bool:
-    """Whether the columns are one quantity in two units, or are identical."""
+    """Whether the headings differ only in their units, or the cells are identical."""
     heading, other_heading = heading_of(one), heading_of(other)
     has_two_units = len({heading.unit, other_heading.unit} - {None}) == 2
     differ_only_in_unit = has_two_units and heading.words == other_heading.words
@@ -256,7 +263,7 @@ def _are_same_quantity(one: Column, other: Column) -> bool:
 
 
 def _has_any_value(column: Column, role: Role) -> bool:
-    """Whether any cell is a number, or a censored result such as `<0.5` or `No trigger`."""
+    """Whether any cell is a number or, if the role has `floor.words`, `<0.5` or such a word."""
     if holds_numbers(column, role, share=0):
         return True
     return bool(role.floor.words) and any(
@@ -282,16 +289,20 @@ def _require_numbers(column: Column, role: Role) -> None:
 
 
 def _weak_match_findings(table: Table, column: Column, role: Role) -> list[Finding]:
-    """A finding, if the column has its role by a heading that may mean something else."""
+    """A finding, if the column has its role by a heading that may mean something else.
+
+    A required role's vaguest name is refused if a better heading is ruled out only by its unit.
+    """
     name, rank = column.name, _rank(column, role) or 0
     if not role.is_guess(rank):
         return []
-    # The last of a role's names is its vaguest. A rank may be raised by multiples of their count.
+    # The last of a role's names is its vaguest. `rank % len(role.names)` is the one that matched.
     is_last_resort = role.required and rank % len(role.names) == len(role.names) - 1
     if is_last_resort and (problem := _wrong_unit_sentence(table, role, better_than=rank)):
         advice = f"Name the column with {role.option}."
         raise InputError(f"{problem} '{name}' would be a guess. {advice}")
-    # A whole blast's explosive, taken for the charge per delay, would allow many times too much.
+    # Ask if the column may be a whole blast's explosive. Taken for the charge per delay, that would
+    # allow many times too much.
     has_odd_size = role.per_group and unit_of(column) and not has_usual_median(column, role)
     if has_odd_size or (role.per_group and is_last_resort):
         key = role.option.removeprefix("--")
@@ -304,7 +315,7 @@ def _weak_match_findings(table: Table, column: Column, role: Role) -> list[Findi
 
 
 def _wrong_unit_sentence(table: Table, role: Role, better_than: float = np.inf) -> str | None:
-    """A sentence on a column that would have the role but for its unit, if there is one."""
+    """A sentence on any column that ranks `better_than` this for the role but has a wrong unit."""
     for name, column in table.columns.items():
         rank = heading_of(column).rank_by_words(role)
         if rank is not None and rank < better_than and not has_fitting_unit(column, role):
@@ -316,9 +327,9 @@ def _wrong_unit_sentence(table: Table, role: Role, better_than: float = np.inf) 
 def _other_study_findings(
     table: Table, layout: Layout, target: str | None, has_components: bool
 ) -> list[Finding]:
-    """A note if a column is another study's target.
+    """A detail on the first column that is another study's target, if there is one.
 
-    Raises an InputError if that column was chosen as this study's target, or there is no other.
+    Raises an InputError if such a column was chosen as the target, or this study's has no column.
     """
     findings, target_columns = [], candidates(table, layout.target)
     for role, command in layout.elsewhere:
@@ -335,11 +346,14 @@ def _other_study_findings(
     return findings[:1]
 
 
-def _group_descriptions(table: Table, role: Role, group: str, taken: list[str]) -> list[str]:
-    """The role's candidates that only describe the group, and then those next in rank that do."""
+def _columns_describing_group(table: Table, role: Role, group: str, taken: list[str]) -> list[str]:
+    """The role's candidates that describe the group, and so cannot name the places.
+
+    Ruling those out makes other columns the best candidates, which are examined in turn.
+    """
     headings = candidates(table, role, taken)
     names = [name for name in headings if _describes_the_group(table, name, group, role)]
-    return names + _group_descriptions(table, role, group, taken + names) if names else []
+    return names + _columns_describing_group(table, role, group, taken + names) if names else []
 
 
 def _describes_the_group(table: Table, name: str, group: str, role: Role) -> bool:
@@ -380,7 +394,7 @@ def _are_surely_components(table: Table, components: list[str], layout: Layout) 
 
 
 def has_usual_median(column: Column, role: Role) -> bool:
-    """Whether the median is in the role's `usual` range. The unit must be the role's, or absent."""
+    """Whether the median is in the role's `usual` range. Call only if `has_fitting_unit`."""
     if role.usual is None or not holds_numbers(column):
         return False
     unit = role.units[0]
@@ -417,7 +431,7 @@ def _values_suit(column: Column, role: Role, sheet: Sheet, layout: Layout) -> bo
         return False
     if role.required:
         return unit_of(column) in role.units and has_usual_median(column, role)
-    if role.levels:  # Only customary values, such as ages, with the most customary among them.
+    if role.levels:  # Each value must be customary, as ages are, and the commonest must occur.
         levels = set(column.numbers[np.isfinite(column.numbers)])
         are_customary = len(levels) > 1 and role.levels[0] in levels and levels <= set(role.levels)
         return are_customary and column.is_numeric and has_fitting_unit(column, role)
@@ -428,6 +442,7 @@ def _values_suit(column: Column, role: Role, sheet: Sheet, layout: Layout) -> bo
     groups = factorize_by(sheet.table, shared_columns)
     if not sheet.group:
         groups = number_runs(groups)
-    later_count = len(groups) - count_codes(groups)
-    new_count = count_codes(factorize_rows([groups, labels(column)])) - count_codes(groups)
-    return later_count >= _MIN_LATER_ROWS and new_count >= _MIN_NEW_NAME_FRACTION * later_count
+    later_row_count = len(groups) - count_codes(groups)
+    new_name_count = count_codes(factorize_rows([groups, labels(column)])) - count_codes(groups)
+    seldom_repeats = new_name_count >= _MIN_NEW_NAME_FRACTION * later_row_count
+    return later_row_count >= _MIN_LATER_ROWS and seldom_repeats

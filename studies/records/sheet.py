@@ -64,11 +64,11 @@ class Sheet:
         return [self.roles[role] for role in roles if role in self.roles]
 
     def names_of(self, rows: Iterable[int]) -> list[str]:
-        """The names of these rows' groups."""
+        """The names of these rows' groups, which are empty until `group_names` is set."""
         return ["" if self.group_names is None else self.group_names[row] for row in rows]
 
-    def covers_of(self, rows: Ints | list[int]) -> list[str]:
-        """How a decision lists each row that it covers: by group and stage, as in `M3, age 28`."""
+    def decision_names_of(self, rows: Ints | list[int]) -> list[str]:
+        """How a decision names each of the rows: by group and any stage, as in `M3, age 28`."""
         names = self.names_of(rows)
         if self.stage not in self.roles:
             return names
@@ -93,9 +93,10 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Dates:
-    """When each row was recorded."""
+    """Each row's date: when its blast was fired or its mix was cast, as far as the sheet shows."""
 
     column: str
+    """The heading of the column that the dates come from."""
     days: Floats
     """Each row's date, in days from 1 January 1970; NaN where none can be read."""
     keys: Floats
@@ -139,7 +140,7 @@ class Results:
 
     column: Column
     y: Floats
-    """NaN where a cell gives no number, such as one that only says `below`."""
+    """NaN where there is no number. A word such as `below` gets one in `with_censoring_limits`."""
     censoring: Ints
     """0 where `y` was measured; −1 where the truth lies below `y`, and +1 where above."""
 
@@ -155,6 +156,7 @@ class Fault:
     """The words after the target's name by which a decision refers to such rows, as in `PPV with
     no distance`. Users' files hold these words, so never edit them."""
     reason: str
+    """What is wrong with this particular row, for the user."""
     may_be_true: bool = False
     """The user may confirm the row, which is then used."""
 
@@ -196,19 +198,19 @@ class ReadingRules:
         """The long form of a table that has several results in a row.
 
         `target` is the column that the user chose, if any. `user_columns` maps other roles to the
-        columns that the user gave them.
+        columns that the user gave them or, for planned rows, that were matched to them.
         """
         return LongForm(table)
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
-        """The sheet with the roles that follow from its other columns.
+        """The sheet with the roles that follow from its other columns, less any that prove wrong.
 
         For planned rows, `model_units` gives the unit that each role has in the model.
         """
         return sheet
 
     def tells_apart(self, main: Column, other: Column) -> bool:
-        """Whether the field knows that `other` holds a different quantity from `main`."""
+        """Whether the field knows that `other` is not the same quantity as a role's `main`."""
         return False
 
     def dates(self, sheet: Sheet) -> Dates | None:

@@ -1,4 +1,4 @@
-"""Tidying a table so that every row is complete in itself, before any value is read from it.
+"""Tidying a table so that each row can be read without its neighbours.
 
 Units are attached to their numbers, values that are written once are copied down, and the names
 that the user has settled, by a decision in site.toml, are replaced.
@@ -13,7 +13,7 @@ import pandas as pd
 
 from studies.findings import Ambiguity, Decisions, detail, quoted
 from studies.records import vocabulary
-from studies.records.columns import heading_in_unit, label_key, read_heading, unit_of
+from studies.records.columns import SIGNS, heading_in_unit, label_key, read_heading, unit_of
 from studies.records.dates import date_columns
 from studies.records.layout import Layout
 from studies.records.sheet import Sheet
@@ -25,7 +25,7 @@ from wrf.tables.table import Table
 ANOTHER_PLACE = "another place"
 """What a decision says of a monitor's name that is not a misspelling of another name."""
 _MIN_LATER_ROWS = 3
-"""Fewer rows after the groups' first ones do not show that values are written once for a group."""
+"""Values are copied down only if at least this many rows are not the first of their group."""
 _MAX_BLANK_FRACTION = 0.2
 """A column that is written once for each group is blank for less than this fraction of groups."""
 
@@ -50,17 +50,18 @@ def with_settled_units(table: Table, decisions: Decisions) -> Table:
 def with_unit_columns(table: Table) -> Table:
     """Attach the units in a column such as `PPV unit` to the numbers that they belong to.
 
-    A column whose heading and whose cells' format give different units is refused.
+    A column is refused if its heading gives one unit, and its caption (a second header row, or the
+    cells' format) gives another of the same kind.
     """
     columns = dict(table.columns)
     for name, column in columns.items():
-        heading_unit, shown_unit = read_heading(name).unit, find_unit(column.caption)
-        if not heading_unit or not shown_unit or heading_unit == shown_unit:
+        heading_unit, caption_unit = read_heading(name).unit, find_unit(column.caption)
+        if not heading_unit or not caption_unit or heading_unit == caption_unit:
             continue
-        if kind_of(heading_unit) == kind_of(shown_unit):
+        if kind_of(heading_unit) == kind_of(caption_unit):
             raise InputError(
                 f"'{name}' of {table.name} is headed as {heading_unit}, but its numbers are "
-                f"shown in {shown_unit}. Correct the heading, or the format of its cells."
+                f"shown in {caption_unit}. Correct the heading, or the format of its cells."
             )
     for left, column in pairwise(table.columns.values()):
         words = read_heading(column.name).words
@@ -72,8 +73,10 @@ def with_unit_columns(table: Table) -> Table:
             namesakes = (
                 each for each in columns.values() if read_heading(each.name).words == subject
             )
-            number_column = next(namesakes, left)
-            affixes = np.where(number_column.affixes == "", units, number_column.affixes)
+            number_column = next(namesakes, left)  # `PPV` for `PPV unit`, or else the one before
+            affixes = number_column.affixes
+            is_bare_or_signed = [not affix.strip(SIGNS) for affix in affixes]  # `5` or `<5`
+            affixes = np.where(is_bare_or_signed, affixes + units, affixes)
             columns[number_column.name] = replace(number_column, affixes=affixes)
             del columns[column.name]
     return replace(table, columns=columns)
@@ -122,6 +125,7 @@ def fill_down(
         return sheet
     # A column is filled if it is empty on every later row of a group, and on few first rows.
     is_blank = {name: column.cells == "" for name, column in table.columns.items()}
+    # `source_masks` maps each such column to the rows whose cells are copied down.
     source_masks = {
         name: starts_group
         for name in table.columns

@@ -134,3 +134,22 @@ def test_more_results_on_another_narrow_sheet_are_open(lab, tmp_path):
         (mixes * [1, 0.5]).to_excel(book, sheet_name="June", index=False)
     (point,) = at_level(read_records(path, LAB, sheet="May").findings, "open")
     assert "'June'" in point.text
+
+
+def test_components_are_compared_in_one_unit(site):
+    ppv = site.pop("PPV")
+    site["Tran (mm/s)"] = ["0.5 in/s", *ppv[1:]]
+    site["Vert (mm/s)"] = [4.5, *ppv[1:] / 2]
+    site["Long (mm/s)"] = [3, *ppv[1:] / 3]
+    assert read_records(site, SITE).y[0] == pytest.approx(12.7)
+
+
+def test_a_column_of_units_applies_to_censored_results_too(site):
+    site["PPV"] = [">2", *site["PPV"][1:]]
+    site["Unit"] = ["in/s", *["mm/s"] * 59]
+    records = read_records(site, SITE)
+    assert (records.y[0], records.censoring[0]) == (pytest.approx(50.8), 1)
+
+
+def test_a_column_that_is_always_an_overflow_code_is_no_condition(site):
+    assert read_records(site.assign(Gain=9.9e37), SITE).schema.constants == {}
