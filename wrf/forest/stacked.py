@@ -28,7 +28,7 @@ from wrf.forest.out_of_group import TREES_IN_A_ROUND, Ridge, ScoredTrees, fit_ri
 from wrf.forest.trees import Trees, as_tree_input
 from wrf.parallel import in_threads, one_blas_thread
 from wrf.typing import Bools, Floats, Ints
-from wrf.uncertainty.conformal import OutOfBag
+from wrf.uncertainty.conformal import HeldOutPredictions
 from wrf.weights import exact_weights
 
 Trends = dict[str, list[dict[str, float]]]
@@ -141,7 +141,7 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
             oob_prediction = blend_out_of_bag(members.values(), out_of_bag, rows, seed)
         self.learners_ = {name: learners[name] for name in sorted(self.blend_.needed_learners)}
         self.member_names_, self.weights_ = list(members), self.blend_.weights
-        self._out_of_bag = OutOfBag(rows.y.copy(), oob_prediction, rows.groups)
+        self._out_of_bag = HeldOutPredictions(rows.y.copy(), oob_prediction, rows.groups)
         without_compounds = rows.X[:, : len(is_indicator)]
         self._sample = importance_sample(without_compounds, seed)  # For `feature_importances_`.
         # Rows of zero weight were in no fit, so their ordinary predictions are out of bag.
