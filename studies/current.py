@@ -25,8 +25,8 @@ from studies.findings import Ambiguity, Finding, at_level, name_lines, open_poin
 from studies.home.folder import RECORDS, Finished, Home
 from studies.home.picking import pick, provenance_of, run_command, unreadable_studies
 from studies.home.site_file import SITE_FILE, SiteFile, checked_site_file, read_site_file
-from studies.spec.options import Options, options_from, options_in, reading_keys
-from studies.spec.provenance import METHOD, Provenance, with_provenance
+from studies.spec.options import Options, options_from, reading_keys, values_in_command
+from studies.spec.provenance import METHOD, Provenance, set_provenance
 from studies.spec.study import PredictorT, Study
 from wrf.errors import InputError
 from wrf.identity import digest_of
@@ -80,7 +80,7 @@ class Current:
             predictor = _load(self.study, self.home.model_of(self.finished))
         if not hasattr(predictor, "provenance"):  # it cannot refuse open points by itself
             self.provenance.require_settled()
-        return with_provenance(predictor, self.provenance)
+        return set_provenance(predictor, self.provenance)
 
     @property
     def coverage(self) -> list[dict[str, Any]]:
@@ -220,7 +220,7 @@ def options_now(
     study: Study, finished: Finished, site_file: SiteFile, sheet: Path | None
 ) -> Options:
     """The options of the study's run, overridden by any that have since changed in site.toml."""
-    values = options_in(finished.command)
+    values = values_in_command(finished.command)
     for key in reading_keys(study.layout):
         if site_file.options.get(key) != finished.site_options.get(key):
             values[key] = site_file.options.get(key)

@@ -20,7 +20,7 @@ from studies.report.evidence import (
     load_sections,
     notes_on_sheet,
 )
-from studies.spec.options import COLUMN_WIDTH
+from studies.spec.options import FIGURE_WIDTH_MM
 from studies.spec.provenance import Provenance
 from studies.spec.study import Advice, Section, Study
 from wrf.errors import InputError
@@ -44,7 +44,7 @@ def export(
     home: str | Path = ".",
     name: str | None = None,
     *,
-    width: float = COLUMN_WIDTH,
+    width: float = FIGURE_WIDTH_MM,
 ) -> list[Path]:
     """Write a finished study's tables as CSV and LaTeX, and its figures as PDF and SVG.
 

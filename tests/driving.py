@@ -33,7 +33,7 @@ from studies.runs.plan import Plan, gather_records
 from studies.runs.scoring import refitted
 from studies.runs.summary import write_study
 from studies.spec.options import Options
-from studies.spec.provenance import METHOD, with_provenance
+from studies.spec.provenance import METHOD, set_provenance
 from studies.spec.study import findings_of_fit
 from wrf import SearchSpace
 from wrf.plots.style import Layers
@@ -208,7 +208,7 @@ def for_use(study, data, settled=(), **options):
     records = gather_records(study, Options(data=data, decisions=decisions, **options))
     model = study.field().predictor(records)
     found = findings_of_fit(records, model)
-    return with_provenance(model, replace(model.provenance, on_records=found, decisions=decisions))
+    return set_provenance(model, replace(model.provenance, on_records=found, decisions=decisions))
 
 
 def keep_run(study, data, facts=None, trees=None, **options):

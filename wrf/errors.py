@@ -1,4 +1,4 @@
-"""The one error that users are meant to read."""
+"""The error whose message is for users, and the wording of a system error."""
 
 
 class InputError(ValueError):
@@ -6,7 +6,7 @@ class InputError(ValueError):
 
 
 def describe_os_error(error: OSError) -> str:
-    """The system's reason, with the file if there is one.
+    """The operating system's message, with the file's name if there is one.
 
     >>> describe_os_error(OSError(28, "No space left on device"))
     'No space left on device.'

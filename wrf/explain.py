@@ -22,6 +22,9 @@ _GRID_POINTS = 20  # The most values that partial dependence tries for an input.
 _ROWS_PER_CALL = 20_000  # The most rows in one call of `predict`.
 _SAMPLE_ROWS = 256  # The rows in an `importance_sample`.
 
+_Swap = tuple[int, Ints]
+"""A column's position, and the positions of the donor rows whose values replace that column's."""
+
 
 def permutation_importance(model: Regressor, X: pd.DataFrame, y: ArrayLike, seed: int) -> pd.Series:
     """For each column of `X`, the mean rise in the RMSE of `model` when that column is shuffled.
@@ -39,9 +42,8 @@ def permutation_importance(model: Regressor, X: pd.DataFrame, y: ArrayLike, seed
     rows = rng.permutation(len(X))[:_SHUFFLED_ROWS]
     y = np.asarray(y, dtype=float)[rows]
     shuffles = [rng.permutation(rows) for _ in range(_SHUFFLE_COUNT)]
-    # A swap is a column's position, and the donor rows whose values replace that column's.
     swaps = [(column, donors) for column in range(X.shape[1]) for donors in shuffles]
-    no_swap = (0, rows)
+    no_swap = (0, rows)  # Each row is its own donor.
     unshuffled, *shuffled = _predict_swapped(model, X, rows, [no_swap, *swaps])
     shuffled_rmses = [rmse(y, predicted) for predicted in shuffled]
     rises = np.reshape(shuffled_rmses, (-1, _SHUFFLE_COUNT)) - rmse(y, unshuffled)
@@ -51,8 +53,8 @@ def permutation_importance(model: Regressor, X: pd.DataFrame, y: ArrayLike, seed
 def partial_dependence(model: Regressor, X: pd.DataFrame) -> dict[Hashable, pd.Series]:
     """For each column of `X`, the mean prediction of `model` with the column set to each value.
 
-    A numeric column takes values spread over its quantiles, and a text column takes its commonest
-    levels. The mean is over up to 150 rows. An empty column is left out.
+    A column takes up to 20 of its own values: spread over its quantiles if it is numeric, and else
+    the commonest. The mean is over up to 150 rows. An empty column is left out.
 
     >>> from sklearn.linear_model import LinearRegression
     >>> X = pd.DataFrame({"charge": [1, 2, 3]})
@@ -75,11 +77,11 @@ def partial_dependence(model: Regressor, X: pd.DataFrame) -> dict[Hashable, pd.S
     }
 
 
-def importance_sample(rows: Floats, seed: int) -> Floats:
-    """A sample of the training `rows`, drawn with `seed`, to store for `importance_shares`."""
+def importance_sample(X: Floats, seed: int) -> Floats:
+    """A sample of the rows of `X`, drawn with `seed`, to store for `importance_shares`."""
     # Rows repeat if there are fewer than the sample needs.
-    positions = np.random.default_rng(seed).permutation(max(len(rows), _SAMPLE_ROWS)) % len(rows)
-    return rows[positions[:_SAMPLE_ROWS]]
+    positions = np.random.default_rng(seed).permutation(max(len(X), _SAMPLE_ROWS)) % len(X)
+    return X[positions[:_SAMPLE_ROWS]]
 
 
 def importance_shares(predict: Callable[[Floats], Floats], sample: Floats, sources: Ints) -> Floats:
@@ -87,7 +89,8 @@ def importance_shares(predict: Callable[[Floats], Floats], sample: Floats, sourc
 
     `sources` gives the input that each column of the encoded `sample` comes from.
     """
-    donors, unshuffled = np.roll(sample, 1, axis=0), predict(sample)
+    donors = np.roll(sample, 1, axis=0)  # The sample's order is random, so this is a shuffle.
+    unshuffled = predict(sample)
     changes = []
     for source in range(sources.max() + 1):
         shuffled = predict(np.where(sources == source, donors, sample))
@@ -111,12 +114,9 @@ def _grid(column: pd.Series) -> pd.Series:
 
 
 def _predict_swapped(
-    model: Regressor, X: pd.DataFrame, rows: Ints, swaps: list[tuple[int, Ints]]
+    model: Regressor, X: pd.DataFrame, rows: Ints, swaps: list[_Swap]
 ) -> list[Floats]:
-    """Predictions for `rows` under each swap.
-
-    A swap is a column's position, and the donor rows whose values replace that column's.
-    """
+    """Predictions for the rows of `X` at the positions `rows`, under each swap."""
     predictions: list[Floats] = []
     swaps_per_call = _ROWS_PER_CALL // len(rows)
     for start in range(0, len(swaps), swaps_per_call):

@@ -15,7 +15,7 @@ from studies.backfill.predictor import BackfillPredictor
 from studies.backfill.present.report import advice, sections
 from studies.backfill.recipes import Programme, number_recipes
 from studies.records.records import Records, Schema
-from studies.spec.from_records import FromRecords, fitted
+from studies.spec.from_records import FromRecords, fitted_copy
 from wrf.data.splits import k_folds
 from wrf.forest.stacked import StackedForestRegressor
 from wrf.typing import Floats, Regressor
@@ -78,7 +78,7 @@ class BackfillField:
             if isinstance(model, StrengthRegressor):
                 return self.predictor(subset)
             uncensored = subset.measured
-            return self.fit(uncensored, fitted(model, uncensored), seed=seed, n_jobs=n_jobs)
+            return self.fit(uncensored, fitted_copy(model, uncensored), seed=seed, n_jobs=n_jobs)
 
         records = train.whole or train.joined(test)
         ordered_records = in_casting_order(records)

@@ -29,7 +29,7 @@ from studies.cli.writing import check_table_output, require_html, write_html, wr
 from studies.findings import caution
 from studies.home.folder import REPORT, Home
 from studies.home.picking import provenance_of
-from studies.spec.options import COLUMN_WIDTH
+from studies.spec.options import FIGURE_WIDTH_MM
 from studies.spec.study import Study
 from wrf.errors import InputError
 from wrf.identity import fingerprint
@@ -169,7 +169,9 @@ def report_command(
     metavar="FOLDER",
     help="Write here. Only an earlier export's files are ever replaced.",
 )
-@click.option("--width", default=COLUMN_WIDTH, show_default=True, help="The figures' width in mm.")
+@click.option(
+    "--width", default=FIGURE_WIDTH_MM, show_default=True, help="The figures' width in mm."
+)
 @json_option
 @home_option
 @study_option

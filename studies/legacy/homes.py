@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from studies.findings import caution
 from studies.home.folder import MODEL_OF_FORMAT_1, REPORT, Finished, Home
-from studies.spec.options import options_from, options_in
+from studies.spec.options import options_from, values_in_command
 from studies.spec.provenance import METHOD
 from studies.spec.study import Study
 from wrf.errors import InputError
@@ -90,7 +90,7 @@ def find_sheet(study: Study, home: Home, finished: Finished) -> tuple[Path | Non
     """
     from studies.runs.plan import gather_records
 
-    options = options_in(finished.command)
+    options = values_in_command(finished.command)
     if "data" not in options:
         return None, None
     summaries, _ = home.survey()

@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator, clone
 
 from studies.records.records import Records
 from studies.runs.plan import Plan
-from studies.spec.from_records import fitted
+from studies.spec.from_records import fitted_copy
 from studies.spec.options import Metric, Options
 from wrf.choices import UNTUNED, WEIGHTINGS
 from wrf.data.estimators import EncodingRegressor
@@ -96,7 +96,7 @@ class Training:
         self.tuner = procedure.tuner(train)
         self.rival_fit_tasks, self._rival_fold_tasks = {}, {}
         for name, model in procedure.rivals.items():
-            self.rival_fit_tasks[name] = cores.start(partial(fitted, model, train))
+            self.rival_fit_tasks[name] = cores.start(partial(fitted_copy, model, train))
             calls = [partial(_predict_fold, model, train, split) for split in self.tuner.splits]
             self._rival_fold_tasks[name] = [cores.start(call) for call in calls]
 
@@ -131,12 +131,13 @@ class Tuned:
     @cached_property
     def forest(self) -> WeightedForestRegressor:
         """The forest on all the training rows, with equal weights. Every weighting reuses it."""
-        return fitted(self.training.procedure.forest(self.params, "uniform"), self.training.train)
+        forest = self.training.procedure.forest(self.params, "uniform")
+        return fitted_copy(forest, self.training.train)
 
     def fit_weighted_forest(self) -> WeightedForestRegressor:
         """The forest on all the training rows, with the weighting that it was tuned under."""
         forest = self.training.procedure.forest(self.params, self.training.tuner.weighting)
-        return fitted(forest, self.training.train)
+        return fitted_copy(forest, self.training.train)
 
     @cached_property
     def fold_params(self) -> list[Params]:
@@ -197,7 +198,7 @@ def scalar_settings(estimator: BaseEstimator) -> dict[str, object]:
 
 def _predict_fold(model: BaseEstimator, train: Records, split: Split) -> Floats:
     fitting_rows, held_out_rows = split
-    return fitted(model, train.take(fitting_rows)).predict(train.take(held_out_rows).X)
+    return fitted_copy(model, train.take(fitting_rows)).predict(train.take(held_out_rows).X)
 
 
 def _user_rivals(options: Options) -> dict[str, EncodingRegressor]:
@@ -230,7 +231,7 @@ def _probe_rival(rival: EncodingRegressor, plan: Plan) -> Floats:
     """
     train = plan.train
     fitting_rows, _ = k_folds(train.groups, plan.folds, plan.options.seed)[0]
-    predicted = fitted(rival, train.take(fitting_rows)).predict(train.X)
+    predicted = fitted_copy(rival, train.take(fitting_rows)).predict(train.X)
     if predicted.shape != train.y.shape or not np.isfinite(predicted).all():
         raise InputError("It must predict one finite number for each row.")
     return predicted

@@ -25,7 +25,7 @@ from studies.runs.candidates import Procedure, Training, Tuned, refuse_names, un
 from studies.runs.plan import Plan
 from studies.runs.scoring import Models, Outcome, Scored, score_fitted, score_weighting
 from studies.runs.summary import COMPARISON_VERSION
-from studies.spec.from_records import fitted
+from studies.spec.from_records import fitted_copy
 from wrf import weights
 from wrf.choices import FORESTS, SWARM_RULES, UNTUNED
 from wrf.data.splits import Split, k_folds
@@ -232,12 +232,13 @@ def _fit_learners(train: Records, seed: int) -> dict[str, Any]:
     """Each learner with and without screening, except the unscreened forest that every run has."""
     learners: dict[str, Any] = {name: build(seed) for name, build in LEARNERS.items()}
     learners[UNTUNED] = untuned_forest(seed)
-    models = {name: fitted(each, train) for name, each in learners.items() if name != UNTUNED}
+    models = {name: fitted_copy(each, train) for name, each in learners.items() if name != UNTUNED}
     # If screening would drop every input, a screened learner keeps them all.
     drops_inputs = 0 < len(screen(train.X, train.y)) < train.X.shape[1]
     for name, learner in learners.items():
         if drops_inputs:
-            models[name + SCREENED] = fitted(Screened(learner), train)
+            models[name + SCREENED] = fitted_copy(Screened(learner), train)
         else:  # a second fit would only repeat the first
-            models[name + SCREENED] = models[name] if name in models else fitted(learner, train)
+            unscreened = models[name] if name in models else fitted_copy(learner, train)
+            models[name + SCREENED] = unscreened
     return models

@@ -26,7 +26,7 @@ from studies.runs.mlflow_pages import ABOUT_MODEL_FOR_USE, escape_markdown
 from studies.runs.plan import Plan
 from studies.runs.scoring import Models, Outcome, Scored, least_fitness
 from studies.runs.sections import Report
-from studies.runs.serving import ServedPredictor, parameters_of
+from studies.runs.serving import ServedPredictor, request_parameters
 from wrf.identity import fingerprint
 from wrf.paths import full_path
 from wrf.plots.style import colour_of
@@ -153,7 +153,7 @@ def _for_use_run(outcome: Outcome, example: pd.DataFrame, model_path: Path) -> R
         example,
         ServedPredictor(predictor, plan.study.layout).default_columns(example),
         accepts_any_columns=True,
-        parameters=parameters_of(plan.study, predictor),
+        parameters=request_parameters(plan.study, predictor),
         loader_config={"study": plan.study.name},
         with_wheel=True,
     )

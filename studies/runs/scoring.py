@@ -27,7 +27,7 @@ from studies.runs.candidates import (
     scalar_settings,
 )
 from studies.runs.plan import Plan
-from studies.spec.from_records import fitted
+from studies.spec.from_records import fitted_copy
 from studies.spec.provenance import Provenance
 from studies.spec.study import Predictor, findings_of_fit
 from wrf import weights
@@ -265,7 +265,7 @@ def refitted(plan: Plan, result: Mapping[str, Any]) -> Outcome:
     names_by_error = sorted(scores, key=lambda name: scores[name]["cv"]["rmse"])
     preferred_names = [result.get("answering"), plan.study.field_model, *names_by_error]
     name = next(name for name in preferred_names if name in models)
-    model = fitted(models[name], plan.train)
+    model = fitted_copy(models[name], plan.train)
     return _fit_for_use(plan, name, model, plan.train, plan.test, SpareCores())
 
 
@@ -278,7 +278,7 @@ def _fit_for_use(
     coverage_task = cores.start(assess, first=True)
     # Only a model with `fit_records` can use censored rows.
     records = plan.records if hasattr(model, "fit_records") else plan.measured
-    predictor = study_field.fit(records, fitted(model, records), seed=seed, n_jobs=jobs)
+    predictor = study_field.fit(records, fitted_copy(model, records), seed=seed, n_jobs=jobs)
     return Outcome(plan, name, predictor, coverage_task.result())
 
 

@@ -1,7 +1,7 @@
 """The report of a run: its sections on the models and their tuning, and the order of sections.
 
 The chosen model has the least cross-validated error. The answering model is the one that answers
-questions, and may be another: that of the study's field of engineering, such as the site model.
+questions. The two may differ, as when the study's field of engineering prefers its own model.
 """
 
 from functools import partial
@@ -50,7 +50,7 @@ class Report:
             pages.FOR_THE_ENGINEER: for_engineer,
             "The comparison of models, for the researcher": for_researcher,
         }
-        # The advice and the field's sections are not stored, since the model can remake them.
+        # The home does not store the advice or the field's sections: the model can remake them.
         self.sections_to_store = [*evidence, *for_engineer, *for_researcher]
         self._tables: dict[str, pd.DataFrame] = {}
         self._image_tasks = {}
@@ -71,8 +71,8 @@ class Report:
     def write(self, folder: Path) -> None:
         """Write the page, and each of its tables and figures as a file."""
         (folder / "report.html").write_text(self.html, encoding="utf-8")
-        for kind in ("tables", "figures"):
-            (folder / kind).mkdir()
+        for subfolder in ("tables", "figures"):
+            (folder / subfolder).mkdir()
         for name, caption in by_file_name(self._tables).items():
             write_csv(self._tables[caption], folder / "tables" / f"{name}.csv")
         for name, caption in by_file_name(self._image_tasks).items():
@@ -82,7 +82,7 @@ class Report:
         """The summary, advice and findings of a run's result, for the terminal and MLflow."""
         outcome = self._outcome
         findings = dict.fromkeys([*outcome.provenance.findings, *self._advice.findings])
-        summary = [_error_sentence(outcome), *describe_coverage(outcome.coverage)]
+        summary = [_answering_sentence(outcome), *describe_coverage(outcome.coverage)]
         return {
             "summary": [*summary, *_unsaved_model_sentences(outcome), *outcome.predictor.summary()],
             "advice": pages.for_terminal(self._advice, outcome.coverage),
@@ -99,7 +99,8 @@ def _model_sections(outcome: Outcome, comparison: Comparison | None) -> list[Sec
     return [verdict_section(outcome, comparison), *sections, *paper_sections(outcome, comparison)]
 
 
-def _error_sentence(outcome: Outcome) -> str:
+def _answering_sentence(outcome: Outcome) -> str:
+    """Which model answers, with its errors or else the reason that it was not scored."""
     plan, name = outcome.plan, outcome.answering
     if not outcome.models:
         return (
@@ -126,7 +127,7 @@ def _choice_sentence(outcome: Outcome) -> str:
         return f"{on_chosen} But {outcome.answering} answers, {reason}."
     if outcome.chosen == outcome.plan.study.field_model:
         return f"{on_chosen} It is not clearly less, so {outcome.answering} answers."
-    return on_chosen
+    return on_chosen  # It cannot be saved, as `_unsaved_model_sentences` goes on to say.
 
 
 def _unsaved_model_sentences(outcome: Outcome) -> list[str]:
@@ -139,7 +140,7 @@ def _unsaved_model_sentences(outcome: Outcome) -> list[str]:
 
 def _scores_section(outcome: Outcome) -> Section:
     plan, models = outcome.plan, outcome.models
-    conclusion = [_error_sentence(outcome), _choice_sentence(outcome)]
+    conclusion = [_answering_sentence(outcome), _choice_sentence(outcome)]
     paragraphs = [
         " ".join(conclusion + _unsaved_model_sentences(outcome)),
         f"Errors are in the unit of {plan.target_label}. CV is the mean over {plan.folds} folds of "
@@ -191,9 +192,9 @@ def _tuning_section(outcome: Outcome) -> Section:
     tables = {"Trials, best first": history.sort_values("CV RMSE")}
     swarms = {name: models[name] for name in (*SWARMS, *plan.options.weightings)}
     weights = {name: models[name].weights for name in plan.options.weighting_names}
-    label = f"CV RMSE of {plan.target_label}"
+    axis_label = f"CV RMSE of {plan.target_label}"
     drawings = {
-        "Tuning history": partial(tuning.tuning_history, history["CV RMSE"], label),
+        "Tuning history": partial(tuning.tuning_history, history["CV RMSE"], axis_label),
         "Convergence of the swarms": figures.convergence_figure(swarms, least_fitness(models)),
         "Tree weights by method": partial(tuning.weights_by_method, weights),
     }
@@ -217,5 +218,5 @@ def _reproduction_section(outcome: Outcome) -> Section:
     if added_names := [*options.added, *user_sampler_names]:
         facts["added from Python"] = ", ".join(added_names)
     table = pd.DataFrame(facts.items(), columns=["what", "value"])
-    why_no_scores = [] if outcome.models else [_error_sentence(outcome)]
+    why_no_scores = [] if outcome.models else [_answering_sentence(outcome)]
     return Section("To repeat this", why_no_scores, tables={"Settings": table})

@@ -24,11 +24,11 @@ _DEFAULT_CONFIDENCE = 0.95
 _TYPE_BY_CLICK_NAME = {"float": float, "integer": int, "boolean": bool}
 
 
-def parameters_of(study: Study, predictor: Predictor) -> dict[str, tuple[type, object]]:
+def request_parameters(study: Study, predictor: Predictor) -> dict[str, tuple[type, object]]:
     """The type and default of each option that the `predict` command passes to `predictor`.
 
-    MLflow allows a parameter only one type, so an option that takes a number or a word, such as
-    `limit`, is declared as text.
+    A default of None means that the option is not passed. MLflow allows a parameter only one type,
+    so an option that takes a number or a word, such as `limit`, is declared as text.
     """
     parameters: dict[str, tuple[type, object]] = {"confidence": (float, _DEFAULT_CONFIDENCE)}
     accepted_names = set(inspect.signature(predictor.predict).parameters) - set(parameters)
@@ -48,22 +48,27 @@ class ServedPredictor:
     layout: Layout
 
     def get_raw_model(self) -> Predictor:
+        """What MLflow's `get_raw_model` gives the user."""
         return self.predictor
 
     def predict(self, table: Table, params: Mapping[str, object] | None = None) -> pd.DataFrame:
-        """The command's columns for each row of `table`, with the command's `notes`."""
+        """The command's columns for each row of `table`, and two more that are alike in all rows.
+
+        `notes` holds the command's messages. `based_on` holds the study's title and its warnings,
+        if the model carries them.
+        """
         with explaining_mistakes():
             rows = _as_frame(table)
             options = {name: value for name, value in (params or {}).items() if value is not None}
             confidence = options.pop("confidence", _DEFAULT_CONFIDENCE)
             assert isinstance(confidence, float)
             result = predict_planned(self.predictor, self.layout, rows, confidence, options)
-        # Each row was numbered as a line of a file. The answer gets the request's index back.
+        # The rows were numbered as if they were a file's lines. Restore the request's index.
         answer = result.answer.set_axis(rows.index[result.planned.lines - FIRST_LINE])
         provenance = getattr(self.predictor, "provenance", None)
         based_on = provenance.sentences if provenance else []
         notes = list(result.notes)
-        # The confidence cannot differ between rows, so it is a parameter and not a column.
+        # Warn a caller who sent the confidence as a column. It is one value for all rows.
         if "confidence" in rows and "confidence" not in self.predictor.schema.inputs:
             notes.insert(0, "The column 'confidence' is not used. Put it in the request's params.")
         answer["notes"] = " ".join(text for text in notes if text not in based_on)
@@ -79,8 +84,10 @@ class ServedPredictor:
             answer = self.predict(example)
         except InputError:  # too few records for a bound at the default confidence
             return {"prediction": float, "outside": bool, "notes": str}
-        type_by_kind = {"f": float, "b": bool}
-        return {name: type_by_kind.get(dtype.kind, str) for name, dtype in answer.dtypes.items()}
+        type_by_dtype_kind = {"f": float, "b": bool}
+        return {
+            name: type_by_dtype_kind.get(dtype.kind, str) for name, dtype in answer.dtypes.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -90,10 +97,11 @@ class ServedEstimator:
     estimator: BaseEstimator
 
     def get_raw_model(self) -> BaseEstimator:
+        """What MLflow's `get_raw_model` gives the user."""
         return self.estimator
 
     def predict(self, table: Table, params: Mapping[str, object] | None = None) -> Floats:
-        """A prediction for each row of `table`."""
+        """A prediction for each row of `table`. MLflow passes `params`, which are ignored."""
         with explaining_mistakes():
             rows = _as_frame(table).rename(columns=lambda name: str(name).strip())
             inputs = list(getattr(self.estimator, "feature_names_in_", rows))

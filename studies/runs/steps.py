@@ -32,8 +32,9 @@ from studies.runs.plan import Plan, gather_records
 from studies.runs.summary import (
     RunResult,
     comparison_settings,
+    delete_refit,
     result_of,
-    update_run_details,
+    with_run_details,
     write_study,
 )
 from studies.spec.options import options_from
@@ -56,7 +57,7 @@ if TYPE_CHECKING:
     from studies.runs.sections import Report
 
 _MOST_ROWS_FOR_PROCESSES = 20_000
-"""On a larger table threads use all the cores, and a second process would double the memory."""
+"""A larger table gets no workers: threads already fill the cores, and each worker needs a copy."""
 _STORAGE_ERRORS = (OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError)
 
 
@@ -99,7 +100,7 @@ def run(
     if data is not None:
         arguments["data"] = data
         if isinstance(data, pd.DataFrame) or site_file.names_another_file(data):
-            arguments.setdefault("sheet", None)  # site.toml's sheet is in another workbook
+            arguments.setdefault("sheet", None)  # site.toml's worksheet is of another file
     run_options = replace(site_defaults, **arguments)
     return cast(RunResult, run_plan(Plan(study, run_options, gather_records(study, run_options))))
 
@@ -135,6 +136,7 @@ def run_plan(
         if earlier := home.find_undamaged(plan.name):
             check_identity(plan.name, earlier.identity, plan.identity)
             # If Optuna's database is lost, only the summary says which swarm equations were used.
+            # A summary that does not say is from a release that had only the improved ones.
             plan = replace(plan, original_swarm_rules=earlier.result.get("swarm_rules", "improved"))
             notes += _notes_on_missing_additions(plan, earlier)
         if options.added and options.compare:
@@ -159,7 +161,10 @@ def run_plan(
 
 
 def check_tracking(uri: str) -> None:
-    """Refuse an unusable MLflow server or database. A new database skips the slow import."""
+    """Refuse an unusable MLflow server or database.
+
+    A new SQLite file is not checked, which spares the slow import of MLflow.
+    """
     file = file_of(uri)
     if file is None or not is_new(file):
         from wrf.tracking.database import check_uri
@@ -174,12 +179,14 @@ class _Steps:
     plan: Plan
     home: Home
     store: Store
+    """Optuna's database."""
     tracking_uri: str
     mlflow_sessions: ExitStack
     """Keeps this package's MLflow settings in force, from MLflow's first use to the run's end."""
     show_step: Callable[[str], None]
     cores: SpareCores
     _database_task: Task[None] | None = None
+    """The task that prepares MLflow's database, once it has been started."""
 
     def resume(self) -> Finished:
         """Do whichever steps are not finished, and mark the study as its site's current one."""
@@ -191,8 +198,10 @@ class _Steps:
             revision = _revision(plan, trials)
             earlier = self.home.find_undamaged(plan.name)
             if earlier and earlier.revision == revision and self._is_complete(earlier):
-                finished = update_run_details(plan, self.home, earlier)
+                delete_refit(plan, self.home)
+                finished = with_run_details(plan, self.home, earlier)
             else:
+                # A run that adds no trials must not lose the study's comparison.
                 if earlier and earlier.compared and earlier.result["trials"] == len(trials):
                     self.plan = _with_comparison(plan, earlier)
                 finished = self._score_and_log(optuna_study, trials, revision)
@@ -278,8 +287,9 @@ class _Steps:
                 if plan.options.compare:
                     comparison = compare(outcome, tuned, optuna_study, revision, show_step, cores)
                     models = comparison.models
-                    added = {name: models[name] for name in models if name not in outcome.models}
-                    image_tasks += start_drawing_images(plan, added, least_fitness(models), cores)
+                    new_models = {key: models[key] for key in models if key not in outcome.models}
+                    best_fitness = least_fitness(models)
+                    image_tasks += start_drawing_images(plan, new_models, best_fitness, cores)
             report = Report(outcome, comparison, cores)
             experiments = self._experiments  # MLflow is imported while the workers draw
 
@@ -290,13 +300,13 @@ class _Steps:
             # A hundred trials take as long to log as all the other runs, so a worker logs them.
             log = partial(log_trials, experiments.trials.destination, trials)
             trials_task = cores.start(log, first=True)
-            finished = self._store(outcome, comparison, report, revision)
+            finished = self._write_to_home(outcome, comparison, report, revision)
             show_step("Logging to MLflow")
             runs, model_path = experiments.main, self.home.folder_of(plan.name) / MODEL
             finished = log_study(runs, finished, outcome, models, report, image_tasks, model_path)
             return replace(finished, run_ids=sorted(runs.run_ids() | trials_task.result()))
 
-    def _store(
+    def _write_to_home(
         self, outcome: Outcome, comparison: Comparison | None, report: Report, revision: str
     ) -> Finished:
         """Store the study in the home. It then answers questions, even if the logging fails."""
@@ -318,7 +328,7 @@ class _Steps:
 
 def _revision(plan: Plan, trials: list[FrozenTrial]) -> str:
     """A digest of all that the models and the report are made from."""
-    # The model and the report hold the findings, so a new decision on a finding remakes both.
+    # The user's decisions are included, since the model and the report hold the open points.
     decisions = [each.as_toml() for each in plan.options.decisions.entries]
     other_parts = (METHOD, plan.swarm_rules, plan.additions, *plan.records.notes, *decisions)
     trial_params = [trial.params for trial in trials]
@@ -332,7 +342,7 @@ def _prepare_database(uri: str) -> None:
 
 
 def _with_comparison(plan: Plan, earlier: Finished) -> Plan:
-    """The plan with the study's earlier comparison, which a run without `compare` must keep."""
+    """The plan, set to repeat the `earlier` comparison unless it asks for one of its own."""
     if plan.options.compare:
         return plan
     earlier_options = {key: earlier.compared[key] for key in ("repeats", "sampler_seeds")}
@@ -351,7 +361,7 @@ def _notes_on_missing_additions(plan: Plan, earlier: Finished) -> list[str]:
 
 
 def _links(finished: Finished, home: Home, tracking_uri: str) -> dict[str, str]:
-    """The links to MLflow, on the port where the home's `ui` is serving or would serve."""
+    """The links to MLflow. For the home's own database, they use the `ui` command's port."""
     from wrf.tracking.ui import DEFAULT_PORT, on_port, port_of
 
     if tracking_uri != sqlite_url(home.mlflow_db):

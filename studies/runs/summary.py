@@ -17,7 +17,7 @@ from studies.home.picking import stored_provenance
 from studies.home.sites import site_of
 from studies.runs.plan import Plan
 from studies.spec.options import Options
-from studies.spec.provenance import METHOD, with_provenance
+from studies.spec.provenance import METHOD, set_provenance
 from studies.spec.study import Predictor, findings_of_fit
 from wrf.saving.archive import save_model
 
@@ -38,55 +38,52 @@ class ModelResult(TypedDict):
 
 
 class RunResult(TypedDict):
-    """A finished study. The keys that are not required come from `compare`.
+    """A finished study, as --json prints it. The keys that are not required come from `compare`."""
 
-    This is also what --json prints, and docs/commands.md explains each key.
-    """
-
-    study: str
-    storage: str
-    source: str
+    study: str  # its name
+    storage: str  # the URL of Optuna's database
+    source: str  # where the records came from, such as a file's name
     simulated: bool
-    guesses: list[str]
+    guesses: list[str]  # a sentence on each column whose role was only guessed
     rows: int
-    dates: list[str] | None
+    dates: list[str] | None  # the first and the last day in the records
     target: str
     unit: str | None
     inputs: list[str]
-    group: str | None
+    group: str | None  # the column whose equal values mark rows that no fold may split
     folds: int
     trials: int
     best_params: dict[str, float]
-    swarm_rules: str
-    added: list[str]
+    swarm_rules: str  # the equations of the swarms that weight trees: "published" or "improved"
+    added: list[str]  # the names of the rivals, weightings and metrics that the user added
     models: dict[str, ModelResult]
-    chosen: str
-    answering: str
-    notes: list[str]
-    findings: list[dict[str, object]]
-    coverage: list[dict[str, object]]
-    weak_spots: list[str]
-    summary: list[str]
-    advice: dict[str, object]
-    report: str
+    chosen: str  # the model with the least cross-validated error
+    answering: str  # the model that answers questions
+    notes: list[str]  # on how this run treated what an earlier run had stored
+    findings: list[dict[str, object]]  # the open points, cautions and details
+    coverage: list[dict[str, object]]  # how often the 95% bound held, by subset of the rows
+    weak_spots: list[str]  # sentences on where that bound held too seldom
+    summary: list[str]  # sentences on the answering model's error and what it found
+    advice: dict[str, object]  # the answer on the report's first page
+    report: str  # the report's path
     tracking_uri: str
     experiment_id: str
-    run_id: str
-    model_run_id: str
+    run_id: str  # the study's parent run in MLflow
+    model_run_id: str  # the run of the answering model, as refitted on all rows
     model_uri: str
     registered_model: str
-    links: dict[str, str]
+    links: dict[str, str]  # the URL of each prepared view in MLflow, by name
     edition: NotRequired[int]  # the `COMPARISON_VERSION`
-    repeats: NotRequired[int]
-    sampler_seeds: NotRequired[int]
-    screened_out: NotRequired[dict[str, str]]
-    formula: NotRequired[str]
-    samplers: NotRequired[dict[str, list[float]]]
-    verdicts: NotRequired[dict[str, dict[str, object]]]
+    repeats: NotRequired[int]  # how often the comparison repeated its cross-validation
+    sampler_seeds: NotRequired[int]  # the number of seeds with which each sampler was tried
+    screened_out: NotRequired[dict[str, str]]  # each input that `wrf.screening` drops → why
+    formula: NotRequired[str]  # the target's formula, as gene expression programming evolved it
+    samplers: NotRequired[dict[str, list[float]]]  # each sampler's least CV error, for each seed
+    verdicts: NotRequired[dict[str, dict[str, object]]]  # each model against the untuned forest
 
 
 def result_of(outcome: "Outcome") -> dict[str, Any]:
-    """The part of `RunResult` that follows from the records and the models alone."""
+    """The part of `RunResult` that the records and models give. Its run ids are None for now."""
     plan, schema = outcome.plan, outcome.plan.records.schema
     return {
         "study": plan.name,
@@ -158,23 +155,25 @@ def write_study(
     )
     provenance = replace(stored_provenance(finished), decisions=plan.records.decisions)
     writers: dict[str, Callable[[Path], object]] = {
-        MODEL: partial(save_model, with_provenance(predictor, provenance)),
+        MODEL: partial(save_model, set_provenance(predictor, provenance)),
         RECORDS: partial(save_model, plan.records),
         **report_files,
     }
     digests = {file: home.write(plan.name, file, write) for file, write in writers.items()}
-    return update_run_details(plan, home, replace(finished, digests=digests))
+    delete_refit(plan, home)
+    return with_run_details(plan, home, replace(finished, digests=digests))
 
 
-def update_run_details(plan: Plan, home: Home, finished: Finished) -> Finished:
-    """Put this run's time, file and options in the summary.
+def delete_refit(plan: Plan, home: Home) -> None:
+    """Delete any model that a command such as `predict` refitted since the last run."""
+    home.refit_of(plan.name, plan.study.name).unlink(missing_ok=True)
 
-    This also deletes any model that a command such as `predict` refitted since the last run.
-    """
+
+def with_run_details(plan: Plan, home: Home, finished: Finished) -> Finished:
+    """A copy of the summary, with this run's time, data file and options."""
     data_file = None
     if plan.data_path and plan.data_digest:
         data_file = DataFile.at(plan.data_path, home.folder, plan.data_digest)
-    home.refit_of(plan.name, plan.study.name).unlink(missing_ok=True)
     return replace(
         finished,
         site_options=dict(plan.options.site_options),

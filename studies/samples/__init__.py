@@ -11,7 +11,7 @@ SHEETS = {
     "simulated-season.csv": "40 blasts at a quarry, each read by four seismographs",
     "simulated-receptors.csv": "that quarry's neighbours, with their limits",
     "simulated-planned.csv": "its next two blasts",
-    "simulated-quarry.csv": "102 blasts with their designs, as in a paper",
+    "simulated-quarry.csv": "102 blasts with their designs, laid out like a published data set",
     "simulated-lab.csv": "24 backfill mixes, with three cylinders at each of four ages",
     "simulated-paste.csv": "12 such mixes, with their slump and yield stress",
     "simulated-stopes.csv": "four stopes to be filled with them",

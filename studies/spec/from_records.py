@@ -37,8 +37,12 @@ class FromRecords(RegressorMixin, BaseEstimator):
 Model = TypeVar("Model", bound=Regressor)
 
 
-def fitted(model: Model, records: Records) -> Model:
-    """A copy of `model`, fitted on `records` in whichever way it accepts them."""
+def fitted_copy(model: Model, records: Records) -> Model:
+    """A copy of `model`, fitted on `records`.
+
+    A model with `fit_records` also gets the censored rows that belong with them. Those hold only a
+    limit on the true value, such as a reading below a monitor's trigger level.
+    """
     if hasattr(model, "fit_records"):
         return clone(model).fit_records(records.with_censored())
     return clone(model).fit(records.X, records.y, groups=records.groups)

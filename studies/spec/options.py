@@ -1,4 +1,4 @@
-"""Everything that a user may set for a run. The command line's options have the same names."""
+"""Everything that a user may set for a run, mostly under the command line's names."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 Metric: TypeAlias = Callable[["Floats", "Floats"], float]
 """A score of measured values and their predictions, in that order."""
 
-COLUMN_WIDTH = 89.0
+FIGURE_WIDTH_MM = 89.0
 """The default width of an exported figure, in millimetres: one column of a journal's page."""
 
 _RANGES = {
@@ -48,24 +48,26 @@ _RANGES = {
     "repeats": (1, 100),
     "sampler_seeds": (1, 100),
 }
-"""The lowest and the highest value that each numeric option may have."""
+"""The lowest and the highest value that each of these options may have."""
 
 
 @dataclass(frozen=True)
 class Options:
-    """The options of one run, checked as they are made. docs/commands.md explains each."""
+    """The options of one run. Creating them checks them. See also docs/commands.md."""
 
     data: str | Path | pd.DataFrame | None = None
     sheet: str | None = None
+    """The worksheet to read, if `data` is a workbook."""
     target: str | None = None
     inputs: Sequence[str] | None = None
     group: str | None = None
+    """The heading of a column whose equal values mark rows that no fold may split."""
     roles: Mapping[str, str] = field(default_factory=dict)
     """A role, such as "distance" → the heading of the column that holds it."""
     split_column: str | None = None
     """The heading of a column that marks each row for training or for testing."""
 
-    # From the user's site.toml: the decisions on doubts about the records, and the file's options.
+    # From the user's site.toml: the replies to open points, and the options as written there.
     decisions: Decisions = NONE_SETTLED
     site_options: Mapping[str, object] = field(default_factory=dict)
 
@@ -75,10 +77,11 @@ class Options:
     test_size: float = TEST_SIZE
     sampler: str | BaseSampler = "tpe"
     forest: str = "published"
-    """The kind of forest: a random forest as "published", or a "mixed" one of varied members."""
+    """The kind of forest: "published" (bootstrapped trees) or "mixed" (several kinds of tree)."""
     weighting: str = "exact"
     """How the trees are weighted while the forest is tuned."""
     space: SearchSpace = field(default_factory=SearchSpace)
+    """The ranges within which the forest's hyperparameters are tuned."""
     swarm_size: int = SWARM_SIZE
     iterations: int = ITERATIONS
     swarm_rules: str | None = None
@@ -100,6 +103,7 @@ class Options:
     """The number of seeds with which `compare` tries each sampler."""
 
     name: str | None = None
+    """The study's name: --study on the command line."""
     jobs: int = -1
     home: str | Path = "."
     """The folder that holds site.toml, and the studies and their databases."""
@@ -115,6 +119,7 @@ class Options:
             if value is not None and not low <= value <= high:
                 flag = "--" + option.replace("_", "-")
                 raise InputError(f"{flag} must be from {low:,} to {high:,}, not {value}.")
+        self._check_sampler()
         self._check_additions()
         check_choice("forest", self.forest, FORESTS)
         check_choice("weighting", self.weighting, self.weighting_names)
@@ -142,10 +147,14 @@ class Options:
         """What `wrf.weights` takes for a weighting: a built-in name, or the user's swarm class."""
         return self.weightings.get(weighting, weighting)
 
-    def _check_additions(self) -> None:
+    def _check_sampler(self) -> None:
+        """Accept an instance of an Optuna sampler, or the name of a built-in one."""
         is_optuna_sampler = hasattr(self.sampler, "sample_independent")
         if not is_optuna_sampler or isinstance(self.sampler, type):
             check_choice("sampler", self.sampler, SAMPLER_NAMES)
+
+    def _check_additions(self) -> None:
+        """Check the names of the user's rivals, weightings and metrics."""
         for kind in ("rivals", "weightings", "metrics"):
             if not isinstance(getattr(self, kind), Mapping):
                 raise InputError(f'{kind} must be a dictionary by name, such as {{"mine": ...}}.')
@@ -164,7 +173,10 @@ def reading_keys(layout: Layout) -> list[str]:
 
 
 def options_from(layout: Layout, values: Mapping[str, Any]) -> Options:
-    """A run's options from values under their command-line names. Other names are ignored."""
+    """A run's options from values such as `trials` or `distance-column`, which may be text.
+
+    A key is a field of `Options` or `SearchSpace`, or a role's option. Other keys are ignored.
+    """
     by_name = {key.replace("-", "_"): value for key, value in values.items() if value is not None}
     numeric_names = {*_RANGES, *(each.name for each in fields(SearchSpace))}
     for name in by_name.keys() & numeric_names:
@@ -183,7 +195,7 @@ def options_from(layout: Layout, values: Mapping[str, Any]) -> Options:
     )
 
 
-def options_in(command: list[str]) -> dict[str, Any]:
+def values_in_command(command: list[str]) -> dict[str, Any]:
     """The values in a stored command, whose arguments are like `--trials=5`, by name."""
     parts = (word.removeprefix("--").partition("=") for word in command)
     return {name: value for name, _, value in parts}
@@ -193,6 +205,6 @@ def _as_number(key: str, value: object) -> object:
     if not isinstance(value, str):
         return value
     try:
-        return int(value) if value.isdigit() else float(value)
+        return int(value) if value.removeprefix("-").isdigit() else float(value)
     except ValueError:
         raise InputError(f"{key} must be a number, not {value!r}.") from None

@@ -44,14 +44,16 @@ class Provenance:
     """The study, records and findings behind a model. Every answer of the model carries them."""
 
     study: str = "an unnamed study"
+    """The study's name."""
     source: str = "records of unknown origin"
     rows: int | None = None
     dates: tuple[str, str] | None = None
     """The first and the last day in the records, as 2026-01-31."""
     simulated: bool = False
     stale: bool | None = False
-    """Whether the data file has changed since the fit. None if the file cannot be found."""
+    """Whether the data file has changed since the fit. None if that cannot be told."""
     method: int = METHOD
+    """What `METHOD` was at the fit."""
     refit: str = "Run the study's command again to refit it."
     """A sentence on how to refit the model on the current file, by the current method."""
     home: str | None = None
@@ -75,11 +77,13 @@ class Provenance:
 
     @property
     def title(self) -> str:
+        """The study's name, with its source, its number of rows and its dates."""
         facts = [self.source]
         if self.rows:
             facts.append("1 row" if self.rows == 1 else f"{self.rows:,} rows")
         if self.dates:
-            facts.append(" to ".join(dict.fromkeys(self.dates)))
+            first, last = self.dates
+            facts.append(first if first == last else f"{first} to {last}")
         return f"{self.study} ({', '.join(facts)})"
 
     @property
@@ -110,7 +114,7 @@ class Provenance:
 
     @property
     def warnings(self) -> list[str]:
-        """Reasons not to act on an answer as it stands."""
+        """The texts of the open points and cautions among `findings`."""
         return texts(at_level(self.findings, "open", "caution"))
 
     @property
@@ -128,7 +132,7 @@ class Provenance:
         )
 
     def stamp(self, answer: pd.DataFrame, findings: Iterable[Finding] = ()) -> pd.DataFrame:
-        """Put these facts and all findings in the `attrs` of `answer`, and return `answer`."""
+        """Put `as_json()`, `self.findings` and `findings` in `answer.attrs`. Returns `answer`."""
         all_findings = dict.fromkeys([*self.findings, *findings])
         answer.attrs.update(self.as_json(), findings=[each.as_json() for each in all_findings])
         return answer
@@ -149,11 +153,11 @@ class Provenance:
 
 
 UNRECORDED = Provenance(method=1)
-"""The provenance of a model that was saved without one."""
+"""The provenance of a model that has been given none. It counts as of the oldest method."""
 
 
-def with_provenance(predictor: Model, provenance: Provenance) -> Model:
-    """Set the predictor's `provenance`, if it has that attribute, so that its answers carry it."""
+def set_provenance(predictor: Model, provenance: Provenance) -> Model:
+    """Set the predictor's `provenance` in place, if it has that attribute. Returns `predictor`."""
     if hasattr(predictor, "provenance"):
         object.__setattr__(predictor, "provenance", provenance)
     return predictor

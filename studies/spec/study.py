@@ -40,7 +40,7 @@ class Study(Generic[PredictorT]):
     Parameters
     ----------
     name, title
-        Its name in the home folder, and in the report.
+        A short name for this kind of study, such as "ppv", and its heading in the report.
     layout
         How to find the columns in a user's table.
     folds
@@ -56,13 +56,14 @@ class Study(Generic[PredictorT]):
     disclaimer
         Printed in the report.
     field_model
-        The name of the model in `Field.models` that answers, even if the records are too few for
-        forests. If it is None, the model with the least cross-validated error answers.
+        The name of the model in `Field.models` that answers, subject to `field_model_must_win`.
+        It needs no forests, so it answers on few records too. If it is None, the model with the
+        least cross-validated error answers, among those that can be saved.
     model_names
         For each model in `Field.models`, a pair: its name, and a description in a few words.
     field_model_must_win
-        Says whether, on the given training records, `field_model` must clearly beat the best
-        other model in order to answer.
+        A function that says whether, on the given training records, `field_model` must clearly beat
+        the best other model in order to answer.
     fits_all_left_censored
         Whether `field_model` can answer when every result is left-censored, such as readings
         that are all below the monitor's trigger level.
@@ -123,12 +124,15 @@ class Field(Protocol[PredictorT]):
     def fit(
         self, records: Records, model: Regressor, *, seed: int, n_jobs: int | None
     ) -> PredictorT:
-        """The predictor that answers questions: `model`, fitted on `records`, with a bound."""
+        """The predictor that answers: `model`, already fitted on `records`, with a bound added."""
 
     def assess(
         self, train: Records, test: Records, model: Regressor, *, seed: int, n_jobs: int | None
     ) -> pd.DataFrame:
-        """How often the 95% bound of `model`, which was fitted on `train`, holds on `test`.
+        """How often the 95% bound holds on rows that it was not fitted on.
+
+        `model` was fitted on `train`, so it can be checked on `test`. A field may instead join the
+        two parts, and refit to predict later rows from earlier ones.
 
         The table has a row for each subset that was checked: `where` describes the subset, `rows`
         is its size, and `coverage` is the fraction of its rows that stayed within the bound.
@@ -200,6 +204,7 @@ class Advice:
     answer: list[str]
     """Whole sentences, of which the first is set in bold."""
     caption: str = ""
+    """The table's caption."""
     table: pd.DataFrame = field(default_factory=_empty_table)
     """The rows that matter most come first, since a long table continues on the next page."""
     numbers: pd.DataFrame | None = None
@@ -213,7 +218,7 @@ class Advice:
     not_for: list[str] = field(default_factory=list)
     """What the answer may not be used for, each to follow the words "Not for"."""
     amounts: list[str] = field(default_factory=list)
-    """The headings of the inputs whose units the reader needs, besides the target's unit."""
+    """The headings of the inputs whose values the answer quotes. A missing unit gets a caution."""
     terms: dict[str, str] = field(default_factory=dict)
     """The field's technical terms, and what each means."""
     detail: Section = field(default_factory=lambda: Section(ANSWER_IN_DETAIL))
@@ -227,7 +232,7 @@ class Advice:
 
 
 def shipped(name: str) -> Study:
-    """One of the `SHIPPED` studies, for modules that cannot import it without a cycle."""
+    """The `SHIPPED` study of this name. It is imported only now, which avoids an import cycle."""
     return pkgutil.resolve_name(f"studies.{name}:STUDY")
 
 

@@ -48,7 +48,7 @@ def stored(tag: str) -> Callable[[ClassT], ClassT]:
     ... class Pile:
     ...     depth = 12.0
     """
-    # This package registers its classes as import paths. `MIGRATIONS` has its retired tags.
+    # A tag is this package's if it maps to an import path, or is a retired one in `MIGRATIONS`.
     if isinstance(TAGS.get(tag), str) or tag in MIGRATIONS:
         raise InputError(f"The tag {tag!r} is one of wrf-studies' own. Choose another.")
 

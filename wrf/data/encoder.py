@@ -12,7 +12,7 @@ import pandas as pd
 from wrf.typing import Bools, Floats, Ints
 
 MAX_LEVELS = 64
-"""A text column keeps its commonest levels; the rarer ones count as unknown."""
+"""The most distinct texts that a column keeps: its commonest. The rest count as unknown."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,10 @@ class Encoder:
                 levels.append(None)
                 medians[index] = column.median() if column.notna().any() else 0.0
             else:
-                counts = _labels(column).value_counts().sort_index()
+                counts = _as_text(column).value_counts().sort_index()
                 commonest_first = counts.sort_values(ascending=False, kind="stable")
-                levels.append(sorted(commonest_first.index[:MAX_LEVELS]) or [""])
+                kept_levels = sorted(commonest_first.index[:MAX_LEVELS])
+                levels.append(kept_levels or [""])  # An empty column still gets one indicator.
         return cls(levels, medians)
 
     @property
@@ -67,18 +68,20 @@ class Encoder:
             if levels is None:
                 blocks.append(column.to_numpy(dtype=float, na_value=median)[:, None])
             else:
-                codes = pd.Index(levels).get_indexer(_labels(column))
+                codes = pd.Index(levels).get_indexer(_as_text(column))
                 blocks.append(codes[:, None] == np.arange(len(levels)))
         return np.hstack(blocks, dtype=float)
 
 
-def _labels(column: pd.Series) -> pd.Series:
-    """The column's cells as text. Empty cells stay empty."""
-    # One empty cell turns a column of whole codes into floats, and 1.0 is still level 1.
-    labels = column.astype(str).where(column.notna())
+def _as_text(column: pd.Series) -> pd.Series:
+    """The column's cells as text. Empty cells stay empty.
+
+    The float 1.0 becomes "1", since pandas turns a column of integers into floats if it has a gap.
+    """
+    texts = column.astype(str).where(column.notna())
     if pd.api.types.is_string_dtype(column):
-        return labels
+        return texts
     is_whole_float = [isinstance(cell, float) and cell.is_integer() for cell in column]
     if not any(is_whole_float):
-        return labels
-    return labels.mask(is_whole_float, labels.str.removesuffix(".0"))
+        return texts
+    return texts.mask(is_whole_float, texts.str.removesuffix(".0"))

@@ -1,4 +1,4 @@
-"""Base classes of the estimators, which check and encode tables with text and empty cells."""
+"""Lets estimators take tables with text and empty cells, and checks their training data."""
 
 from typing import Any, Self
 
@@ -16,7 +16,8 @@ from wrf.data.splits import TrainingRows, number_groups
 from wrf.errors import InputError
 from wrf.typing import Floats
 
-_NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")  # From `infer_dtype`.
+_NUMBER_TYPES = ("integer", "floating", "mixed-integer-float", "decimal")
+"""What pandas' `infer_dtype` calls a column of numbers."""
 
 
 class EncodingEstimator(BaseEstimator):
@@ -47,6 +48,7 @@ class EncodingEstimator(BaseEstimator):
         return TrainingRows(matrix, target, group_numbers, weights[has_weight])
 
     def _encode(self, X: ArrayLike) -> Floats:
+        """Check that `X` has the columns of the training table, and encode it."""
         X = _with_numeric_types(X)
         if self.encoder_.has_text:
             validate_data(self, X, reset=False, skip_check_array=True)
@@ -85,10 +87,11 @@ class EncodingRegressor(RegressorMixin, EncodingEstimator):
         model = self.estimator
         if isinstance(model, Pipeline) and isinstance(model[0], ColumnTransformer):
             return X
+        matrix = self._encode(X)
         names = []
         for name, levels in zip(X.columns, self.encoder_.levels, strict=True):
             names += [name] if levels is None else [f"{name}={level}" for level in levels]
-        return pd.DataFrame(self._encode(X), columns=names)
+        return pd.DataFrame(matrix, columns=names)
 
 
 def fit_clone(estimator: Any, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> Any:
@@ -101,7 +104,7 @@ def fit_clone(estimator: Any, X: ArrayLike, y: ArrayLike, groups: ArrayLike | No
 def encode_training(
     X: ArrayLike, y: ArrayLike, estimator: BaseEstimator | None = None
 ) -> tuple[Encoder, Floats, Floats]:
-    """Check a training table, and return its encoder, its matrix and its target."""
+    """Check a training table. Returns a fitted encoder, `X` as encoded, and `y` as floats."""
     if y is not None and pd.isna(np.asarray(y)).any():
         position = pd.isna(np.asarray(y)).argmax()
         raise InputError(f"y is NaN at position {position}. Leave out the rows without a target.")
@@ -138,7 +141,10 @@ def row_weights(sample_weight: ArrayLike | None, row_count: int) -> Floats:
 
 
 def _with_numeric_types(X: Any) -> Any:
-    """Dates, and numbers held as objects, become numbers: as text they would lose their order."""
+    """`X` with dates and durations as days, and with numbers held as objects as floats.
+
+    They would otherwise be encoded as text, and lose their order.
+    """
     if isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2:
         has_text = any(isinstance(cell, str) for cell in X.flat)
         return _with_numeric_types(pd.DataFrame(X)) if has_text else X
@@ -147,12 +153,12 @@ def _with_numeric_types(X: Any) -> Any:
         return X
     converted = X.copy(deep=False)
     for index, (_, column) in enumerate(X.items()):
-        kind = pd.api.types.infer_dtype(column)
-        if kind in ("datetime64", "datetime", "date"):
+        cell_type = pd.api.types.infer_dtype(column)
+        if cell_type in ("datetime64", "datetime", "date"):
             since_1970 = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
             converted.isetitem(index, since_1970 / pd.Timedelta(days=1))
-        elif kind in ("timedelta64", "timedelta"):
+        elif cell_type in ("timedelta64", "timedelta"):
             converted.isetitem(index, pd.to_timedelta(column) / pd.Timedelta(days=1))
-        elif kind in _NUMBER_KINDS and column.dtype == object:
+        elif cell_type in _NUMBER_TYPES and column.dtype == object:
             converted.isetitem(index, pd.to_numeric(column).astype(float))
     return converted

@@ -38,6 +38,7 @@ class Standardiser:
 
     centre: Floats
     sd: Floats
+    """It is 0 for a constant column, which `apply` turns into zeros."""
 
     @classmethod
     def fit(cls, values: Floats) -> Self:
@@ -54,7 +55,10 @@ class Standardiser:
 
 
 def _log_shift(values: Floats) -> float:
-    """What to add before a log: 0, or if any value is zero, the positive ones' lower quartile."""
+    """What to add to values that are not negative, so that each has a log.
+
+    It is 0 if none is zero, 1 if all are, and otherwise the positive ones' lower quartile.
+    """
     positive = values[values > 0]
     if len(positive) == len(values):
         return 0.0
@@ -71,7 +75,10 @@ class LoggedColumns:
 
     @classmethod
     def fit(cls, matrix: Floats, must_log: Bools) -> Self:
-        """Choose the columns in `must_log`, and any that a log makes clearly less skewed."""
+        """Choose the columns in `must_log`, and any that a log makes clearly less skewed.
+
+        A column with a negative value is never chosen.
+        """
         columns, shifts, floors = [], [], []
         for index, values in enumerate(matrix.T):
             if values.min() < 0:
@@ -101,6 +108,7 @@ class InputScale:
 
     logs: LoggedColumns
     standard: Standardiser
+    """Standardises the columns, after `logs`."""
     precision: Floats
     """The inverse covariance of the standardised columns, from which empty cells are filled."""
     low: Floats
@@ -115,8 +123,8 @@ class InputScale:
     ) -> Self:
         """`compound_terms` is columns × terms, and holds the power of each column in each term.
 
-        `in_trend` marks the columns that a physical law uses. They are taken in logs, and are
-        extrapolated without limit.
+        `in_trend` marks the columns that a power law uses. They are not clipped, and are taken in
+        logs unless they are indicators or have a negative value.
         """
         logged_columns = LoggedColumns.fit(matrix, in_trend & ~is_indicator)
         logged = logged_columns.apply(matrix)
@@ -144,6 +152,7 @@ class InputScale:
         return self.with_compounds(scaled)
 
     def with_compounds(self, scaled: Floats) -> Floats:
+        """The standardised columns, followed by the compound terms."""
         return np.hstack([scaled, scaled @ self.compounds])
 
     def _impute(self, scaled: Floats, is_empty: Bools) -> None:
@@ -180,10 +189,11 @@ class TargetScale:
     power: float | None
     """None if the target has negative values or is all zero. It is then only standardised."""
     unit: float
-    """The mean of the training targets, by which the target is divided."""
+    """The target is divided by this: the training targets' mean, or 1 if there is no power."""
     shift: float
     """Added after that division if any target is zero."""
     standard: Standardiser
+    """Standardises the target, after the power."""
     limits: Floats
     """The lowest and the highest prediction, on the Box–Cox scale."""
     correction: float = 1.0
@@ -232,7 +242,7 @@ def likeliest_power(y: Floats, covariance: Floats) -> float:
     if y.min() < 0 or np.ptp(y) == 0:
         return 1.0
     shifted = y / y.mean() + _log_shift(y / y.mean())
-    # At a geometric mean of one, every power has the same Jacobian.
+    # Dividing by the geometric mean gives every power the same Jacobian, so it can be left out.
     transformed = boxcox(shifted[:, None] / np.exp(np.log(shifted).mean()), _POWERS)
     eigenvalues, eigenvectors = np.linalg.eigh(covariance)
     variances = eigenvalues + _NOISE_RATIOS[:, None]

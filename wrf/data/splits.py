@@ -1,4 +1,4 @@
-"""Training rows, and hold-outs and folds that keep groups whole and never look at the target.
+"""Training rows, random hold-outs and folds that keep groups whole, and a user's own folds.
 
 A group is a set of rows that share their errors, such as the readings of one blast.
 """
@@ -16,7 +16,7 @@ from wrf.errors import InputError
 from wrf.typing import Floats, Ints
 
 _SAMPLED_ROWS_PER_GROUP = 8
-"""`sample_rows` takes this many rows from every group before it takes more from any."""
+"""`sample_rows` takes up to this many rows from every group before it takes more from any."""
 
 Split = tuple[Ints, Ints]
 """Positions of the rows to fit on, and of the rows to score."""
@@ -30,6 +30,7 @@ class Splitter(Protocol):
 
 
 Folds = int | Splitter | Iterable[Split]
+"""How a user may give folds: as their number, as a splitter, or as the splits themselves."""
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,16 @@ def number_groups(groups: ArrayLike | None, row_count: int) -> Ints:
 
 
 def positions_by_label(labels: Ints, min_labels: int = 0) -> list[Ints]:
-    """For each label from 0, the positions where it occurs. There are `min_labels` or more."""
+    """The positions of label 0, of label 1, and so on: `min_labels` arrays or more, maybe empty."""
     ends = np.bincount(labels, minlength=min_labels).cumsum()
     return np.split(labels.argsort(kind="stable"), ends[:-1])
 
 
 def hold_out(groups: Ints, share: float, seed: int) -> Split:
-    """Hold out whole groups, drawn at random, that come nearest to this `share` of the rows."""
+    """Hold out groups in a random order, stopping nearest to this `share` of the rows.
+
+    Each part gets at least one group, so there must be two.
+    """
     groups = number_groups(groups, len(groups))
     group_sizes = np.bincount(groups)
     order = np.random.default_rng([seed, 0]).permutation(len(group_sizes))

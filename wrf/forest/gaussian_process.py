@@ -21,7 +21,7 @@ from wrf.uncertainty.matrices import distances, invert
 
 _JITTER = 1e-5  # Added to a covariance matrix's diagonal, to keep it positive definite.
 _HARMONICS = np.arange(1, 13)  # The frequencies of the cosines that make up an input's curve.
-_KNOT_QUANTILES = np.linspace(0, 1, 17)
+_KNOT_QUANTILES = np.linspace(0, 1, 17)  # The quantiles of an input at which `Curves` has knots.
 
 # The prior's medians, for standardised inputs and target.
 _INVERSE_LENGTH = 0.9  # It is divided by the root of the number of inputs.
@@ -49,7 +49,7 @@ _KERNEL_ROWS = 450  # A kernel is learned on a sample of this size, if the table
 _LARGE_TABLE_ROWS = 1000  # Beyond this, the sample grows as the table's size to the power 0.4.
 _MAX_KERNEL_ROWS = 1000
 _CELL_ROWS = 1500  # About the most rows in a cell.
-_OVERSIZED_CELL_FACTOR = 1.2  # Only a cell of identical rows exceeds `_CELL_ROWS` by this factor.
+_OVERSIZED_CELL_FACTOR = 1.2  # Tied rows can swell a cell. Past this × `_CELL_ROWS`, it is thinned.
 _BATCH_ROWS = 256  # The rows that are predicted at once.
 
 
@@ -64,11 +64,12 @@ class Kernel:
     matern: Floats
     """The surface's variance at Matérn smoothness 1/2, 3/2 and 5/2."""
     group: float
+    """The variance of a group's effect."""
     noise: float
-    """The variances of a group's effect and of one row's noise."""
+    """The variance of the noise in a row of weight 1."""
 
     def surface_at(self, distance: Floats, decay: Floats) -> Floats:
-        """The surface's covariance at `distance`. `decay` is `exp(−distance)`."""
+        """The surface's covariance at `distance`, in length scales. `decay` is `exp(−distance)`."""
         _, variance_3_2, variance_5_2 = self.matern
         covariance = distance * (variance_5_2 / 3)
         covariance += variance_3_2 + variance_5_2
@@ -100,7 +101,7 @@ class Curves:
     """
 
     columns: Ints
-    """The columns with more than two distinct values."""
+    """The columns that get a curve: those with more than two distinct values."""
     knots: Floats
     """For each of those columns, its quantiles."""
     positions: Floats
@@ -114,6 +115,7 @@ class Curves:
         columns = np.flatnonzero(((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0))
         quantiles = np.quantile(X[:, columns], _KNOT_QUANTILES, axis=0)
         knots = quantiles.T.reshape(len(columns), len(_KNOT_QUANTILES))
+        # The knots below minus the knots above: a rank, up to scale, that tied knots share.
         ranks = np.sign(knots[:, :, None] - knots[:, None, :]).sum(axis=2)
         return cls(columns, knots, (_from_zero_to_one(ranks) + _from_zero_to_one(knots)) / 2)
 
@@ -199,7 +201,7 @@ class Prior:
 
 
 def learn_kernel(prior: Prior, rows: TrainingRows) -> Kernel:
-    """The kernel of maximum posterior density, by Rprop (Riedmiller and Braun 1993)."""
+    """A kernel near the posterior mode, after a few steps of Rprop (Riedmiller and Braun 1993)."""
     features = prior.curves.features(rows.X)
     log_params = prior.mean.copy()
     step_sizes = np.full(len(log_params), _FIRST_STEP)
@@ -248,13 +250,13 @@ def likelihood_gradient(
     term_sums = [constant_term.sum(), linear_term.sum(), np.vdot(linear_term, distance) / 3]
     gradient[_MATERN_SLICE] = kernel.matern * np.cumsum(term_sums) / 2
 
-    # `slopes` is sensitivity × |∂K/∂d| / d. Pairs at d = 0 add nothing, so d is floored to divide.
+    # A pair's weight is sensitivity × |∂K/∂d| / d. Pairs at d = 0 add nothing, so d may be floored.
     floored_distance = np.maximum(distance, 1e-4, out=distance)
     multiplier = variance_1_2 / floored_distance + (variance_3_2 + variance_5_2 / 3)
-    slopes = np.multiply(constant_term, multiplier, out=constant_term)
-    slopes += variance_5_2 / 3 * linear_term
-    cross_products = np.einsum("ij,ij->j", scaled_X, slopes @ scaled_X)
-    by_column = slopes.sum(axis=1) @ scaled_X**2 - cross_products
+    pair_weights = np.multiply(constant_term, multiplier, out=constant_term)
+    pair_weights += variance_5_2 / 3 * linear_term
+    cross_products = np.einsum("ij,ij->j", scaled_X, pair_weights @ scaled_X)
+    by_column = pair_weights.sum(axis=1) @ scaled_X**2 - cross_products
     gradient[: prior.input_count] = -np.bincount(prior.sources, by_column)
     return gradient
 
@@ -265,6 +267,7 @@ class Cells:
 
     normals: Floats
     offsets: Floats
+    """A row goes to a node's second child if `row @ normals[node] > offsets[node]`."""
 
     @classmethod
     def fit(cls, X: Floats, max_rows: int) -> Self:
@@ -314,11 +317,11 @@ class Posterior:
     rows_by_cell: Ints
     """The positions of the training rows, cell after cell."""
     starts: Ints
-    """Where each cell begins in `rows_by_cell`."""
+    """Where each cell begins in `rows_by_cell`, and then where the last one ends."""
     alpha: Floats
-    """`K⁻¹y`, where `K` is a cell's covariance, as `rows_by_cell` × outputs (columns of `y`)."""
+    """`K⁻¹y`, with `K` a cell's covariance. Its rows follow `rows_by_cell`, its columns `y`'s."""
     coefficients: Floats
-    """The posterior mean coefficients of the lines and curves, as cells × features × outputs."""
+    """The lines' and curves' posterior mean coefficients, as cells × features × `y`'s columns."""
 
     def predict(self, X: Floats, training_X: Floats, curves: Curves, n_jobs: int | None) -> Floats:
         predictions = np.empty((len(X), self.alpha.shape[1]))
@@ -344,7 +347,7 @@ class Posterior:
 
 @dataclass(frozen=True)
 class Process:
-    """The mean of several posteriors, whose kernels were learned on different groups."""
+    """The mean of several posteriors, each with a kernel that was learned without one fold."""
 
     training: Floats
     """The inputs of the training rows."""
@@ -396,7 +399,7 @@ def fit_posterior(
     def solve(positions: Ints) -> tuple[Ints, Floats, Floats]:
         """One cell's part of `Posterior.rows_by_cell`, `alpha` and `coefficients`."""
         if len(positions) > _OVERSIZED_CELL_FACTOR * _CELL_ROWS:
-            # Half of these identical rows are enough for the posterior. The other half is solved
+            # To bound the cost, the posterior keeps every second row. The other half is solved
             # only to fill in `out_of_group`.
             solve(positions[1::2])
             return solve(positions[::2])
@@ -407,6 +410,8 @@ def fit_posterior(
         surface = kernel.surface_between(cell_rows.X, cell_rows.X)
         inverse = invert(kernel.add_to_surface(surface, features, cell_rows))
         alpha = inverse @ cell_rows.y
+        # A left-out group's errors are its block of `K⁻¹`, inverted, times its `alpha`. This
+        # division does that for groups of one row, and the loop for the rest.
         errors = alpha / inverse.diagonal()[:, None]
         for group_positions in positions_by_label(cell_rows.groups):
             if len(group_positions) > 1:

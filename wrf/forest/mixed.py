@@ -80,16 +80,17 @@ class Scales:
     axes: Floats
     """The principal axes of the standardised inputs."""
     box: Floats
-    """The lowest and the highest position along each axis."""
+    """The lowest and the highest position along each axis that a start is given."""
     limits: Floats
     """The lowest and the highest prediction."""
 
     @classmethod
     def fit(cls, X: Floats, y: Floats, in_logs: bool) -> Self:
-        """Skewed inputs are always in logs. With `in_logs`, so is the target.
+        """The scales for members that model the target's log (`in_logs`), or the target itself.
 
-        With `in_logs`, all positive inputs are logged too, which makes a power law a straight line,
-        unless a line clearly fits better without those logs.
+        Both log the inputs that a log makes less skewed. `in_logs` logs all positive inputs, which
+        makes a power law a straight line, unless a line clearly fits better without those logs.
+        An input or a target with a negative value is never logged.
         """
         target_scale = TargetScale.fit(y, power=0.0 if in_logs else 1.0)
         input_scale = _input_scale(X, np.zeros(X.shape[1], dtype=bool))
@@ -201,7 +202,10 @@ class MixedRows:
         return self.tree_inputs[KINDS[member % len(KINDS)].in_logs]
 
     def predictions(self, tree_outputs: Floats, positions: Ints) -> Floats:
-        """The members' predictions, from their trees' outputs: members × rows at `positions`."""
+        """The members' predictions for the rows at `positions`, in the target's unit.
+
+        They and `tree_outputs`, the predictions of each member's trees, are members × rows.
+        """
         predictions = np.empty_like(tree_outputs)
         for first_member, (in_logs, start_name, _) in enumerate(KINDS):
             members_of_kind = slice(first_member, None, len(KINDS))
@@ -217,7 +221,7 @@ class MixedTrees:
 
     scales: dict[bool, Scales]
     starts: dict[bool, dict[str, Start]]
-    """Here and in `scales`, the key is whether the scale is in logs. The inner key is a name."""
+    """The key, as in `scales`, is whether the scale is in logs. The inner key names a start."""
     kinds: list[tuple[bool, str]]
     """For each member: whether it is in logs, and the name of its start."""
     trees: Trees
@@ -228,7 +232,7 @@ class MixedTrees:
 
     @property
     def estimators(self) -> list["MixedTrees"]:
-        """Each member alone."""
+        """Each member, as a forest of one."""
         return [self._with_members([member]) for member in range(len(self))]
 
     def predict_each(self, X: Floats, n_jobs: int | None = None) -> Floats:
@@ -280,7 +284,7 @@ class MixedGrower:
                 "The mixed forest got 1 sample. It judges its trees on rows that they have not "
                 "seen, so give it at least two."
             )
-        if rows.group_count == 1:
+        if rows.group_count == 1:  # One group cannot be split, so each row becomes a group.
             rows = replace(rows, groups=np.arange(len(rows)))
         self.rows, self._seed, self._max_rows = rows, seed, max_rows
         self._scales = {in_logs: Scales.fit(rows.X, rows.y, in_logs) for in_logs in (False, True)}
@@ -347,8 +351,10 @@ def _fit_starts(
     return starts, out_of_group
 
 
-def _input_scale(X: Floats, must_log: Bools) -> InputScale:
-    return InputScale.fit(X, _is_indicator(X), must_log, compound_terms=np.empty((X.shape[1], 0)))
+def _input_scale(X: Floats, in_power_law: Bools) -> InputScale:
+    """A scale that logs the columns `in_power_law`, and does not clip them."""
+    no_compound_terms = np.empty((X.shape[1], 0))
+    return InputScale.fit(X, _is_indicator(X), in_power_law, no_compound_terms)
 
 
 def _line_error(rows: Floats, y: Floats) -> float:
@@ -358,10 +364,12 @@ def _line_error(rows: Floats, y: Floats) -> float:
 
 
 def _design(rows: Floats, basis: Basis) -> Floats:
+    """The design matrix: the inputs, and then the basis's terms."""
     return rows if basis is None else np.hstack([rows, basis.terms(rows)])
 
 
 def _is_indicator(X: Floats) -> Bools:
+    """For each column, whether it holds only 0 and 1."""
     return np.all((X == 0) | (X == 1), axis=0)
 
 

@@ -18,12 +18,12 @@ from wrf.typing import Floats, Ints
 TREES_IN_A_ROUND = 3  # A round is one tree for each fold of one random split of the groups.
 _RIDGE_FOLDS = 20
 _ROWS_PER_LEAF_SIZE_STEP = 4000
-"""The minimum leaf size grows by one for every this many training rows, to bound a tree's size."""
+"""The minimum leaf size grows by one for every this many sampled rows, to bound a tree's size."""
 
 
 @dataclass(frozen=True)
 class ScoredTrees:
-    """A few trees. Each training row is predicted by exactly one of them, to measure the error."""
+    """One or more trees. Each training row is assigned to one of them, to measure the error."""
 
     trees: list[DecisionTreeRegressor]
     scored_rows: list[Ints]
@@ -42,8 +42,9 @@ def grow_round(
 ) -> ScoredTrees:
     """Three trees, each grown without a third of the groups, and scored on that third.
 
-    `rows.X` comes from `as_tree_input`. A tree sees a sample of about `max_rows` rows at most,
-    which bounds its time. `settings` go to scikit-learn's `DecisionTreeRegressor`.
+    Two groups give only two trees. `rows.X` comes from `as_tree_input`. A tree sees a sample of
+    about `max_rows` rows at most, which bounds its time. `settings` go to scikit-learn's
+    `DecisionTreeRegressor`.
     """
     folds = rows.folds(TREES_IN_A_ROUND, seed)
     rows_per_tree = len(rows) * (1 - 1 / len(folds))
@@ -54,7 +55,7 @@ def grow_round(
     for fold, (training, _) in enumerate(folds):
         if sampled_share < 1:
             draws = np.random.default_rng([seed, fold]).random(len(rows))[training]
-            training = training[draws <= max(sampled_share, draws.min())]
+            training = training[draws <= max(sampled_share, draws.min())]  # At least one row.
         weights = np.zeros(len(rows))
         weights[training] = rows.weights[training]
         trees.append(grow(rows.X, rows.y, weights, seed + fold, **settings))
@@ -70,7 +71,7 @@ class Ridge:
     """The intercept, then a slope for each column."""
 
     def predict(self, X: Floats, n_jobs: int | None = None) -> Floats:
-        """Predictions as rows × 1, the shape that the stacked forest needs of every learner."""
+        """Predictions as rows × 1. That shape and the unused `n_jobs` match the other learners."""
         return (self.coefficients[0] + X[:, self.columns] @ self.coefficients[1:])[:, None]
 
 
@@ -79,7 +80,8 @@ def fit_ridge(
 ) -> tuple[Ridge, Floats]:
     """The ridge on `columns` with the best of `penalties`, and its out-of-group predictions.
 
-    Each of `penalties` has a number for each column. The predictions are rows × 1.
+    Each of `penalties` has a number for each column. The best has the least weighted squared error
+    in those predictions, which are rows × 1.
     """
     design = np.column_stack([np.ones(len(rows)), rows.X[:, columns]])
     root_weights = np.sqrt(rows.weights)

@@ -11,7 +11,7 @@ from driving import CLEAN, answer, artifact
 from studies.ppv import STUDY
 from studies.runs.candidates import Procedure
 from studies.runs.plan import Plan, gather_records
-from studies.spec.options import Options, options_from, options_in
+from studies.spec.options import Options, options_from, values_in_command
 from wrf import InputError, SearchSpace, WeightedForestRegressor, weights
 from wrf.samplers import WOASampler
 
@@ -68,7 +68,7 @@ def test_an_input_with_a_comma_survives_the_command():
     table = MARKED.assign(**{"Burden, front": np.arange(len(MARKED)) % 7})
     inputs = [*plan_of().records.schema.inputs, "Burden, front"]
     command = plan_of(table, inputs=inputs).command(100)
-    assert options_from(STUDY.layout, options_in(command)).inputs == inputs
+    assert options_from(STUDY.layout, values_in_command(command)).inputs == inputs
 
 
 def test_other_marks_make_another_study():
@@ -115,3 +115,8 @@ def test_a_bound_that_is_marked_for_testing_is_not_trained_on():
 def test_a_protocol_that_cannot_be_followed_is_refused(table, options, message):
     with pytest.raises(InputError, match=message):
         plan_of(table, split_column="Use", **options)
+
+
+def test_a_negative_whole_number_given_as_text_is_refused_for_its_range():
+    with pytest.raises(InputError, match="--seed must be from 0"):
+        options_from(STUDY.layout, {"seed": "-1"})

@@ -24,3 +24,10 @@ def test_a_pipeline_that_picks_its_columns_gets_the_table_as_it_is():
     )
     means = y.groupby(X["rock"]).transform("mean")
     assert EncodingRegressor(by_rock).fit(X, y).predict(X) == pytest.approx(means)
+
+
+def test_a_missing_column_is_named():
+    X = pd.DataFrame({"charge": [1.0, 2, 3, 4], "depth": [1.0, 0, 3, 2]})
+    model = EncodingRegressor(LinearRegression()).fit(X, [1, 2, 3, 5])
+    with pytest.raises(ValueError, match="depth"):
+        model.predict(X[["charge"]])
