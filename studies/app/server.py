@@ -62,7 +62,7 @@ _SITE_VIEWS = [
     ("/study/report", "GET", "study_page", "report"),
     ("/study/mlflow", "GET POST", "study_page", "mlflow"),
 ]
-_MODULES_TO_IMPORT_AHEAD = (
+MODULES_TO_IMPORT_AHEAD = (
     "studies.runs.scoring",
     "studies.blasting.field",
     "studies.backfill.field",
@@ -185,7 +185,7 @@ def _add_security_headers(response: Response) -> Response:
 
 def _import_ahead() -> None:
     """Import what the questions need, while the user reads the list of sites."""
-    for module in _MODULES_TO_IMPORT_AHEAD:
+    for module in MODULES_TO_IMPORT_AHEAD:
         with _REQUEST_LOCK:
             import_module(module)
     gc.freeze()  # so that garbage collection does not scan those modules during an answer

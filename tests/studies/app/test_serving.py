@@ -15,7 +15,7 @@ from driving import answer, assert_whole, free_port
 from visiting import Visitor, served
 
 from studies.app.runs import PROGRESS, run_lock
-from studies.app.server import SLOW_IMPORTS
+from studies.app.server import MODULES_TO_IMPORT_AHEAD
 from studies.app.sites import find_site
 
 
@@ -52,7 +52,7 @@ print(*sys.modules)"""
 
 
 def test_the_modules_that_are_imported_ahead_exist():
-    assert all(map(find_spec, SLOW_IMPORTS))
+    assert all(map(find_spec, MODULES_TO_IMPORT_AHEAD))
 
 
 def test_a_run_that_another_page_started_shows_here_and_is_offered_again_once_cut_off(pit):
