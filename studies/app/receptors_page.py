@@ -127,7 +127,12 @@ def _grid_of(site: Site, scale: LogScale) -> TextTable:
         return TextTable("Receptors", headings, [])
     tables = list(tables_in(site.receptors_file).values())
     receptor_tables = (each for each in tables if "limit" in plain_words(" ".join(each.columns)))
-    headings, rows = headings_and_rows(next(receptor_tables, tables[0]))
+    table = next(receptor_tables, tables[0])
+    headings, rows = headings_and_rows(table)
+    if table.comments:  # they may state a limit, so a saved grid must keep them
+        headings.append("Cell comments")
+        comments = [table.comments.get(line, "") for line in table.lines.tolist()]
+        rows = [[*row, comment] for row, comment in zip(rows, comments, strict=True)]
     heading_words = plain_words(" ".join(headings)).split()
     for usual_heading in place_headings + optional_headings:
         if plain_words(usual_heading).split()[0] not in heading_words:

@@ -116,9 +116,11 @@ class Options:
         convert_to_plain_numbers(self, integer_options)
         for option, (low, high) in _RANGES.items():
             value = getattr(self, option)
-            if value is not None and not low <= value <= high:
+            if option == "folds" and value is None:  # the study's own number is then used
+                continue
+            if not (isinstance(value, int | float) and low <= value <= high):
                 flag = "--" + option.replace("_", "-")
-                raise InputError(f"{flag} must be from {low:,} to {high:,}, not {value}.")
+                raise InputError(f"{flag} must be from {low:,} to {high:,}, not {value!r}.")
         self._check_sampler()
         self._check_additions()
         check_choice("forest", self.forest, FORESTS)

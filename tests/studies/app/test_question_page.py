@@ -1,6 +1,7 @@
 import io
 import re
 
+import openpyxl
 import pytest
 from driving import SLIPS, call
 from visiting import KEY, SAMPLES, TO_TYPE, Visitor, season
@@ -262,3 +263,15 @@ def test_each_sample_answers_its_questions_and_gives_each_of_their_files(visitor
 )
 def test_a_message_names_the_pages_fields_and_leaves_users_text_alone(message, shown):
     assert in_page_words(message, {"set": "Mine"}) == shown
+
+
+def test_saving_the_grid_keeps_a_stricter_limit_in_a_cell_comment(pit):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["Name", "Distance (m)", "Limit (mm/s)"])
+    book.active.append(["Chapel", 400, 10])
+    book.active["C2"].comment = openpyxl.comments.Comment("3 mm/s until repaired", "Engineer")
+    book.save(content)
+    page = pit.upload(content.getvalue(), "chapel.xlsx", "receptors")
+    form = {name: page.values(name) for name in ("based-on", "heading", "cell")}
+    assert not pit.post("receptors", form | {"action": "grid"}).mistakes
+    assert "may be a stricter limit" in pit.ask("plan", {}).text

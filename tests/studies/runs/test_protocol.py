@@ -110,6 +110,8 @@ def test_a_bound_that_is_marked_for_testing_is_not_trained_on():
         (MARKED[:12], {}, "Too few rows"),
         (MARKED.assign(**{"PPV (mm/s)": 5.0}), {}, "never varies"),
         (MARKED, {"swarm_size": 2}, "--swarm-size must be from 3"),
+        (MARKED, {"test_size": "0.3"}, "--test-size must be from 0.05 to 0.5, not '0.3'"),
+        (MARKED, {"repeats": None}, "--repeats must be from 1"),
     ],
 )
 def test_a_protocol_that_cannot_be_followed_is_refused(table, options, message):
