@@ -2,7 +2,7 @@
 
 The "bound" is the upper confidence bound on a reading. Its "breaks" are the log distances and log
 charges between which it has no local maximum. A shot is "outside" if it is unlike the shots on
-record. The "line" is the 95% site law quoted to the user: reading = K × charge^a / distance^b.
+record. The "line" is the 95% law quoted to the user: reading = K × charge^a / distance^b.
 A "finding" is a note for the user. The search at the end of this module also serves `plan`.
 """
 
@@ -44,10 +44,11 @@ class Charge(HasFindings):
 
     distance: float
     limit: float
+    """The limit's value for this shot. Like the distance and charge, it is in the records' unit."""
     confidence: float
     max_charge: float
     site_law_charge: float
-    """The charge that the quoted `line` alone would allow. NaN if the records give no law."""
+    """What `line` alone would allow, once moved to this confidence. NaN without a site law."""
     outside: bool
     """Whether this shot is unlike the shots on record."""
     findings: list[Finding]
@@ -114,7 +115,7 @@ class ChargeQuestion:
         return answer
 
     def max_charges(self, distances: Sequence[Amount]) -> list[Charge]:
-        """Where there is no answer, its `max_charge` is NaN and its last note says why."""
+        """Where there is no answer, its `max_charge` is NaN and its last finding says why."""
         return self.charges_at(self.read_distances(distances))
 
     def read_distances(self, distances: Sequence[Amount]) -> Floats:
@@ -275,7 +276,9 @@ class ChargeQuestion:
     def _factors(self, rows: pd.DataFrame) -> list[dict[str, float]]:
         """For each row, the factors that lead from the line to the bound."""
         scale, log_factors = self.fitted.scale, self.fitted.bound.parts(rows, self.confidence)
-        log_line_readings = self.fitted.line.level(scale, scale.log_distance_and_charge(rows))
+        log_line_readings = self.fitted.line.log_readings(
+            scale, scale.log_distance_and_charge(rows)
+        )
         law_and_scatter = log_factors.pop("law") + log_factors.pop("scatter")
         log_factors.insert(0, "law and scatter", law_and_scatter - log_line_readings)
         return np.exp(log_factors).round(3).to_dict("records")
@@ -288,7 +291,7 @@ class ChargeQuestion:
 
 
 def rounded(value: float, rounding: str = ROUND_FLOOR) -> float:
-    """Rounded to `_ANSWER_DIGITS`. NaN unless positive and finite, as after a failed search."""
+    """Rounded to `_ANSWER_DIGITS`, by default down. A failed search's 0 or ∞ becomes NaN."""
     if not 0 < value < np.inf:
         return np.nan
     return float(Context(_ANSWER_DIGITS, rounding).create_decimal_from_float(value))
@@ -340,7 +343,7 @@ def unmonitored_charge_findings(charges: list[float | None], scale: LogScale) ->
     return [caution(text)]
 
 
-# The search. A case is one shot and one place to protect. Callbacks are given indices of cases.
+# The search. A case is one shot and one place to protect. `cases` holds indices of cases.
 
 SEARCH_REACH = 12.0
 """How far past the first and the last break the search looks, as a natural logarithm."""
@@ -348,7 +351,7 @@ _OFFSETS_PAST_BREAKS = np.array([0.5, 1.5, 3, 6, SEARCH_REACH])
 _ROUNDING_MARGIN = 1e-9
 """Subtracted from each log limit, so that a rounding error cannot put an answer over it."""
 _PRECISION = 1e-6
-"""The search stops when every bound is this close under its limit, in logs."""
+"""The search stops early once every bound is this close under its limit, in logs."""
 _MAX_ITERATIONS = 20
 _EDGE_STEPS = 12
 """The number of intervals in a grid that seeks the charge at which a shot becomes outside."""
@@ -421,7 +424,8 @@ def last_passing(
 def scores_of_limits(log_limits: Floats, log_bounds: Floats, score_grid: Floats) -> Floats:
     """The z-score of the confidence at which each case's bound equals its limit.
 
-    `log_bounds` has a row for each case, and a column for each z-score in `score_grid`.
+    `log_bounds` has a row for each case, and a column for each z-score in `score_grid`. A limit
+    beyond all of a case's bounds gets the z-score at that end of the grid.
     """
     pairs = zip(log_limits, log_bounds, strict=True)
     return np.array([np.interp(log_limit, row, score_grid) for log_limit, row in pairs])

@@ -42,9 +42,9 @@ class FittedSite:
 
     scale: LogScale
     model: SiteModel | UpperBound
-    """The main site model or, if no records were kept (as at a new site), just an upper bound."""
+    """The main site model or, at a new site or in a study of an older format, just its bound."""
     line: QuotedLine
-    """The 95% line as printed. An answer explains its bound as this line times some factors."""
+    """The 95% law as printed. An answer explains its bound as this law times some factors."""
     site: Site | None
     """A summary of the records: the site laws, and the ranges that they cover."""
     provenance: Provenance
@@ -124,7 +124,7 @@ class FittedSite:
             )
 
     def require_charges(self, confidence: float) -> None:
-        """Refuse if the records cannot support a charge at this confidence."""
+        """As `require_bound`, and also refuse if the records contradict the law."""
         self.require_bound(confidence)
         if self.site and self.site.contradiction:
             raise InputError(site_findings.NO_CHARGE.format(self.site.contradiction))
@@ -160,13 +160,13 @@ class FittedSite:
         unit_shot = {self.scale.distance: 1.0, self.scale.charge: 1.0}
         row = self.read_rows(pd.DataFrame([{**(design or {}), **unit_shot}]))
         if self.site:
-            site_findings.require_design(self.site, row, list(design or {}))
+            site_findings.require_valid_design(self.site, row, list(design or {}))
         elif design:
             raise InputError(f"With no records, {next(iter(design))!r} cannot be set.")
         return row
 
     def with_usable_designs(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The rows, with each design blanked that is impossible or unknown to the records."""
+        """The rows, with any design blanked that is incomplete, impossible or has a new text."""
         return self.site.with_usable_designs(rows) if self.site else rows
 
     def is_outside(self, rows: pd.DataFrame) -> Bools:

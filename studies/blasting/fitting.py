@@ -2,8 +2,7 @@
 
 Screening finds the lasting changes that the user declares, the kinds of blast, the outliers and
 any sudden quiet spell: a run of consecutive blasts that read low. A stratum is a set of rows of the
-same kind of blast, between the same lasting changes. A level is a log reading. `policy` gives the
-reasons and the constants.
+same kind of blast, between the same lasting changes. `policy` gives the reasons and the constants.
 
 In `Records`, `groups` numbers each row's blast, and `times` numbers it in the order of firing.
 `censoring` is −1 if the true reading is lower than recorded, +1 if it is higher, and otherwise 0.
@@ -60,7 +59,7 @@ _PRIOR_BLASTS = 3
 _OUTLIER_PRIOR_SD_RATIO = 0.7
 """The prior sd that the search for outliers starts from, as a fraction of the prior's scatter."""
 _BETWEEN_BLAST_SD_RATIO = 0.6
-"""The prior sd of a blast's mean level, as a fraction of the prior's scatter."""
+"""The prior sd of a blast's mean log reading, as a fraction of the prior's scatter."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class Screened:
     scale: LogScale
     prior: Prior
     adjusted_records: Records
-    """Every row, sorted by `order_ignored`, with its stratum's offset taken out of its reading."""
+    """Every row, as `order_ignored` sorts it, and as `_without_stratum_offsets` adjusts it."""
     is_too_low: Bools
     """Marks the rows of `adjusted_records` that lie far below the law."""
     is_too_high: Bools
@@ -101,8 +100,9 @@ class Screened:
     def other_models(self) -> tuple[tuple[SiteModel, ...], list[Finding]]:
         """The models besides the main one, and cautions on any quiet spell.
 
-        One model ignores the unconfirmed kinds, one leaves out the quiet spells, and one also
-        follows the blasts in time. The highest bound counts, so they can only raise it.
+        One ignores any unconfirmed kinds. If the order of firing is known, one leaves out any quiet
+        spells, and one does so and also follows the blasts in time. The highest bound counts, so
+        they can only raise it.
         """
         records, scale, prior = self.used_records, self.scale, self.prior
         models = []
@@ -124,9 +124,8 @@ def order_ignored(records: Records) -> Records:
     blasts span the range of charges for any n. That matters because the bound is calibrated by
     predicting each blast from the earlier ones, which in order of charge would always extrapolate.
     """
-    log_distances, log_charges = (
-        LogScale(records.schema).log_distance_and_charge(records.X).round(9).T
-    )
+    log_shots = LogScale(records.schema).log_distance_and_charge(records.X)
+    log_distances, log_charges = log_shots.round(9).T
     row_hashes = pd.util.hash_pandas_object(records.X, index=False).to_numpy()
     sort_keys = [row_hashes, records.censoring, records.y, log_distances, log_charges]
     records = records.take(np.lexsort(sort_keys))
@@ -146,7 +145,7 @@ def _change_ambiguity(blast_or_day: str) -> Ambiguity:
 
 
 def _declared_changes(records: Records) -> tuple[Floats, list[Finding]]:
-    """How many of the lasting changes that the user declares came after each row."""
+    """How many of the declared lasting changes came after each row, and a finding on each."""
     changes_since, findings = np.zeros(len(records)), []
     # Each declared change is identified by `when`: the first blast after it, or a day.
     for when in dict.fromkeys(each.subject for each in records.decisions.on("change")):
@@ -236,7 +235,7 @@ def _without_stratum_offsets(records: Records, scale: LogScale, prior: Prior) ->
     strata = _strata(records, list(scale.kinds))
     if not strata.any():
         return records
-    offsets = _BlastRegression.fit(records, prior, strata).stratum_levels[strata]
+    offsets = _BlastRegression.fit(records, prior, strata).stratum_offsets[strata]
     offsets -= np.median(offsets)
     first_rows = np.unique(records.groups, return_index=True)[1]
     blasts_per_stratum = np.bincount(strata[first_rows], minlength=len(strata))
@@ -250,24 +249,24 @@ def _outliers(records: Records, prior: Prior, sign: int) -> Bools:
     if (records.censoring >= 0).sum() < policy.FEWEST_TO_SHOW_A_MISTAKE:
         return np.zeros(len(records), dtype=bool)
     scale, blast_indices = LogScale(records.schema), records.times
-    log_shots, levels = scale.log_distance_and_charge(records.X), scale.to_log(records.y)
-    shots = Shots.fit(prior, scale, log_shots, levels)
+    log_shots, log_readings = scale.log_distance_and_charge(records.X), scale.to_log(records.y)
+    shots = Shots.fit(prior, scale, log_shots, log_readings)
     # The charge gets no separate exponent, or a mistyped charge would pull the line to its row.
     log_scaled_distances = shots.regressors(log_shots)[:, :1]
     # A row that may be higher than recorded cannot be shown to be low.
     may_be_higher = sign * records.censoring > 0
-    imputed = tobit_imputed(log_scaled_distances, levels, records.censoring)
-    tested_levels = np.where(may_be_higher, imputed, levels)
+    imputed = tobit_imputed(log_scaled_distances, log_readings, records.censoring)
+    tested_log_readings = np.where(may_be_higher, imputed, log_readings)
     signed_log_charges = sign * log_shots[:, 1]
     is_other_blast = blast_indices != blast_indices[signed_log_charges.argmax()]
-    second_highest = signed_log_charges[is_other_blast].max() if is_other_blast.any() else np.inf
+    others_highest = signed_log_charges[is_other_blast].max() if is_other_blast.any() else np.inf
     is_outlier = far_below(
         log_scaled_distances,
         np.array([prior.b_sd]),
-        sign * (tested_levels - shots.prior_levels(log_shots)),
+        sign * (tested_log_readings - shots.prior_log_medians(log_shots)),
         blast_indices,
         labels=_location_indices(records),
-        is_suspect=signed_log_charges > second_highest + policy.LOG_SUSPECT_CHARGE_RATIO,
+        is_suspect=signed_log_charges > others_highest + policy.LOG_SUSPECT_CHARGE_RATIO,
         prior_sd=_OUTLIER_PRIOR_SD_RATIO * prior.scatter,
         gap=Gap(policy.OUTLIER_SDS, policy.LOG_OUTLIER_RATIO, policy.SUSPECT_GAP_FRACTION),
     )
@@ -280,7 +279,9 @@ def _outliers(records: Records, prior: Prior, sign: int) -> Bools:
 def _location_indices(records: Records) -> Ints:
     """The index of each row's location, or −1 if it has none."""
     scale = LogScale(records.schema)
-    return Places.fit(scale, records.X, scale.to_log(records.y)).columns(records.X)["location"]
+    # No law is fitted yet, so the log readings stand in for residuals in ranking the locations.
+    places = Places.fit(scale, records.X, residuals=scale.to_log(records.y))
+    return places.columns(records.X)["location"]
 
 
 def _quiet_spells(records: Records, scale: LogScale, prior: Prior) -> tuple[Bools, list[Finding]]:
@@ -308,12 +309,9 @@ def _quiet_spell(
     if not len(starts):
         return np.zeros(len(records), dtype=bool), []
     regression = _BlastRegression.fit(records, prior, strata)
-    level_shifts, standard_errors = regression.spell_shifts(starts, ends)
-    log_charges = (
-        pd.Series(LogScale(records.schema).log_distance_and_charge(records.X)[:, 1])
-        .groupby(times)
-        .mean()
-    )
+    log_shifts, standard_errors = regression.spell_shifts(starts, ends)
+    _, row_log_charges = LogScale(records.schema).log_distance_and_charge(records.X).T
+    log_charges = pd.Series(row_log_charges).groupby(times).mean()
     lengths, is_current = ends - starts, ends == blast_count
     # `charge_t` is the t statistic of each run's log charges against the other blasts'.
     running_sums = np.append(0, np.cumsum(log_charges - log_charges.mean()))
@@ -322,9 +320,9 @@ def _quiet_spell(
     charge_t = charge_excess / charge_sd / np.sqrt(lengths * (1 - lengths / blast_count))
     # A run's excess score is its z-score for being quiet, less the z-score that it needs.
     excess_scores = policy.SCORE_PER_CHARGE_T * charge_t.clip(0, policy.MAX_CHARGE_T)
-    excess_scores -= level_shifts / np.hypot(standard_errors, policy.USUAL_DRIFT_SD)
+    excess_scores -= log_shifts / np.hypot(standard_errors, policy.USUAL_DRIFT_SD)
     excess_scores -= np.where(is_current, policy.CURRENT_SPELL_SCORE, policy.PAST_SPELL_SCORE)
-    excess_scores[level_shifts >= -policy.LOG_SPELL_DROP] = -np.inf
+    excess_scores[log_shifts >= -policy.LOG_SPELL_DROP] = -np.inf
     excess_scores[~is_current & (charge_t <= policy.PAST_SPELL_CHARGE_T)] = -np.inf
     if excess_scores.max() <= (policy.EXTRA_SCORE_AT_ONE_LOCATION if location else 0):
         return np.zeros(len(records), dtype=bool), []
@@ -332,7 +330,7 @@ def _quiet_spell(
     is_nearly_as_likely = excess_scores > excess_scores.max() - _SCORE_TOLERANCE
     spell_index = np.where(is_nearly_as_likely, lengths, 0).argmax()
     in_spell = (times >= starts[spell_index]) & (times < ends[spell_index])
-    return in_spell, [_spell_caution(records, in_spell, level_shifts[spell_index], location)]
+    return in_spell, [_spell_caution(records, in_spell, log_shifts[spell_index], location)]
 
 
 def _possible_spells(blast_count: int, at_one_location: bool) -> tuple[Ints, Ints]:
@@ -372,7 +370,7 @@ def _spell_caution(
 
 @dataclass(frozen=True)
 class _BlastRegression:
-    """A ridge regression of each blast's mean level on its scaled distance and its stratum.
+    """A ridge regression of each blast's mean log reading on its scaled distance and its stratum.
 
     It tests whether some blasts read differently from the rest. Each location's mean is taken out
     first, and the prior's scatter counts as `_PRIOR_BLASTS` more blasts.
@@ -385,16 +383,16 @@ class _BlastRegression:
     sum_of_squares: float
     freedom: float
     """The residual degrees of freedom."""
-    stratum_levels: Floats
-    """How far each stratum reads above the first."""
+    stratum_offsets: Floats
+    """How far each stratum reads above the first, in logs."""
 
     @classmethod
     def fit(cls, records: Records, prior: Prior, strata: Ints) -> Self:
         scale, blast_sd = LogScale(records.schema), prior.scatter * _BETWEEN_BLAST_SD_RATIO
         log_scaled_distances = scale.log_distance_and_charge(records.X) @ [1, -prior.scaling]
-        levels = scale.to_log(records.y)
-        levels = tobit_imputed(log_scaled_distances[:, None], levels, records.censoring)
-        departures = levels + prior.b * log_scaled_distances  # from the prior's slope
+        log_readings = scale.to_log(records.y)
+        log_readings = tobit_imputed(log_scaled_distances[:, None], log_readings, records.censoring)
+        departures = log_readings + prior.b * log_scaled_distances  # from the prior's slope
         table = pd.DataFrame({"departure": departures, "log scaled distance": log_scaled_distances})
         table -= table.mean()
         by_location = table.groupby(_location_indices(records))
@@ -410,8 +408,8 @@ class _BlastRegression:
         residuals = y - basis @ (y @ basis)
         sum_of_squares = y @ residuals + _PRIOR_BLASTS * blast_sd**2
         freedom = len(y) - np.square(basis).sum() + _PRIOR_BLASTS
-        stratum_levels = np.append(0, (y @ basis @ whitening)[2:])
-        return cls(residuals, basis, float(sum_of_squares), float(freedom), stratum_levels)
+        stratum_offsets = np.append(0, (y @ basis @ whitening)[2:])
+        return cls(residuals, basis, float(sum_of_squares), float(freedom), stratum_offsets)
 
     def spell_shifts(self, starts: Ints, ends: Ints) -> tuple[Floats, Floats]:
         """How far each run of blasts reads above the rest, and the standard error of that."""

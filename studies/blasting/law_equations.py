@@ -22,7 +22,7 @@ from wrf.typing import Floats
 class QuotedLine:
     """`reading = K · D^−b · Q^a`, in the records' units. In dB, `K + 20·log₁₀(D^−b · Q^a)`.
 
-    It holds exactly the digits that are printed, so that a reader can repeat a calculation.
+    Its numbers are rounded, so that a reader can repeat a calculation from the printed line.
     """
 
     K: float
@@ -31,7 +31,7 @@ class QuotedLine:
 
     @classmethod
     def rounded(cls, scale: LogScale, intercept: float, b: float, a: float) -> Self:
-        """`intercept` is the line's log reading at a distance and a charge of 1."""
+        """`intercept` is the log reading at a distance and charge of 1. `b` is not rounded."""
         return cls(float(f"{scale.from_log(np.array(intercept)):.4g}"), b, round(a, 3))
 
     @classmethod
@@ -41,7 +41,7 @@ class QuotedLine:
         distance_exponent, charge_exponent = (law.terms @ exponents).tolist()
         return cls.rounded(scale, intercept + margin, round(-distance_exponent, 3), charge_exponent)
 
-    def level(self, scale: LogScale, log_shots: Floats) -> Floats:
+    def log_readings(self, scale: LogScale, log_shots: Floats) -> Floats:
         """The log reading at rows of (log distance, log charge)."""
         return scale.to_log(np.array(self.K)) + log_shots @ [-self.b, self.a]
 
@@ -72,7 +72,7 @@ _GENERAL_FORM = Form("General", "K·D^−b·Q^a", np.eye(2))
 
 
 def fit_forms(site: Site, records: Records) -> list[tuple[Form, Law]]:
-    """Fit the study's scaled-distance form and, if distance and charge varied, all other forms."""
+    """Fit the study's scaled-distance form and, if both distance and charge varied, the rest."""
     scaling = site.laws.scaling
     terms = scaled_distance_terms(scaling)
     matching_forms = (form for form in _PUBLISHED_FORMS if np.allclose(form.terms, terms))
@@ -83,7 +83,10 @@ def fit_forms(site: Site, records: Records) -> list[tuple[Form, Law]]:
 
 
 def law_numbers(site: Site, records: Records) -> pd.DataFrame:
-    """Each form's least-squares figures, and its 95% K with a random effect for each blast."""
+    """A row for each form, with its least-squares estimates and their 95% intervals.
+
+    The 95% line's K is given twice: for independent rows, and with a random effect for each blast.
+    """
     scale, log_shots = site.scale, site.scale.log_distance_and_charge(records.X)
     table_rows = []
     for form, law in fit_forms(site, records):

@@ -1,4 +1,4 @@
-"""The safety rules of blasting: all that makes an answer more cautious than the site model.
+"""The safety rules of blasting: when an answer is made more cautious, questioned or refused.
 
 Each rule is a constant or a function here, with its reason. Search for its name to find where it
 is applied. A constant named `LOG_…` is the natural logarithm of a ratio. *Quiet* and *loud* mean
@@ -39,14 +39,15 @@ LOG_OUTLIER_RATIO = log(3)
 LOG_SUSPECT_CHARGE_RATIO = log(2.5)
 """A charge that is this factor over every other blast's is a suspected typo."""
 SUSPECT_GAP_FRACTION = 0.65
-"""A row with a suspected typo in its charge is an outlier at this fraction of the usual
-distance from the law."""
+"""A row with a suspected typo in its charge is an outlier at this fraction of the gap below the
+law that other rows need."""
 MANY_OUTLIERS_SHARE = 0.1
-"""If a larger share of the rows is left out, the law may be an artefact of leaving them out. The
-records must then support a law with the outliers included too."""
+"""If a larger share of the rows is left out, from more than one blast, the law may be an artefact
+of leaving them out. The records must then support a law with the outliers included too."""
 MIN_EXPONENT_FRACTION = 1 / 3
 """No charge is given if the fitted exponent of distance or of charge is clearly less than this
-fraction of the prior's exponent. The prior must not overrule the records."""
+fraction of the prior's, and may be zero. The prior must not overrule the records. The exceptions
+are a charge's exponent above zero, and a lack of fall with distance that fixed monitors explain."""
 FEWEST_ROWS_TO_CONTRADICT = 5
 """With fewer rows, the fitted exponents are not tested against the prior's."""
 
@@ -55,8 +56,8 @@ FEWEST_ROWS_TO_CONTRADICT = 5
 # The bound is the highest of several models' bounds, which `fitting` fits. The first model ignores
 # the order of the blasts, so recent quiet blasts count no more than any others. Another follows the
 # blasts in time, so a rise counts at once. A sudden quiet spell may be charges in pounds or a loose
-# geophone, so further models leave it out. Only a lasting change that the user declares gives the
-# latest blasts a lower level of their own.
+# geophone, so further models leave it out. Only a lasting change that the user declares lets the
+# latest blasts count as lower than the earlier ones.
 
 MIN_SPELL_BLASTS = 2
 """The fewest blasts in a spell."""
@@ -97,8 +98,8 @@ KIND_P_VALUE = 0.02
 p-value under this. Its value may be known only after the shot. So until the user confirms the
 column, the bound is for the worst kind, and no lower than the bound without the column."""
 SAME_SPOT = 3.0
-"""In metres. An unnamed monitor's readings count as a building's only if it stands this near. The
-readings of a monitor with a different name never do, unless the user says so."""
+"""In metres. In a plan, a receptor this near to a monitor counts as monitored if the records name
+no locations. If they do, the receptor must have the location's name, or the user must say so."""
 ASSUMED_FREQUENCY = 4.0
 """In Hz, for a limit that depends on a frequency that is unknown. Low frequencies are strictest."""
 
@@ -190,16 +191,18 @@ def has_stray_elevation(height_gap: float, min_height_gap: float, max_recorded_g
 # When an answer carries a caution
 
 LOG_CLEAR_RISE = log(1.35)
-"""The latest blasts read this much higher. The bound follows, but the size is poorly known."""
+"""The latest blasts have clearly risen if they read higher than usual by this factor. The bound
+follows such a rise, but its size is poorly known."""
 LOG_LOUD_GROUND_RATIO = log(1.5)
-"""A location reads this much higher. The model shrinks that estimate, so it may be too low."""
+"""A location's ground is loud if it reads over the site's law by this factor. The model shrinks
+that estimate, so the bound there may be too low."""
 FEW_BLASTS = 10
 """With fewer blasts, the answer leans on published figures."""
 FEW_READINGS = 5
 """With fewer readings at the location that governs, its ground is mostly a guess."""
 FEWEST_TO_SHOW_A_MISTAKE = 3
-"""With fewer blasts, a mistyped charge cannot be seen, so every answer shows its rows. With fewer
-rows, no outliers are sought."""
+"""With fewer blasts, a mistyped charge cannot be seen, so every answer quotes the records.
+Likewise, no outliers are sought if fewer rows than this are above the monitors' trigger level."""
 
 # When a check says that the limits are met (`check`)
 #

@@ -71,7 +71,7 @@ def predict_rows(
         z_scores = np.union1d(np.linspace(-highest_z, highest_z, _SCORE_COUNT), z_scores)
     else:
         require_use_of_frequency([], frequency)  # refuses any frequency, since no limit can use it
-    log_expected, log_bounds = fitted.bound.levels(rows, ndtr(z_scores))
+    log_expected, log_bounds = fitted.bound.expected_and_bounds(rows, ndtr(z_scores))
     is_outside = fitted.is_outside(rows)
     if fitted.site and fitted.site.contradiction:  # the records give no law to extrapolate with
         log_expected[is_outside] = log_bounds[is_outside] = np.nan

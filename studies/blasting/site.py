@@ -39,14 +39,14 @@ class Site:
     scale: LogScale
     laws: SiteLaws
     domain: Domain
-    """The applicability domain of the distances and charges on record."""
+    """The region of distance and charge that the records cover."""
     nearest_scaled: float
     """The least log scaled distance on record."""
     locations: list[str]
     design: list[str]
     """The inputs that a row must give, all together, for its design to count."""
     design_domain: Domain | None
-    """The applicability domain of `domain_columns`; None if the records have no design."""
+    """The same, in all of `domain_columns`; None if the records have no design."""
     domain_columns: list[str]
     """The distance, the charge, and the inputs of the design that vary."""
     contradiction: str | None
@@ -102,14 +102,14 @@ class Site:
         return policy.highest_confidence(self.laws.blasts)
 
     def with_usable_designs(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The rows, with any design blanked that is incomplete or impossible."""
+        """The rows, with any design blanked that is incomplete, impossible or has a new text."""
         is_usable = rows[self.design].notna().all(axis=1)
         is_usable &= ~self.invalid_value_mask(rows).drop(columns=list(self.scale.kinds)).any(axis=1)
         is_usable &= rows[self.scale.charge] <= self.total_explosive(rows)
         return rows.assign(**{name: rows[name].where(is_usable) for name in self.scale.design})
 
     def invalid_value_mask(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Rows × inputs: true for a text never recorded, or a number wrongly at or below zero."""
+        """Rows × inputs: true for a text never recorded, or a `positive_inputs` value ≤ 0."""
         not_positive = {name: rows[name] <= 0 for name in self.positive_inputs}
         never_recorded = {
             name: rows[name].notna() & ~rows[name].isin([*recorded_values, BLANK])
@@ -165,6 +165,7 @@ def _contradiction(records: Records, prior: Prior) -> str | None:
 
 
 def _has_fixed_monitors(records: Records) -> bool:
+    """Whether every named location has always been at about one distance from the blasts."""
     scale = LogScale(records.schema)
     if not scale.location:
         return False

@@ -1,4 +1,4 @@
-"""The wording of a site's refusals and findings. `policy` says when each applies.
+"""The wording of a site's refusals and findings. Their safety thresholds are in `policy`.
 
 A finding is a `detail`, a `caution`, or an `open_point`, which stops the answer until the user has
 settled it. A design is a blast's other inputs, such as burden and spacing. A kind of blast is a
@@ -28,15 +28,17 @@ STEP_UP_CAUTION = caution(
     "fired. A monitor nearer the blast would measure one sooner."
 )
 _MAX_LISTED = 12
-_CENSORING_WORDS = {-1: "under ", 0: "", 1: "over "}
+_TOLERANCE = 1e-9  # allows for the floating-point error of a logarithm and its inverse
+_CENSORING_WORDS = {-1: "under ", 0: "", 1: "over "}  # by the value of `Records.censoring`
 NO_CHARGE = (
     "The records cannot support a charge or a safe distance: {}. Check the columns with `inspect`, "
     "or record blasts over a wider range of charges and distances. If some blasts are presplits, "
     "say which in a column 'Blast type'."
 )
+"""A refusal, to be formatted with `Site.contradiction`."""
 
 
-def require_design(site: Site, row: pd.DataFrame, given_names: list[str]) -> None:
+def require_valid_design(site: Site, row: pd.DataFrame, given_names: list[str]) -> None:
     """Refuse settings that are unknown or incomplete. `row` has the values of the `given_names`."""
     scale, schema = site.scale, site.scale.schema
     unsettable_inputs = {scale.distance, scale.charge, *schema.derived}
@@ -93,7 +95,7 @@ def missing_unit_sentences(scale: LogScale) -> list[str]:
 
 
 def law_sentences(site: Site) -> list[str]:
-    """The site law. Its median is never quoted alone, since that would allow far too much."""
+    """The site law, if the records give one, with a warning against loading to its median."""
     warning = "Half of all readings exceed the median, so never load to it."
     return [f"{both_lines(site.scale, site.laws.chosen)} {warning}"] if site.laws.attenuates else []
 
@@ -151,23 +153,26 @@ def worst_case_findings(
 ) -> list[Finding]:
     """`cases` has the location and the kind of blast with the highest bound, for each planned row.
 
-    `place` and `kinds` name the case, and `readings` counts those at its place. `unnamed` marks a
-    row that gave no place. A location that the row did name is in `never monitored` if it has no
-    readings, or in `in place of` if the case is elsewhere. `location` and `recent blasts` are the
-    effects of the ground and of the latest blasts on the log reading. The chances are of loud
-    ground, and of a sudden rise (a jump) over the whole site or at the place.
+    - `place`, `kinds`: that location and that kind, in words.
+    - `reading count`: how many readings the place has.
+    - `place not given`, `kind not given`: whether the row left it open, so that the worst is taken.
+    - `unmonitored name`: the location that the row named, if it has no readings.
+    - `overruled name`: the location that the row named, if one with a similar name reads higher.
+    - `location`, `recent blasts`: the effects of the ground and the latest blasts, in logs.
+    - `loud chance`: the chance that the place has loud ground.
+    - `jump chance`, `local jump chance`: of a sudden rise over the whole site, and at the place.
     """
     # These sentences all say that the place is poorly known, so only the first is a caution.
     sentences = _few_records_sentences(site, cases)
     sentences += _ground_sentences(cases, ground_hides_distance)
     findings = [*map(caution, sentences[:1]), *map(detail, sentences[1:])]
-    if cases["unnamed"].any():
-        worst_places = listed(cases["place"][cases["unnamed"]].unique().tolist())
+    if cases["place not given"].any():
+        worst_places = listed(cases["place"][cases["place not given"]].unique().tolist())
         text = f"Where no monitored location is named, the answer is for the worst: {worst_places}."
         findings.append(detail(text))
     if worst_kinds := cases["kinds"][cases["kind not given"]].unique().tolist():
         findings.append(_worst_kind_finding(site.scale, worst_kinds))
-    for row_name, place in cases[["in place of", "place"]].dropna().drop_duplicates().to_numpy():
+    for row_name, place in cases[["overruled name", "place"]].dropna().drop_duplicates().to_numpy():
         text = (
             f"'{place}' reads higher than '{row_name}' and may be the same place, so the answer "
             f'is for it. Say which in site.toml: under [[settled]], name = "{place}" and means = '
@@ -192,12 +197,13 @@ def _few_records_sentences(site: Site, cases: pd.DataFrame) -> list[str]:
             f"With {count_of_blasts(site)} on record, the answer leans on published figures from "
             "other sites, and its margin is wide."
         )
-    if len(unmonitored_names := cases["never monitored"].dropna()):
+    if len(unmonitored_names := cases["unmonitored name"].dropna()):
         sentences.append(unmonitored_sentence(sorted(set(unmonitored_names))))
-    has_few_readings = cases["readings"].between(1, policy.FEW_READINGS - 1)
-    sparse_cases = cases[has_few_readings & cases["never monitored"].isna()]
+    has_few_readings = cases["reading count"].between(1, policy.FEW_READINGS - 1)
+    sparse_cases = cases[has_few_readings & cases["unmonitored name"].isna()]
     if len(sparse_cases) and not is_every_row_quoted:
-        place, count = sparse_cases.loc[sparse_cases["readings"].idxmin(), ["place", "readings"]]
+        sparsest = sparse_cases.loc[sparse_cases["reading count"].idxmin()]
+        place, count = sparsest["place"], sparsest["reading count"]
         readings = "1 reading" if count == 1 else f"{count:.0f} readings"
         sentences.append(
             f"The answer hangs on {place}, which has only {readings}. More monitoring there could "
@@ -310,19 +316,19 @@ def stale_distance_findings(
 
 
 def charge_range_findings(site: Site, charge: float, is_outside: bool) -> list[Finding]:
-    """How an allowed charge compares with the charges on record."""
+    """Findings on a charge that is smaller or larger than any fired, or outside the records."""
     min_charge, max_charge = np.exp([site.laws.least[1], site.laws.most[1]])
     unit = site.scale.schema.units.get(site.scale.charge, "")
     min_text, max_text = (f"{each:g} {unit}".strip() for each in (min_charge, max_charge))
     advice = "Confirm it with a monitored trial."
     findings = []
-    if charge < min_charge:
+    if charge < min_charge * (1 - _TOLERANCE):
         text = f"A charge under {min_text} is less than any that the site has fired. {advice}"
         findings.append(caution(text))
     elif is_outside:
         text = f"A shot outside the recorded distances and charges rests on the site law. {advice}"
         findings.append(caution(text))
-    if charge > max_charge:
+    if charge > max_charge * (1 + _TOLERANCE):
         text = f"A charge over {max_text} is more than any that the site has fired."
         findings.append(detail(text))
     return findings

@@ -1,6 +1,6 @@
 """The upper confidence bound that answers rest on: a site's models under `policy`, or the prior.
 
-Readings (`levels`), bounds, distances and charges are all in logarithms. `log_shots` are rows of
+Readings, bounds, distances and charges are all in logarithms. `log_shots` are rows of
 (distance, charge). The kind of a blast is a category such as production or presplit. A jump is a
 sudden rise in the readings. The step-up rule limits how fast the first blasts' charges may grow.
 """
@@ -47,20 +47,25 @@ BoundFunction = Callable[[Floats], Floats]
 class UpperBound(Protocol):
     """An upper bound on readings: from a site's models, from the prior, or from a stored study."""
 
-    def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
-        """Each row's expected level, and its upper bounds: rows × confidences."""
+    def expected_and_bounds(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
+        """Each row's expected reading, and its upper bounds: rows × confidences."""
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> BoundFunction:
         """The bound for one row, moved to any distance and charge."""
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
-        """Distances and charges between which the row's bound has no local maximum.
+        """Breakpoints in distance and in charge. Between two neighbours, the row's bound is
+        highest at one of the two.
 
         Beyond the last distance, and below the first charge, the bound only falls.
         """
 
     def parts(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
-        """Each row's bound as a sum of named parts. The first is `law`, and the last `scatter`."""
+        """Each row's bound as a sum of named parts. The first is `law`, and the last `scatter`.
+
+        `few records` is whatever the others leave: the uncertainty of the model, the allowances for
+        extrapolation, and any floor from the step-up rule or from published data.
+        """
 
     def findings(self, rows: pd.DataFrame) -> list[Finding]:
         """What to know before acting on the bound for these rows."""
@@ -76,8 +81,8 @@ class SiteBound:
     records: Records | None
     decisions: Decisions
 
-    def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
-        by_model = [each.levels(rows, confidences) for each in self._worst_cases]
+    def expected_and_bounds(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
+        by_model = [each.expected_and_bounds(rows, confidences) for each in self._worst_cases]
         expected, bounds = map(np.array, zip(*by_model, strict=True))
         # The main model gives the prediction, unless another has seen a clear rise.
         jump_mask = [each.has_jumped for each in self.models]
@@ -105,9 +110,8 @@ class SiteBound:
 
     def parts(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
         cases, scale = self._governing_cases(rows, confidence), self.site.scale
-        floor = self._step_up_floor(scale.log_distance_and_charge(rows), np.array([confidence]))[
-            :, 0
-        ]
+        log_shots = scale.log_distance_and_charge(rows)
+        floor = self._step_up_floor(log_shots, np.array([confidence]))[:, 0]
         cases["few records"] += np.maximum(floor - cases["bound"], 0)
         part_names = [name for name in _TERMS_OF_PARTS if name != "kind of blast" or scale.kinds]
         return cases[["law", *part_names, "few records", "scatter"]]
@@ -127,7 +131,7 @@ class SiteBound:
         return findings
 
     def kind_of(self, row: pd.DataFrame) -> str:
-        """The kind of blast that the bound of one row is for, in words."""
+        """In words, the kind of blast with the main model's highest 95% bound for one row."""
         return str(self._worst_cases[0].case_table(row, 0.95)["kinds"].item())
 
     @cached_property
@@ -142,7 +146,8 @@ class SiteBound:
         measured_blasts = self.records.groups[self.records.censoring == 0]  # 0 is uncensored
         if len(np.unique(measured_blasts)) >= policy.STEP_UP_BLASTS:
             return np.inf
-        return float(self.site.laws.most[1] + policy.LOG_STEP_UP + 1e-9)
+        _, largest_log_charge = self.site.laws.most
+        return float(largest_log_charge + policy.LOG_STEP_UP + 1e-9)
 
     def _step_up_floor(self, log_shots: Floats, confidences: Floats) -> Floats:
         """A floor on the bound, which enforces the step-up rule.
@@ -152,13 +157,14 @@ class SiteBound:
         is_too_large = log_shots[:, 1:] > self._step_up_threshold + 1e-9
         if not is_too_large.any():
             return np.full((len(log_shots), len(confidences)), -np.inf)
-        smaller_shots, prior_law = log_shots - [0, policy.LOG_STEP_UP], self.models[0].shots
-        if self.site.scale.to_metric(prior_law.prior.unit):
-            new_site = NewSiteBound(self.site.scale, prior_law.prior, None)
+        smaller_shots, main_model = log_shots - [0, policy.LOG_STEP_UP], self.models[0]
+        prior = main_model.shots.prior
+        if self.site.scale.to_metric(prior.unit):
+            new_site = NewSiteBound(self.site.scale, prior, law=None)
             bounds = new_site.bounds(smaller_shots, confidences)
-        else:  # without units, nothing is known of a new site's level
-            margins = prior_law.level_sd * ndtri(confidences)
-            bounds = prior_law.prior_levels(smaller_shots)[:, None] + margins
+        else:  # without units, the prior is centred on the records, with a very wide sd
+            margins = main_model.shots.level_sd * ndtri(confidences)
+            bounds = main_model.shots.prior_log_medians(smaller_shots)[:, None] + margins
         return np.where(is_too_large, bounds, -np.inf)
 
     def _governing_cases(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
@@ -179,25 +185,27 @@ class NewSiteBound:
 
     @property
     def line(self) -> QuotedLine:
-        intercept = self._median(np.zeros((1, 2))).item() + ndtri(0.95) * self.prior.scatter
+        """The law's 95% line, which allows for scatter but not for how sites differ."""
+        intercept = self._log_median(np.zeros((1, 2))).item() + ndtri(0.95) * self.prior.scatter
         b = self.law[1] if self.law else self.prior.b
         return QuotedLine.rounded(self.scale, intercept, b, b * self.prior.scaling)
 
-    def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
+    def expected_and_bounds(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
         log_shots = self.scale.log_distance_and_charge(rows)
-        return self._median(log_shots), self.bounds(log_shots, confidences)
+        return self._log_median(log_shots), self.bounds(log_shots, confidences)
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> BoundFunction:
         return lambda log_shots: self.bounds(log_shots, np.array([confidence]))[:, 0]
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
-        return np.log([300.0]), np.log([50.0])  # the bound is convex, so any shot will do
+        # The bound has no local maximum anywhere, so one arbitrary breakpoint is enough.
+        return np.log([300.0]), np.log([50.0])
 
     def parts(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
-        median, bounds = self.levels(rows, np.array([confidence]))
+        median, bounds = self.expected_and_bounds(rows, np.array([confidence]))
         scatter = ndtri(confidence) * self.prior.scatter
-        parameter_margin = bounds[:, 0] - median - scatter
-        return pd.DataFrame({"law": median, "few records": parameter_margin, "scatter": scatter})
+        remaining_margin = bounds[:, 0] - median - scatter
+        return pd.DataFrame({"law": median, "few records": remaining_margin, "scatter": scatter})
 
     def findings(self, rows: pd.DataFrame) -> list[Finding]:
         low_b, high_b = self.prior.b - 2 * self.prior.b_sd, self.prior.b + 2 * self.prior.b_sd
@@ -212,20 +220,20 @@ class NewSiteBound:
         return [caution(f"With no records, the answer {assumption}. {advice}")]
 
     def bounds(self, log_shots: Floats, confidences: Floats) -> Floats:
-        prior, median = self.prior, self._median(log_shots)[:, None]
+        prior, median = self.prior, self._log_median(log_shots)[:, None]
         if self.law:
             return median + prior.scatter * ndtri(confidences)
         offset = self._log_scaled_distance(log_shots) - np.log(prior.typical_scaled_distance)
         variance = prior.scatter**2 + prior.level_sd**2 + (prior.b_sd * offset) ** 2
         bounds = median + np.outer(np.sqrt(variance), ndtri(confidences))
-        # `prior.ceiling` is the top of published data, and an upper bound is never under it.
-        highest_published = self._level(prior.ceiling, log_shots)[:, None]
+        # `prior.ceiling` is the top of published data, and a floor on a bound of 50% or more.
+        highest_published = self._log_reading(prior.ceiling, log_shots)[:, None]
         return np.where(confidences >= 0.5, np.maximum(bounds, highest_published), bounds)
 
-    def _median(self, log_shots: Floats) -> Floats:
-        return self._level(self.law or (self.prior.K, self.prior.b), log_shots)
+    def _log_median(self, log_shots: Floats) -> Floats:
+        return self._log_reading(self.law or (self.prior.K, self.prior.b), log_shots)
 
-    def _level(self, law: tuple[float, float], log_shots: Floats) -> Floats:
+    def _log_reading(self, law: tuple[float, float], log_shots: Floats) -> Floats:
         K, b = law
         return np.log(K) - b * self._log_scaled_distance(log_shots) - self._metric_offsets[1]
 
@@ -241,9 +249,9 @@ class NewSiteBound:
 
 
 def prior_line(scale: LogScale, shots: Shots) -> QuotedLine:
-    """The prior's 95% line, for records that are too few to give a line themselves."""
+    """The prior's 95% line, for records that do not clearly show a fall with distance."""
     prior = shots.prior
-    intercept = shots.prior_levels(np.zeros((1, 2))).item() + ndtri(0.95) * prior.scatter
+    intercept = shots.prior_log_medians(np.zeros((1, 2))).item() + ndtri(0.95) * prior.scatter
     return QuotedLine.rounded(scale, intercept, prior.b, prior.b * prior.scaling)
 
 
@@ -251,13 +259,13 @@ def prior_line(scale: LogScale, shots: Shots) -> QuotedLine:
 class _WorstCase:
     """One model's highest bound over a row's cases: each location and kind that the row may mean.
 
-    A label is a location's index in the model, or −1 for ground that was never monitored.
+    A location index is a position in `model.places.names`, or −1 for ground never monitored.
     """
 
     model: SiteModel
     decisions: Decisions
 
-    def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
+    def expected_and_bounds(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
         expected: list[Floats] = [np.empty(0)]
         bounds: list[Floats] = [np.empty((0, len(confidences)))]
         for cases, forecast in self._forecasts(rows):
@@ -283,34 +291,33 @@ class _WorstCase:
         return bound
 
     def case_table(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
-        """Each row's worst case: its `bound`, the bound's parts, and facts for the findings.
-
-        `place` and `kinds` name the case, and `readings` counts those at its place. `unnamed` marks
-        a row that gives no place. The row's own location is in `never monitored` if it has no
-        readings, or in `in place of` if the case is elsewhere. The chances are of loud ground, and
-        of a recent jump over the whole site or at the place.
+        """Each row's worst case: its `bound`, the bound's parts, and the facts that
+        `site_findings.worst_case_findings` lists and puts in words.
         """
         model, places = self.model, self.model.places
         tables = []
         for cases, forecast in self._forecasts(rows):
-            table = self._parts(forecast, confidence).assign(label=cases["location"], kinds="")
+            table = self._parts(forecast, confidence)
+            table = table.assign(location_index=cases["location"], kinds="")
             for name, key in model.kinds.keys.items():
                 kind_texts = [f", {name} = {as_text(kind)}" for kind in model.kinds.names[name]]
                 table["kinds"] += np.array(kind_texts)[cases[key]]
             tables.append(table.loc[table.groupby(cases["row"])["bound"].idxmax()])
         worst_cases = pd.concat(tables, ignore_index=True)
-        labels, columns = worst_cases["label"].to_numpy(), model.columns(rows)
+        location_indices, columns = worst_cases["location_index"].to_numpy(), model.columns(rows)
+        is_elsewhere = location_indices != columns["location"]
         row_locations = model.scale.locations(rows).reset_index(drop=True)
         is_monitored = row_locations.isin(places.names)
+        lacks_place = row_locations.isna() & _lacks_location_and_coordinates(columns)
         facts = {
-            "place": site_findings.names_of_places(places)[labels],
-            "readings": _by_label(places.readings, labels),
-            "unnamed": row_locations.isna() & _is_unplaced(columns) & bool(places.names),
-            "never monitored": row_locations.mask(is_monitored),
-            "in place of": row_locations.where(is_monitored & (labels != columns["location"])),
-            "loud chance": _by_label(model.loud_chances, labels),
+            "place": site_findings.names_of_places(places)[location_indices],
+            "reading count": _by_location(places.readings, location_indices),
+            "place not given": lacks_place & bool(places.names),
+            "unmonitored name": row_locations.mask(is_monitored),
+            "overruled name": row_locations.where(is_monitored & is_elsewhere),
+            "loud chance": _by_location(model.loud_chances, location_indices),
             "jump chance": model.jump_chances.sum(),
-            "local jump chance": _by_label(model.local_jump_chances, labels),
+            "local jump chance": _by_location(model.local_jump_chances, location_indices),
             "kinds": worst_cases["kinds"].str.removeprefix(", "),
             "kind not given": np.any([*self._unknown_kind_masks(columns).values()], axis=0),
         }
@@ -322,14 +329,16 @@ class _WorstCase:
         There, the charge takes the scaled-distance law's exponent if that gives more, and fitted
         curvature that lowers the readings fades out.
         """
-        prior_law, log_shots = self.model.shots, forecast.log_shots
+        recorded_range, log_shots = self.model.shots, forecast.log_shots
         b, fitted_exponent = self.model.exponents
-        exponent_gap = max(b * prior_law.prior.scaling, MIN_EXPONENT)
+        exponent_gap = max(b * self.model.shots.prior.scaling, MIN_EXPONENT)
         exponent_gap -= max(fitted_exponent, MIN_EXPONENT)
         log_charges = log_shots[:, 1]
-        charge_overshoot = log_charges - log_charges.clip(prior_law.least[1], prior_law.most[1])
+        min_log_charge, max_log_charge = recorded_range.least[1], recorded_range.most[1]
+        charge_overshoot = log_charges - log_charges.clip(min_log_charge, max_log_charge)
         exponent_allowance = np.maximum(exponent_gap * charge_overshoot, 0)
-        fade_fraction = np.minimum(prior_law.overshoot(log_shots) / policy.CURVATURE_FADE_SPAN, 1)
+        overshoot = recorded_range.overshoot(log_shots)
+        fade_fraction = np.minimum(overshoot / policy.CURVATURE_FADE_SPAN, 1)
         curvature_allowance = fade_fraction * np.maximum(-forecast.gaussian.effects[terms.BEND], 0)
         return forecast.bounds(confidences) + (exponent_allowance + curvature_allowance)[:, None]
 
@@ -357,10 +366,10 @@ class _WorstCase:
     def _cases(self, rows: pd.DataFrame) -> Columns:
         """The model's inputs for each case, and the index of its `row`, in ascending order."""
         model, columns = self.model, self.model.columns(rows)
-        row_indices, labels = self._possible_locations(rows, columns)
+        row_indices, location_indices = self._possible_locations(rows, columns)
         cases = take(columns, row_indices) | {"row": row_indices}
-        is_other_location = labels != cases["location"]
-        for name, values in model.places.at(labels[is_other_location]).items():
+        is_other_location = location_indices != cases["location"]
+        for name, values in model.places.at(location_indices[is_other_location]).items():
             cases[name][is_other_location] = values
         for name, key in model.kinds.keys.items():
             # A case of unknown kind is repeated, once for each kind.
@@ -373,21 +382,21 @@ class _WorstCase:
         return cases
 
     def _possible_locations(self, rows: pd.DataFrame, columns: Columns) -> Ints:
-        """Two arrays, which pair a row's index with the label of each location that it may mean.
+        """Two arrays, which pair a row's index with the index of each location that it may mean.
 
-        A row may mean the location that it names, or one with a similar name. If it names no
-        recorded location, it may mean any.
+        A row may mean the location that it names, or one with a similar name. It may mean any if
+        it names an unrecorded location, or gives neither a location nor a monitor's coordinates.
         """
         model, monitored_names = self.model, self.model.places.names
         names = model.scale.locations(rows)
         is_new_name = (names.notna() & ~names.isin(monitored_names)).to_numpy()
-        unlocated_rows = np.flatnonzero(_is_unplaced(columns) | is_new_name)
-        # Once the shot's place is known, any location may lie on the worst path.
-        has_shot_coordinates = np.isfinite(columns["shot"][unlocated_rows]).any()
-        all_labels = np.arange(-1, len(monitored_names))
-        candidates = all_labels if has_shot_coordinates else model.worst_candidates
+        anywhere_rows = np.flatnonzero(_lacks_location_and_coordinates(columns) | is_new_name)
+        # With a shot's coordinates, any location may lie on the worst path, so all are tried.
+        has_shot_coordinates = np.isfinite(columns["shot"][anywhere_rows]).any()
+        every_location = np.arange(-1, len(monitored_names))
+        candidates = every_location if has_shot_coordinates else model.worst_candidates
         stated_pairs = (np.arange(len(rows)), columns["location"])
-        pairs = [stated_pairs, _every_pair(unlocated_rows, candidates)]
+        pairs = [stated_pairs, _every_pair(anywhere_rows, candidates)]
         for name, rows_of_name in names.groupby(names.to_numpy()).indices.items():
             aliases = possible_aliases(str(name), monitored_names, self.decisions)
             pairs.append(_every_pair(rows_of_name, pd.Index(monitored_names).get_indexer(aliases)))
@@ -399,15 +408,15 @@ class _WorstCase:
         return {key: (columns[key] < 0) | (name in unconfirmed) for name, key in keys.items()}
 
 
-def _by_label(values: np.ndarray | None, labels: Ints) -> Floats:
+def _by_location(values: np.ndarray | None, location_indices: Ints) -> Floats:
     """The value for each of these locations, or 0 for one that has none."""
-    return pd.Series(values, dtype=float).reindex(labels, fill_value=0).to_numpy()
+    return pd.Series(values, dtype=float).reindex(location_indices, fill_value=0).to_numpy()
 
 
-def _every_pair(rows: Ints, labels: Ints) -> tuple[Ints, Ints]:
-    return np.repeat(rows, len(labels)), np.tile(labels, len(rows))
+def _every_pair(rows: Ints, location_indices: Ints) -> tuple[Ints, Ints]:
+    return np.repeat(rows, len(location_indices)), np.tile(location_indices, len(rows))
 
 
-def _is_unplaced(columns: Columns) -> Bools:
+def _lacks_location_and_coordinates(columns: Columns) -> Bools:
     """Whether each row has neither a recorded location nor a monitor's coordinates."""
     return (columns["location"] < 0) & np.isnan(columns["monitor"]).any(axis=1)

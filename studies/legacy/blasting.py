@@ -113,7 +113,7 @@ class _ConvertedModel:
     drift: State | None
     """The widening of the bound, if the latest blasts read high."""
 
-    def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
+    def expected_and_bounds(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
         """Each row's expected level, and its bounds, interpolated bilinearly on the grid."""
         scale = self.site.scale
         bounds = np.zeros((len(rows), len(confidences)))
@@ -144,7 +144,7 @@ class _ConvertedModel:
 
     def parts(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
         """Each row's bound, split into the expected level and the allowance for scatter."""
-        expected, bounds = self.levels(rows, np.array([confidence]))
+        expected, bounds = self.expected_and_bounds(rows, np.array([confidence]))
         return pd.DataFrame({"law": expected, "scatter": bounds[:, 0] - expected})
 
     def findings(self, rows: pd.DataFrame) -> list[Finding]:

@@ -2,7 +2,7 @@
 
 Each class is fitted on the records, and then turns any rows into the named arrays (`Columns`) that
 the module `terms` reads. Stored models hold the arrays' names, so those may not change.
-A *level* is the natural logarithm of a reading. *Loud* means giving high readings.
+Logarithms are natural. *Loud* means giving high readings.
 """
 
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ from wrf.uncertainty.least_squares import with_intercept
 BLANK = "(blank)"
 """The kind of a blast whose cell is empty, since a sheet may mark only the unusual blasts."""
 
-_LEVEL_SD_WITHOUT_UNITS = 5.0  # so wide that the records alone set the law's intercept
+_INTERCEPT_SD_WITHOUT_UNITS = 5.0  # so wide that the records alone set the law's intercept
 _MAX_GRID_NODES = (13, 7)  # along log distance, and along log charge
 _NODE_SPACING = 0.1  # the grid's preferred step, in logarithms
 _MAX_LOCATIONS = 500
@@ -57,16 +57,16 @@ class Shots:
     """The weight of log charge, relative to log distance, in how far a shot is extrapolated."""
 
     @classmethod
-    def fit(cls, prior: Prior, scale: LogScale, log_shots: Floats, levels: Floats) -> Self:
+    def fit(cls, prior: Prior, scale: LogScale, log_shots: Floats, log_readings: Floats) -> Self:
         """Convert the prior's law to the records' units. Without units, only its slope is used."""
         pivot, scaled_powers = log_shots.mean(axis=0), np.array([1, -prior.scaling])
-        level, level_sd = float(levels.mean()), _LEVEL_SD_WITHOUT_UNITS
+        level, level_sd = float(log_readings.mean()), _INTERCEPT_SD_WITHOUT_UNITS
         if metric_offsets := scale.to_metric(prior.unit):
-            shot_offset, level_offset = metric_offsets
+            shot_offset, reading_offset = metric_offsets
             # The pivot moves to the prior's typical scaled distance, where `level_sd` applies.
             log_typical = np.log(prior.typical_scaled_distance)
             pivot[0] += log_typical - (pivot + shot_offset) @ scaled_powers
-            level = float(np.log(prior.K) - prior.b * log_typical - level_offset)
+            level = float(np.log(prior.K) - prior.b * log_typical - reading_offset)
             level_sd = prior.level_sd
         least, most = log_shots.min(axis=0), log_shots.max(axis=0)
         nearest_scaled = float((log_shots @ scaled_powers).min())
@@ -99,7 +99,7 @@ class Shots:
         """Rows × (log scaled distance, log charge), measured from the pivot."""
         return (log_shots - self.pivot) @ np.array([[1, 0], [-self.prior.scaling, 1]])
 
-    def prior_levels(self, log_shots: Floats) -> Floats:
+    def prior_log_medians(self, log_shots: Floats) -> Floats:
         """The median log readings that the prior's law gives."""
         return self.level - self.prior.b * self.regressors(log_shots)[:, 0]
 
@@ -133,8 +133,8 @@ class Shots:
 class Places:
     """The monitored locations, and coordinates in metres from an `origin`.
 
-    A location is a name or, if the sheet gives none, the spot where a monitor stood. Its label is
-    its position in `names`, and label −1 is a place that was never monitored.
+    A location is a name or, if the sheet gives none, the spot where a monitor stood. Its index is
+    its position in `names`, and index −1 is a place that was never monitored.
     """
 
     scale: LogScale
@@ -142,7 +142,7 @@ class Places:
     names: list[str]
     """The location with the most readings comes first."""
     spots: Floats
-    """The (east, north) of each location's latest reading; NaN without coordinates."""
+    """The (east, north) of each location's last fitted row that has coordinates; or NaN."""
     reaches: Floats
     """Each location's radius in metres. A monitor with no known name inside that radius counts as
     the location. The radius is larger where readings are high, which is the cautious choice."""
@@ -151,9 +151,7 @@ class Places:
 
     @classmethod
     def fit(cls, scale: LogScale, X: pd.DataFrame, residuals: Floats) -> Self:
-        """`X` is in the order of firing. If there are over `_MAX_LOCATIONS` locations, those with
-        the highest mean residual get a label.
-        """
+        """Of over `_MAX_LOCATIONS` locations, keep those with the highest mean residual."""
         points = np.vstack([scale.points(X, place) for place in ("shot", "monitor")])
         points = points[np.isfinite(points[:, 0])]
         origin = np.median(points, axis=0).round() if len(points) else np.zeros(2)
@@ -173,26 +171,26 @@ class Places:
         return cls(scale, origin, list(names), spots, radii, counts[names].to_numpy())
 
     def columns(self, X: pd.DataFrame) -> Columns:
-        """The `location`'s label, and the coordinates of the `shot` and of the `monitor`."""
+        """The `location`'s index, and the coordinates of the `shot` and of the `monitor`."""
         monitors = self.scale.points(X, "monitor") - self.origin
-        labels = pd.Index(self.names, object).get_indexer(_location_names(self.scale, X, monitors))
+        indices = pd.Index(self.names, object).get_indexer(_location_names(self.scale, X, monitors))
         has_coordinates = np.isfinite(monitors[:, 0])
-        is_unlabelled = (labels < 0) & has_coordinates
-        if self.names and is_unlabelled.any():
-            distances = cdist(monitors[is_unlabelled], self.spots)
+        is_unmatched = (indices < 0) & has_coordinates
+        if self.names and is_unmatched.any():
+            distances = cdist(monitors[is_unmatched], self.spots)
             is_within = distances <= self.reaches
             radius_fractions = np.where(is_within, distances / self.reaches, np.inf)
             is_near_none = ~is_within.any(axis=1)
-            labels[is_unlabelled] = np.where(is_near_none, -1, radius_fractions.argmin(axis=1))
+            indices[is_unmatched] = np.where(is_near_none, -1, radius_fractions.argmin(axis=1))
         return {
-            "location": labels,
-            "monitor": np.where(has_coordinates[:, None], monitors, self.at(labels)["monitor"]),
+            "location": indices,
+            "monitor": np.where(has_coordinates[:, None], monitors, self.at(indices)["monitor"]),
             "shot": self.scale.points(X, "shot") - self.origin,
         }
 
-    def at(self, labels: Ints) -> Columns:
+    def at(self, indices: Ints) -> Columns:
         """The columns of rows that are at these locations."""
-        return {"location": labels, "monitor": np.vstack([self.spots, [np.nan, np.nan]])[labels]}
+        return {"location": indices, "monitor": np.vstack([self.spots, [np.nan, np.nan]])[indices]}
 
 
 @dataclass(frozen=True)
@@ -236,10 +234,8 @@ class Design:
         low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
         extension = _EXTRAPOLATED_SHARE * (high - low)
         limits = np.array([low - extension, high + extension])
-        regressors, log_charges = (
-            with_intercept(np.nan_to_num(values)),
-            scale.log_distance_and_charge(X)[:, 1],
-        )
+        regressors = with_intercept(np.nan_to_num(values))
+        _, log_charges = scale.log_distance_and_charge(X).T
         ridge = np.diag(np.append(0, np.ones(len(numeric_inputs))))
         charge_line = np.linalg.solve(regressors.T @ regressors + ridge, regressors.T @ log_charges)
         charge_sd = float(np.std(log_charges - regressors @ charge_line))
@@ -268,8 +264,8 @@ class Design:
         """
         values = in_logs(X[self.numbers].to_numpy(dtype=float), self.is_logged)
         values = np.nan_to_num(((values - self.mean) / self.sd).clip(*self.limits))
-        labels = [pd.Index(self.categories[name]).get_indexer(X[name]) for name in self.categories]
-        per_input = [*values.T[:, :, None], *labels]
+        codes = [pd.Index(self.categories[name]).get_indexer(X[name]) for name in self.categories]
+        per_input = [*values.T[:, :, None], *codes]
         expected_log_charge = with_intercept(values) @ self.charge_line
         half_width = _USUAL_CHARGE_SDS * self.charge_sd
         return {
@@ -298,7 +294,7 @@ class Kinds:
         return {name: f"kind {index}" for index, name in enumerate(self.names)}
 
     def columns(self, X: pd.DataFrame) -> Columns:
-        """Each row's labels. A kind that is not given, or was never recorded, is −1."""
+        """The index of each row's kinds. One that is not given, or was never recorded, is −1."""
         return {
             key: pd.Index(self.names[name], object).get_indexer(X[name].astype(object))
             for name, key in self.keys.items()

@@ -23,6 +23,7 @@ class Law:
     terms: Floats
     """2 × terms: each column holds the powers of distance and charge in one term of the law."""
     line: Line
+    """The regression of the log reading on those terms."""
 
     @classmethod
     def fit(cls, terms: Floats, records: Records) -> Self:
@@ -40,7 +41,7 @@ class Law:
 
     @property
     def signs(self) -> Floats:
-        """Per term, the sign of its exponent, or 0 if the 95% interval includes both signs."""
+        """Per term, the sign of its exponent, or 0 if its 95% interval, by blast, includes 0."""
         exponents = self.line.coefficients[1:]
         return np.sign(exponents) * (np.abs(exponents) > self.line.grouped.half_widths(0.95)[1:])
 
@@ -65,9 +66,11 @@ class SiteLaws:
     scaling: float
     """The power of the charge in scaled distance: 1/2 for vibration, and 1/3 for airblast."""
     scaled: Law
+    """`K·(D/Q^scaling)^−b`, for distance D and charge Q."""
     general: Law
+    """`K·D^−b·Q^a`."""
     general_is_better: bool
-    """Whether the general law is clearly better in cross-validation by blast."""
+    """Whether both inputs varied, and the general law clearly wins a cross-validation by blast."""
     least: Floats
     most: Floats
     """`least` and `most` are the minimum and maximum (log distance, log charge) on record."""

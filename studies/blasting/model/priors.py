@@ -12,9 +12,10 @@ class Prior:
     Parameters
     ----------
     K, b, scaling, unit
-        The law, and the unit of K.
+        The constants of that law, and the unit of the reading and of K.
     ceiling
-        K and b of the line along the top of published data. A new site's bound is never lower.
+        K and b of the line along the top of published data. It is a floor on the upper bound that
+        the prior gives a new site.
     typical_scaled_distance, level_sd
         A scaled distance, and the sd between sites of the log of the median reading there.
     b_sd, charge_sd

@@ -1,8 +1,8 @@
 """A site's columns by their role, and their conversion to logarithms and to metric units.
 
 A role is what a column means, such as `distance` or `charge`. In logarithms the site laws are
-straight lines. A `level` is the natural logarithm of a reading, except in the roles `shot_level`
-and `monitor_level`, which are elevations. An argument `place` is "shot" or "monitor".
+straight lines. The roles `shot_level` and `monitor_level` are elevations. An argument `place` is
+"shot" or "monitor".
 """
 
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class LogScale:
     kinds: tuple[str, ...] = ()
     """The columns that give the kind of blast, such as presplit. They are not in `design`."""
     unconfirmed: tuple[str, ...] = ()
-    """The `kinds` that the user has not confirmed to be known before the shot."""
+    """The `kinds` that neither their heading nor the user confirms as known before the shot."""
 
     @property
     def distance(self) -> str:
@@ -121,7 +121,7 @@ class LogScale:
         return X[column].to_numpy(dtype=float) * factor
 
     def placed(self, X: pd.DataFrame, place: str, points: Floats) -> pd.DataFrame:
-        """The same rows with the `shot` or the `monitor` at these `points`, if that is an input."""
+        """The rows with the `shot` or the `monitor` at `points`, if it has coordinate columns."""
         coordinates = zip(self.coordinates(place), points.T, strict=False)
         columns = {name: metres / self._metres_per_unit(name) for name, metres in coordinates}
         return X.assign(**columns)
@@ -160,11 +160,11 @@ class LogScale:
         return readings * in_unit_of(self.schema.target, self.schema, 1.0, unit)
 
     def to_log(self, readings: Floats) -> Floats:
-        """The logarithms of readings that are in the records' unit."""
+        """The natural logs of readings in the records' unit; for dB, of the pressure ratio."""
         if self.in_decibels:
             return readings * _LOG_PER_DECIBEL
         return np.log(np.maximum(readings, 1e-12))  # the floor keeps a reading of 0 finite
 
-    def from_log(self, levels: Floats) -> Floats:
+    def from_log(self, log_readings: Floats) -> Floats:
         """Readings in the records' unit, from their logarithms."""
-        return levels / _LOG_PER_DECIBEL if self.in_decibels else np.exp(levels)
+        return log_readings / _LOG_PER_DECIBEL if self.in_decibels else np.exp(log_readings)

@@ -3,8 +3,9 @@
 The model starts from the prior's law, and the module `terms` lists the causes of any departure from
 that law. A *jump* is a sudden rise in the readings that the model infers; a *lasting change* is one
 that the user declares. An argument `log_shots` has rows of (log distance, log charge). A row's
-*time* is its blast's index in the order of firing. A *label* is a monitored location's index, or −1
-for any other place. The *design* is the blast's other inputs, such as burden and spacing.
+*time* is its blast's index in the order of firing. A *location index* is a position in
+`Places.names`, or −1 for any other place. The *design* is the blast's other inputs, such as burden
+and spacing.
 """
 
 from dataclasses import dataclass, field, replace
@@ -28,7 +29,7 @@ from wrf.uncertainty.least_squares import with_intercept
 CHANGES_SINCE = "changes since"
 """The extra column, in `Records.beside`, of how many lasting changes came after each row."""
 MIN_EXPONENT = 0.05
-"""Far from the records, readings fall with distance and rise with charge at least this fast."""
+"""A floor on the exponents of distance and charge, where the law is extended past the records."""
 ROWS_AT_ONCE = 4000
 """Rows are forecast in batches of this size, to bound the memory."""
 
@@ -112,19 +113,20 @@ class SiteModel:
     """The same factor, for rows that give the design or the shot's coordinates. It is at least 1,
     since such rows use many terms, which overfit the records and make past errors look small."""
     jump_chances: Floats
-    """The chance that the whole site began to read higher at each of `terms.JUMP_AGES`."""
+    """The chance that the whole site began to read higher at each of `terms.JUMP_AGES` that the
+    records reach back to. Empty if the model ignores the order of the blasts."""
     loud_chances: Floats
     """The chance that each location's ground amplifies, so that it reads about double."""
     ground_hides_distance: bool
     """Whether distance hardly varies within a location, so that their effects are confounded."""
     worst_candidates: Ints
-    """The labels of the locations that could have the highest bound for some shot."""
+    """The indices of the locations that are tried in a search for the highest bound."""
     retransformation: Retransformation
     kinds: Kinds = field(default_factory=Kinds)
     change_count: int = 0
     """How many lasting changes the user has declared."""
     local_jump_chances: Floats = field(default_factory=lambda: np.empty(0))
-    """The chance of a recent jump at each of the locations with the most readings, by label."""
+    """The chance of a recent jump at each of the locations with the most readings, by index."""
 
     @property
     def blast_variance(self) -> float:
@@ -162,7 +164,7 @@ class SiteModel:
         with one_blas_thread():
             departure = self.gaussian.forecast(columns, ahead=1)
         exponents = np.maximum(self.exponents, MIN_EXPONENT) * [-1, 1]
-        log_median = self.shots.prior_levels(clipped) + departure.mean
+        log_median = self.shots.prior_log_medians(clipped) + departure.mean
         log_median += (log_shots - clipped) @ exponents  # the straight law, beyond the limits
         calibration = np.where(_is_detailed(columns), self.detailed_calibration, self.calibration)
         return ShotForecast(log_shots, departure, log_median, calibration, self.gaussian.freedom)
@@ -203,8 +205,8 @@ class SiteModel:
         """
         log_shots, columns = self.scale.log_distance_and_charge(records.X), self.columns(records.X)
         columns |= self.shots.columns(log_shots, columns["usual charges"])
-        columns["since"] = np.zeros_like(columns["since"])  # no jump of the site is allowed for
-        residuals = self.scale.to_log(records.y) - self.shots.prior_levels(log_shots)
+        columns["since"] = np.zeros_like(columns["since"])  # as if the site had never jumped
+        residuals = self.scale.to_log(records.y) - self.shots.prior_log_medians(log_shots)
         observations = Observations(columns, records.times, residuals, records.censoring)
         with one_blas_thread():
             _, (scores,) = kalman_filter(self.gaussian.terms, observations, [columns])
@@ -222,7 +224,7 @@ def fit_site_model(
     X, times, is_in_time_order = records.X, records.times, records.timing != "none"
     log_shots, log_readings = scale.log_distance_and_charge(X), scale.to_log(records.y)
     shots = Shots.fit(prior, scale, log_shots, log_readings)
-    residuals = log_readings - shots.prior_levels(log_shots)
+    residuals = log_readings - shots.prior_log_medians(log_shots)
     places, design = Places.fit(scale, X, residuals - residuals.mean()), Design.fit(scale, X, times)
     kinds = Kinds.fit(X[[name for name in scale.kinds if name not in ignored_kinds]])
     X = X.assign(**with_blank_kind(X[list(kinds.names)]))
@@ -230,12 +232,13 @@ def fit_site_model(
     columns |= shots.columns(log_shots, columns["usual charges"])
     columns |= _time_columns(times, columns["location"], records.beside[CHANGES_SINCE])
     observations = Observations(columns, times, residuals, records.censoring)
-    location_count, labels = len(places.names), columns["location"]
+    location_count, location_indices = len(places.names), columns["location"]
 
     with one_blas_thread():
         model_terms = terms.timeless_terms(shots, design, kinds, observations, location_count)
         if is_in_time_order:
-            is_well_monitored = np.bincount(labels[labels >= 0]) >= _MIN_READINGS_FOR_LOCAL_JUMP
+            reading_counts = np.bincount(location_indices[location_indices >= 0])
+            is_well_monitored = reading_counts >= _MIN_READINGS_FOR_LOCAL_JUMP
             model_terms += terms.terms_in_time(location_count, int(is_well_monitored.sum()))
         gaussian, scores = GaussianModel.fit(model_terms, observations, _row_versions(columns))
         gaussian, jump_chances = _with_mixture(gaussian, terms.JUMP)
@@ -331,27 +334,31 @@ def _retransformation(model: SiteModel, records: Records) -> Retransformation:
     return Retransformation.fit(log_medians, imputed, blast_count)
 
 
-def _ground_hides_distance(log_distances: Floats, labels: Ints) -> bool:
+def _ground_hides_distance(log_distances: Floats, location_indices: Ints) -> bool:
     """Whether the distance hardly varies within locations that each have several readings."""
-    deviations = log_distances - pd.Series(log_distances).groupby(labels).transform("mean")
-    location_count = labels.max() + 1
-    has_enough_readings = location_count > 0 and len(labels) >= _MIN_MEAN_READINGS * location_count
+    location_means = pd.Series(log_distances).groupby(location_indices).transform("mean")
+    deviations = log_distances - location_means
+    location_count = location_indices.max() + 1
+    has_enough_readings = 0 < _MIN_MEAN_READINGS * location_count <= len(location_indices)
     return bool(has_enough_readings and deviations.std(ddof=0) < _FIXED_DISTANCE_SD)
 
 
 def _worst_candidates(model: SiteModel) -> Ints:
-    """The label −1, for an unmonitored place, and the labels of the locations that have the highest
-    bounds at any of several probed distances.
+    """The index −1, for an unmonitored place, and those of the locations that have the highest
+    bounds at any of several probed distances. If the locations are few, all of them.
     """
-    labels, shots = model.worst_candidates, model.shots
-    if len(labels) <= 2 * _CANDIDATES_PER_DISTANCE:
-        return labels
+    location_indices, shots = model.worst_candidates, model.shots
+    if len(location_indices) <= 2 * _CANDIDATES_PER_DISTANCE:
+        return location_indices
     log_nearest, log_farthest = shots.least[0] - _LOG_PROBE_OVERSHOOT, shots.variance_limits[0]
     log_distances = np.linspace(log_nearest, log_farthest, _PROBED_DISTANCE_COUNT)
     middle_log_charge = shots.pivot[1]
-    probes = np.array([(each, middle_log_charge) for each in log_distances.repeat(len(labels))])
+    probed_log_distances = log_distances.repeat(len(location_indices))
+    probes = np.array([(each, middle_log_charge) for each in probed_log_distances])
     empty_rows = pd.DataFrame(np.nan, range(len(probes)), model.scale.schema.inputs)
-    columns = model.columns(empty_rows) | model.places.at(np.tile(labels, len(log_distances)))
+    probed_locations = np.tile(location_indices, len(log_distances))
+    columns = model.columns(empty_rows) | model.places.at(probed_locations)
     bounds = model.forecast(columns, probes).bounds(confidences=np.array([0.5, 0.95, 0.999]))
-    ranking = np.argsort(-bounds.reshape(len(log_distances), len(labels), -1), axis=1)
-    return np.union1d(labels[ranking[:, :_CANDIDATES_PER_DISTANCE]], [-1])
+    bounds = bounds.reshape(len(log_distances), len(location_indices), -1)
+    ranking = np.argsort(-bounds, axis=1)
+    return np.union1d(location_indices[ranking[:, :_CANDIDATES_PER_DISTANCE]], [-1])

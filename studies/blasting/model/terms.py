@@ -4,13 +4,16 @@ Variances are of natural logarithms, and lengths are in metres. A term's `memory
 time, in blasts; with 0, the effect is new in each blast. A term's basis names its columns:
 
 - "one" is 1 in every row, and "size" is (log distance, log charge).
+- "scaled distance" and "charge" are in logs, measured from the law's pivot.
 - "far" rises from 0 with distance over the recorded range, and "near" is 1 − "far".
 - "beyond" is how far the log distance and log charge lie outside the recorded ranges.
 - "shot" and "monitor" are coordinates, and "location" numbers the monitored places.
 - "since", "since here" and "before" mark the rows after each possible jump of the site, after each
   possible jump of their location, and before each lasting change.
 - "designed" marks the rows that give a design, and "usual size" is an intercept and "size", clipped
-  to what is usual for that design.
+  to what is usual for that design. "design N" is the design's Nth input.
+
+A `Surface` is a smooth effect of some columns, each given with its length scale.
 """
 
 from functools import partial
@@ -67,14 +70,14 @@ _MAX_JUMPING_LOCATIONS = 30  # the most locations that get a `LOCAL_JUMP` effect
 _MAX_CURVED_LOCATIONS = 20  # the most locations that each get a separate curve in distance
 _BLASTS_FOR_HALF_THE_DESIGN_VARIANCE = 60
 
-_unlearned_term = partial(Term, log_variance_sd=0)  # a term whose variance stays as given
+_unlearned_term = partial(Term, log_variance_sd=0)  # a term whose variance is not fitted
 _vague_term = partial(Term, log_variance_sd=1.5)  # a term whose variance has a wide prior
 
 
 def timeless_terms(
     shots: Shots, design: Design, kinds: Kinds, observations: Observations, location_count: int
 ) -> list[Term]:
-    """The terms that do not depend on the order of the blasts."""
+    """The terms of every model. Only a declared lasting change depends on the blasts' order."""
     prior = shots.prior
     terms = [
         _unlearned_term(LEVEL, Linear("one"), shots.level_sd**2),
@@ -152,6 +155,7 @@ def _design_terms(shots: Shots, design: Design, observations: Observations) -> l
             bases_and_variances.append((Product(curve, _curve(shots, [2, 0])), 0.03))
     for index, categories in enumerate(design.categories.values(), len(design.numbers)):
         bases_and_variances.append((Labels(f"design {index}", len(categories)), total_variance))
+    # `Residualised` takes out of each effect the part that distance and charge could explain.
     return [
         _vague_term(DESIGN, Residualised.over(rows, basis, "usual size", "designed"), variance)
         for basis, variance in bases_and_variances

@@ -191,7 +191,7 @@ class Cases:
         all_cases, log_charges = np.arange(len(self.rows)), np.full(len(self.rows), log_charge)
         z_grid = np.union1d(_Z_SCORES, ndtri(self.confidence))
         rows = self.rows_at(all_cases, log_charges)
-        _, log_bounds = self.fitted.bound.levels(rows, ndtr(z_grid))
+        _, log_bounds = self.fitted.bound.expected_and_bounds(rows, ndtr(z_grid))
         log_limits = self.fitted.scale.to_log(self.limits_at(all_cases, log_charges))
         z_scores = scores_of_limits(log_limits, log_bounds, z_grid)
         worst_cases = pd.Series(z_scores).groupby(self.receptor_indices).idxmin()
@@ -226,7 +226,7 @@ class Cases:
 
     def _log_bounds(self, cases: Ints, log_charges: Floats) -> Floats:
         rows = self.rows_at(cases, log_charges)
-        return self.fitted.bound.levels(rows, np.array([self.confidence]))[1][:, 0]
+        return self.fitted.bound.expected_and_bounds(rows, np.array([self.confidence]))[1][:, 0]
 
 
 def chance_of_any(z_scores: Floats, common_fractions: Floats) -> float:
@@ -271,7 +271,8 @@ def _loudest_grounds(
     for shot in [np.full(2, np.nan), *placed_shots]:
         has_point = np.isfinite(shot[0])
         rows = scale.placed(probes, "shot", np.where(is_new_ground[:, None], np.nan, shot))
-        log_bounds = fitted.bound.levels(rows, np.array([confidence]))[1].reshape(-1, len(grounds))
+        _, log_bounds = fitted.bound.expected_and_bounds(rows, np.array([confidence]))
+        log_bounds = log_bounds.reshape(-1, len(grounds))
         # New ground has no known path, so it competes only if the shot is unplaced. It loses a tie,
         # since its bound is the slowest to compute.
         log_bounds[:, -1] -= np.inf if has_point else _TIE_TOLERANCE

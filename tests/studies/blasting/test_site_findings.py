@@ -87,3 +87,9 @@ def test_loud_ground_under_a_fixed_monitor_may_cancel_its_distance():
     records = fixed_monitor(np.random.default_rng(0)).records
     level = replace(records, y=records.y * np.where(records.X["distance"] > 300, 2, 1))
     assert "cannot tell loud ground" in " ".join(fitted(level).max_charge(400, 8).notes)
+
+
+@pytest.mark.parametrize("charge", [10.0, 50.0])  # exp(log(x)) is over the first, under the second
+def test_a_charge_that_was_fired_is_not_called_smaller_or_larger_than_any(charge):
+    predictor = fitted(replace(RECORDS, X=RECORDS.X.assign(charge=charge)))
+    assert predictor.charge_findings(charge, is_outside=False) == []

@@ -222,5 +222,5 @@ def test_the_site_laws_charge_is_that_of_the_printed_line(study):
     model = study.field().predictor(read_records(SHEETS / "season.xlsx", study.layout))
     limit = np.quantile(model.records.y, 0.9)
     answer = model.max_charge(400, limit)
-    reading = model.line.level(model.scale, np.log([400, answer.site_law_charge]))
+    reading = model.line.log_readings(model.scale, np.log([400, answer.site_law_charge]))
     assert reading == pytest.approx(model.scale.to_log(limit), abs=1e-3)
