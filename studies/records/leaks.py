@@ -73,7 +73,7 @@ def find_comparisons(
     y: Floats, columns: Mapping[str, Floats], references: Mapping[str, Floats]
 ) -> dict[str, str]:
     """Column → reason, for those that compare `y` with a reference, such as `% of limit`."""
-    column_ranks = {name: _ranks(each) for name, each in columns.items() if _is_varied(each, y)}
+    column_ranks = {name: _ranks(each) for name, each in columns.items() if is_varied(each, y)}
     if not column_ranks:
         return {}
     reasons, y_ranks = {}, _ranks(y)
@@ -94,7 +94,7 @@ def find_comparisons(
 
 def rises_with(values: Floats, y: Floats) -> bool:
     """Whether the values rise with the target and are as varied, as another result would be."""
-    return _is_varied(values, y) and correlation(values, y) > _R_OF_RESULT
+    return is_varied(values, y) and correlation(values, y) > _R_OF_RESULT
 
 
 def responds_within_groups(
@@ -221,7 +221,7 @@ def _predicts_too_well(values: Floats, y: Floats, causes: Sequence[Floats], has_
     is_complete = np.isfinite([values, *causes]).all(axis=0)
     values, y = values[is_complete], y[is_complete]
     causes = [cause[is_complete] for cause in causes]
-    if len(y) < _MIN_ROWS_TO_CORRELATE + len(causes) or not _is_varied(values, y):
+    if len(y) < _MIN_ROWS_TO_CORRELATE + len(causes) or not is_varied(values, y):
         return False
     raw_and_log, log_y = (values, _log_if_positive(values)), _log_if_positive(y)
     r2_alone = max(correlation(scaled, each) ** 2 for scaled in raw_and_log for each in (y, log_y))
@@ -254,7 +254,7 @@ def _is_binned_target(values: np.ndarray, y: Floats, causes: Sequence[Floats]) -
     return are_intervals_of(log_y) and not are_intervals_of(fitted)
 
 
-def _is_varied(values: Floats, y: Floats) -> bool:
+def is_varied(values: Floats, y: Floats) -> bool:
     """Whether there are at least half as many different values as in `y`. A setting has fewer."""
     return 2 * len(np.unique(values)) >= len(np.unique(y))
 

@@ -27,7 +27,7 @@ from studies.records.columns import (
 )
 from studies.records.dates import is_time
 from studies.records.layout import Layout, RangeEnd, Role
-from studies.records.leaks import correlation, rounding_step
+from studies.records.leaks import correlation, is_near, is_varied, rounding_step
 from studies.records.results import largest_component, read_phrase
 from studies.records.roles import candidates, find_components
 from studies.records.sheet import Sheet
@@ -124,6 +124,8 @@ def with_second_columns(
     sources = []
     for other in _candidate_columns(main, role, sheet, taken):
         pair = _Pair(main, other, role)
+        if role.name == layout.target.name:
+            pair = _at_matching_stage(pair, sheet, layout)
         mask_by_meaning = pair.mask_by_meaning()
         ambiguity = Ambiguity("column", other.name, tuple(mask_by_meaning))
         if meaning := ambiguity.meaning(sheet.decisions):
@@ -132,7 +134,7 @@ def with_second_columns(
                 text = f"As settled, '{other.name}' is used on {name_lines(lines)}."
                 findings.append(detail(text, lines))
         elif _may_be_second(pair, layout):
-            is_rival = not is_chosen and pair.are_correlated
+            is_rival = not is_chosen and (pair.are_correlated or pair.are_like_replicates)
             may_replace = is_planned or pair.is_occasional or is_rival
             is_worse = pair.is_worse & (may_replace and not pair.is_another_measure)
             is_used, new_findings = _use_or_ask(pair, is_worse, ambiguity, sheet.table, is_planned)
@@ -208,6 +210,14 @@ class _Pair:
         return correlation(self.main_values, self.other_values) > _MIN_CORRELATION
 
     @property
+    def are_like_replicates(self) -> bool:
+        """Whether the values are close row by row, and the other column varies as results do."""
+        main, other = self.main_values[self.has_both], self.other_values[self.has_both]
+        return (
+            len(main) >= _MIN_ROWS_TO_CORRELATE and is_near(other, main) and is_varied(other, main)
+        )
+
+    @property
     def are_alike_in_size(self) -> bool:
         main_values = pd.Series(self.main_values[self.main_values > 0])
         median = pd.Series(self.other_values[self.other_values > 0]).median()
@@ -256,6 +266,25 @@ class _Pair:
         merged = main.with_amounts(is_used, self.other_values, affixes)
         is_converted = np.abs(self.other_values - other.amounts) > 0
         return replace(merged, cells=np.where(is_used & ~is_converted, other.cells, merged.cells))
+
+
+def _at_matching_stage(pair: _Pair, sheet: Sheet, layout: Layout) -> _Pair:
+    """The pair, with the other column emptied except at the stage whose results it is most like.
+
+    A line with results at several stages, such as ages, has become several rows, and each repeats
+    the line's other cells. A column that is mostly empty is too short to be matched in this way.
+    """
+    other, stage_columns = pair.other, sheet.headings(layout.stages)
+    has_repeated_lines = len(set(sheet.table.lines)) < len(sheet.table)
+    if not stage_columns or not has_repeated_lines or other.has_entry.mean() <= 0.5:
+        return pair
+    stages = sheet.table.columns[stage_columns[0]].text
+    gaps = pd.Series(np.abs(pair.other_values - pair.main_values)).groupby(stages).median()
+    is_at_stage = stages == gaps.fillna(np.inf).idxmin()
+    cells = np.where(is_at_stage, other.cells, "")
+    amounts = np.where(is_at_stage, other.amounts, np.nan)
+    at_stage = _Pair(pair.main, replace(other, cells=cells, amounts=amounts), pair.role)
+    return at_stage if at_stage.are_like_replicates else pair
 
 
 def _with_larger_components(sheet: Sheet, target: Role) -> Sheet:
@@ -327,6 +356,8 @@ def _may_be_second(pair: _Pair, layout: Layout) -> bool:
         return is_target or has_unit or heading.names(role)
     if heading.mentions(layout.setting_words):
         return False
+    if is_target and pair.are_like_replicates:
+        return True
     if has_unit:
         return pair.is_occasional and (is_target or role.required)
     if not is_target or is_flag(other):

@@ -70,7 +70,7 @@ QUALIFIERS = (
 """Words that leave a quantity the same quantity, as in `Water content`."""
 REPEATED = (
     r"re ?(test|read|check|measur|survey|break|vis)\w*|corr|correct\w*|corregid[oa]|corrig\w*"
-    r"|korrig\w*|amend\w*|repeat\w*|updated|actual|final"
+    r"|korrig\w*|amend\w*|repeat\w*|dupe?|duplica\w*|updated|actual|final"
 )
 """Words for a second measurement or a correction."""
 TYPE = r"type|tipo"

@@ -1,8 +1,9 @@
 """Reading ages: from a sheet's column of ages or its dates, and from a question.
 
 A specimen that was crushed later than its stated age would promise its strength too soon. So the
-stated ages are also checked against the dates and the remarks. The *records* are the sheet on which
-the model was fitted. An *open point* is a doubt that the user must settle.
+stated ages are also checked against the dates, the remarks and any second column of ages. The
+*records* are the sheet on which the model was fitted. An *open point* is a doubt that the user must
+settle.
 """
 
 from dataclasses import replace
@@ -10,7 +11,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from studies.backfill.reading.vocabulary import AGE, AGE_COLUMN, CASTING, REQUIRED, TESTING
+from studies.backfill.reading.vocabulary import (
+    AGE,
+    AGE_COLUMN,
+    AGE_WORDS,
+    CASTING,
+    INGREDIENTS,
+    MATERIALS,
+    REQUIRED,
+    STRENGTH,
+    TESTING,
+)
 from studies.backfill.reading.wide import days_in_heading, read_result_heading
 from studies.findings import Ambiguity, Finding, caution, detail, name_lines, quoted
 from studies.records.columns import heading_of, quantities, unit_of, with_quantities
@@ -20,7 +31,7 @@ from studies.records.results import amounts_in
 from studies.records.roles import candidates, guess_caution
 from studies.records.sheet import Dates, Sheet
 from studies.records.units import convert, kind_of, parse_quantity
-from studies.records.vocabulary import NOTES
+from studies.records.vocabulary import NOTES, PREDICTED, REPEATED
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Floats
@@ -33,6 +44,8 @@ _TOLERANCE_FRACTION = 0.1
 """A test within this fraction of its stated age also counts as made at it."""
 # What the user may decide about a column of dates that disagrees with the ages.
 _DAY_OF_THE_TEST, _ANOTHER_DAY = "the day of the test", "not the day of the test"
+# The same for a second column of ages, in the words that any second column is settled with.
+_TRUE_AGE, _NOT_THE_AGE = f"a corrected {AGE.label}", f"not the {AGE.label}"
 
 
 def with_ages(sheet: Sheet) -> Sheet:
@@ -40,7 +53,7 @@ def with_ages(sheet: Sheet) -> Sheet:
     if AGE.name in sheet.roles:
         if ages_in_days(sheet) is None:
             return sheet
-        sheet = _reconciled_with_dates(sheet)
+        sheet = _reconciled_with_other_ages(_reconciled_with_dates(sheet))
         return sheet.noting(*_check_against_remarks(sheet))
     if candidates(sheet.table, AGE):
         return sheet
@@ -235,49 +248,87 @@ def _reconciled_with_dates(sheet: Sheet) -> Sheet:
     casting_columns = _with_heading_word(non_test_columns, CASTING)
     if len(casting_columns) != 1:
         return sheet
-    ages = np.asarray(ages_in_days(sheet))
-    oldest_on_line = pd.Series(ages).groupby(sheet.table.lines).transform("max").to_numpy()
-    for test_column in filter(is_test_date, columns):
-        # A test date belongs to the age in its heading, or else to the last test on its line.
-        days = days_in_heading(test_column.name)
-        is_of_this_test = np.isclose(ages, oldest_on_line if days is None else days)
-        test_ages = np.where(is_of_this_test, ages, np.nan)
-        sheet = _reconciled_with_test_date(sheet, test_ages, casting_columns[0], test_column)
+    for column in filter(is_test_date, columns):
+        ambiguity = Ambiguity("column", column.name, (_DAY_OF_THE_TEST, _ANOTHER_DAY))
+        if ambiguity.meaning(sheet.decisions) == _ANOTHER_DAY:
+            continue
+        ages = _ages_described_by(column, sheet)
+        cast_dates = read_dates(casting_columns[0], sheet.decisions, sheet.day_first)
+        test_dates = read_dates(column, sheet.decisions, sheet.day_first)
+        spans = test_dates.days - cast_dates.days
+        # Where day and month may be exchanged, take the reading that agrees better with the age.
+        swapped_cast, swapped_test = (
+            each.days if each.other_days is None else each.other_days
+            for each in (cast_dates, test_dates)
+        )
+        swapped_spans = swapped_test - swapped_cast
+        spans = np.where(np.abs(swapped_spans - ages) < np.abs(spans - ages), swapped_spans, spans)
+        sheet = _with_later_ages(sheet, ages, spans, ambiguity)
     return sheet
 
 
-def _reconciled_with_test_date(
-    sheet: Sheet, ages: Floats, casting_column: Column, test_column: Column
-) -> Sheet:
-    """Where the stated `ages` and the dates disagree, the later of the two ages counts."""
-    ambiguity = Ambiguity("column", test_column.name, (_DAY_OF_THE_TEST, _ANOTHER_DAY))
-    meaning = ambiguity.meaning(sheet.decisions)
-    if meaning == _ANOTHER_DAY:
-        return sheet
-    table, age_column = sheet.table, sheet.column(AGE.name)
-    cast_dates = read_dates(casting_column, sheet.decisions, sheet.day_first)
-    test_dates = read_dates(test_column, sheet.decisions, sheet.day_first)
-    spans = test_dates.days - cast_dates.days
-    # Where day and month may be exchanged, take the reading that agrees better with the age.
-    swapped_cast, swapped_test = (
-        each.days if each.other_days is None else each.other_days
-        for each in (cast_dates, test_dates)
-    )
-    swapped_spans = swapped_test - swapped_cast
-    spans = np.where(np.abs(swapped_spans - ages) < np.abs(spans - ages), swapped_spans, spans)
-    is_early, is_late = spans < ages - _tolerance(ages), spans > ages + _tolerance(ages)
+def _reconciled_with_other_ages(sheet: Sheet) -> Sheet:
+    """Check the ages against any second column of them, such as `Actual age`."""
+    for name, column in sheet.table.columns.items():
+        if name in (sheet.target, *sheet.roles.values()) or not _may_hold_ages(column):
+            continue
+        ambiguity = Ambiguity("column", name, (_TRUE_AGE, _NOT_THE_AGE))
+        meaning = ambiguity.meaning(sheet.decisions)
+        if meaning == _NOT_THE_AGE:
+            continue
+        ages, other_ages = _ages_described_by(column, sheet), periods_in_days(column)
+        agrees = np.abs(other_ages - ages) <= _tolerance(ages)
+        is_same_quantity = meaning or 2 * agrees.sum() > np.isfinite(other_ages + ages).sum()
+        if is_same_quantity:
+            not_inputs = sheet.not_inputs | {name: f"a second column for the {AGE.label}"}
+            sheet = replace(sheet, not_inputs=not_inputs)
+        if is_same_quantity or heading_of(column).mentions(AGE_WORDS, REPEATED, TESTING):
+            sheet = _with_later_ages(sheet, ages, other_ages, ambiguity)
+    return sheet
+
+
+def _may_hold_ages(column: Column) -> bool:
+    """Whether a column holds periods, other than a required age or that of an ingredient."""
+    heading, unit = heading_of(column), unit_of(column)
+    if heading.mentions(REQUIRED, PREDICTED, INGREDIENTS, MATERIALS, *STRENGTH.names):
+        return False
+    # In `28 days` the word belongs to the heading's own age, and the cells are not periods.
+    counts_days = unit in ("days", "weeks") or heading.mentions("days?")
+    is_period = counts_days and days_in_heading(column.name) is None
+    is_named = is_period or heading.mentions(AGE_WORDS) or heading.surely_names(AGE)
+    return is_named and unit in (None, *AGE.units) and not is_date(column)
+
+
+def _ages_described_by(column: Column, sheet: Sheet) -> Floats:
+    """The stated ages of the tests that a column of dates or ages is about; NaN for the others.
+
+    It is about the age in its heading, or else the last test on each line.
+    """
+    ages, days = np.asarray(ages_in_days(sheet)), days_in_heading(column.name)
+    oldest_on_line = pd.Series(ages).groupby(sheet.table.lines).transform("max").to_numpy()
+    return np.where(np.isclose(ages, oldest_on_line if days is None else days), ages, np.nan)
+
+
+def _with_later_ages(sheet: Sheet, ages: Floats, other_ages: Floats, ambiguity: Ambiguity) -> Sheet:
+    """Where the column that `ambiguity` is about disagrees with `ages`, the later age counts."""
+    table, age_column, source = sheet.table, sheet.column(AGE.name), ambiguity.subject
+    is_early = other_ages < ages - _tolerance(ages)
+    is_late = other_ages > ages + _tolerance(ages)
     if is_early.any():
         lines = table.lines[is_early]
-        text = f"On {name_lines(lines)} the dates are closer than '{age_column.name}' says."
+        text = f"On {name_lines(lines)} '{source}' gives an earlier age than '{age_column.name}'."
         sheet = sheet.noting(caution(f"{text} The later age counts.", lines))
     if not is_late.any():
         return sheet
     row, lines = int(is_late.argmax()), table.lines[is_late]
     text = (
-        f"On {name_lines(lines)} the dates are further apart than '{age_column.name}' says, such "
-        f"as {spans[row]:g} days against {ages[row]:g}."
+        f"On {name_lines(lines)} '{source}' gives a later age than '{age_column.name}', such as "
+        f"{other_ages[row]:g} days against {ages[row]:g}."
     )
-    finding = detail(f"{text} The dates count.", lines) if meaning else ambiguity.ask(text, lines)
-    dated_ages = convert(spans, "days", unit_of(age_column) or "days")
-    corrected = with_quantities(age_column, is_late, dated_ages)
+    if ambiguity.meaning(sheet.decisions):
+        finding = detail(f"{text} The later age counts.", lines)
+    else:
+        finding = ambiguity.ask(text, lines)
+    later_ages = convert(other_ages, "days", unit_of(age_column) or "days")
+    corrected = with_quantities(age_column, is_late, later_ages)
     return replace(sheet, table=table.with_column(corrected)).noting(finding)

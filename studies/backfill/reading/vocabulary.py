@@ -62,10 +62,12 @@ SPECIMEN_SHAPES = {
     "core": r"cores?|testigos?|carottes?|bohrkern\w*",
     "prism": r"prism[ae]?s?|beams?",
 }
+DUPLICATES = r"dupe?|duplicates?|duplicad[oa]|triplicates?|rep|replicates?|repeats?"
+"""Words for a further specimen of the same mix and age."""
 SPECIMENS = (
-    r"cyl|cylinders?|specimens?|spec|samples?|cubes?|cores?|tests?|breaks?|rep|replicates?|results?"
+    r"cyl|cylinders?|specimens?|spec|samples?|cubes?|cores?|tests?|breaks?|results?"
     r"|probetas?|cilindros?|muestras?|cp|corpo de prova|eprouvettes?|provino|probe|prufkorper"
-    r"|wurfel|numune|образец|试[件样块]"
+    rf"|wurfel|numune|образец|试[件样块]|{DUPLICATES}"
 )
 LOADS = r"loads?|forces?|cargas?|charge de rupture|bruch(last|kraft)|荷载|kn|lbf|kgf"
 """Words for the force at which a specimen broke."""
@@ -76,6 +78,7 @@ OTHER_STATISTICS = (
     r"|median|min|minimum|count|nb|anzahl|标准差|^(n|max|maximum)$|(no|number) of"
 )
 """Words for a summary of specimens other than their mean."""
+AGE_WORDS = r"age|edad|idade|(pruf)?alter|龄期"
 DAYS_IN_PERIOD = {
     r"semanas?|semaines?|wochen?": 7.0,
     r"mo|mos|months?|mes|meses|mois|monat\w*": 30.0,

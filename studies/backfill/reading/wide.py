@@ -210,16 +210,22 @@ def _subject(words: str) -> Subject:
 def _candidate_headings(table: Table, columns_with_role: Collection[str]) -> Headings:
     """The headings of the columns that may hold results."""
     headings: Headings = {}
-    # A heading that is merged over several columns names only the first. The rest are `column N`.
     series_start = None
     for name, column in table.columns.items():
         if name in columns_with_role or not _may_hold_results(column):
             series_start = None
-        elif not re.fullmatch(r"column \d+", name):
-            headings[name] = read_result_heading(column)
-            series_start = column if headings[name].is_one_of_a_series else None
-        elif series_start and is_near(column.numbers, series_start.numbers):
+            continue
+        heading = read_result_heading(column)
+        # A heading that is merged over several columns names only the first: the rest are
+        # `column N`. A bare `Duplicate` likewise belongs to the heading on its left.
+        is_unnamed = re.fullmatch(r"column \d+", name)
+        is_duplicate = re.fullmatch(vocabulary.DUPLICATES, heading.words) and not heading.has_age
+        may_continue = is_unnamed or is_duplicate
+        if may_continue and series_start and is_near(column.numbers, series_start.numbers):
             headings[name] = headings[series_start.name]
+        elif not is_unnamed:
+            headings[name] = heading
+            series_start = column if heading.is_one_of_a_series else None
     return headings
 
 
