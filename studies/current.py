@@ -331,11 +331,11 @@ def _refit(
     """Fit the model again, and store it. If it replaces a run's model, answers say the `reason`."""
     from studies.answers.coverage import coverage_to_json
     from studies.runs.plan import Plan
-    from studies.runs.scoring import refitted
+    from studies.runs.scoring import refitted_outcome
     from wrf.saving.archive import save_model
 
     study, home, name = stored.study, stored.home, stored.finished.name
-    outcome = refitted(Plan(study, options, records), stored.finished.result)
+    outcome = refitted_outcome(Plan(study, options, records), stored.finished.result)
     reason = reason if stored.finished.was_run else ""
     provenance = replace(outcome.provenance, study=stored.provenance.study, refitted=reason)
     settings, coverage = _reading_settings(options), coverage_to_json(outcome.coverage)

@@ -30,7 +30,7 @@ from studies.cli.main import command_line
 from studies.findings import Decisions
 from studies.home.folder import MODEL, Finished, Home
 from studies.runs.plan import Plan, gather_records
-from studies.runs.scoring import refitted
+from studies.runs.scoring import refitted_outcome
 from studies.runs.summary import write_study
 from studies.spec.options import Options
 from studies.spec.provenance import METHOD, set_provenance
@@ -215,7 +215,7 @@ def keep_run(study, data, facts=None, trees=None, **options):
     """Leave in the working folder what a run on `data` would, but for its forests and MLflow."""
     options = Options(data=data, space=SearchSpace(trees=trees), **options)
     plan, home = Plan(study, options, gather_records(study, options)), Home(".")
-    outcome = refitted(plan, facts or {})
+    outcome = refitted_outcome(plan, facts or {})
     result = {"source": plan.records.source, "rows": len(plan.records), "dates": plan.dates}
     result |= {"simulated": False, "target": plan.records.schema.target, "run_id": None}
     result |= {

@@ -9,7 +9,7 @@ from studies.backfill import STUDY
 from studies.records.records import Records
 from studies.runs.candidates import Procedure, Training
 from studies.runs.plan import Plan
-from studies.runs.scoring import Outcome, choose, score_models
+from studies.runs.scoring import Outcome, choose_and_refit, score_models
 from studies.spec.options import Options
 from wrf.parallel import SpareCores, one_blas_thread
 
@@ -22,7 +22,7 @@ def default_run(table: Table) -> Outcome:
     cores = SpareCores()
     tuned = Training(Procedure.of(plan), plan.train, cores).tune_in_memory(plan.options.trials)
     with one_blas_thread():
-        return choose(plan, tuned.trials, score_models(plan, tuned, cores), cores)
+        return choose_and_refit(plan, tuned.trials, score_models(plan, tuned, cores), cores)
 
 
 def answers(model, held: Table) -> tuple[pd.DataFrame, pd.DataFrame]:

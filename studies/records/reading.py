@@ -156,7 +156,7 @@ def read_records(
         timing=order.timing,
         group_names=np.array(used_sheet.names_of(range(len(table))), dtype=object),
         decisions=decisions,
-        awaited=_awaited_rows(whole_sheet, layout, usable.blank, schema),
+        awaited=_awaited_rows(whole_sheet, layout, usable.blank_rows, schema),
         headings=list(as_written.columns),
     )
 

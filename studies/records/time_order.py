@@ -42,12 +42,13 @@ _MAX_STRAY_DATES = 3
 _FIRST_YEAR, _LAST_YEAR = 1990, 2100
 """A number in this range, in a group's name, may be a year."""
 _CHANGES_PER_FALL = 5
-"""Numbers still count up if fewer than one in this many of their changes is a fall."""
+"""Groups' numbers count up if they fall in fewer than one of this many changes down the file."""
 _MIN_SORTED_ROWS = 4
+"""Fewer values may be in order by chance."""
 _MIN_COUNTING_STEPS = 7
-"""A column that rises by 1 this many times is a running number, and not a sort key."""
-_MAX_ROWS_PER_CODE = 10
-"""Codes such as `B7` with fewer rows each, on average, are running numbers too."""
+"""A column that only ever rises by 1, and this many times, is a running number, not a sort key."""
+_MAX_ROWS_PER_ID = 10
+"""Many IDs with digits, such as `B7`, are running numbers too if they average fewer rows each."""
 _MIN_SORTED_FRACTION = 0.95
 """The fraction of a sorted column's steps that go one way. A few rows may have been added."""
 
@@ -77,13 +78,14 @@ def find_order(sheet: Sheet, as_written: Table, groups: Ints, layout: Layout) ->
     days = np.full(len(rows), np.nan)
     file_positions = pd.Series(rows, dtype=float).groupby(groups).transform("min").to_numpy()
     timing: Timing
+    # `times` gives each row its group's date, or else the rank of its group's number.
     if sheet.dates and np.isfinite(sheet.dates.days).any():
         sequence = file_positions if number_ranks is None else number_ranks
         days, findings = _choose_days(sheet.dates, sheet.table, groups, number_ranks, layout)
         times = _group_dates(days, groups)
         findings += _far_date_findings(sheet, times, sequence, number_ranks is not None, layout)
         timing, column = "dates", sheet.dates.column
-    elif number_ranks is not None and not _are_numbered_by_dose(sheet, number_ranks, layout):
+    elif number_ranks is not None and not _are_numbered_by_input(sheet, number_ranks, layout):
         times, sequence, findings = number_ranks, file_positions, []
         timing, column = "numbers", group_column
     else:
@@ -102,7 +104,7 @@ def find_order(sheet: Sheet, as_written: Table, groups: Ints, layout: Layout) ->
 
 
 def sorted_by(table: Table) -> str | None:
-    """The first column whose values only rise or only fall, unless it counts or dates the rows."""
+    """The first column whose values nearly all go one way, unless it counts or dates the rows."""
     columns = table.columns.values()
     return next((each.name for each in columns if _is_sorted(each) and not is_time(each)), None)
 
@@ -129,7 +131,8 @@ def _group_hashes(sheet: Sheet, groups: Ints) -> Floats:
 def _group_number_ranks(sheet: Sheet, groups: Ints, layout: Layout) -> Floats | None:
     """The rank of each row's group number, or None if the names are not one numbered series.
 
-    A row whose name does not follow the series gets NaN.
+    A series that restarts, or reuses a name for another group, also gives None. So does a study
+    without roles, whose groups need not be events. A row whose name is outside the series gets NaN.
     """
     if sheet.group is None or not layout.roles:
         return None
@@ -147,6 +150,7 @@ def _group_number_ranks(sheet: Sheet, groups: Ints, layout: Layout) -> Floats | 
     if not number_count or name_count < _MIN_FRACTION_IN_SEQUENCE * len(names):
         return None
     series_indices = [index for index, pattern in enumerate(patterns) if pattern == usual_pattern]
+    # A row for each name, and a column for each number in it.
     parts = pd.DataFrame([numbers_in_names[index] for index in series_indices], dtype=float)
     parts = parts.loc[:, parts.nunique() > 1]
     # If two numbers vary, one must be a year. A bench's number and a shot's give no order in time.
@@ -163,15 +167,16 @@ def _group_number_ranks(sheet: Sheet, groups: Ints, layout: Layout) -> Floats | 
     return ranks[codes]
 
 
-def _are_numbered_by_dose(sheet: Sheet, number_ranks: Floats, layout: Layout) -> bool:
+def _are_numbered_by_input(sheet: Sheet, number_ranks: Floats, layout: Layout) -> bool:
     """Whether mixes are numbered in order of an input, such as the binder dose, and not of time."""
     inputs = {name: sheet.table.columns[name] for name in sheet.roles.values()}
     in_order = replace(sheet.table, columns=inputs).take(np.argsort(number_ranks, kind="stable"))
-    return not layout.design and sorted_by(in_order) is not None
+    are_blasts = bool(layout.design)  # only a blasting study has roles for a blast's design
+    return not are_blasts and sorted_by(in_order) is not None
 
 
 def _numbering_restarts(sheet: Sheet, number_ranks: Floats, layout: Layout) -> bool:
-    """Whether the numbering restarts, so that blasts of different charges share a number."""
+    """Whether an undated sheet reuses a number, further down, for a blast of another charge."""
     charge_columns = sheet.headings(layout.per_group)
     if sheet.dates or not charge_columns:
         return False
@@ -262,7 +267,11 @@ def _interpolate_times(times: Floats, sequence: Floats) -> Floats | None:
 def _far_date_findings(
     sheet: Sheet, days: Floats, sequence: Floats, is_numbered: bool, layout: Layout
 ) -> list[Finding]:
-    """An open point on dates that may be mistyped. A wrong date could hide a recent change."""
+    """An open point on dates that may be mistyped. A wrong date could hide a recent change.
+
+    `days` gives each row its group's date. `is_numbered` says that `sequence` comes from the
+    groups' numbers, and not from the file.
+    """
     distinct_days = np.unique(days[np.isfinite(days)])
     if len(distinct_days) < _MIN_DATES_TO_JUDGE or not layout.target.adverse:
         return []
@@ -333,9 +342,10 @@ def _with_gaps_filled(
 
 
 def _is_sorted(column: Column) -> bool:
-    """Whether the values go one way, and are not running numbers or codes such as `B7`."""
-    if 2 * np.isfinite(column.amounts).sum() > column.has_entry.sum():
-        # A spreadsheet puts cells such as `<0.5` apart from the numbers.
+    """Whether the values go one way, and are not running numbers or IDs such as `B7`."""
+    is_mostly_numbers = 2 * np.isfinite(column.amounts).sum() > column.has_entry.sum()
+    if is_mostly_numbers:
+        # A spreadsheet sorts cells such as `<0.5` apart from the numbers, so `numbers` omits them.
         values = column.numbers if column.is_numeric else column.amounts
         steps = np.diff(values[np.isfinite(values)])
         if np.isin(steps, (0, 1)).all() and steps.sum() >= _MIN_COUNTING_STEPS:
@@ -343,8 +353,8 @@ def _is_sorted(column: Column) -> bool:
     else:
         texts = pd.Series(column.text[column.has_entry], dtype=object).str.casefold()
         codes, names = pd.factorize(texts, sort=True)
-        are_many = len(names) > max(_MIN_COUNTING_STEPS, len(texts) / _MAX_ROWS_PER_CODE)
-        if are_many and names.str.contains(r"\d").all():
+        has_many_names = len(names) > max(_MIN_COUNTING_STEPS, len(texts) / _MAX_ROWS_PER_ID)
+        if has_many_names and names.str.contains(r"\d").all():
             return False
         steps = np.diff(codes)
     rises, falls = int((steps > 0).sum()), int((steps < 0).sum())

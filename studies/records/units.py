@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from wrf.errors import InputError
 
-Numbers = TypeVar("Numbers", bound=Any)
+NumberOrArray = TypeVar("NumberOrArray", bound=Any)
 
 _DAY_SPELLINGS = "d day dia dias jour jours j tag tage tagen giorni gg gun hari dni сут суток 天"
 # Unit → its kind, its size in that kind's first unit, and how else it is written.
@@ -59,7 +59,7 @@ _UNCONVERTIBLE_UNITS = re.compile(r"sec|seconds|kn|mj|kj|mv|ppm|m2|mm2|usd|eur|\
 _UNCONVERTIBLE_DIVISORS = {"s", "l", "ml", "lm", "ton", "bcm", "bcy"}
 LARGEST_MEASURE = 1e12
 """A larger number, in any unit, is taken for an error and not a measurement."""
-_QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*)")
+_NUMBER_AND_UNIT = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*)")
 
 
 def _spelling_key(text: str) -> str:
@@ -68,7 +68,7 @@ def _spelling_key(text: str) -> str:
     text = re.sub(r"\s+(per|por|pro|par|in an?|in one)\s+", "/", text)
     text = re.sub(r"[\s.^·*\u0300-\u036f]", "", text)
     text = re.sub(r"(/(sec|secs|seg|second|sn)|s-1)$", "/s", text)
-    # A charge per delay or per hole is still a mass.
+    # Drop a final `/delay` or `/hole`, since a charge per delay or per hole is still a mass.
     return re.sub(r"/(d|delay|del|retardo|hole|8ms)$", "", text)
 
 
@@ -83,7 +83,7 @@ def find_unit(text: str) -> str | None:
     """The standard spelling of a unit, or None if the text is not one: `mm/sec` gives `mm/s`."""
     if unit := _UNIT_BY_SPELLING.get(_spelling_key(text)):
         return unit
-    # What is measured may follow, as in `kg per m3 of fill`.
+    # A unit with a divisor may be followed by what is measured, as in `kg per m3 of fill`.
     match = re.fullmatch(r"(.*\S)\s+[^\W\d]{3,}", re.sub(r"\sof\s", " ", text))
     spelling = _spelling_key(match[1]) if match else ""
     return _UNIT_BY_SPELLING.get(spelling) if "/" in spelling else None
@@ -93,6 +93,7 @@ def is_unconvertible_unit(text: str) -> bool:
     """Whether the text is a unit that cannot be converted, such as `kg/m` or `kN`."""
     spelling = _spelling_key(text)
     numerator, _, denominator = spelling.partition("/")
+    # Keep the divisor's bare unit: drop a root or `linear` before it, and a power after it.
     denominator = re.sub(r"^(√|sqrt|lin|linear)|[\d/⁄()]+$", "", denominator).strip("()")
     is_divisor = denominator in _UNIT_BY_SPELLING or denominator in _UNCONVERTIBLE_DIVISORS
     is_rate = numerator in _UNIT_BY_SPELLING and is_divisor
@@ -110,7 +111,7 @@ def units_like(unit: str | None) -> list[str]:
     return [each for each in _UNITS if unit is None or kind_of(each) == kind_of(unit)]
 
 
-def convert(value: Numbers, from_unit: str, to_unit: str) -> Numbers:
+def convert(value: NumberOrArray, from_unit: str, to_unit: str) -> NumberOrArray:
     """A number or an array, in another unit of the same kind."""
     kind, size, _ = _UNITS[_require_unit(from_unit)]
     new_kind, new_size, _ = _UNITS[_require_unit(to_unit)]
@@ -121,7 +122,7 @@ def convert(value: Numbers, from_unit: str, to_unit: str) -> Numbers:
 
 def parse_quantity(text: str) -> tuple[float, str | None]:
     """`300 ft` gives `(300.0, "ft")`, and `300` gives `(300.0, None)`."""
-    match = _QUANTITY.fullmatch(text.strip().replace("−", "-"))
+    match = _NUMBER_AND_UNIT.fullmatch(text.strip().replace("−", "-"))
     if not match or match[2].startswith((",", ".")) or not math.isfinite(float(match[1])):
         raise InputError(
             f"'{text}' is not a number. Write one like 1250 or 12.5, with its unit if you wish."

@@ -1,8 +1,9 @@
 """Finding the rows that can be used.
 
-A row that has a result is left out for good only by the user's decision in site.toml. Until then
-its fault is an *open point*, which stops the answer. A *role* is a recognised meaning of a column,
-such as the charge. `role.adverse` is +1 if high results are dangerous, and −1 if low ones are.
+A faulty row whose result may be dangerous is left out for good only by the user's decision in
+site.toml. Until then its fault is an *open point*, which stops the answer. A *role* is a recognised
+meaning of a column, such as the charge. `target.adverse` is +1 if high results are dangerous, −1 if
+low ones are, and 0 if neither are. A *censored* result is only a limit, such as `<0.5`.
 """
 
 from collections.abc import Collection
@@ -27,12 +28,12 @@ from wrf.typing import Floats
 
 _MIN_VALUES = 5
 """Fewer values cannot show that some of them are in another unit."""
-_GAP_FACTOR = 20
-"""A factor between neighbouring sorted values that divides a column into two sets."""
-_OTHER_UNIT_FACTOR = 200
-"""The factor between the two sets' medians that suggests two units, such as kPa among MPa."""
-_FRACTION_FACTOR = 50
-"""The same factor for a column in %, where 0.05 may have been written for 5%."""
+_MIN_GAP_RATIO = 20
+"""The least ratio of neighbouring sorted values that divides a column into two sets."""
+_OTHER_UNIT_RATIO = 200
+"""The ratio of the two sets' medians that suggests two units, such as kPa among MPa."""
+_OTHER_UNIT_RATIO_FOR_PERCENT = 50
+"""The same ratio for a column in %, where 0.05 may have been written for 5%."""
 
 
 @dataclass(frozen=True)
@@ -42,15 +43,16 @@ class UsableRows:
     sheet: Sheet
     results: Results
     left_out: list[LeftOut]
-    blank: list[int]
+    """The line and the reason of each row that was left out, or skipped when the file was read."""
+    blank_rows: list[int]
     """The rows that clearly have no result, by their positions in the whole sheet."""
 
 
 def usable_rows(sheet: Sheet, layout: Layout) -> UsableRows:
     """The rows that have a result and every required role, and pass the study's screening."""
-    table, role, rules = sheet.table, layout.target, layout.rules()
+    table, target, rules = sheet.table, layout.target, layout.rules()
     if sheet.target is None:
-        column = largest_component(table, sheet.components, role)
+        column = largest_component(table, sheet.components, target)
     else:
         column = table.columns[sheet.target]
     target_cells = read_target(column, sheet, layout)
@@ -66,23 +68,23 @@ def usable_rows(sheet: Sheet, layout: Layout) -> UsableRows:
     # one in the wrong column.
     for row, why in _reasons_by_row(sheet, table.broken).items():
         row_faults[row] = Fault("on a line whose cells are out of place", why)
-    usable = _leave_out(usable, row_faults, role, target_cells.reasons)
+    usable = _leave_out(usable, row_faults, target, target_cells.reasons)
     row_faults = {
         row: Fault("on what may be a comment or a total", why, may_be_true=True)
         for row, why in _reasons_by_row(usable.sheet, table.suspect).items()
     }
-    usable = _leave_out(usable, row_faults, role)
-    row_faults, cautions = rules.screen(usable.sheet, usable.results)
-    usable = _leave_out(usable, row_faults, role)
-    if role.adverse:
-        usable = _leave_out(usable, _in_another_unit(usable, layout), role)
+    usable = _leave_out(usable, row_faults, target)
+    row_faults, screen_findings = rules.screen(usable.sheet, usable.results)
+    usable = _leave_out(usable, row_faults, target)
+    if target.adverse:
+        usable = _leave_out(usable, _in_another_unit(usable, layout), target)
 
     used_lines = set(usable.sheet.table.lines.tolist())
-    cautions = [each for each in cautions if not each.lines or used_lines.intersection(each.lines)]
-    sheet, results = usable.sheet.noting(*cautions), usable.results
+    findings = [each for each in screen_findings if not each.lines or used_lines & set(each.lines)]
+    sheet, results = usable.sheet.noting(*findings), usable.results
     if results.censoring.any():
         detection_limits = rules.detection_limits(sheet, results)
-        results, findings = with_censoring_limits(results, detection_limits, role, sheet.table)
+        results, findings = with_censoring_limits(results, detection_limits, target, sheet.table)
         sheet = sheet.noting(*findings)
     if np.isnan(results.y).any():
         raise InputError(
@@ -96,17 +98,20 @@ def usable_rows(sheet: Sheet, layout: Layout) -> UsableRows:
 def _leave_out(
     usable: UsableRows,
     row_faults: dict[int, Fault],
-    role: Role,
+    target: Role,
     no_result: dict[int, str] | None = None,
 ) -> UsableRows:
-    """Leave out the faulty rows that the user has not confirmed, and the rows with `no_result`."""
+    """Leave out the faulty rows that the user has not confirmed, and the rows with no result.
+
+    `no_result` maps each of the latter to its reason.
+    """
     table = usable.sheet.table
     # Dropping a result that is censored at the safe end, such as one under the trigger, errs on the
-    # cautious side, so it needs no decision.
-    is_safe = usable.results.censoring * role.adverse < 0
+    # cautious side, so it needs no decision. On a broken line, the cell may not be the result.
+    is_safe = usable.results.censoring * target.adverse < 0
     is_safe &= ~np.isin(table.lines, list(table.broken))
     needing_decision = {row: fault for row, fault in row_faults.items() if not is_safe[row]}
-    unconfirmed, findings = settle_faults(needing_decision, usable.sheet, role)
+    unconfirmed, findings = settle_faults(needing_decision, usable.sheet, target)
     dropped_safely = {row: fault.reason for row, fault in row_faults.items() if is_safe[row]}
     reasons = (no_result or {}) | dropped_safely | unconfirmed
     sheet = usable.sheet.noting(*findings)
@@ -118,14 +123,16 @@ def _leave_out(
         raise InputError(f"No row of {table.name} can be used. {first_reason}.")
     new_entries = dict.fromkeys(LeftOut(int(table.lines[row]), why) for row, why in reasons.items())
     left_out = sorted([*usable.left_out, *new_entries], key=lambda entry: entry.line)
-    return UsableRows(sheet.take(used_rows), usable.results.take(used_rows), left_out, usable.blank)
+    results = usable.results.take(used_rows)
+    return UsableRows(sheet.take(used_rows), results, left_out, usable.blank_rows)
 
 
 def _incomplete_rows(sheet: Sheet, layout: Layout, no_result: Collection[int]) -> dict[int, Fault]:
     """The rows that have a result, but lack a needed role or an optional one that most rows have.
 
-    The optional role may be the binder or the monitor. If used, such a result would be credited to
-    a typical binder, or not count for its monitor. Rows in `no_result` are passed over.
+    If used without its binder or its monitor, say, a result would be credited to a typical binder,
+    or not count for its monitor. An optional role is not checked if it is signed, or text other
+    than a place, or if no result is dangerous. Rows in `no_result` are passed over.
     """
     lacking_needed: dict[int, Fault] = {}
     lacking_optional: dict[int, Fault] = {}
@@ -154,7 +161,7 @@ def _reasons_by_row(sheet: Sheet, reason_by_line: dict[int, str]) -> dict[int, s
 
 
 def _in_another_unit(usable: UsableRows, layout: Layout) -> dict[int, Fault]:
-    """The rows whose result, or an input, is hundreds of times above or below the rest."""
+    """The rows whose result, or an input, is so far from the rest as to suggest another unit."""
     sheet, results = usable.sheet, usable.results
     measured_y = np.where(results.censoring == 0, results.y, np.nan)
     # A very high reading is kept without a question, if high is the adverse side.
@@ -174,21 +181,21 @@ def _minority_faults(
 ) -> dict[int, Fault]:
     """Faults for the minority, if the values form two sets as far apart as two units would be.
 
-    A minority of high values is reported only if `includes_high`.
+    `kind` is their `Fault.kind`. A minority of high values is reported only if `includes_high`.
     """
     sorted_values = np.sort(values[values > 0])
-    ratios = sorted_values[1:] / sorted_values[:-1]
-    if len(sorted_values) < _MIN_VALUES or ratios.max() < _GAP_FACTOR:
+    neighbour_ratios = sorted_values[1:] / sorted_values[:-1]
+    if len(sorted_values) < _MIN_VALUES or neighbour_ratios.max() < _MIN_GAP_RATIO:
         return {}
-    lower, upper = np.split(sorted_values, [ratios.argmax() + 1])
-    factor = np.median(upper) / np.median(lower)
+    lower, upper = np.split(sorted_values, [neighbour_ratios.argmax() + 1])
+    median_ratio = np.median(upper) / np.median(lower)
     is_minority_high = len(upper) < len(lower)
-    least_factor = _FRACTION_FACTOR if unit_of(column) == "%" else _OTHER_UNIT_FACTOR
-    if factor < least_factor or (is_minority_high and not includes_high):
+    least_ratio = _OTHER_UNIT_RATIO_FOR_PERCENT if unit_of(column) == "%" else _OTHER_UNIT_RATIO
+    if median_ratio < least_ratio or (is_minority_high and not includes_high):
         return {}
     minority, majority = (upper, lower) if is_minority_high else (lower, upper)
-    rounded_factor, side = float(f"{factor:.1g}"), "above" if is_minority_high else "below"
-    comparison = f"about {rounded_factor:,.0f} times {side} the others' {np.median(majority):g}"
+    rounded_ratio, side = float(f"{median_ratio:.1g}"), "above" if is_minority_high else "below"
+    comparison = f"about {rounded_ratio:,.0f} times {side} the others' {np.median(majority):g}"
     return {
         row: Fault(kind, f"{column.name}: {values[row]:g} is {comparison}", may_be_true=True)
         for row in np.flatnonzero(np.isin(values, minority)).tolist()

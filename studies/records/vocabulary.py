@@ -8,6 +8,7 @@ import re
 import unicodedata
 
 CAMEL_CASE_GAP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
+"""Matches between the words of `MaxCharge`, in a text as it was written."""
 
 
 def plain_words(text: str) -> str:
@@ -74,12 +75,15 @@ REPEATED = (
 )
 """Words for a second measurement or a correction."""
 TYPE = r"type|tipo"
+"""Words for a column of categories, as in `Binder type`."""
 UNIT = r"units?|uom|unidad|unidades|unite|einheit"
+"""Words for a column whose cells give another column's unit."""
 PER_AMOUNT = r"(per|por|pro|par) (m|ml|meter|metre|metro|ft|foot|t|ton|tonne|m3)"
+"""Words that make a quantity a rate, as in `Charge per metre`."""
 MOLAR = r"molar\w*|naoh|koh|hcl|conc|concentration|solution|activator"
 """Words beside which a capital M means molarity, and not metres."""
 PERIOD = r"age|time|period|curing|cure|edad|idade|^t$|龄期"
-"""Words beside which a single letter, as in `Age (d)`, is a unit of time and not a symbol."""
+"""Words beside which a letter or a word such as `day` is a unit, as in `Age (d)`."""
 
 # Dates.
 
@@ -111,6 +115,10 @@ MONTHS = (
 YES = ("yes", "y", "true", "x", "✓", "✔", "si", "sí", "sim", "oui", "ja", "да", "是", "1")
 NO = ("no", "n", "false", "não", "nao", "non", "nein", "нет", "否", "0")
 VERDICTS = r"^(pass(ed)?|fail(ed)?|(not? ?|n)?ok|(non ?)?(complian\w+|conform\w*)|exceed\w*)$"
+"""Whole cells that say whether a result met its limit."""
+
+# Cells or headings that mark the user's split of the rows.
+
 TRAINING = r"train|training|fit|calibration"
 TESTING = r"test|testing|hold ?out|held ?out"
 VALIDATION = r"val|valid|validation"
@@ -126,6 +134,7 @@ NOT_MEASURED = (
     r"|to be tested|tb[acd]|(still )?curing|false trigger|(battery (flat|dead)|(flat|dead) battery)"
     r"|perdid[oa]|pendiente|no ensayad[oa]|non teste|nicht (gemessen|gepruft)|未测"
 )
+"""Words that say that no result was obtained, or none yet."""
 FILLERS = (
     r"the|a|an|was|were|is|it|did|didn|has|had|been|and|too|to|of|all|cylinders?|specimens?|cubes?"
     r"|samples?|results?|reading|monitor|seismograph|instrument|geophone|unit|level|trigger"

@@ -1,4 +1,4 @@
-"""Lays out a table's columns to fit A4 or a terminal, without breaking a word or a number."""
+"""Lays out a table's columns to fit A4 or a terminal, breaking no number or ordinary word."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _PADDING = 1.3
 """The space between two columns."""
 _LONGEST_UNWRAPPED_CELL = 12
 """A column of text wraps if it has a longer cell, but never to less than this width."""
-_LONGEST_WORD = 26
+_LONGEST_UNBROKEN_WORD = 26
 """A longer word, such as a path, may be broken anywhere."""
 _BOLD_WIDTH_RATIO = 1.1
 """How much wider a heading's bold letters are."""
@@ -32,15 +32,15 @@ class Column:
     is_numeric: bool
 
     @property
-    def style(self) -> str:
-        """The column's CSS class, which says where a cell may be broken.
+    def css_class(self) -> str:
+        """The class that tells a browser where a cell may be broken.
 
         "prose" breaks between words, "long-word" breaks anywhere, and "number" and "short" never
         break.
         """
         if self.is_numeric:
             return "number"
-        if _longest_word_length(self.cells) > _LONGEST_WORD:
+        if _longest_word_length(self.cells) > _LONGEST_UNBROKEN_WORD:
             return "long-word"
         return "prose" if self.longest_cell_length > _LONGEST_UNWRAPPED_CELL else "short"
 
@@ -49,17 +49,20 @@ class Column:
         return max(map(len, self.cells), default=0)
 
     def least_width(self, heading_scale: float = 1) -> float:
-        """The narrowest that the column can be without breaking a word or a number."""
+        """The narrowest that the column may be, if its cells break as `css_class` allows.
+
+        `heading_scale` is how much wider the heading's letters are than the cells'.
+        """
         width = self.longest_cell_length
-        if self.style == "long-word":
+        if self.css_class == "long-word":
             width = _LONGEST_UNWRAPPED_CELL
-        elif self.style == "prose":
+        elif self.css_class == "prose":
             width = max(_LONGEST_UNWRAPPED_CELL, _longest_word_length(self.cells))
         return max(width, heading_scale * _longest_word_length([self.heading]))
 
 
 def blocks_of(table: pd.DataFrame) -> list[list[Column]]:
-    """The columns in blocks that each fit A4. A wider table makes a browser shrink every page."""
+    """Split the columns into blocks for A4, since one wider table would shrink every page."""
     columns = [
         Column(str(name), list(map(as_text, cells)), cells.dtype.kind in "iuf")
         for name, cells in table.items()
@@ -91,7 +94,10 @@ def row_heights(block: list[Column]) -> list[int]:
 def in_blocks(
     columns: list[Column], max_width: float, width_of: Callable[[Column], float]
 ) -> list[list[Column]]:
-    """Split the columns into blocks within `max_width`. Each begins with the first column."""
+    """Split the columns into blocks within `max_width`.
+
+    Each block repeats the first column, and takes at least one other even if that does not fit.
+    """
     blocks = [columns[:1]]
     for column in columns[1:]:
         if sum(map(width_of, [*blocks[-1], column])) > max_width and len(blocks[-1]) > 1:

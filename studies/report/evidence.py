@@ -145,10 +145,10 @@ def history_figure(
     axis_label: str,
     guides: dict[str, float],
 ) -> partial[Figure]:
-    """The residuals against the date if every row has one, and otherwise in the rows' order.
+    """The residuals against the date if every row has one, or else against the rank in time.
 
-    Unusual rows are labelled with their line numbers. `guides` maps the label of each horizontal
-    line to its height.
+    Unusual rows are labelled with their line numbers in the sheet. `guides` maps the label of each
+    horizontal reference line to its height.
     """
     is_dated = bool(np.isfinite(records.days).all())
     times = records.days.astype("datetime64[D]") if is_dated else records.order + 1
@@ -157,7 +157,7 @@ def history_figure(
 
 
 def by_file_name(captions: Iterable[str]) -> dict[str, str]:
-    """A safe and distinct file name for each caption, as file name → caption."""
+    """File name → caption, with a distinct name for each made of letters, digits and `_`."""
     captions_by_name: dict[str, str] = {}
     for caption in captions:
         name = re.sub(r"[^a-z0-9]+", "_", caption.lower()).strip("_")[:80] or "untitled"
@@ -223,7 +223,7 @@ def _data_section(records: Records) -> Section:
 
 
 def _statistics_table(records: Records) -> pd.DataFrame:
-    """The range, mean and variance of each numeric input, and of the target."""
+    """The count, range, mean, variance and SD of each numeric input, and of the target."""
     schema = records.schema
     numbers = records.X.drop(columns=schema.text_inputs).assign(**{schema.target: records.y})
     table = numbers.agg(["count", "min", "max", "mean", "var", "std"]).T.astype({"count": int})

@@ -10,6 +10,7 @@ import pandas as pd
 from wrf.text import as_text
 
 _ROWS_PER_PAGE = 40
+"""The most rows in one `tabular`, which LaTeX cannot break across pages."""
 _LONGEST_UNWRAPPED_CELL = 30
 """A column wraps if it has a cell of more characters than this."""
 _WRAPPED_WIDTH_FRACTION = 0.7
@@ -66,19 +67,19 @@ def tabular(table: pd.DataFrame) -> str:
 
 def document(
     introduction: list[str],
-    tables: Mapping[str, str],
-    figures: Mapping[str, str],
+    table_files: Mapping[str, str],
+    figure_files: Mapping[str, str],
     tables_source: str,
 ) -> str:
     """A document with the `introduction`, and then every table and figure under its caption.
 
-    `tables` and `figures` map captions to files. `tables_source` is the LaTeX of all the tables,
-    which is searched for characters that pdfLaTeX cannot print.
+    The files are keyed by caption. `tables_source` is the LaTeX of all the tables, which is
+    searched for characters that pdfLaTeX cannot print.
     """
     body = [f"{escape(sentence)}\n" for sentence in introduction]
-    for caption, file in tables.items():
+    for caption, file in table_files.items():
         body += [f"\\subsection*{{{escape(caption)}}}", f"{{\\scriptsize\\input{{{file}}}\\par}}"]
-    for caption, file in figures.items():
+    for caption, file in figure_files.items():
         body += [f"\\subsection*{{{escape(caption)}}}", f"\\includegraphics{{{file}}}"]
     # pdfLaTeX stops at a character that it has no font for, so we make it print the code point.
     non_ascii = sorted(ord(char) for char in set(tables_source).union(*body) if not char.isascii())
@@ -90,7 +91,7 @@ def document(
 
 
 def escape(text: str) -> str:
-    """Text that LaTeX prints as it stands. Other scripts, such as Chinese, are left as they are."""
+    """The LaTeX that prints this text on one line. Scripts such as Chinese are left unchanged."""
     one_line = " ".join(unicodedata.normalize("NFC", text).split())
     escaped = "".join(_latex_of(char) for char in one_line if char.isprintable())
     return re.sub(r"-(?=-)", "-{}", escaped)  # two hyphens would print as a dash

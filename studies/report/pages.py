@@ -1,4 +1,4 @@
-"""A report as HTML: its first page, which must stand alone on one sheet of A4, and the rest.
+"""A report as HTML: its first page, which is fitted to one sheet of A4, and the rest.
 
 The first page holds the answer, which a user may ask for again with other options. The evidence
 is marked off in the HTML, so that a later report can reuse it.
@@ -27,7 +27,7 @@ from wrf.plots.style import png
 from wrf.tables.delimited import csv_bytes
 from wrf.text import as_text
 
-# The titles of two parts of the report.
+# The titles of the report's parts after the answer.
 EVIDENCE = "The evidence"
 FOR_THE_ENGINEER = "For whoever runs the study"
 
@@ -52,14 +52,14 @@ _FEWEST_CAUTIONS = 1
 
 @dataclass(frozen=True)
 class FirstPage:
-    """What the first page shows. The rows and cautions that do not fit go on the next page."""
+    """What the first page shows. What does not fit is in `overleaf`."""
 
     study: Study
     site: str
     facts: dict[str, str]
     """The lines under the title, by their labels."""
     warnings: list[str]
-    """Cautions on the study itself, such as that its records are simulated."""
+    """Cautions on the study and its records, such as that the records are simulated."""
     coverage_sentences: list[str]
     """Sentences on how often the bound held."""
     advice: Advice
@@ -76,7 +76,7 @@ class FirstPage:
 
     @property
     def overleaf(self) -> Section:
-        """The next page: the rows and cautions that did not fit, and then the advice's detail."""
+        """The next page: the other cautions, the whole table if it was cut, and the detail."""
         advice, detail = self.advice, self.advice.detail
         tables = {advice.caption: advice.table} if len(advice.table) > self.rows_shown else {}
         paragraphs = advice.cautions[self.cautions_shown :] + detail.paragraphs
@@ -131,7 +131,10 @@ def first_page(
     coverage: pd.DataFrame,
     site: str | None = None,
 ) -> FirstPage:
-    """Fit the advice on one page. The `site` in its title is by default the sheet's name."""
+    """Fit the advice on one page, without the clauses that tell the user what to type.
+
+    The `site` in its title is by default the sheet's name.
+    """
     dates = " to ".join(dict.fromkeys(provenance.dates)) if provenance.dates else "with no dates"
     facts = {
         "Records": f"{provenance.source}, {provenance.rows:,} rows, {dates}",
@@ -158,9 +161,9 @@ def first_page(
         cautions_shown=len(advice.cautions),
     )
     # Rows of the table move to the next page before any caution does.
-    while _height(page) > _LINES_PER_PAGE and page.rows_shown > _FEWEST_ROWS:
+    while _height_in_lines(page) > _LINES_PER_PAGE and page.rows_shown > _FEWEST_ROWS:
         page = replace(page, rows_shown=page.rows_shown - 1)
-    while _height(page) > _LINES_PER_PAGE and page.cautions_shown > _FEWEST_CAUTIONS:
+    while _height_in_lines(page) > _LINES_PER_PAGE and page.cautions_shown > _FEWEST_CAUTIONS:
         page = replace(page, cautions_shown=page.cautions_shown - 1)
     return page
 
@@ -193,7 +196,7 @@ def render(template: str, package: str = "studies.report", /, **values: object) 
 
 
 def draw_figures(sections: list[Section]) -> dict[str, bytes]:
-    """Each figure of these sections as a PNG file, by its caption."""
+    """Each figure of these sections as the bytes of a PNG, by its caption."""
     return {caption: png(draw()) for each in sections for caption, draw in each.figures.items()}
 
 
@@ -214,8 +217,8 @@ def _general_advice(study: Study, predictor: Predictor) -> Advice:
     )
 
 
-def _height(page: FirstPage) -> float:
-    """An estimate of the page's height, in lines of text."""
+def _height_in_lines(page: FirstPage) -> float:
+    """An estimate, without the headings, for which `_LINES_PER_PAGE` already allows."""
     advice = page.advice
     paragraphs = [
         *map(" ".join, (page.warnings, advice.answer, page.coverage_sentences, advice.basis)),

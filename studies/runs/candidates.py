@@ -2,7 +2,7 @@
 
 A weighting is a way to weight the forest's trees: a formula, or an optimiser such as a swarm.
 A user may add rivals, swarms and metrics, which are called additions. An addition's name does not
-show that its code was edited, so each is probed: it is run once, and its output is hashed. A new
+show that its code was edited, so each is probed: it is tried out, and its output is hashed. A new
 hash makes the run score the study again.
 """
 
@@ -17,6 +17,7 @@ from optuna.trial import FrozenTrial
 from sklearn.base import BaseEstimator, clone
 
 from studies.records.records import Records
+from studies.report.wording import METRIC_LABELS
 from studies.runs.plan import Plan
 from studies.spec.from_records import fitted_copy
 from studies.spec.options import Metric, Options
@@ -26,7 +27,7 @@ from wrf.data.splits import Split, k_folds
 from wrf.errors import InputError
 from wrf.forest.weighted import WeightedForestRegressor
 from wrf.identity import fingerprint
-from wrf.metrics import HIGHER_IS_BETTER, rmse
+from wrf.metrics import rmse
 from wrf.parallel import SpareCores
 from wrf.swarms import Swarm
 from wrf.tuning.trials import best_trial
@@ -38,7 +39,7 @@ MAX_BOOTSTRAP_ROWS = 10_000
 """The most rows that one tree draws. This bounds a tree's time and size, whatever the table."""
 
 _PROBE_ERROR_SCALES = np.geomspace(1e-4, 1, 40)
-"""The sizes of error on which a user's metric is probed, as fractions of the target's spread."""
+"""The errors on which a user's metric is probed, as fractions of the step from row to row."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Procedure:
             folds=min(self.folds, len(np.unique(train.groups))),
             seed=self.options.seed,
             space=self.options.space,
+            # A swarm that proposes trials has its own default, unlike one that weights trees.
             sampler_rules=self.options.swarm_rules or "improved",
             weighting=self.options.method_of(self.options.weighting),
             **self._forest_settings(),
@@ -79,7 +81,7 @@ class Procedure:
 
     def _forest_settings(self) -> dict[str, Any]:
         return {
-            "forest": self.options.forest,
+            "forest": self.options.forest,  # its kind: "published" or "mixed"
             "swarm_size": self.options.swarm_size,
             "iterations": self.options.iterations,
             "rules": self.swarm_rules,
@@ -130,7 +132,7 @@ class Tuned:
 
     @cached_property
     def forest(self) -> WeightedForestRegressor:
-        """The forest on all the training rows, with equal weights. Every weighting reuses it."""
+        """The forest on all the training rows, with equal weights, ready to be reweighted."""
         forest = self.training.procedure.forest(self.params, "uniform")
         return fitted_copy(forest, self.training.train)
 
@@ -149,7 +151,7 @@ class Tuned:
 
 
 def untuned_forest(seed: int, n_jobs: int | None = 1) -> WeightedForestRegressor:
-    """A random forest with scikit-learn's defaults, in a class that `save_model` can store."""
+    """scikit-learn's default forest but for `MAX_BOOTSTRAP_ROWS`, in a class that can be saved."""
     return WeightedForestRegressor(
         weighting="uniform", random_state=seed, n_jobs=n_jobs, max_samples=MAX_BOOTSTRAP_ROWS
     )
@@ -163,10 +165,11 @@ def field_models(plan: Plan) -> dict[str, Any]:
 def fingerprint_additions(plan: Plan) -> dict[str, str]:
     """Probe each of the user's additions, using no test row. Returns a digest of each output."""
     options = plan.options
+    # MLflow's tags call the parent of the models' runs "study".
     reserved_names = [*WEIGHTINGS, *field_models(plan), UNTUNED, "study"]
-    refuse_names([*options.rivals, *options.weightings], reserved_names)
-    refuse_names(options.rivals, options.weightings)
-    refuse_names(options.metrics, HIGHER_IS_BETTER)  # its keys are the built-in metrics
+    refuse_taken_names([*options.rivals, *options.weightings], reserved_names)
+    refuse_taken_names(options.rivals, options.weightings)
+    refuse_taken_names(options.metrics, [*METRIC_LABELS, *METRIC_LABELS.values()])
     digests = {}
     for name, rival in _user_rivals(options).items():
         output_digest = _probe_digest(f"rival {name}", partial(_probe_rival, rival, plan))
@@ -184,7 +187,7 @@ def fingerprint_additions(plan: Plan) -> dict[str, str]:
     return digests
 
 
-def refuse_names(names: Collection[str], taken_names: Collection[str]) -> None:
+def refuse_taken_names(names: Collection[str], taken_names: Collection[str]) -> None:
     """Refuse a name that is taken, since one model or metric would then hide another."""
     if clashes := [name for name in names if name in taken_names]:
         raise InputError(f"The name {clashes[0]!r} is taken in this study. Give yours another.")

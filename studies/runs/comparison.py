@@ -1,7 +1,8 @@
-"""What `compare` adds to a run: the three papers' other models, and a verdict on all models.
+"""What `compare` adds to a run: the three papers' other models, and verdicts on the models.
 
-The verdict comes from repeated nested cross-validation: the whole procedure, with its tuning and
-its choice of model by inner folds, is repeated on each outer fold.
+A verdict comes from repeated nested cross-validation: the whole procedure, with its tuning and
+its choice of model by inner folds, is repeated on each outer fold. The swarms at other sizes and
+the firefly's forest are not repeated, and so get no verdict.
 
 docs/methods.md describes the papers. A swarm is an optimiser that searches for tree weights. Its
 rules are its update equations: "published" by its authors, or "improved" by this package. A learner
@@ -21,7 +22,7 @@ import optuna
 import pandas as pd
 
 from studies.records.records import Records
-from studies.runs.candidates import Procedure, Training, Tuned, refuse_names, untuned_forest
+from studies.runs.candidates import Procedure, Training, Tuned, refuse_taken_names, untuned_forest
 from studies.runs.plan import Plan
 from studies.runs.scoring import Models, Outcome, Scored, score_fitted, score_weighting
 from studies.runs.summary import COMPARISON_VERSION
@@ -41,12 +42,12 @@ from wrf.weights import SWARMS
 
 SWARM_SIZES = (50, 100, 150, 200)
 """The numbers of agents at which each swarm is tried."""
-SCREENED = "_screened"
-"""The suffix of a learner's name when its inputs are screened."""
+SCREENED_SUFFIX = "_screened"
+"""Ends a learner's name when its inputs are screened."""
 CHOSEN = "chosen"
 """The name, in the verdict, of whichever model each outer fold chose."""
 _MOST_OUTER_FOLDS = 5
-"""Each outer fold repeats a whole study, so ten would double the time for little gain."""
+"""Each outer fold repeats a whole study, so more of them would cost much time for little gain."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,9 @@ class Comparison:
     tuner: ForestTuner
     """The run's tuner, which can give the CV error of any number and depth of trees."""
     sampler_errors: dict[str, list[list[float]]]
-    """For each sampler, seeds × trials of CV error."""
+    """For each sampler, a list for each seed of its trials' CV errors."""
     outer_errors: pd.DataFrame
-    """RMSE, as outer folds × models."""
+    """The RMSE on the outer folds, with a row for each fold and a column for each model."""
     verdicts: pd.DataFrame
     """For each model, its difference in RMSE from the untuned forest, and whether it is better."""
 
@@ -71,13 +72,13 @@ def compare(
     show_step: Callable[[str], None],
     cores: SpareCores,
 ) -> Comparison:
-    """Add the papers' models to a run's `outcome`, and judge all models.
+    """Add the papers' models to a run's `outcome`, and make the verdicts.
 
     The errors of each search and each outer fold are stored in `optuna_study`, so that a stopped
     run resumes. They are stored under `revision`, a digest of the run's data, options and trials.
     """
     plan, training, n_trials = outcome.plan, tuned.training, len(tuned.trials)
-    refuse_names(outcome.models, reserved_names(plan))
+    refuse_taken_names(outcome.models, reserved_names(plan))
     stored, prefix = optuna_study.user_attrs, f"wrf.compare/{COMPARISON_VERSION}/{revision}"
 
     def stored_or_computed(key: str, compute: Callable[[], Any]) -> Any:
@@ -96,12 +97,14 @@ def compare(
 
     # A stored fold is reused only if it scored the same set of models.
     names_digest = fingerprint([*outcome.models, *reserved_names(plan)])[:8]
-    error_getters = {}
+    fold_keys, fold_tasks = [], {}
     for number, split in enumerate(outer_splits(plan), 1):
         key = f"{prefix}/fold/{names_digest}/{number}"
-        train, test = map(plan.measured.take, split)
-        run_fold = partial(whole_procedure, training.procedure, train, test, n_trials)
-        error_getters[key] = run_fold if key in stored else cores.start(run_fold).result
+        fold_keys.append(key)
+        if key not in stored:
+            train, test = map(plan.measured.take, split)
+            run_fold = partial(whole_procedure, training.procedure, train, test, n_trials)
+            fold_tasks[key] = cores.start(run_fold)
 
     models = outcome.models | _score_papers_models(plan, tuned, show_step)
     show_step("Tuning again with the firefly, TPE and random search")
@@ -110,9 +113,10 @@ def compare(
         for sampler in ("tpe", "firefly", "random")
     }
     rows = []
-    for number, (key, get_errors) in enumerate(error_getters.items(), 1):
-        show_step(f"Repeating the whole procedure: {number} of {len(error_getters)}")
-        rows.append(stored_or_computed(key, get_errors))
+    for number, key in enumerate(fold_keys, 1):
+        show_step(f"Repeating the whole procedure: {number} of {len(fold_keys)}")
+        is_new = key in fold_tasks
+        rows.append(stored_or_computed(key, fold_tasks[key].result) if is_new else stored[key])
     outer_errors = pd.DataFrame(rows)
     verdict_table = verdicts(outer_errors, UNTUNED, min(plan.folds, _MOST_OUTER_FOLDS))
     return Comparison(models, training.tuner, sampler_errors, outer_errors, verdict_table)
@@ -124,7 +128,7 @@ def reserved_names(plan: Plan) -> list[str]:
     other_forest = other_choice(FORESTS, plan.options.forest)
     names = [f"{swarm}_{size}" for swarm, size in product(SWARMS, SWARM_SIZES)]
     names += [f"{swarm}_{other_rules}" for swarm in SWARMS]
-    names += [name + suffix for name, suffix in product(LEARNERS, ("", SCREENED))]
+    names += [name + suffix for name, suffix in product(LEARNERS, ("", SCREENED_SUFFIX))]
     names.remove(UNTUNED)  # every run has this learner
     return [*names, other_forest, "firefly", CHOSEN, MEAN]
 
@@ -132,7 +136,7 @@ def reserved_names(plan: Plan) -> list[str]:
 def whole_procedure(
     procedure: Procedure, train: Records, test: Records, n_trials: int
 ) -> dict[str, float]:
-    """Each model's RMSE on `test`, after tuning, fitting and choosing on `train` alone."""
+    """Each judged model's RMSE on `test`, after tuning, fitting and choosing on `train` alone."""
     options, rules = procedure.options, procedure.swarm_rules
     training = Training(procedure, train, SpareCores())
     tuned = training.tune_in_memory(n_trials)
@@ -151,7 +155,7 @@ def whole_procedure(
     models[other_choice(FORESTS, options.forest)] = _tune_other_forest(tuned).fit_weighted_forest()
     models |= _fit_learners(train, options.seed)
 
-    # No swarm can be chosen, since the weighting `exact` finds the weights that they search for.
+    # The choice leaves out all swarms, since `exact` finds the weights that they search for.
     cv_errors = {
         name: training.tuner.fold_errors(tuned.fold_params, name).mean()
         for name in (*weights.FORMULAS, "exact")
@@ -202,7 +206,7 @@ def _score_papers_models(plan: Plan, tuned: Tuned, show_step: Callable[[str], No
         for name, model in _fit_learners(plan.train.take(fitting_rows), options.seed).items():
             fold_predictions[name].append(model.predict(plan.train.take(held_out_rows).X))
     for name, model in _fit_learners(plan.train, options.seed).items():
-        params = {"screened": name.endswith(SCREENED)}
+        params = {"screened": name.endswith(SCREENED_SUFFIX)}
         learner = score_fitted(plan, training, model, params, fold_predictions[name])
         models[name] = replace(learner, is_for_comparison_only=True)
     return models
@@ -237,8 +241,8 @@ def _fit_learners(train: Records, seed: int) -> dict[str, Any]:
     drops_inputs = 0 < len(screen(train.X, train.y)) < train.X.shape[1]
     for name, learner in learners.items():
         if drops_inputs:
-            models[name + SCREENED] = fitted_copy(Screened(learner), train)
+            models[name + SCREENED_SUFFIX] = fitted_copy(Screened(learner), train)
         else:  # a second fit would only repeat the first
             unscreened = models[name] if name in models else fitted_copy(learner, train)
-            models[name + SCREENED] = unscreened
+            models[name + SCREENED_SUFFIX] = unscreened
     return models

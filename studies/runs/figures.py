@@ -1,7 +1,7 @@
 """Tables and figures of scored models, for the report's sections and for MLflow's runs.
 
-A figure is returned as a `partial`: calling that draws the figure. A weighting is a way to weight
-the tuned forest's trees, and its fitness is the penalised training error that it reaches.
+A report's figure is returned as a `partial`, which draws it. A weighting is a way to weight the
+tuned forest's trees, and its fitness is the penalised training error that it reaches.
 """
 
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from studies.report.wording import in_few_words
+from studies.report.wording import METRIC_LABELS, in_few_words
 from studies.runs.plan import Plan
 from studies.runs.scoring import Models, Scored
 from wrf.explain import partial_dependence, permutation_importance
@@ -21,13 +21,12 @@ from wrf.plots import comparisons, fits, inputs, tuning
 from wrf.plots.style import Layers, start_drawing
 from wrf.text import as_printed
 
-METRIC_LABELS = {"r2": "R²", "rmse": "RMSE", "mae": "MAE", "vaf": "VAF", "a20": "a20", "r": "R"}
-
 ImageTasks = list[tuple[str, Task[dict[str, bytes]]]]
-"""Pairs of a file's name and a task. The task's result maps a model's name to that PNG file."""
+"""Pairs of a file's name and a task. The task's result maps a model's name to the file's bytes."""
 
 
 def model_table(plan: Plan, names: Iterable[str]) -> pd.DataFrame:
+    """Each model's name, and what it is in a few words."""
     rows = [(name, in_few_words(name, plan.study, plan.options.added)) for name in names]
     return pd.DataFrame(rows, columns=["model", "what it is"])
 
@@ -74,11 +73,15 @@ def importance_figure(plan: Plan, importance: pd.Series) -> partial[Figure]:
 
 
 def fit_figure(plan: Plan, model: Scored) -> partial[Figure]:
-    return partial(fits.measured_against_predicted, _by_split(plan, model), plan.target_label)
+    return partial(
+        fits.measured_against_predicted, _measured_and_predicted(plan, model), plan.target_label
+    )
 
 
 def residuals_figure(plan: Plan, model: Scored) -> partial[Figure]:
-    return partial(fits.residuals_by_sample, _by_split(plan, model), plan.target_label)
+    return partial(
+        fits.residuals_by_sample, _measured_and_predicted(plan, model), plan.target_label
+    )
 
 
 def dependence_figure(plan: Plan, model: Scored) -> partial[Figure]:
@@ -126,11 +129,13 @@ def start_drawing_images(
         tasks.append((file, start_drawing(cores, partial(make_layers, *arguments))))
 
     # Far-off predictions would squeeze the other models' points into a corner, so are drawn alone.
-    outliers = [name for name, each in models.items() if _predicts_far_out_of_range(plan, each)]
-    names_sharing_axes = [[name for name in models if name not in outliers]]
-    names_sharing_axes += [[name] for name in outliers]
+    far_off_names = [
+        name for name, each in models.items() if _predicts_far_out_of_range(plan, each)
+    ]
+    names_sharing_axes = [[name for name in models if name not in far_off_names]]
+    names_sharing_axes += [[name] for name in far_off_names]
     for names in filter(None, names_sharing_axes):
-        parts = {name: _by_split(plan, models[name]) for name in names}
+        parts = {name: _measured_and_predicted(plan, models[name]) for name in names}
         start("measured_vs_predicted.png", fits.fit_layers, parts, plan.target_label)
         start("residuals.png", fits.residual_layers, parts, plan.target_label)
     weightings = {name: each for name, each in models.items() if each.is_weighting}
@@ -146,8 +151,8 @@ def start_drawing_images(
     return tasks
 
 
-def _by_split(plan: Plan, model: Scored) -> fits.Parts:
-    """The measured and predicted values of the training rows and of the test rows."""
+def _measured_and_predicted(plan: Plan, model: Scored) -> fits.Parts:
+    """Both arrays of values, for each part of the split: "train" and "test"."""
     rows_by_part = zip(("train", "test"), plan.split, strict=True)
     return {name: (plan.measured.y[rows], model.predicted[rows]) for name, rows in rows_by_part}
 

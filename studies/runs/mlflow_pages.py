@@ -33,7 +33,7 @@ _HYPERPARAMETERS = ("n_estimators", "max_depth", "gamma")
 _CV_RMSE = "metrics.`cv_rmse`"
 _TEST_RMSE = "metrics.`test_rmse`"
 _RUN_NAME = "attributes.`Run Name`"
-_STATUS = "tags.`of_study`"  # "current: NAME" or "earlier: NAME", with the study's name
+_STUDY_STATUS = "tags.`of_study`"  # "current: NAME" or "earlier: NAME", with the study's name
 _STUDIES_VIEW_WIDTHS = {
     _RUN_NAME: 270,
     "tags.`answering`": 100,
@@ -65,8 +65,8 @@ class Experiments:
 def make_current(experiments: Experiments, title: str, home: Home, finished: Finished) -> Finished:
     """Mark a study as its site's current one, describe it, and register its model.
 
-    This is called whenever the study is run, even if it was already finished. Returns the
-    summary with the links to its views and the registered model's address.
+    This is called whenever the study is run, even if it was already finished. `title` names
+    the kind of study. Returns the summary, with its views' links and its model's address.
     """
     runs, result = experiments.main, finished.result
     uri, title = without_credentials(runs.destination.uri), escape_markdown(title)
@@ -78,11 +78,11 @@ def make_current(experiments: Experiments, title: str, home: Home, finished: Fin
         is_of_site = run.info.run_id in site_run_ids or run.data.tags.get("site") == finished.site
         is_marked_earlier = run.data.tags.get("of_study", "").startswith("earlier")
         if is_of_site and not is_marked_earlier and run.info.run_id != result["run_id"]:
-            _mark(experiments, run, is_current=False)
+            _mark_study(experiments, run, is_current=False)
     study_run = runs.client.get_run(result["run_id"])
     tags = {"site": finished.site, "data": result["source"], "last_run": finished.run_at}
     runs.set_tags(study_run, tags)
-    view_paths = _mark(experiments, study_run, is_current=True)
+    view_paths = _mark_study(experiments, study_run, is_current=True)
 
     about_data = escape_markdown(" ".join(stored_provenance(finished).sentences))
     how_to_load = _how_to_load(uri, result["model_uri"])
@@ -113,21 +113,22 @@ def escape_markdown(text: str) -> str:
     >>> escape_markdown("*pit_1* <b>.csv")
     '&#42;pit_1&#42; &#60;b&#62;.csv'
     """
+    # Markup's characters, an underscore at the edge of a word, and a colon that may start a link.
     special_characters = r"[\\`*\[\]<>&#|~$\n\r]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)"
     return re.sub(special_characters, lambda match: f"&#{ord(match[0])};", text)
 
 
-def _mark(experiments: Experiments, study_run: LoggedRun, is_current: bool) -> dict[str, str]:
+def _mark_study(experiments: Experiments, study_run: LoggedRun, is_current: bool) -> dict[str, str]:
     """Mark a study's runs and views as current or earlier. Returns the path of each view."""
-    runs, label = experiments.main, "current" if is_current else "earlier"
-    status = f"{label}: {study_run.data.tags['study']}"
+    runs, name_prefix = experiments.main, "current" if is_current else "earlier"
+    status = f"{name_prefix}: {study_run.data.tags['study']}"
     current_tag = {"current": str(is_current).lower()}
     for run in runs.search(f"{live_runs(study_run.data.tags[STUDY_ID])} and tags.kind != 'study'"):
         if run.data.tags["kind"] == "for use":
             runs.label_model(run, status, current_tag)
         runs.set_tags(run, {"of_study": status})
     paths = _save_views(experiments, study_run, status)
-    runs.relabel(study_run, label, {**current_tag, "of_study": status})
+    runs.relabel(study_run, name_prefix, {**current_tag, "of_study": status})
     return paths
 
 
@@ -147,7 +148,13 @@ def _save_views(experiments: Experiments, study_run: LoggedRun, heading: str) ->
 
 
 def _models_view(live_filter: str) -> View:
-    widths = {_RUN_NAME: 125, "tags.`mark`": 135, _CV_RMSE: 105, _TEST_RMSE: 105, _STATUS: 260}
+    widths = {
+        _RUN_NAME: 125,
+        "tags.`mark`": 135,
+        _CV_RMSE: 105,
+        _TEST_RMSE: 105,
+        _STUDY_STATUS: 260,
+    }
     return View(f"tags.kind = 'model' and {live_filter}", _CV_RMSE, widths)
 
 
@@ -155,10 +162,10 @@ def _weightings_view(live_filter: str, heading: str) -> View:
     # This table replaces MLflow's Compare page, which scrolls values away from their names.
     widths = {_RUN_NAME: 105, _CV_RMSE: 90, _TEST_RMSE: 90, "metrics.`fitness`": 80}
     widths |= {"params.`n_estimators`": 100, "params.`max_depth`": 90, "params.`gamma`": 80}
-    widths |= {"params.`swarm_size`": 95, "params.`iterations`": 90, _STATUS: 260}
+    widths |= {"params.`swarm_size`": 95, "params.`iterations`": 90, _STUDY_STATUS: 260}
     charts = [line_chart("fitness"), line_chart("weight")]
-    # A legend has room for six names. The tag sorts as "search", "rule", "equal", so that the
-    # optimised weights come first and equal weights last.
+    # A legend has room for only six names, so put the optimised weights first: in descending order
+    # the `weighting` tag is "search", "rule", "equal".
     condition, sort_column = f"tags.weighting LIKE '%' and {live_filter}", "tags.`weighting`"
     return View(condition, sort_column, widths, ascending=False, charts=charts, heading=heading)
 
@@ -188,7 +195,7 @@ def _find_or_register_model(runs: StudyRuns, title: str, finished: Finished, uri
 
 def _about_scores(finished: Finished) -> str:
     result = finished.result
-    sentences = result["summary"][:2]  # the model's error, and how often its bound held
+    sentences = result["summary"][:2]  # on the model that answers, and how often its bound held
     if result["models"]:
         sentences.append(
             f"The scores under Metrics are those of the chosen model, {result['chosen']}, "

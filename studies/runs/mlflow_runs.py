@@ -59,13 +59,16 @@ def log_study(
 ) -> Finished:
     """Log the runs that are missing, and return the study's summary with their ids.
 
-    `models` include any that `compare` added. `model_path` is the file of the model for use.
+    `models` include any that `compare` added. `model_path` is the file of the model for use. The
+    run id of each scored model is written in place, into the `finished` that was passed.
     """
     plan, revision = outcome.plan, finished.revision
     shared_params, dataset = _shared_params(plan), _dataset(plan)
-    search_params = {f"search_{k}": v for k, v in plan.identity.items() if k not in shared_params}
-    parent = Run(plan.name, params=shared_params | search_params)
-    parent_id = runs.ensure("study", "1", None, parent)  # at a constant revision: never superseded
+    other_identity_params = {
+        f"search_{k}": v for k, v in plan.identity.items() if k not in shared_params
+    }
+    parent = Run(plan.name, params=shared_params | other_identity_params)
+    parent_id = runs.ensure("study", "1", None, parent)  # revision "1" always, so never superseded
     supersede_nested_trials(runs)  # an early release logged its trials under the parent
     runs.supersede("model/", revision)
     example = _input_example(plan)
@@ -128,6 +131,7 @@ def _model_run(
     plan = outcome.plan
     marks = {"chosen": name == outcome.chosen, "answering": name == outcome.answering}
     tags = {mark: str(applies).lower() for mark, applies in marks.items()}
+    # A saved view shows both tags in one column.
     tags["mark"] = ", ".join(mark for mark, applies in marks.items() if applies)
     tags |= {"kind": "model", "mlflow.runColor": colour_of(name)}
     if name in plan.options.weighting_names:
@@ -170,7 +174,7 @@ def _input_example(plan: Plan) -> pd.DataFrame:
 
 
 def _curves(weighting: Scored, optimum: float) -> dict[str, dict[int, float]]:
-    """A weighting's fitness by generation, and its weights from the largest down."""
+    """A weighting's fitness and its excess over `optimum` by generation, and its sorted weights."""
     fitness = weighting.convergence
     n_points = _MOST_CURVE_POINTS if np.ptp(fitness) else 2  # a flat line needs only its ends
     generations = np.linspace(0, len(fitness) - 1, n_points).round().astype(int)

@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from studies.report.wording import METRIC_LABELS
 from studies.runs import figures
 from studies.runs.comparison import (
     CHOSEN,
-    SCREENED,
+    SCREENED_SUFFIX,
     SWARM_SIZES,
     Comparison,
     other_choice,
@@ -95,18 +96,18 @@ def paper_sections(outcome: Outcome, comparison: Comparison) -> list[Section]:
 
 def verdict_sentence(comparison: Comparison, field_model: str | None) -> str:
     """The verdict on `field_model`, such as the site model, or without one on the chosen model."""
-    subject = field_model or CHOSEN
+    judged_name = field_model or CHOSEN
     verdicts, errors = comparison.verdicts["verdict"], comparison.outer_errors
     better_models = verdicts.index[verdicts == "better"]
-    winners = [name for name in better_models if name not in (subject, CHOSEN)]
+    winners = [name for name in better_models if name not in (judged_name, CHOSEN)]
     others_sentence = "Among the rest, no winner is detectable."
     if winners:
         others_sentence = f"Better than that forest, each judged on its own: {', '.join(winners)}."
-    folds_won = (errors[subject] < errors[UNTUNED]).sum()
+    folds_won = (errors[judged_name] < errors[UNTUNED]).sum()
     return (
         f"Over repeated cross-validation, {field_model or 'the chosen model'} had less error "
         f"than a plain forest in {folds_won} of {len(errors)} folds. Allowing for their overlap, "
-        f"the verdict is: {verdicts[subject]}. {others_sentence}"
+        f"the verdict is: {verdicts[judged_name]}. {others_sentence}"
     )
 
 
@@ -160,9 +161,9 @@ def _swarm_rules_table(plan: Plan, models: Models) -> pd.DataFrame:
     rows, optimum = [], least_fitness(models)
     for swarm, rules in product(SWARMS, SWARM_RULES):
         model = models[swarm_name(plan, swarm, rules)]
-        fitness = model.convergence
-        gap_percent = round(100 * (fitness[-1] - optimum) / optimum, 4) if optimum else np.nan
-        rows.append((swarm, rules, gap_percent, len(fitness), model.cv["rmse"], model.test["rmse"]))
+        final_fitness, generations = model.convergence[-1], len(model.convergence)
+        gap_percent = round(100 * (final_fitness - optimum) / optimum, 4) if optimum else np.nan
+        rows.append((swarm, rules, gap_percent, generations, model.cv["rmse"], model.test["rmse"]))
     headings = ["swarm", "rules", "gap (%)", "generations", "CV RMSE", "test RMSE"]
     return pd.DataFrame(rows, columns=headings)
 
@@ -211,9 +212,11 @@ def _best_weighted_forest_section(plan: Plan, models: Models) -> Section:
 
 def _paper_b_section(plan: Plan, models: Models, chosen: str) -> Section:
     """Paper B's learners, with and without screening. `chosen` names the run's best model by CV."""
-    train, label = plan.train, plan.target_label
+    train, target_label = plan.train, plan.target_label
     unscreened_rmse = pd.Series({name: models[name].cv["rmse"] for name in LEARNERS})
-    screened_rmse = pd.Series({name: models[name + SCREENED].cv["rmse"] for name in LEARNERS})
+    screened_rmse = pd.Series(
+        {name: models[name + SCREENED_SUFFIX].cv["rmse"] for name in LEARNERS}
+    )
     reasons_dropped = screen(train.X, train.y)
     if not reasons_dropped:
         effect = "Screening dropped no input."
@@ -236,11 +239,13 @@ def _paper_b_section(plan: Plan, models: Models, chosen: str) -> Section:
     one_minus_p = importances(train.X, train.y).sort_values(ascending=False, kind="stable")
     screening = one_minus_p.rename_axis("input").reset_index(name="importance (1 − p)")
     screening["passes"] = ["no" if name in reasons_dropped else "yes" for name in one_minus_p.index]
-    learner_names = [name + suffix for name, suffix in product(LEARNERS, ("", SCREENED))]
+    learner_names = [name + suffix for name, suffix in product(LEARNERS, ("", SCREENED_SUFFIX))]
     learners = {name: models[name] for name in learner_names}
-    five_screened = {name: models[name + SCREENED] for name in five_learners}
-    by_learner = {name: figures.held_out_importance(plan, models[name]) for name in LEARNERS}
-    importance = pd.DataFrame(by_learner)
+    five_screened = {name: models[name + SCREENED_SUFFIX] for name in five_learners}
+    importances_by_learner = {
+        name: figures.held_out_importance(plan, models[name]) for name in LEARNERS
+    }
+    importance = pd.DataFrame(importances_by_learner)
     dropped_inputs = pd.DataFrame(reasons_dropped.items(), columns=["input", "reason"])
     tables = {
         "Screening importance": screening,
@@ -258,10 +263,10 @@ def _paper_b_section(plan: Plan, models: Models, chosen: str) -> Section:
             comparisons.with_and_without_screening,
             unscreened_rmse,
             screened_rmse,
-            f"CV RMSE of {label}",
+            f"CV RMSE of {target_label}",
         ),
         "Importance per learner": partial(inputs.importance_by_learner, importance),
-        "Gain chart": partial(fits.gain_chart, plan.test.y, predictions, median, label),
+        "Gain chart": partial(fits.gain_chart, plan.test.y, predictions, median, target_label),
     }
     title = "Study B: which learner is best, and does screening help?"
     return Section(title, paragraphs, tables, drawings)
@@ -293,7 +298,7 @@ def _paper_c_section(plan: Plan, comparison: Comparison, n_trials: int) -> Secti
     ]
     mean_and_range = least_errors.agg(["mean", "min", "max"]).T
     scores = pd.DataFrame([forest.train, forest.test], index=["train", "test"])
-    scores = scores.rename(columns=figures.METRIC_LABELS)
+    scores = scores.rename(columns=METRIC_LABELS)
     tables = {
         "Best CV RMSE over the seeds": mean_and_range.reset_index(names="sampler"),
         "Firefly forest: scores": scores.reset_index(names="rows"),
@@ -317,6 +322,7 @@ def _least_errors(comparison: Comparison) -> pd.DataFrame:
 
 
 def _at_each_size(plan: Plan, models: Models, swarm: str) -> Models:
+    """The swarm's model at each size, keyed for display, as in "gwo, 50 agents"."""
     return {f"{swarm}, {n} agents": models[swarm_name(plan, swarm, n)] for n in SWARM_SIZES}
 
 

@@ -95,6 +95,7 @@ class Plan:
 
     @property
     def trials(self) -> int:
+        """The number of trials to run, which is 1 if every hyperparameter is fixed."""
         return self.options.space.trials_worth_running(self.options.trials)
 
     @property
@@ -125,7 +126,10 @@ class Plan:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        """The records' fingerprint and each option that changes the results, except the trials."""
+        """The records' fingerprint and the options that make this a different study.
+
+        The number of trials, the user's rivals and metrics, and `compare` only extend a study.
+        """
         schema, options = self.records.schema, self.options
         n_rows = len(self.measured if self.why_too_few else self.train)
         max_depth = options.space.depth_for(n_rows or 1)
@@ -147,7 +151,7 @@ class Plan:
             if getattr(options, name) != getattr(Options, name):
                 identity[name] = getattr(options, name)
         if options.split_column:
-            identity["split_column"] = fingerprint(self.split[1])[:16]
+            identity["split_column"] = fingerprint(self.split[1])[:16]  # of the test rows
             identity["test_size"] = round(len(self.test) / len(self.measured), 4)
         if options.weighting in options.weightings:
             identity["own_weighting"] = self.additions.get(f"weighting {options.weighting}")
@@ -174,16 +178,16 @@ class Plan:
 
     @property
     def dates(self) -> list[str] | None:
-        """The first and the last day in the records."""
+        """The first and the last date in the records, or None if they have no dates."""
         days = self.records.days[np.isfinite(self.records.days)].astype("datetime64[D]")
         return [str(days.min()), str(days.max())] if len(days) else None
 
     def command(self, n_trials: int) -> list[str]:
-        """The command-line arguments that reproduce this study, except --data and defaults."""
+        """The arguments that reproduce this study, except --data, defaults and Python objects."""
         options = self.options
         defaults = {**vars(Options(folds=self.study.folds)), **asdict(SearchSpace())}
         values = {**vars(options), **asdict(options.space), "folds": self.folds, "trials": n_trials}
-        # The options that change the results are those in the identity.
+        # Besides the trials, the settings to repeat are those in the identity.
         identity_keys = [key for key in self.identity if key in values and key != "data"]
         setting_names = [*identity_keys, "trials"]
         # A command line cannot give a sampler or a swarm that the user wrote in Python.

@@ -118,7 +118,7 @@ class Outcome:
 
     @property
     def chosen(self) -> str:
-        """The name of the model with the least cross-validated error."""
+        """The name of the model with the least CV error, or `answering` if none was scored."""
         return name_with_least_error(self.models) if self.models else self.answering
 
     @property
@@ -238,29 +238,32 @@ def least_fitness(models: Models) -> float:
     return float(models["exact"].convergence[-1])
 
 
-def choose(plan: Plan, trials: list[FrozenTrial], models: Models, cores: SpareCores) -> Outcome:
+def choose_and_refit(
+    plan: Plan, trials: list[FrozenTrial], models: Models, cores: SpareCores
+) -> Outcome:
     """Pick the model that answers among those that can be saved, and fit it on all rows."""
     cv_errors = {name: model.cv_errors for name, model in models.items() if model.is_storable}
-    name = _answering(plan, cv_errors)
+    name = _name_of_answering_model(plan, cv_errors)
     outcome = _fit_for_use(plan, name, models[name].model, plan.train, plan.test, cores)
     return replace(outcome, trials=trials, models=models)
 
 
-def without_forests(plan: Plan, cores: SpareCores) -> Outcome:
+def outcome_without_forests(plan: Plan, cores: SpareCores) -> Outcome:
     """The outcome when the records are too few for forests: the field's model, on all rows."""
     name, no_rows = str(plan.study.field_model), plan.measured.take(np.empty(0, dtype=int))
     return _fit_for_use(plan, name, field_models(plan)[name], plan.measured, no_rows, cores)
 
 
-def refitted(plan: Plan, result: Mapping[str, Any]) -> Outcome:
+def refitted_outcome(plan: Plan, result: Mapping[str, Any]) -> Outcome:
     """Refit the model that answered in a run's `result` on the plan's records, with no tuning."""
     if plan.why_too_few:
-        return without_forests(plan, SpareCores())
+        return outcome_without_forests(plan, SpareCores())
     procedure = Procedure.of(plan)
     models = dict(procedure.rivals)
     if params := result.get("best_params"):
         models |= {name: procedure.forest(params, name) for name in WEIGHTINGS}
-    # A rival or a weighting that the user added is unavailable here, so the next best replaces it.
+    # A rival or a weighting that the user added is unavailable here. The field's model replaces it,
+    # or else the model with the least CV error.
     scores = result.get("models", {})
     names_by_error = sorted(scores, key=lambda name: scores[name]["cv"]["rmse"])
     preferred_names = [result.get("answering"), plan.study.field_model, *names_by_error]
@@ -272,7 +275,10 @@ def refitted(plan: Plan, result: Mapping[str, Any]) -> Outcome:
 def _fit_for_use(
     plan: Plan, name: str, model: Regressor, train: Records, test: Records, cores: SpareCores
 ) -> Outcome:
-    """Check the bound of `model`, as fitted on `train`, and refit the model on all rows."""
+    """Have the field measure the coverage of the bound, and fit `model` on all rows it can use.
+
+    `model` was fitted on `train`, unless the records were too few to hold out a `test`.
+    """
     study_field, seed, jobs = plan.study.field(), plan.options.seed, plan.options.jobs
     assess = partial(study_field.assess, train, test, model, seed=seed, n_jobs=jobs)
     coverage_task = cores.start(assess, first=True)
@@ -282,8 +288,8 @@ def _fit_for_use(
     return Outcome(plan, name, predictor, coverage_task.result())
 
 
-def _answering(plan: Plan, cv_errors: dict[str, Floats]) -> str:
-    """The name of the model that answers: the field's model, or else the least in CV error.
+def _name_of_answering_model(plan: Plan, cv_errors: dict[str, Floats]) -> str:
+    """The field's model, or else the one with the least CV error.
 
     Where `Study.field_model_must_win` says so, the field's model must clearly beat the others.
     """

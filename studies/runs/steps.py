@@ -140,10 +140,10 @@ def run_plan(
             plan = replace(plan, original_swarm_rules=earlier.result.get("swarm_rules", "improved"))
             notes += _notes_on_missing_additions(plan, earlier)
         if options.added and options.compare:
-            from studies.runs.candidates import refuse_names
+            from studies.runs.candidates import refuse_taken_names
             from studies.runs.comparison import reserved_names
 
-            refuse_names([*options.rivals, *options.weightings], reserved_names(plan))
+            refuse_taken_names([*options.rivals, *options.weightings], reserved_names(plan))
         check_tracking(tracking_uri)
         with cores:
             store = Store(storage_url)
@@ -269,21 +269,26 @@ class _Steps:
         from studies.runs.candidates import Tuned
         from studies.runs.comparison import compare
         from studies.runs.figures import start_drawing_images
-        from studies.runs.scoring import choose, least_fitness, score_models, without_forests
+        from studies.runs.scoring import (
+            choose_and_refit,
+            least_fitness,
+            outcome_without_forests,
+            score_models,
+        )
         from studies.runs.sections import Report
 
         plan, show_step, cores = self.plan, self.show_step, self.cores
         models, image_tasks, comparison = {}, [], None
         with one_blas_thread():
             if plan.why_too_few:
-                outcome = without_forests(plan, cores)
+                outcome = outcome_without_forests(plan, cores)
             else:
                 show_step("Weighting the trees")
                 tuned = Tuned(self._training, trials)
                 models = score_models(plan, tuned, cores, show_step, self.store, revision)
                 image_tasks = start_drawing_images(plan, models, least_fitness(models), cores)
                 show_step("Refitting the model that answers on all rows, and checking its bound")
-                outcome = choose(plan, trials, models, cores)
+                outcome = choose_and_refit(plan, trials, models, cores)
                 if plan.options.compare:
                     comparison = compare(outcome, tuned, optuna_study, revision, show_step, cores)
                     models = comparison.models

@@ -47,7 +47,7 @@ def test_a_grown_sheet_is_refitted_once_beside_its_study(monkeypatch):
     assert (now["study"], now["rows"], now["stale"], now["refitted"]) == (study, 60, False, True)
     assert any("refitted" in note and "@current" in note for note in now["notes"])
     assert files().items() > before.items()
-    monkeypatch.setattr("studies.runs.scoring.refitted", lambda *_: pytest.fail("again"))
+    monkeypatch.setattr("studies.runs.scoring.refitted_outcome", lambda *_: pytest.fail("again"))
     assert answer(*CHARGE) == now
     with pytest.warns(UserWarning, match="refitted"):
         assert studies.load(ppv.STUDY).max_charge(300, 8).max_charge == now["max_charge"]
@@ -247,7 +247,7 @@ def test_the_sheet_in_site_toml_answers_before_any_run_and_is_fitted_once(monkey
     assert first["max_charge"] == for_use(ppv.STUDY, "site.csv").max_charge(300, 8).max_charge
     assert (first["study"], first["rows"], first["refitted"]) == ("ppv-untuned", 60, False)
     assert Home(".").survey() == ([], {})
-    monkeypatch.setattr("studies.runs.scoring.refitted", lambda *_: pytest.fail("again"))
+    monkeypatch.setattr("studies.runs.scoring.refitted_outcome", lambda *_: pytest.fail("again"))
     assert answer(*CHARGE) == first
 
 

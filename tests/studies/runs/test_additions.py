@@ -155,6 +155,7 @@ def test_an_edited_addition_is_told_from_the_same_one_made_again(kind, make):
         ({"weightings": {"gwo": jitter(1)}}, "is taken"),
         ({"weightings": {"mine": len}}, "subclass"),
         ({"metrics": {"mae": root_mean_squared_error}}, "is taken"),
+        ({"metrics": {"RMSE": root_mean_squared_error}}, "is taken"),
         ({"metrics": {"mine": np.subtract}}, "metric mine failed"),
         ({"sampler": optuna.samplers.TPESampler}, "Unknown sampler"),
     ],
