@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from studies.findings import Ambiguity, Finding, at_level, name_lines, open_point
-from studies.home.folder import RECORDS, Finished, Home
+from studies.home.folder import RECORDS, Home, StudySummary
 from studies.home.picking import pick, provenance_of, run_command, unreadable_studies
 from studies.home.site_file import SITE_FILE, SiteFile, checked_site_file, read_site_file
 from studies.spec.options import Options, options_from, reading_keys, values_in_command
@@ -68,7 +68,7 @@ class Current:
 
     study: Study
     home: Home
-    finished: Finished
+    finished: StudySummary
     provenance: Provenance
     refit: Refit | None = None
 
@@ -142,16 +142,16 @@ def answering(study: Study, home: Home, name: str | None = None, *, refits: bool
     return _as_stored(study, home, finished, site_file)
 
 
-def latest_study(study: Study, home: Home, site_file: SiteFile) -> Finished:
+def latest_study(study: Study, home: Home, site_file: SiteFile) -> StudySummary:
     """The study that questions go to. Before the first run, it is a placeholder with no results."""
-    has_study = home.current(study.name) or unreadable_studies(home, study.name)
+    has_study = home.latest_per_site(study.name) or unreadable_studies(home, study.name)
     if site_file.data and not has_study:
         return _placeholder(study, f"{study.name}-untuned", site_file.data)
     return _latest_run(study, home, site_file)
 
 
 def up_to_date(
-    study: Study, home: Home, finished: Finished, site_file: SiteFile, sheet: Path | None
+    study: Study, home: Home, finished: StudySummary, site_file: SiteFile, sheet: Path | None
 ) -> Current:
     """The study, refitted if `sheet`, site.toml or the method has changed since its last fit.
 
@@ -217,7 +217,7 @@ def fitted_beside(
 
 
 def options_now(
-    study: Study, finished: Finished, site_file: SiteFile, sheet: Path | None
+    study: Study, finished: StudySummary, site_file: SiteFile, sheet: Path | None
 ) -> Options:
     """The options of the study's run, overridden by any that have since changed in site.toml."""
     values = values_in_command(finished.command)
@@ -227,14 +227,14 @@ def options_now(
     return options_from(study.layout, values | {"data": sheet, "decisions": site_file.decisions})
 
 
-def _as_stored(study: Study, home: Home, finished: Finished, site_file: SiteFile) -> Current:
+def _as_stored(study: Study, home: Home, finished: StudySummary, site_file: SiteFile) -> Current:
     provenance = replace(provenance_of(study, home, finished), decisions=site_file.decisions)
     return Current(study, home, finished, provenance)
 
 
-def _placeholder(study: Study, name: str, sheet: Path) -> Finished:
+def _placeholder(study: Study, name: str, sheet: Path) -> StudySummary:
     result = {"source": sheet.name, "rows": None, "simulated": False}
-    return Finished(
+    return StudySummary(
         study.name,
         name,
         identity={},
@@ -246,9 +246,9 @@ def _placeholder(study: Study, name: str, sheet: Path) -> Finished:
     )
 
 
-def _latest_run(study: Study, home: Home, site_file: SiteFile) -> Finished:
+def _latest_run(study: Study, home: Home, site_file: SiteFile) -> StudySummary:
     """The study that was run last. In a home of several sites, site.toml's sheet picks the site."""
-    latest_by_site = home.current(study.name)
+    latest_by_site = home.latest_per_site(study.name)
     if site_file.data is None or len(latest_by_site) < 2:
         return pick(home, study.name, None)
     for each in latest_by_site:

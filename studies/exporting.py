@@ -24,6 +24,7 @@ from studies.spec.options import FIGURE_WIDTH_MM
 from studies.spec.provenance import Provenance
 from studies.spec.study import Advice, Section, Study
 from wrf.errors import InputError
+from wrf.paths import expand_tilde
 from wrf.plots.journal import set_in_column, vector_file
 from wrf.saving.archive import load_model
 from wrf.tables.delimited import csv_bytes
@@ -35,7 +36,7 @@ _EXPORTED_NAME = re.compile(r"((tables|figures)/)?\w+\.(csv|tex|pdf|svg)")
 """Only a file with such a name is ever deleted, whatever the listing says."""
 DOCUMENT = "all.tex"
 """The LaTeX document that shows every table and figure."""
-_MIN_WIDTH_MM, _MAX_WIDTH_MM = 75, 190
+_MIN_WIDTH_MM, _MAX_WIDTH_MM = 75, 190  # from a journal's narrow column to its full page
 
 
 def export(
@@ -48,7 +49,7 @@ def export(
 ) -> list[Path]:
     """Write a finished study's tables as CSV and LaTeX, and its figures as PDF and SVG.
 
-    It replaces an earlier export in the same folder, and refuses to overwrite any other file.
+    It replaces an earlier export in the same folder, and refuses to overwrite a user's file.
     It warns if the data file has changed since the fit.
 
     Parameters
@@ -78,7 +79,7 @@ def export(
     current = answering(study, Home(home), name, refits=False)
     if current.provenance.stale:
         warnings.warn(" ".join(current.provenance.sentences), stacklevel=2)
-    return export_study(current, Path(output).expanduser(), width)
+    return export_study(current, expand_tilde(output), width)
 
 
 def export_study(current: Current, output: Path, width: float) -> list[Path]:
@@ -110,7 +111,7 @@ def report_for_question(
     """The report's HTML with a first page that answers `question`, and that page's advice.
 
     The evidence is copied from the run's `stored_report`. After a refit the evidence is made
-    again, without the comparison of models, which only a run can make.
+    again, without the comparison of models, which only a run can make. `site` goes in the title.
     """
     study, coverage = current.study, coverage_from_json(current.coverage)
     advice = pages.advice_of(study, current.predictor, current.provenance, **question)
@@ -127,9 +128,9 @@ def report_for_question(
 
 
 def write_export(folder: Path, files: Mapping[str, bytes], metadata: Mapping[str, object]) -> None:
-    """Write `files`, by their names within `folder`, and delete an earlier export's others.
+    """Write `files`, by their names within `folder`, and `metadata` in the listing.
 
-    `metadata` is written in the listing.
+    An earlier export's other files are deleted, unless they have been edited.
     """
     listing = folder / _LISTING_NAME
     require_replaceable(listing, files)
@@ -144,6 +145,7 @@ def write_export(folder: Path, files: Mapping[str, bytes], metadata: Mapping[str
 def _files(sections: list[Section], provenance: Provenance, width: float) -> dict[str, bytes]:
     """The content of each file to export, by its path within the folder."""
     tables = {caption: table for each in sections for caption, table in each.tables.items()}
+    # A table may have a version with plain numbers, which is then the one for the CSV file.
     numeric_tables = {
         caption: table for each in sections for caption, table in each.numbers.items()
     }

@@ -1,8 +1,8 @@
 """Findings, which go with every answer, and the user's decisions, which settle open points.
 
 An *open point* is a doubt about a sheet or a question, which stops the answer. A *decision* is the
-entry in site.toml by which the user settles it. A *group* is a blast or a mix: the rows that share
-one name in the sheet. This module imports no slow library.
+entry in site.toml by which the user settles it. A *group* is the rows of one blast or mix. This
+module imports no slow library.
 """
 
 import json
@@ -32,8 +32,10 @@ class Decision:
     means: str
     """The meaning that the user chose."""
     covers: tuple[str, ...] = ()
-    """The blasts or mixes to which the decision applies. If empty, it applies to all."""
+    """The blasts or mixes to which the decision applies. If empty, it applies to all, unless its
+    meaning is one of an `Ambiguity`'s `for_named_groups`."""
     reason: str = ""
+    """The user's note on why."""
 
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> Self:
@@ -67,6 +69,7 @@ class Decisions:
 
 
 NONE_SETTLED = Decisions()
+"""No decisions."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ class Finding:
     lines: tuple[int, ...] = ()
     """All the lines of the file that the finding concerns."""
     ways: tuple[Decision, ...] = ()
-    """The ways to settle an open point: alternative entries for site.toml, the cautious first."""
+    """The alternative entries for site.toml that would settle an open point, or a caution."""
 
     @property
     def with_ways(self) -> str:
@@ -118,7 +121,7 @@ def caution(text: str, lines: Iterable[SupportsInt] = ()) -> Finding:
 
 
 def detail(text: str, lines: Iterable[SupportsInt] = ()) -> Finding:
-    """A finding that is shown only with --verbose, in JSON and in the report."""
+    """A finding that only informs. The terminal shows it with --verbose."""
     return Finding("detail", text, _sorted_lines(lines))
 
 
@@ -195,7 +198,8 @@ class Ambiguity:
     """One of `TOPICS`."""
     subject: str
     meanings: tuple[str, ...]
-    """In plain words, the cautious one first. Users' files hold these words, so never edit them."""
+    """The possible meanings, with any cautious one first. Users' files hold these words, so
+    never edit them."""
     for_named_groups: tuple[str, ...] = ()
     """The meanings that leave results out, or that vouch for particular rows. They apply only to
     the blasts or mixes that a decision names, so that no decision can hide a later failure."""
@@ -205,7 +209,10 @@ class Ambiguity:
         return self.meanings_for(decisions, [None])[0]
 
     def meanings_for(self, decisions: Decisions, groups: Iterable[str | None]) -> list[str | None]:
-        """The chosen meaning, or None, for each row, given the name of its blast or mix."""
+        """The chosen meaning, or None, for each row, given the name of its blast or mix.
+
+        A decision that names the group overrides one that names none.
+        """
         by_folded_text = {folded(meaning): meaning for meaning in self.meanings}
         for_all_groups: set[str] = set()
         by_group: dict[str, set[str]] = {}

@@ -28,7 +28,7 @@ from studies import backfill, ppv
 from studies.answers.coverage import coverage_to_json
 from studies.cli.main import command_line
 from studies.findings import Decisions
-from studies.home.folder import MODEL, Finished, Home
+from studies.home.folder import MODEL, Home, StudySummary
 from studies.runs.plan import Plan, gather_records
 from studies.runs.scoring import refitted
 from studies.runs.summary import write_study
@@ -223,7 +223,7 @@ def keep_run(study, data, facts=None, trees=None, **options):
         "chosen": "",
         "coverage": coverage_to_json(outcome.coverage),
     }
-    home.record(
+    home.write_summary(
         write_study(plan, home, outcome.predictor, EMPTY_REPORT, "", result | (facts or {}))
     )
     return plan.name
@@ -234,7 +234,7 @@ def keep_in(folder, kind, model, name, **facts):
     home, result = Home(folder), {"source": name, "rows": 1, "simulated": False, "target": ""}
     home.write(name, MODEL, lambda path: save_model(model, path))
     result |= {"run_id": None, **facts}
-    home.record(Finished(kind, name, {"data": name}, name, METHOD, "", "", result))
+    home.write_summary(StudySummary(kind, name, {"data": name}, name, METHOD, "", "", result))
 
 
 def keep_sample(folder, study, path):

@@ -20,9 +20,17 @@ _PASSWORD = re.compile(
 _MASK = "***"
 
 
+def expand_tilde(path: str | Path) -> Path:
+    """The path with `~` expanded. A name such as `~draft.csv`, which is no user's, is kept."""
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        return Path(path)
+
+
 def full_path(path: str | Path) -> Path:
     """The absolute path with its links followed, except that a mapped drive keeps its letter."""
-    expanded = Path(path).expanduser()
+    expanded = expand_tilde(path)
     unresolved = Path(os.path.normpath(expanded.absolute()))
     return _unless_network_share(expanded.resolve(), unresolved)
 

@@ -131,7 +131,7 @@ class Subprocesses:
 
 def _inherited_options(site: Site) -> list[str]:
     """The last run's options, without `_NOT_INHERITED` and those since changed in site.toml."""
-    if not (studies := site.home.current(site.study.name)):
+    if not (studies := site.home.latest_per_site(site.study.name)):
         return []
     last_study = studies[0]
     options_now, options_at_run = site.toml.options, last_study.site_options

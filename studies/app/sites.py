@@ -80,7 +80,7 @@ class Site:
         if self.field == "blasting" and "ppv" not in self.study_names:
             with suppress(InputError):
                 has_own_sheet = read_site_file(self.home, "airblast").has_own("airblast", "data")
-                if has_own_sheet or self.home.finished("airblast"):
+                if has_own_sheet or self.home.studies_of_kind("airblast"):
                     return shipped("airblast")
         return shipped(FIELDS[self.field][0])
 
@@ -103,7 +103,7 @@ class Site:
     @property
     def sheets_of_runs(self) -> list[Path]:
         """The sheet of the latest run on each set of records here, if it can still be found."""
-        files = (each.data_file for each in self.home.current(self.study.name))
+        files = (each.data_file for each in self.home.latest_per_site(self.study.name))
         return [path for file in files if file and (path := file.find(self.folder))]
 
     @property

@@ -49,7 +49,7 @@ def study(site: Site) -> ResponseReturnValue:
         except InputError as refusal:
             mistakes[trials_field.name] = str(refusal)
     progress = subprocesses.progress(site)
-    last_study = next(iter(site.home.current(site.study.name)), None)
+    last_study = next(iter(site.home.latest_per_site(site.study.name)), None)
     result = last_study.result if last_study else {}
     models = _models_table(site, result) if result.get("models") else None
     return render_screen(

@@ -206,7 +206,7 @@ def next_mixes(
 def _has_records(home: Home) -> bool:
     """Whether there is a backfill study, an unreadable study, or a sheet named in site.toml."""
     sheet = read_site_file(home, "backfill").data
-    has_study = home.current("backfill") or unreadable_studies(home, "backfill")
+    has_study = home.latest_per_site("backfill") or unreadable_studies(home, "backfill")
     return bool(has_study or (sheet and sheet.is_file()))
 
 

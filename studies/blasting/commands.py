@@ -306,7 +306,11 @@ def _model_if_any(
 ) -> tuple[FittedSite | None, AnswerPrinter]:
     """The study's model, or None if no study can answer: `check` must still list breaches."""
     site_file, findings = _site_file(home), []
-    if study_name or site_file.data or Home(home).current(click.get_current_context().obj.name):
+    if (
+        study_name
+        or site_file.data
+        or Home(home).latest_per_site(click.get_current_context().obj.name)
+    ):
         try:
             picked = pick_study(home, study_name)
             return picked.predictor, picked.printer

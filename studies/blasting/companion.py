@@ -13,7 +13,7 @@ import numpy as np
 from studies.blasting.fitted import FittedSite
 from studies.current import Current, fitted_beside, up_to_date
 from studies.findings import Finding, at_level, caution
-from studies.home.folder import Finished, Home
+from studies.home.folder import Home, StudySummary
 from studies.home.site_file import read_site_file
 from studies.records.columns import read_heading
 from studies.spec.study import Study, shipped
@@ -85,13 +85,13 @@ def _has_readings_for(study: Study, fitted: FittedSite) -> bool:
     return any(each.rank(target) is not None or each.unit in target.units for each in headings)
 
 
-def _run_of_same_shots(fitted: FittedSite, home: Home, study: Study) -> Finished | None:
+def _run_of_same_shots(fitted: FittedSite, home: Home, study: Study) -> StudySummary | None:
     """The latest run of `study` that is of the same site as `fitted`.
 
     Over half of the shots in the smaller of the two sets of records must be in the other too.
     """
     fitted_shots = _shot_counts(fitted)
-    for run in home.current(study.name):
+    for run in home.latest_per_site(study.name):
         # Runs in the oldest storage format are skipped, as are simulated ones at a real site.
         if run.format > 1 and (fitted.provenance.simulated or not run.simulated):
             run_shots = _shot_counts(load_model(home.model_of(run)))

@@ -200,7 +200,7 @@ def export(output: Path, width: float, as_json: bool, home: Path, name: str | No
 def list_studies(study: Study, home: Path, as_json: bool) -> None:
     """List the finished studies, the last run first."""
     home_folder = Home(home)
-    current_names = [each.name for each in home_folder.current(study.name)]
+    current_names = [each.name for each in home_folder.latest_per_site(study.name)]
     entries = [
         {
             **provenance_of(study, home_folder, each).as_json(),
@@ -209,7 +209,7 @@ def list_studies(study: Study, home: Path, as_json: bool) -> None:
             "current": each.name in current_names,
             "damaged": home_folder.damaged_files(each),
         }
-        for each in home_folder.finished(study.name)
+        for each in home_folder.studies_of_kind(study.name)
     ]
     for reason in home_folder.survey().unreadable.values():
         note(reason)
@@ -243,7 +243,7 @@ def links_of_latest(home: Home, study_kind: str, port: int) -> dict[str, str]:
     from studies.legacy.homes import links_of_format_1
     from wrf.tracking.ui import LOCAL_SERVER, on_port
 
-    logged_studies = [each for each in home.finished(study_kind) if each.run_ids]
+    logged_studies = [each for each in home.studies_of_kind(study_kind) if each.run_ids]
     for finished in logged_studies:
         links = finished.result["links"] if finished.format > 1 else links_of_format_1(finished)
         if all(link.startswith(f"{LOCAL_SERVER}/") for link in links.values()):

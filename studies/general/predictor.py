@@ -32,10 +32,11 @@ class GeneralPredictor:
     schema, provenance
         The records' columns, and the study, file and rows that answers rest on.
     model, out_of_bag
-        The fitted estimator, and its errors on groups (related rows) that it had not seen.
+        The fitted estimator, and its predictions for groups (related rows) that it had not seen.
     domain, ranges, always_filled
         The region of inputs that the records cover, each numeric input's range, and the inputs that
-        no record leaves empty. A row that departs from any of these is marked `outside`.
+        no record leaves empty. A row is marked `outside` if it departs from any of these, or
+        changes a column that never varied in the records.
 
     Examples
     --------
@@ -133,6 +134,7 @@ class GeneralPredictor:
         highest_confidence = self.out_of_bag.highest_confidence
         if confidence <= highest_confidence:
             return []
+        # With n groups, the highest confidence is (n − 1) / (n + 1).
         groups_needed = math.ceil(round((1 + confidence) / (1 - confidence), 6))
         return [
             f"There is no {confidence * 100:g}% interval: it needs {groups_needed} independent "

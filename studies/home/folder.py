@@ -1,8 +1,8 @@
-"""The home folder, and the finished studies in it.
+"""The home folder, and the studies in it.
 
 The home holds a user's site.toml, databases and studies. Each study has a folder with its model,
-its records, its report and a summary. Questions, such as `predict`, are answered from these files
-alone, so they need neither database nor server.
+its records, its report and a summary. Questions, such as `predict`, read these files and the user's
+own, and need neither database nor server.
 """
 
 import json
@@ -26,7 +26,7 @@ RECORDS = "records.zip"
 REPORT = "report.html"
 _SUMMARY = "summary.json"
 SECTIONS = "exhibits.zip"
-"""The report's tables and the data of its figures, for `export`."""
+"""The report's sections, with their tables and the data of their figures, for `export`."""
 MODEL_OF_FORMAT_1 = "model.skops"
 """The model's file in release 0.1.0, which wrote format 1."""
 
@@ -41,7 +41,8 @@ class DataFile:
 
     path: str
     from_home: str
-    """The path relative to the home, which finds the file after both have been moved."""
+    """The path relative to the home, which finds the file after both have been moved. It is empty
+    if the file is on another drive."""
     digest: str
 
     @classmethod
@@ -59,8 +60,8 @@ class DataFile:
 
 
 @dataclass(frozen=True)
-class Finished:
-    """A finished study's summary, which is all that is needed to list the study or to pick it."""
+class StudySummary:
+    """What summary.json holds, which is enough to list a study or to pick it."""
 
     kind: str
     """The name of its `Study`, such as "ppv"."""
@@ -72,7 +73,7 @@ class Finished:
     method: int
     """The version of the package's way of reading sheets and fitting models, when it was fitted."""
     revision: str
-    """A hash that changes when the study gains trials, or is refitted by a later method."""
+    """A digest of all that its files are made from."""
     finished_at: str
     result: dict[str, Any]
     """What --json prints."""
@@ -81,7 +82,7 @@ class Finished:
     run_ids: list[str] = field(default_factory=list)
     """Its runs in MLflow. It is empty until all of them are logged."""
     digests: dict[str, str] = field(default_factory=dict)
-    """The digest of each other file in its folder, by name."""
+    """The digests of the files that its run wrote beside the summary, by name."""
     run_at: str = ""
     """When its command last ran, even if there was nothing left to do."""
     command: list[str] = field(default_factory=list)
@@ -92,7 +93,7 @@ class Finished:
     site_options: dict[str, Any] = field(default_factory=dict)
     """The options in site.toml at its last run."""
     settled: list[dict[str, Any]] = field(default_factory=list)
-    """The decisions in site.toml at its last run."""
+    """The decisions in site.toml at its last run, as JSON. `decisions` gives them as objects."""
     format: int = FORMAT
     """The version of the layout in which its files are stored."""
 
@@ -123,7 +124,7 @@ class Finished:
 class Survey(NamedTuple):
     """All the studies in a home."""
 
-    studies: list[Finished]
+    studies: list[StudySummary]
     """The studies of every kind that can be read, the latest run first."""
     unreadable: dict[Path, str]
     """The folder of each study whose summary cannot be read → the reason."""
@@ -144,19 +145,19 @@ class Home:
         suffix = "" if name == safe_name else f"_{fingerprint(name)[:8]}"
         return self._studies / f"{safe_name}{suffix}"
 
-    def model_of(self, finished: Finished) -> Path:
-        return self.folder_of(finished.name) / finished.model_file
+    def model_of(self, summary: StudySummary) -> Path:
+        return self.folder_of(summary.name) / summary.model_file
 
     def refit_of(self, name: str, kind: str) -> Path:
-        """The file of the last model of this `kind` that a question fitted to a study's sheet."""
+        """The file of the `kind` of model that a command such as `predict` last refitted."""
         return self.folder_of(name) / f"refit-{kind}.zip"
 
-    def find(self, name: str) -> Finished | None:
+    def find(self, name: str) -> StudySummary | None:
         """The study of this name. It raises `DamagedError` if the summary cannot be read."""
         folder = self.folder_of(name)
         return _read_summary(folder / _SUMMARY) if _was_fitted(folder) else None
 
-    def find_undamaged(self, name: str) -> Finished | None:
+    def find_undamaged(self, name: str) -> StudySummary | None:
         """As `find`, but a damaged study counts as absent."""
         with suppress(DamagedError):
             return self.find(name)
@@ -171,24 +172,24 @@ class Home:
                 unreadable[folder] = str(refusal)
         return Survey(sorted(studies, key=lambda each: each.run_at, reverse=True), unreadable)
 
-    def finished(self, kind: str) -> list[Finished]:
+    def studies_of_kind(self, kind: str) -> list[StudySummary]:
         """The studies of this kind, latest run first."""
         return [each for each in self.survey().studies if each.kind == kind]
 
-    def current(self, kind: str) -> list[Finished]:
+    def latest_per_site(self, kind: str) -> list[StudySummary]:
         """For each site, its study that was run last."""
-        latest_by_site: dict[str, Finished] = {}
+        latest_by_site: dict[str, StudySummary] = {}
         seen_fingerprints: set[str] = set()
-        for each in self.finished(kind):
+        for each in self.studies_of_kind(kind):
             # Equal records mean one site, although format 1 gave a renamed file a new site id.
             if each.identity["data"] not in seen_fingerprints:
                 latest_by_site.setdefault(each.site, each)
             seen_fingerprints.add(each.identity["data"])
         return list(latest_by_site.values())
 
-    def damaged_files(self, finished: Finished) -> list[str]:
+    def damaged_files(self, summary: StudySummary) -> list[str]:
         """The study's files that are missing, or not as they were written."""
-        return finished.damaged_files(self.folder_of(finished.name))
+        return summary.damaged_files(self.folder_of(summary.name))
 
     def write(self, name: str, file: str, write_to: Callable[[Path], object]) -> str:
         """Replace a study's file atomically with what `write_to` writes. Returns its digest."""
@@ -197,31 +198,31 @@ class Home:
         replace_whole(path, write_to)
         return digest_of(path)
 
-    def record(self, finished: Finished) -> None:
+    def write_summary(self, summary: StudySummary) -> None:
         """Write a study's summary, and delete any model of format 1 that the study replaces."""
-        text = json.dumps(asdict(finished), indent=1)
-        self.write(finished.name, _SUMMARY, lambda path: path.write_text(text))
-        (self.folder_of(finished.name) / MODEL_OF_FORMAT_1).unlink(missing_ok=True)
+        text = json.dumps(asdict(summary), indent=1)
+        self.write(summary.name, _SUMMARY, lambda path: path.write_text(text))
+        (self.folder_of(summary.name) / MODEL_OF_FORMAT_1).unlink(missing_ok=True)
 
 
 def _was_fitted(folder: Path) -> bool:
     return any((folder / file).exists() for file in (_SUMMARY, MODEL, MODEL_OF_FORMAT_1))
 
 
-def _read_summary(path: Path) -> Finished:
+def _read_summary(path: Path) -> StudySummary:
     try:
         stored = json.loads(path.read_text())
         check_format(stored["format"], f"The study in {path.parent}")
         if stored["format"] < FORMAT:
             from studies.legacy.homes import older_summary
 
-            finished = older_summary(stored, path.parent)
+            summary = older_summary(stored, path.parent)
         else:
-            finished = Finished(**stored)
-        if not {"source", "rows", "simulated", "target"} <= finished.result.keys():
+            summary = StudySummary(**stored)
+        if not {"source", "rows", "simulated", "target"} <= summary.result.keys():
             raise KeyError("result")
         file = stored.get("data_file")
-        return replace(finished, data_file=DataFile(**file) if file else None)
+        return replace(summary, data_file=DataFile(**file) if file else None)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError):

@@ -11,7 +11,7 @@ from pathlib import Path
 import oslex
 
 from studies.findings import Finding
-from studies.home.folder import Finished, Home
+from studies.home.folder import Home, StudySummary
 from studies.spec.provenance import METHOD, Provenance
 from studies.spec.study import SHIPPED, Study
 from wrf.errors import InputError
@@ -21,14 +21,15 @@ _RECORD_KEYS = ("data", "columns")
 """The entries of a study's `identity` that say which records it was fitted on."""
 
 
-def pick(home: Home, kind: str, name: str | None) -> Finished:
+def pick(home: Home, kind: str, name: str | None) -> StudySummary:
     """The study with this `name`, or else the latest, preferring real records to simulated.
 
-    With no name, it raises if the home holds several sites, since any of them could be meant.
+    With no name, it raises if several sites have real records, or if an unreadable study may be
+    the latest.
     """
     if name is not None and (named_study := home.find(name)) and named_study.kind == kind:
         return named_study
-    latest_by_site, unreadable = home.current(kind), unreadable_studies(home, kind)
+    latest_by_site, unreadable = home.latest_per_site(kind), unreadable_studies(home, kind)
     if not latest_by_site:
         advice = "Run one first, with --data FILE, or give its folder with --home."
         advice = " ".join(unreadable.values()) or advice
@@ -41,16 +42,19 @@ def pick(home: Home, kind: str, name: str | None) -> Finished:
         if _time_of_fit(folder) > latest_fit_time
         and not _has_generated_name(folder, f"{kind}-simulated")  # real records are preferred
     ]
-    choices = home.finished(kind)
+    listed_studies = home.studies_of_kind(kind)
     if name is not None:
         cause = f"{home.folder} holds no study named {name!r}."
     elif len(candidates) > 1:
-        cause, choices = f"{home.folder} holds the studies of {len(candidates)} sites.", candidates
+        cause, listed_studies = (
+            f"{home.folder} holds the studies of {len(candidates)} sites.",
+            candidates,
+        )
     elif later_unreadable:
         cause = f"{unreadable[later_unreadable[0]]} It may be the latest study."
     else:
         return candidates[0]
-    listing = "".join(f"\n  {stored_provenance(each).title}" for each in choices)
+    listing = "".join(f"\n  {stored_provenance(each).title}" for each in listed_studies)
     raise InputError(f"{cause} Choose one with --study, or by data in site.toml:{listing}")
 
 
@@ -69,42 +73,42 @@ def unreadable_studies(home: Home, kind: str) -> dict[Path, str]:
     }
 
 
-def stored_provenance(finished: Finished) -> Provenance:
+def stored_provenance(summary: StudySummary) -> Provenance:
     """What the study rested on when it was fitted."""
-    result = finished.result
+    result = summary.result
     return Provenance(
-        finished.name,
+        summary.name,
         result["source"],
         result["rows"],
         tuple(result["dates"]) if result.get("dates") else None,
-        finished.simulated,
-        method=finished.method,
+        summary.simulated,
+        method=summary.method,
         guesses=tuple(result.get("guesses", ())),
         weak_spots=tuple(result.get("weak_spots", ())),
-        on_records=tuple(map(Finding.from_json, finished.findings)),
+        on_records=tuple(map(Finding.from_json, summary.findings)),
     )
 
 
-def provenance_of(study: Study, home: Home, finished: Finished) -> Provenance:
+def provenance_of(study: Study, home: Home, summary: StudySummary) -> Provenance:
     """What the study rests on, with a check of whether its sheet has changed since."""
-    sheet, is_stale = None, None
-    if file := finished.data_file:
+    sheet, is_stale = None, None  # `is_stale` stays None if it cannot be told
+    if file := summary.data_file:
         if sheet := file.find(home.folder):
             is_stale = digest_of(sheet) != file.digest
-    elif finished.format == 1 and not finished.simulated:  # release 0.1.0 stored no path
+    elif summary.format == 1 and not summary.simulated:  # release 0.1.0 stored no path
         from studies.legacy.homes import find_sheet
 
-        sheet, is_stale = find_sheet(study, home, finished)
+        sheet, is_stale = find_sheet(study, home, summary)
     else:
         is_stale = False  # the records came from no file
     provenance = replace(
-        stored_provenance(finished),
+        stored_provenance(summary),
         stale=is_stale,
         home=str(home.folder),
         sheet=str(sheet) if sheet else None,
     )
     if provenance.outdated_caution:
-        return replace(provenance, refit=_refit_advice(study, home, finished, sheet))
+        return replace(provenance, refit=_refit_advice(study, home, summary, sheet))
     return provenance
 
 
@@ -122,27 +126,28 @@ def run_command(study: Study, home: Home, options: list[str], sheet: Path | None
 
 
 def _has_generated_name(folder: Path, prefix: str) -> bool:
-    """Whether the name is KIND-SHEET-HASH and starts with `prefix`. A folder may add _HASH."""
+    """Whether the name is PREFIX-HASH or PREFIX-SHEET-HASH. A folder may add _HASH."""
     pattern = re.escape(prefix) + r"(-.*)?-[0-9a-f]{8}(_[0-9a-f]{8})?"
     return bool(re.fullmatch(pattern, folder.name))
 
 
 def _time_of_fit(folder: Path) -> float:
+    """When the model's file was written, or 0 if there is none."""
     return max((path.stat().st_mtime for path in folder.glob("model.*")), default=0.0)
 
 
-def _refit_advice(study: Study, home: Home, finished: Finished, sheet: Path | None) -> str:
+def _refit_advice(study: Study, home: Home, summary: StudySummary, sheet: Path | None) -> str:
     """For an outdated study: the study that has replaced it, or the command that refits it."""
-    for other in home.finished(finished.kind):
-        is_newer = other.method == METHOD and other.run_at > finished.run_at
-        same_records = all(other.identity[key] == finished.identity[key] for key in _RECORD_KEYS)
-        if other.site == finished.site and is_newer and not same_records:
+    for other in home.studies_of_kind(summary.kind):
+        is_newer = other.method == METHOD and other.run_at > summary.run_at
+        same_records = all(other.identity[key] == summary.identity[key] for key in _RECORD_KEYS)
+        if other.site == summary.site and is_newer and not same_records:
             option = oslex.quote(f"--study={other.name}")
             return f"{other.name} has replaced it. Ask that one, with {option}."
-    if finished.data_file:
-        sheet = sheet or Path(finished.data_file.path)
-    command = run_command(study, home, finished.command, sheet)
-    if sheet or finished.simulated:
+    if summary.data_file:
+        sheet = sheet or Path(summary.data_file.path)
+    command = run_command(study, home, summary.command, sheet)
+    if sheet or summary.simulated:
         return f"To refit it, run: {command}"
     if "--data=" not in command:
         return "Run the study on its table again to refit it."

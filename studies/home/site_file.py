@@ -16,13 +16,13 @@ from studies.home.folder import Home
 from studies.spec.options import reading_keys
 from studies.spec.study import SHIPPED, Study, shipped
 from wrf.errors import InputError
-from wrf.paths import masked
+from wrf.paths import expand_tilde, masked
 
 SITE_FILE = "site.toml"
 SETTLED = "settled"
 """The name of the TOML array that holds the decisions."""
 _COMMAND_LINE_ONLY = "at charge set from to study new-site output chart map home"
-"""The options that site.toml must not set, since they belong to one command."""
+"""The options that site.toml must not set, since each belongs to a single question."""
 _SHARED_OPTIONS = """
     data split-column trials folds seed test-size sampler forest weighting max-trees max-depth
     min-gamma max-gamma trees depth gamma swarm-size iterations swarm-rules repeats sampler-seeds
@@ -38,7 +38,8 @@ class SiteFile:
     """What site.toml says for one study. It is empty if the home has no such file."""
 
     options: dict[str, Any] = field(default_factory=dict)
-    """Each option's value, by its name without dashes. Paths are resolved against the home."""
+    """Each option's value, by a key such as `test-size`. The files of `_FILE_OPTIONS` and of
+    `limit` are resolved against the home."""
     decisions: Decisions = NONE_SETTLED
     keys_by_table: dict[str, set[str]] = field(default_factory=dict)
     """A study's name → the options in its TOML table, such as `[ppv]`."""
@@ -53,7 +54,7 @@ class SiteFile:
         return key in self.keys_by_table.get(kind, ())
 
     def names_another_file(self, data: str | Path) -> bool:
-        """Whether site.toml names a file other than `data`. Its `sheet` option is then void."""
+        """Whether site.toml names a file other than `data`, so its `sheet` does not apply."""
         return self.data is not None and self.data.resolve() != Path(data).resolve()
 
     @property
@@ -71,7 +72,7 @@ def read_site_file(home: Home, kind: str) -> SiteFile:
     if SETTLED in tables:
         raise InputError(f"In {SITE_FILE}, write [[{SETTLED}]] with two pairs of brackets.")
     for name in tables.keys() - {kind, *SHIPPED}:
-        if not home.finished(name):
+        if not home.studies_of_kind(name):
             raise InputError(
                 f"{SITE_FILE} has a table [{name}], but there is no such study. The studies are "
                 f"{', '.join(SHIPPED)}."
@@ -85,13 +86,16 @@ def read_site_file(home: Home, kind: str) -> SiteFile:
 
 
 def checked_site_file(home: Home, study: Study) -> SiteFile:
-    """As `read_site_file`, but a key that is no option is refused: it may be a misspelt limit."""
+    """As `read_site_file`, but a key that is no option is refused: it may be a misspelt limit.
+
+    The table of another study that does not come with the package is not checked.
+    """
     site_file = read_site_file(home, study.name)
     for name, keys in site_file.keys_by_table.items():
         if name in (study.name, *SHIPPED):
             table_study = study if name == study.name else shipped(name)
-            study_text = f"{name}. If it is another study's, move it above [{name}]"
-            _require_known(keys, option_keys(table_study), study_text)
+            study_phrase = f"{name}. If it is another study's, move it above [{name}]"
+            _require_known(keys, option_keys(table_study), study_phrase)
     # A key at the top level may be another study's. Other studies are imported only to check that.
     if other_keys := site_file.options.keys() - option_keys(study):
         known_keys = option_keys(study).union(*(option_keys(shipped(name)) for name in SHIPPED))
@@ -100,7 +104,7 @@ def checked_site_file(home: Home, study: Study) -> SiteFile:
 
 
 def option_keys(study: Study) -> set[str]:
-    """The names, without dashes, of the options of all of a study's commands."""
+    """The options of all of a study's commands, without their leading dashes."""
     options = [option for command in study.commands for option in command.params]
     command_keys = {flag.lstrip("-") for option in options for flag in option.opts}
     return command_keys.union(_SHARED_OPTIONS.split(), reading_keys(study.layout))
@@ -147,18 +151,18 @@ def parse_site_file(home: Home) -> tuple[dict[str, Any], dict[str, Any]]:
     return {key: value for key, value in document.items() if key not in tables}, tables
 
 
-def _require_known(keys: set[str], known_keys: set[str], study_text: str) -> None:
-    """Refuse a key that is not in `known_keys`, as "not an option of `study_text`"."""
+def _require_known(keys: set[str], known_keys: set[str], study_phrase: str) -> None:
+    """Refuse a key that is not in `known_keys`, as "not an option of `study_phrase`"."""
     if unknown_keys := keys - known_keys:
         key = min(unknown_keys)
         matches = get_close_matches(key.lstrip("-").replace("_", "-").lower(), known_keys, n=1)
         advice = f"Did you mean '{matches[0]}'?" if matches else "Otherwise remove it."
-        fault = f"{SITE_FILE} has '{key}', which is not an option of {study_text}."
+        fault = f"{SITE_FILE} has '{key}', which is not an option of {study_phrase}."
         raise InputError(f"{fault} {advice}")
 
 
 def _checked_value(key: str, value: object, home: Home) -> object:
-    """An option's value. A relative path is taken from the home, not the working directory."""
+    """An option's value. A file of data is sought in the home, not the working directory."""
     if key in _COMMAND_LINE_ONLY.split():
         raise InputError(
             f"'{key}' belongs to one question, so it cannot stand in {SITE_FILE}. Give it on the "
@@ -170,9 +174,9 @@ def _checked_value(key: str, value: object, home: Home) -> object:
     if key in _FILE_OPTIONS:
         if len(values) > 1:
             raise InputError(f"In {SITE_FILE}, '{key}' takes only one value.")
-        return home.folder / Path(str(values[0])).expanduser()
+        return home.folder / expand_tilde(str(values[0]))
     if key == "limit":  # each limit is either a file's name or a value
-        paths = {each: home.folder / Path(str(each)).expanduser() for each in values}
+        paths = {each: home.folder / expand_tilde(str(each)) for each in values}
         values = [paths[each] if paths[each].is_file() else each for each in values]
     return values if isinstance(value, list) else values[0]
 

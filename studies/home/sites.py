@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import folded
-from studies.home.folder import RECORDS, Finished, Home
+from studies.home.folder import RECORDS, Home, StudySummary
 from studies.legacy.homes import consecutive_targets
 from studies.records.records import Records
 from wrf.errors import InputError
@@ -23,7 +23,7 @@ def site_of(home: Home, kind: str, records: Records, fingerprint: str) -> str:
     A sheet that pools two sites joins only one of them, so the two stay apart.
     """
     best_similarity, site_id = 0.0, fingerprint
-    for stored in home.finished(kind):
+    for stored in home.studies_of_kind(kind):
         if stored.simulated != records.simulated:
             continue
         if stored.identity["data"] == fingerprint:
@@ -42,8 +42,8 @@ def site_of(home: Home, kind: str, records: Records, fingerprint: str) -> str:
 def lost_lines(earlier: Records, later: Records) -> Ints:
     """The line numbers of the rows of `earlier` that `later` lacks; all, if the sites differ.
 
-    A row with one cell corrected is not lost, and nor is a row of a blast or mix that one of the
-    user's decisions in site.toml names.
+    Rows are compared by their numbers and dates. A row with one cell corrected is not lost,
+    and nor is a row of a blast or mix that one of the user's decisions in site.toml names.
     """
     old, new = _common_columns(earlier, later)
     if not _shared_count_if_one_site(old, new):
@@ -76,7 +76,7 @@ def _is_unmatched(rows: pd.DataFrame, others: pd.DataFrame) -> Bools:
 
 
 def _comparable_rows(
-    home: Home, stored: Finished, records: Records
+    home: Home, stored: StudySummary, records: Records
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows of `records` and those of the `stored` study, in the columns that both have."""
     if stored.format == 1:  # it kept no records, so pairs of consecutive targets stand in for rows
@@ -86,7 +86,7 @@ def _comparable_rows(
 
 
 def _common_columns(first: Records, second: Records) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The target and numeric inputs of both records, paired by role or else by heading.
+    """The target and numeric inputs of both records, paired by role or, if none is, by heading.
 
     A role is what a column means, such as distance or charge.
     """
@@ -94,7 +94,7 @@ def _common_columns(first: Records, second: Records) -> tuple[pd.DataFrame, pd.D
     by_role = {first.schema.roles[role]: second.schema.roles[role] for role in roles}
     by_name = {name: name for name in first.schema.inputs if name in second.schema.inputs}
 
-    def numeric(pairs: dict[str, str]) -> dict[str, str]:
+    def numeric_only(pairs: dict[str, str]) -> dict[str, str]:
         return {
             in_first: in_second
             for in_first, in_second in pairs.items()
@@ -105,7 +105,7 @@ def _common_columns(first: Records, second: Records) -> tuple[pd.DataFrame, pd.D
     def cells(records: Records, columns: list[str]) -> pd.DataFrame:
         return _rounded(np.column_stack([records.y, records.X[columns].to_numpy(dtype=float)]))
 
-    pairs = numeric(by_role) or numeric(by_name)
+    pairs = numeric_only(by_role) or numeric_only(by_name)
     return cells(first, list(pairs)), cells(second, list(pairs.values()))
 
 

@@ -1,7 +1,7 @@
 """Writes output files, without overwriting any file that the user made or edited.
 
-Each folder that we write to holds a *listing*: a JSON file with the digest of each file written.
-A file is replaced only while it still has that digest.
+A folder of outputs holds a *listing*: a JSON file with the digest of each file written. A file
+without its listed digest is the user's, unless it is empty or already has the new content.
 """
 
 import hashlib

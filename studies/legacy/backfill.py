@@ -1,7 +1,7 @@
 """Backfill models of formats 1 and 2, converted as they are loaded.
 
 A `state` is an object's stored attributes. A `programme` summarises the laboratory tests behind a
-model, and a `domain` is the range of their inputs.
+model, and a `domain` is the region that their inputs cover.
 """
 
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ class ConformalStrength:
         `measured`, the test results that some of the rows already have, is ignored.
         """
         expected = self.base.strengths(rows)
-        # As in format 1, the margin varies with log strength. The offset keeps the log finite.
+        # As in format 1, the margin varies with log strength. The offset avoids log(0).
         offset = 0.05 * np.abs(self.base.programme.strengths).mean() + 1e-12
         margins = self.shortfall.margins(np.log(expected + offset), confidences)
         bounds = np.maximum(expected[:, None] - margins, 0)

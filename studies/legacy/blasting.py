@@ -37,7 +37,7 @@ _NODES_INSIDE = 40
 _STEPS_BEYOND = np.array([1e-6, *np.geomspace(0.05, 12, 12)])
 """How far the other nodes lie beyond each end of that range, in logs."""
 _WORST_LOCATION_COUNT = 8
-"""A row at no recorded location gets the highest level of this many highest-reading locations."""
+"""A row at no recorded location is tried at this many of the locations that read highest."""
 
 
 def site_law(state: State) -> SiteLaw | State:
@@ -56,7 +56,8 @@ def site_law(state: State) -> SiteLaw | State:
 def predictor(state: State) -> BlastPredictor:
     old_site = state["site"]
     with_design, without_design = state["full"], state["plain"]  # see `_ConvertedModel`
-    scale, laws, offsets = old_site["logs"], old_site["laws"], old_site["locations"]["offsets"]
+    scale, laws = old_site["logs"], old_site["laws"]
+    offsets = old_site["locations"]["offsets"]
     design_inputs = [name for name in scale.design if name in with_design["columns"]]
     often_missing_inputs = state["sparse"]
     site = _SiteWithoutPrior(
@@ -76,6 +77,8 @@ def predictor(state: State) -> BlastPredictor:
 
 
 class _SiteWithoutPrior(Site):
+    """A site of format 1, whose number of blasts limits the confidence of its bounds."""
+
     @property
     def highest_confidence(self) -> float:
         if self.laws.blasts < _MIN_BLASTS:
@@ -128,7 +131,8 @@ class _ConvertedModel:
         return self._at_worst_location(rows, np.empty(0))[:, 0], bounds
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> BoundFunction:
-        """Shots → bound. A node has the highest bound among nodes no nearer and no heavier."""
+        """The bound as a function of shots. Each node of the grid gets the highest bound of the
+        nodes that are at least as far and have no more charge."""
         axes = self.breaks(row)
         nodes = np.dstack(np.meshgrid(*axes, indexing="ij")).reshape(-1, 2)
         rows = self.site.scale.moved(row.iloc[[0] * len(nodes)], nodes).reset_index(drop=True)
@@ -189,17 +193,21 @@ class _ConvertedModel:
     def _levels_from(
         self, estimator: State, rows: pd.DataFrame, offsets: Floats, confidences: Floats
     ) -> Floats:
-        """Levels from the estimator within the recorded ranges, and from the site law beyond."""
+        """Rows × (the expected level, then the bounds).
+
+        The estimator predicts at the nearest shot within the recorded ranges, and the site law
+        extrapolates from there. A bound is the highest of the conformal one and the laws'.
+        """
         scale, laws = self.site.scale, self.site.laws
         shots = scale.log_distance_and_charge(rows)
-        nearest_recorded = shots.clip(laws.least, laws.most)
-        log_scaled_distances = (nearest_recorded @ laws.scaled.terms)[:, 0]
+        shots_in_range = shots.clip(laws.least, laws.most)
+        log_scaled_distances = (shots_in_range @ laws.scaled.terms)[:, 0]
         # Move each shot out to at least the least log scaled distance on record.
-        nearest_recorded[:, 0] += np.maximum(self.site.nearest_scaled - log_scaled_distances, 0)
-        inputs = scale.moved(rows[estimator["columns"]], nearest_recorded)
+        shots_in_range[:, 0] += np.maximum(self.site.nearest_scaled - log_scaled_distances, 0)
+        inputs = scale.moved(rows[estimator["columns"]], shots_in_range)
         inputs = with_derived(inputs, scale.schema)
         expected = self._estimate(estimator["model"], inputs, offsets)
-        expected += laws.chosen.median(shots) - laws.chosen.median(nearest_recorded)
+        expected += laws.chosen.median(shots) - laws.chosen.median(shots_in_range)
         margins = estimator["conformal"].margins((shots @ laws.scaled.terms)[:, 0], confidences)
         usable_laws = [laws.scaled, laws.general] if laws.general_is_sound else [laws.scaled]
         bounds_by_law = [_law_bound(laws, law, shots, confidences) for law in usable_laws]
@@ -208,6 +216,7 @@ class _ConvertedModel:
         return np.column_stack([expected, np.maximum(expected[:, None] + margins, law_bounds)])
 
     def _estimate(self, model: Regressor, inputs: pd.DataFrame, offsets: Floats) -> Floats:
+        """The expected levels from an estimator, or from a law that is stored as a dictionary."""
         scale = self.site.scale
         if not isinstance(model, dict):
             return scale.to_log(model.predict(inputs))

@@ -1,8 +1,8 @@
 """Studies that earlier releases left in a home: reading them, and re-running them.
 
-A *home* is the folder that holds a user's studies, and a `Finished` is one study's stored summary.
-A study of format 1, from release 0.1.0, stored no records, digests or options, and only the name of
-its sheet. Slow imports are inside functions, since the `list` command reads every summary.
+A *home* is the folder that holds a user's studies. A study of format 1, from release 0.1.0, stored
+no records or digests, and only the name of its sheet. Slow imports are inside functions, since the
+`list` command reads every summary.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from studies.findings import caution
-from studies.home.folder import MODEL_OF_FORMAT_1, REPORT, Finished, Home
+from studies.home.folder import MODEL_OF_FORMAT_1, REPORT, Home, StudySummary
 from studies.spec.options import options_from, values_in_command
 from studies.spec.provenance import METHOD
 from studies.spec.study import Study
@@ -36,7 +36,7 @@ DESCRIPTION_OF_FORMAT_1 = (
 """The description that format 1 gave a study's MLflow run. No user wrote it, so it may go."""
 
 
-class _StudyOfFormat1(Finished):
+class _SummaryOfFormat1(StudySummary):
     model_file = MODEL_OF_FORMAT_1
 
     def damaged_files(self, folder: Path) -> list[str]:
@@ -48,12 +48,12 @@ class _StudyOfFormat1(Finished):
         return [file for file in is_whole if not is_whole[file]]
 
 
-def older_summary(stored: dict[str, Any], folder: Path) -> Finished:
+def older_summary(stored: dict[str, Any], folder: Path) -> StudySummary:
     """A summary of format 1 or 2, completed with what today's summaries have."""
     guessed_column_notes = stored["result"].get("guesses", ())
     stored["findings"] = [caution(guess).as_json() for guess in guessed_column_notes]
     if stored["format"] > 1:
-        return Finished(**stored)
+        return StudySummary(**stored)
     # Format 1 wrote the study's options only in its report, under "To repeat this".
     options_match = re.search(rb"<td>options</td><td>(.*?)</td>", _report_in(folder))
     arguments = shlex.split(html.unescape(options_match[1].decode())) if options_match else []
@@ -63,10 +63,10 @@ def older_summary(stored: dict[str, Any], folder: Path) -> Finished:
     stored["site"] = stored.pop("origin")
     # `method` is the version of the way in which sheets are read and models are fitted.
     stored |= {"method": 1, "run_at": stored["finished_at"], "command": arguments}
-    return _StudyOfFormat1(**stored)
+    return _SummaryOfFormat1(**stored)
 
 
-def consecutive_targets(home: Home, finished: Finished, records: Records) -> list[Floats]:
+def consecutive_targets(home: Home, summary: StudySummary, records: Records) -> list[Floats]:
     """Two n × 2 arrays of consecutive target values: of `records`, and of a study of format 1.
 
     Format 1 stored the target values only with its logged predictions. Single values recur by
@@ -75,60 +75,64 @@ def consecutive_targets(home: Home, finished: Finished, records: Records) -> lis
     import numpy as np
     import pandas as pd
 
-    run_id = finished.result["models"]["uniform"]["run_id"]  # the equally weighted forest's run
+    run_id = summary.result["models"]["uniform"]["run_id"]  # the equally weighted forest's run
     for path in home.folder.glob(f"mlruns/*/{run_id}/artifacts/predictions.csv"):
         with suppress(ValueError, KeyError):
             logged_targets = pd.read_csv(path)["measured"].to_numpy(dtype=float)
             return [np.column_stack([y[:-1], y[1:]]) for y in (records.measured.y, logged_targets)]
-    raise InputError(f"The readings of {finished.name} are not in {home.folder}.")
+    raise InputError(f"The readings of {summary.name} are not in {home.folder}.")
 
 
-def find_sheet(study: Study, home: Home, finished: Finished) -> tuple[Path | None, bool | None]:
+def find_sheet(study: Study, home: Home, summary: StudySummary) -> tuple[Path | None, bool | None]:
     """The sheet of a study of format 1, and whether it has been edited. Either may be unknown.
 
-    It is looked for in the home, in the working folder, and beside the other studies' sheets.
+    The sheet is sought in the home, in the working folder, and beside the other studies' sheets.
     """
     from studies.runs.plan import gather_records
 
-    options = values_in_command(finished.command)
+    options = values_in_command(summary.command)
     if "data" not in options:
         return None, None
     summaries, _ = home.survey()
     other_sheets = [each.data_file.find(home.folder) for each in summaries if each.data_file]
     folders = [home.folder, Path.cwd(), *(sheet.parent for sheet in other_sheets if sheet)]
     paths = [folder / options["data"] for folder in dict.fromkeys(folders)]
-    original_paths = [path for path in paths if _was_read_from(finished, path)]
+    original_paths = [path for path in paths if _was_read_from(summary, path)]
     for path in filter(Path.is_file, original_paths + paths):
         records = None
         with suppress(InputError):
             records = gather_records(study, options_from(study.layout, options | {"data": path}))
-        if records and records.fingerprint == finished.identity["data"]:
+        if records and records.fingerprint == summary.identity["data"]:
             return path, False
-        if path in original_paths or (records and _is_of_site(home, finished, records)):
-            # The file was edited, or this release reads it differently. Only its date can tell.
-            model_path = home.model_of(finished)
+        if path in original_paths or (records and _is_of_site(home, summary, records)):
+            # The file was edited, or this release reads it differently. A later date shows an edit.
+            model_path = home.model_of(summary)
             is_newer = model_path.exists() and path.stat().st_mtime > model_path.stat().st_mtime
             return path, True if is_newer else None
     return None, None
 
 
-def lacks_rows(home: Home, finished: Finished, records: Records) -> bool:
-    """Whether `finished` is of format 1, and `records` are of another site or fewer than it had."""
-    if finished.format > 1:
+def lacks_rows(home: Home, summary: StudySummary, records: Records) -> bool:
+    """Whether the study is of format 1, and `records` are of another site or have fewer rows.
+
+    Rows that this release leaves out are counted as present.
+    """
+    if summary.format > 1:
         return False
     row_count = len(records) + len(records.left_out)
-    return row_count < finished.result["rows"] or not _is_of_site(home, finished, records)
+    return row_count < summary.result["rows"] or not _is_of_site(home, summary, records)
 
 
 def after_upgrade(plan: Plan, home: Home) -> tuple[Plan, list[str]]:
-    """A sheet that an earlier release read differently gets a new study, with a note that says why.
+    """The plan and its notes, given that an earlier release may have read its sheet differently.
 
-    If the old study has the name that the user requested, the plan is returned under a new name.
+    Such a sheet gets a new study, and a note says why until that study exists. If the old study has
+    the name that the user requested, the plan is returned under a new name.
     """
     requested_name = plan.options.name
     outdated_studies = [
         each
-        for each in home.finished(plan.study.name)
+        for each in home.studies_of_kind(plan.study.name)
         if each.method < METHOD
         and requested_name in (None, each.name)
         and _is_read_differently(plan, each)
@@ -143,11 +147,11 @@ def after_upgrade(plan: Plan, home: Home) -> tuple[Plan, list[str]]:
     return plan, [_why_a_new_study(plan, outdated_studies[0])]
 
 
-def links_of_format_1(finished: Finished) -> dict[str, str]:
+def links_of_format_1(summary: StudySummary) -> dict[str, str]:
     """The MLflow link to the runs of a study of format 1, which stored only its experiment's id."""
     from wrf.tracking.ui import LOCAL_SERVER, experiment_path
 
-    return {"runs": LOCAL_SERVER + experiment_path(finished.result["experiment_id"])}
+    return {"runs": LOCAL_SERVER + experiment_path(summary.result["experiment_id"])}
 
 
 def supersede_nested_trials(runs: StudyRuns) -> None:
@@ -161,28 +165,30 @@ def _report_in(folder: Path) -> bytes:
     return (folder / REPORT).read_bytes() if (folder / REPORT).is_file() else b""
 
 
-def _was_read_from(finished: Finished, path: Path) -> bool:
-    """Format 1 named a site by a fingerprint of the sheet's path."""
-    sheet_name, target = finished.result["source"], finished.result["target"]
-    return fingerprint(str(path.resolve()), sheet_name, target)[:16] == finished.site
+def _was_read_from(summary: StudySummary, path: Path) -> bool:
+    """Whether the study's sheet was at `path`. Format 1 made the site's id from that path."""
+    sheet_name, target = summary.result["source"], summary.result["target"]
+    return fingerprint(str(path.resolve()), sheet_name, target)[:16] == summary.site
 
 
-def _is_of_site(home: Home, finished: Finished, records: Records) -> bool:
+def _is_of_site(home: Home, summary: StudySummary, records: Records) -> bool:
     from studies.home.sites import site_of
 
-    return site_of(home, finished.kind, records, records.fingerprint) == finished.site
+    return site_of(home, summary.kind, records, records.fingerprint) == summary.site
 
 
-def _is_read_differently(plan: Plan, earlier: Finished) -> bool:
-    """Whether the plan has the same sheet as `earlier`, but finds other records in it."""
-    is_unchanged = all(earlier.identity[key] == plan.identity[key] for key in ("data", "columns"))
-    if is_unchanged or earlier.result["source"] != plan.records.source:
+def _is_read_differently(plan: Plan, earlier: StudySummary) -> bool:
+    """Whether the plan may have the same sheet as `earlier`, but finds other records in it."""
+    has_same_records = all(
+        earlier.identity[key] == plan.identity[key] for key in ("data", "columns")
+    )
+    if has_same_records or earlier.result["source"] != plan.records.source:
         return False
     # Format 1 kept no digest by which to tell that the file was edited.
     return earlier.data_file is None or earlier.data_file.digest == plan.data_digest
 
 
-def _why_a_new_study(plan: Plan, earlier: Finished) -> str:
+def _why_a_new_study(plan: Plan, earlier: StudySummary) -> str:
     schema, old_result = plan.records.schema, earlier.result
     old_and_new = {
         "rows": (old_result["rows"], len(plan.records)),

@@ -39,14 +39,16 @@ _LARGEST_NUMBER = 1e30  # Random forests compute in 32-bit floats, which end nea
 _MAX_HEADING_LENGTH = 200
 _BRACKETS = re.compile(r"[(\[{]((?:[^()\[\]{}]|\([^()]*\))*)[)\]}]")
 _SEPARATOR_AND_TAIL = re.compile(r"[\s_,/-]+(?=(.+))")
+# The 8 is that of `lbs/8ms`: holes that fire within 8 ms count as one delay.
 _MASS_PER_DELAY = re.compile(
     r"(?<![^\W_])(kgs?|lbs?|pounds)(?=[ _/]+(per[ _])?(delay|hole|8))", re.IGNORECASE
 )
 # Without brackets these are more often symbols or words than units, as in `PPV T` and `B/D`.
 _AMBIGUOUS_UNITS = re.compile(r"[tgdhj']|day|tag|dia|in|mi|cy|oc|um|ms", re.IGNORECASE)
 _DECIBELS = re.compile(r"(?<![^\W_])(V?dB|дБ|[Dd]e[cz]ibel)|分贝")
+# Two units with a slash or `per` between them, as in `kg/m`.
 _RATE = re.compile(r"[^\W\d_]+(?: ?/ ?|[ _]per[ _])[^\s,;\]_]+", re.IGNORECASE)
-# A spreadsheet turns a typed 1:4 into the time 01:04:00.
+# A final :00 is allowed, since a spreadsheet turns a typed 1:4 into the time 01:04:00.
 _RATIO = re.compile(r"(\d+(?:[.,]\d+)?) ?[:/：] ?(\d+(?:[.,]\d+)?)(?::00)?")
 
 
@@ -58,12 +60,13 @@ class Heading:
     """A column's heading, taken apart."""
 
     words: str
-    """Everything but the unit, in lower case and without accents or punctuation."""
+    """The heading in lower case, without accents or punctuation. The unit is left out, unless it
+    shows the column's meaning, as in `lbs/delay`."""
     stem: str
     """The `words` without those in brackets."""
     unit: str | None
     bracketed_text: str
-    """If there is no `unit`, the last text in brackets, which may be an unknown unit."""
+    """If there is no `unit`, the caption or the last text in brackets: perhaps an unknown unit."""
     unconvertible_unit: str | None = None
     """A unit that is recognised but cannot be converted, such as `kg/m`."""
 
@@ -120,7 +123,7 @@ def read_heading(name: str, caption: str = "") -> Heading:
 
 
 def heading_in_unit(name: str, unit: str) -> str:
-    """The heading with this unit, in place of any that it states."""
+    """The heading with this unit added, and any other that `_split_unit` can remove taken out."""
     stated_unit, without_unit = _split_unit(name)
     if stated_unit:  # Remove the brackets that the unit has left empty.
         name = re.sub(r"\s*[(\[{]\W*[)\]}]", "", without_unit).strip(" _-")
@@ -147,17 +150,17 @@ def has_fitting_unit(column: Column, role: Role) -> bool:
 
 
 def _split_unit(name: str) -> tuple[str | None, str]:
-    """The unit in a heading, and the heading without it."""
+    """The unit in a heading, and the rest. It stays in `Solids %`, `lbs/delay` and a bare `kg`."""
     unit, without_unit = _bracketed_unit(name)
     return (unit, without_unit) if unit else _unbracketed_unit(name)
 
 
 def _bracketed_unit(name: str) -> tuple[str | None, str]:
-    is_period = mentions(plain_words(_BRACKETS.sub(" ", name)), vocabulary.PERIOD)
+    names_a_duration = mentions(plain_words(_BRACKETS.sub(" ", name)), vocabulary.PERIOD)
     for bracket in reversed(list(_BRACKETS.finditer(name))):
         for part in (bracket[1], *re.split(r"[,;]|^(?:in|en) ", bracket[1])):
             # `Distance (D)` and `PPV (T)` give a symbol, where `Age (d)` gives a unit.
-            is_symbol = part.strip() in set("TGDHJdhj") and not is_period
+            is_symbol = part.strip() in set("TGDHJdhj") and not names_a_duration
             if (unit := find_unit(part)) and not is_symbol:
                 return unit, name.replace(bracket[0], bracket[0].replace(part, ""))
     return None, name
@@ -175,8 +178,8 @@ def _unbracketed_unit(name: str) -> tuple[str | None, str]:
     for gap in _SEPARATOR_AND_TAIL.finditer(name):
         head, tail = name[: gap.start()], gap[1]
         unit = find_unit(tail) or find_unit(re.sub(r"[_ -](per[_ ])?", "/", tail))
-        is_period = mentions(plain_words(head), vocabulary.PERIOD)
-        is_symbol = _AMBIGUOUS_UNITS.fullmatch(tail) and not is_period
+        names_a_duration = mentions(plain_words(head), vocabulary.PERIOD)
+        is_symbol = _AMBIGUOUS_UNITS.fullmatch(tail) and not names_a_duration
         is_divisor = head.lower().endswith("per") or (gap[0] == "/" and read_heading(head).unit)
         is_age = unit in ("days", "hours", "weeks") and head[-1:].isdigit()  # as in `UCS 28 days`
         if unit and not (is_symbol or is_divisor or is_age):
@@ -201,7 +204,7 @@ def _unconvertible_unit(name: str, bracketed_texts: list[str]) -> str | None:
 def quantities(column: Column, role: Role | None = None, unit: str | None = None) -> Floats:
     """The numbers in the column's unit, with `12 ft` converted; NaN where there is none.
 
-    `unit` is the one to assume if the column states none.
+    `unit` is the one to assume if the column states none. `role` may allow ratios such as `1:4`.
     """
     values, unit = column.numbers.copy(), unit_of(column) or unit
     for affix in column.distinct_affixes:
@@ -223,7 +226,7 @@ def with_quantities(column: Column, rows: Bools, values: Floats) -> Column:
 
 
 def ratio(text: str) -> float:
-    """`1:4` is 0.25; anything else is NaN."""
+    """The value of a ratio such as `1:4` or `1/4`, which are 0.25. NaN for any other text."""
     if not (match := _RATIO.fullmatch(text)):
         return np.nan
     numerator, denominator = (float(part.replace(",", ".")) for part in match.groups())
@@ -314,7 +317,7 @@ def is_category(column: Column) -> bool:
 
 
 def is_flag(column: Column) -> bool:
-    """Whether the column has only yes and no."""
+    """Whether the column has no unit, and no filled cell other than a yes or a no, such as 0."""
     answers, yes_or_no = pd.unique(column.text[~column.is_empty]), vocabulary.YES + vocabulary.NO
     return not heading_of(column).unit and all(text.casefold() in yes_or_no for text in answers)
 
@@ -338,7 +341,7 @@ def factorize_by(table: Table, names: Iterable[str]) -> Ints:
 
 
 def factorize_names(names: np.ndarray) -> Ints:
-    """Number the rows so that `B-07` and `b7` share a number. Unnamed rows get −1, −2 and such."""
+    """Number the rows so that `B-07` and `b7` are equal. Unnamed rows get distinct negatives."""
     codes, distinct = pd.factorize(names)
     key_codes = pd.factorize(np.array([_name_key(name) for name in distinct], dtype=object))[0]
     row_codes = np.r_[key_codes, -1][codes]
@@ -346,12 +349,12 @@ def factorize_names(names: np.ndarray) -> Ints:
 
 
 def changes_within(cells: np.ndarray, groups: np.ndarray) -> bool:
-    """Whether any group has several values."""
+    """Whether the cells differ within any group."""
     return count_codes(factorize_rows([groups, cells])) > len(pd.unique(groups))
 
 
 def number_runs(codes: np.ndarray) -> Ints:
-    """Number the runs of consecutive rows that have the same code."""
+    """For each row, the number of its run of consecutive rows with the same code, from 0."""
     return np.r_[0, np.cumsum(codes[1:] != codes[:-1])]
 
 

@@ -27,8 +27,8 @@ _NAME_THEN_DAY = re.compile(
 )
 _WEEKDAY = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 # A serial is a date as spreadsheets store it: a count of days from the end of 1899.
-_FIRST_SERIAL = 20_000  # In 1954. A smaller number is not taken for a date.
-_LAST_SERIAL = 60_000  # In 2064. This limit applies under a vague heading such as `Day`.
+_FIRST_SERIAL = 20_000  # In 1954. A serial must be above this.
+_LAST_SERIAL = 60_000  # In 2064. Under a vague heading like `Day`, dates run from 1970 to this.
 _SERIAL_OF_1970 = 25_569
 _SECONDS_PER_DAY = 86_400
 _CENTURY_PIVOT = 69  # As in POSIX, a two-digit year below this is in the 2000s.
@@ -54,7 +54,7 @@ def is_time(column: Column) -> bool:
 
 
 def is_date(column: Column) -> bool:
-    """Whether most cells are written dates, or serial numbers of days under a fitting heading."""
+    """Whether most filled cells are written dates, or large numbers under a date's heading."""
     sample = _sample(column)
     if not len(sample.cells):
         return False
@@ -85,8 +85,8 @@ def find_dates(
 def choose_dates(columns: Sequence[Column], decisions: Decisions, day_first: bool | None) -> Dates:
     """The dates of the blasts or castings, from whichever of the columns holds them.
 
-    The headings decide, and never the order of the columns. If they do not single out one column,
-    and the dates differ, the user is asked: a wrong date could move a result out of its month.
+    The user's decision or else the headings pick it, never the order of the columns. If they single
+    out none, and the dates differ, the user is asked: a wrong date could change a result's month.
     """
     by_name = {column.name: column for column in sorted(columns, key=_preference_key)}
     ambiguity = Ambiguity("column", "date of the blast or casting", tuple(by_name))
@@ -121,7 +121,8 @@ def read_dates(
     """The column's dates.
 
     The order of day and month is what the dates themselves show, or else what the user has
-    settled, or else `day_first`, which comes from the site's records.
+    settled, or else `day_first`, which comes from the site's records. Failing those, it is the
+    order that scatters the dates less, and `other_days` holds the other.
     """
     written = _written_dates(column.text)
     days_by_order = _possible_days(written, column.numbers)
@@ -131,7 +132,6 @@ def read_dates(
         day_first = meaning == DAY_FIRST
     other_days = None
     if day_first is None:
-        # Until the order of day and month is known, prefer the one with the less scattered dates.
         days, other_days = sorted(days_by_order.values(), key=lambda each: pd.Series(each).std())
         if np.array_equal(days, other_days, equal_nan=True):
             other_days = None
@@ -150,7 +150,10 @@ def as_date(days: float) -> str:
 
 
 def days_between(start: Column, end: Column) -> Floats | None:
-    """The days from each start to its end, or None if the order of day and month matters."""
+    """The days from each start to its end, or None if the order of day and month is in doubt.
+
+    Of two possible orders, one that puts an end before its start is ruled out.
+    """
     written = _written_dates(np.r_[start.text, end.text])
     days_by_order = _possible_days(written, np.r_[start.numbers, end.numbers])
     intervals = [np.diff(days.reshape(2, -1), axis=0)[0] for days in days_by_order.values()]
@@ -242,6 +245,7 @@ def _possible_days(written: pd.DataFrame, numbers: Floats) -> dict[bool, Floats]
     days = days_by_order[day_first]
     # A spreadsheet that expects the other order stores 05/11 as a date with day and month swapped,
     # and leaves 25/11 as text. Stored dates arrive here year first, and may need swapping back.
+    # Both readings are then returned, so that the order counts as unknown.
     is_stored_date = (written["form"] == _YEAR_FIRST).to_numpy()
     may_be_swapped = is_stored_date.any() and np.isfinite(exchanged_days[is_stored_date]).all()
     if may_be_swapped and (needs_day_first | needs_month_first)[has_either_order].all():

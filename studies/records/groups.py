@@ -37,11 +37,13 @@ from wrf.tables.table import Table
 from wrf.typing import Bools, Ints
 
 MIN_INFERRED_GROUPS = 10
-"""The fewest groups that may be inferred from values."""
+"""The fewest groups that may be inferred from the values of a large sheet."""
 _ROWS_PER_GROUP = 4
 """In a small sheet, one inferred group for every so many rows is also enough."""
 _MIN_BATCHES = 5
-"""A recipe that is made fewer times than this is a laboratory's repeated test, and is one group."""
+"""Recipes made fewer times than this, on average, are repeated laboratory tests, not batches."""
+_MANY_SPECIMENS = 5
+"""A mean of this many rows for each recipe and age is too many for the specimens of one mix."""
 _SEVERAL_STAGES = 1.5
 """A mean of this many stages per group shows testing at several ages, such as 7 and 28 days."""
 _ONE_STAGE = 1.15
@@ -98,12 +100,14 @@ def find_groups(
 def recorded_groups(sheet: Sheet, layout: Layout) -> tuple[Ints, list[str]]:
     """`find_groups` by the `sheet.group` column alone.
 
-    A name that is used again, on another date or with another charge, starts another group.
+    A name that is used again starts another group: with dates, on another date, and without them,
+    with another charge. Rare cases are taken for typos, unless both date and charge differ.
     """
     column, dates = sheet.table.columns[sheet.group or ""], sheet.dates
     by_name = pd.factorize(factorize_names(labels(column)))[0]
     per_group_columns = sheet.headings(layout.per_group)
-    # A column that the user chose, and whose heading is not a group's, is never divided.
+    # Names are divided only in a field with a value per group, such as the charge, and only under a
+    # heading such as `Blast`. The user may have chosen another column to get wider groups.
     if not per_group_columns or not heading_of(column).names(layout.group):
         return by_name, []
     groups = factorize_rows([by_name, factorize_by(sheet.table, per_group_columns)])
@@ -115,18 +119,18 @@ def recorded_groups(sheet: Sheet, layout: Layout) -> tuple[Ints, list[str]]:
         day_keys = day_keys.fillna(day_keys.groupby(by_name).transform("min"))
         by_date = factorize_rows([by_name, day_keys.to_numpy()])
         # A few odd dates are taken for typos, and divide a name only where the charge changes too.
-        are_few = count_codes(by_date) < fewest_if_reused
-        groups = _merge_groups(by_date, groups) if are_few else by_date
+        is_reuse_rare = count_codes(by_date) < fewest_if_reused
+        groups = _merge_groups(by_date, groups) if is_reuse_rare else by_date
     else:
         has_several_rows = np.bincount(groups) > 1
-        are_few = has_several_rows.sum() < fewest_if_reused
-        if are_few or has_several_rows.mean() < _MIN_MULTI_ROW_FRACTION:
+        is_reuse_rare = has_several_rows.sum() < fewest_if_reused
+        if is_reuse_rare or has_several_rows.mean() < _MIN_MULTI_ROW_FRACTION:
             return by_name, []
     if count_codes(groups) == count_codes(by_name):
         return by_name, []
-    label = layout.group.label.capitalize()
+    noun = layout.group.label.capitalize()
     headings = quoted([dates.column] if dates else per_group_columns)
-    return groups, [f"{label} numbers are used more than once; {headings} tells them apart."]
+    return groups, [f"{noun} numbers are used more than once; {headings} tells them apart."]
 
 
 def with_group_column_checked(sheet: Sheet, layout: Layout) -> Sheet:
@@ -144,7 +148,7 @@ def with_group_column_checked(sheet: Sheet, layout: Layout) -> Sheet:
         rows_per_stage = len(table) / count_codes(factorize_rows([recipes, stages]))
         # Each recipe is tested at several ages with a few specimens, so the recipes are the groups.
         has_several_stages = stages_per_group(recipes, stages) >= _SEVERAL_STAGES
-        if has_several_stages and rows_per_stage < _MIN_BATCHES:
+        if has_several_stages and rows_per_stage < _MANY_SPECIMENS:
             reason = f"numbers the rows, since the rows of one {layout.group.label} differ in it"
             return replace(sheet, group=None, not_inputs=sheet.not_inputs | {sheet.group: reason})
     if batch_columns := candidates(table, layout.group, [sheet.group]):
@@ -160,7 +164,8 @@ def with_group_column_checked(sheet: Sheet, layout: Layout) -> Sheet:
 def with_dates_and_names(sheet: Sheet, layout: Layout) -> Sheet:
     """Add each row's date, and the name by which the user's site.toml refers to the row's group.
 
-    The name is the group's label, or else its date and the values that its rows share.
+    The name is the group's label, with the date if the label was used on an earlier day. With no
+    label, it is the date and the values that the group's rows share, or else all the row's cells.
     """
     table = sheet.table
     dates = layout.rules().dates(sheet) or find_dates(table, sheet.decisions, sheet.day_first)
@@ -213,8 +218,8 @@ def _groups_by_design(
         return _groups_if_enough(np.arange(len(table)), layout, "")
     groups = factorize_rows(list(shared_values.values()))
     description = f"rows with the same {quoted(shared_values)}"
-    # One number alone can recur by chance, so only consecutive rows are joined. But not in a sorted
-    # or shuffled sheet, where that would divide true groups and count their evidence several times.
+    # One number alone can recur by chance, so only consecutive rows are joined. In a sorted or
+    # shuffled sheet all equal rows are joined, since true groups would otherwise be divided.
     if len(shared_values) == 1:
         are_runs_long = _LONG_RUN * count_codes(number_runs(groups)) <= len(table)
         seldom_recurs = 2 * count_codes(groups) > len(table)
@@ -298,7 +303,10 @@ def _stages(sheet: Sheet, layout: Layout) -> Ints | None:
 
 
 def _are_batches(keys: np.ndarray, recipes: Ints, stages: Ints | None) -> bool:
-    """Whether `keys`, such as dates, divide each recipe into many batches of several stages."""
+    """Whether `keys`, such as dates, divide the recipes into many batches.
+
+    Batches must have several stages on average, or as many as the recipes have.
+    """
     if stages is None:
         return False
     recipes, batches = factorize_rows([recipes]), factorize_rows([recipes, keys])

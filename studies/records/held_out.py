@@ -17,9 +17,9 @@ from wrf.typing import Bools, Ints
 MARKS_THE_SPLIT = "marks the training and test rows"
 """Why the user's column of train and test marks is not an input."""
 FEWEST_ROWS = 15
-"""With fewer uncensored rows, none is held out and no model is tuned."""
+"""With fewer uncensored rows, none is drawn for testing, and no model is tuned."""
 FEWEST_GROUPS = 3
-"""With fewer blasts or mixes, likewise, no row is held out."""
+"""With fewer blasts or mixes, likewise, no row is drawn for testing."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class HeldOut:
     """Whether each row is a test row, if a column of the user's marks them."""
 
     def training_rows(self, groups: Ints, is_measured: Bools) -> Ints:
-        """The positions of the measured rows that the run will train on."""
+        """The positions of the measured (uncensored) rows that the run will train on."""
         if self.marked is not None:
             return np.flatnonzero(is_measured & ~self.marked)
         rows = np.flatnonzero(is_measured)
@@ -73,19 +73,19 @@ def marked_for_testing(sheet: Sheet, name: str, inputs: Sequence[str]) -> Bools:
 
 
 def divided_group_findings(
-    table: Table, name: str, is_test: Bools, groups: Ints, label: str
+    table: Table, name: str, is_test: Bools, groups: Ints, noun: str
 ) -> list[Finding]:
     """A caution, if the user's column `name` puts some group on both sides of the split.
 
-    `label` is the field's word for a group, such as "blast".
+    `noun` is the field's word for a group, such as "blast".
     """
     divided_groups = np.intersect1d(groups[is_test], groups[~is_test])
     if not len(divided_groups):
         return []
     leaking_rows = np.flatnonzero(is_test & np.isin(groups, divided_groups))
     text = (
-        f"'{name}' parts a {label} between training and test rows, in {len(divided_groups):,} of "
+        f"'{name}' parts a {noun} between training and test rows, in {len(divided_groups):,} of "
         f"{len(np.unique(groups)):,} cases (test {table.name_lines(leaking_rows)}). The split "
-        f"is used as given, so the test scores may be better than a new {label} would give."
+        f"is used as given, so the test scores may be better than a new {noun} would give."
     )
     return [caution(text, table.lines[leaking_rows])]

@@ -1,7 +1,7 @@
 """Choosing the inputs: every column is one, unless its heading or its values rule it out.
 
-Only the training rows' results are looked at. The groups are found here too, because they depend
-on the inputs, and the training rows depend on the groups.
+Leaks of the target are sought in the training rows alone. The groups are found here too, because
+they depend on the inputs, and the training rows depend on the groups.
 
 A *group* is the rows of one blast or mix. A *role* is a recognised meaning of a column, such as the
 charge. A *stage* is what a group's rows differ in by design, such as age. *Bookkeeping* is a column
@@ -56,15 +56,15 @@ from wrf.tables.table import Column, Table
 from wrf.typing import Floats, Ints
 
 # Reasons, as the user sees them, why a column is not an input.
-MEASURED = "measured with the target, so not known beforehand"
+_MEASURED_WITH_TARGET = "measured with the target, so not known beforehand"
 CONSTANT = "never varies"
 MOSTLY_EMPTY = "mostly empty"
 REMARK = "remarks"
 
 _MAX_ROWS_EXAMINED = 2000
-"""The most rows that are examined in judging a column."""
+"""The most rows that are examined for a leak or a power law."""
 _MAX_FACTOR_LEVELS = 8
-"""A factor that a laboratory sets on purpose has no more levels than this."""
+"""A number with at most this many values is taken for a factor that the laboratory set."""
 _MIN_ROWS_PER_LEVEL = 4
 """Each value of a factor or a limit recurs on at least this many rows, on average."""
 _MAX_REPLICATES = 6
@@ -72,13 +72,13 @@ _MAX_REPLICATES = 6
 _POWER_DENOMINATOR = 12
 """The usual exponents of a scaled distance, such as 1/2, 1/3 and 3/4, are all twelfths."""
 _MOST_GROUPS = 0.8
-"""What holds for this fraction of the groups is taken to hold for all, but for typing errors."""
+"""What holds for this fraction of the groups is taken as the rule."""
 _MIN_FILLED_FRACTION = 0.2
 """A column with values on less than this fraction of the rows is mostly empty."""
 _MAX_PERCENTAGE = 100
 """Consecutive whole numbers that go above this are tickets or IDs, and cannot be percentages."""
 
-# A column of row numbers has at least so many values, and over this fraction of its steps are 1.
+# Row numbers are many, nearly always step by 1, and start low or go above `_MAX_PERCENTAGE`.
 _MIN_ROW_NUMBERS = 10
 _MIN_UNIT_STEP_FRACTION = 0.9
 _MAX_FIRST_ROW_NUMBER = 3
@@ -146,20 +146,20 @@ def select_inputs(
         groups, notes = find_groups(sheet, layout, inputs, results, id_like_columns)
         return _Grouping(groups, notes, bookkeeping)
 
-    # A column that leaks the target would divide the groups, which decide the rows that are held
-    # out. So the groups are found with and without the likeliest such columns, and leaks are
-    # sought only in rows that are training rows either way.
-    possible_leaks = [] if layout.required else _most_varied(table, without_role)
+    # Where no role is required, groups come from all the inputs. A column that leaks the target
+    # would divide them, and so change the rows that are held out. So the groups are found with and
+    # without the likeliest such columns, and leaks are sought in rows that train either way.
+    suspects = [] if layout.required else _most_varied(table, without_role)
     full_grouping = grouping_without([])
-    reduced_grouping = grouping_without(possible_leaks) if possible_leaks else full_grouping
+    reduced_grouping = grouping_without(suspects) if suspects else full_grouping
     is_measured = results.censoring == 0
     rows = held_out.training_rows(full_grouping.groups, is_measured)
     rows = rows[np.isin(rows, held_out.training_rows(reduced_grouping.groups, is_measured))]
     rows = rows[:_MAX_ROWS_EXAMINED]
     reduced_groups = reduced_grouping.groups
     leak_reasons = _find_leaks(sheet, layout, without_role, results.y, reduced_groups, rows)
-    did_all_leak = set(possible_leaks) <= set(leak_reasons)
-    groups, group_notes, bookkeeping = reduced_grouping if did_all_leak else full_grouping
+    all_suspects_leak = set(suspects) <= set(leak_reasons)
+    groups, group_notes, bookkeeping = reduced_grouping if all_suspects_leak else full_grouping
     ruled_out_by_values = bookkeeping | leak_reasons
     unused |= ruled_out_by_values
     unused = {name: unused[name] for name in table.columns if name in unused}
@@ -188,7 +188,7 @@ def select_inputs(
     return Selection(inputs, unused, derived, [*findings, *map(detail, group_notes)], groups)
 
 
-# Columns that are ruled out whatever the values of the results.
+# Columns that are ruled out without comparing them with the results' values.
 
 
 def _rule_out_columns(
@@ -203,7 +203,7 @@ def _rule_out_columns(
     for name, column in table.columns.items():
         if name == sheet.target or name in sheet.roles.values():
             continue
-        reason = MEASURED if name in sheet.components else sheet.not_inputs.get(name)
+        reason = _MEASURED_WITH_TARGET if name in sheet.components else sheet.not_inputs.get(name)
         reason = reason or _why_not_input(column, layout) or rules.why_not_an_input(column, table)
         if name == sheet.group:
             reason = f"names the {layout.group.label}"
@@ -214,7 +214,7 @@ def _rule_out_columns(
                 reason = reason or f"follows from {quoted(required_values)}"
         # A flag that is raised only on censored rows, such as `Swollen`, is itself a result.
         if not is_measured.all() and is_flag(column) and len(set(column.text[is_measured])) == 1:
-            reason = reason or MEASURED
+            reason = reason or _MEASURED_WITH_TARGET
         if reason:
             unused[name] = reason
     return unused, derived
@@ -227,18 +227,27 @@ def _why_not_input(column: Column, layout: Layout) -> str | None:
     values = pd.Series(cell_values(column)).dropna()
     label_roles = [role for role in layout.roles if role.text]
     names_required_role = any(role.required and heading.rank(role) == 0 for role in layout.roles)
-    is_quantity = heading.unit or heading.mentions(layout.setting_words)
+    has_unit_or_is_setting = heading.unit or heading.mentions(layout.setting_words)
     cases = (
         (is_empty and column.is_error.any(), "only errors, or formulas with no saved value"),
         (is_empty, "empty"),
         (heading.mentions(vocabulary.PREDICTED, vocabulary.LIMITS), "a prediction or a limit"),
         *((heading.mentions(words), reason) for words, reason in layout.never_inputs),
-        (any(_is_outcome(column, role) for role in (layout.target, *layout.outcomes)), MEASURED),
-        (is_flag(column) and read_phrase(column.name, layout.target).censorings, MEASURED),
+        (
+            any(_is_outcome(column, role) for role in (layout.target, *layout.outcomes)),
+            _MEASURED_WITH_TARGET,
+        ),
+        (
+            is_flag(column) and read_phrase(column.name, layout.target).censorings,
+            _MEASURED_WITH_TARGET,
+        ),
         (is_time(column), "a date or time"),
         (heading.mentions(vocabulary.IDENTIFIERS) or heading.names(layout.group), "an identifier"),
         (heading.names(*label_roles) and not is_category(column), "an identifier"),
-        (is_numeric and not is_quantity and _counts_rows(values.to_numpy()), "a row number"),
+        (
+            is_numeric and not has_unit_or_is_setting and _counts_rows(values.to_numpy()),
+            "a row number",
+        ),
         (not is_numeric and (heading.mentions(vocabulary.REMARKS) or holds_signs(column)), REMARK),
         (not is_numeric and _are_verdicts(values.unique()), "a verdict on the result"),
         (is_numeric and names_required_role, "another column has its role"),
@@ -250,7 +259,10 @@ def _why_not_input(column: Column, layout: Layout) -> str | None:
 
 
 def _is_outcome(column: Column, role: Role) -> bool:
-    """Whether the column holds the result `role`. A guessed heading of a target needs a unit."""
+    """Whether the column holds the result `role`, going by its heading.
+
+    The unit decides if the role has no names, and must confirm a guess at a required role.
+    """
     heading, has_unit = heading_of(column), unit_of(column) in role.units
     if not role.names:
         return has_unit
@@ -291,11 +303,11 @@ def _fit_power_law(values: Floats, bases: dict[str, Floats]) -> Derived | None:
     tolerance = np.minimum(leaks.rounding_step(values), 0.1 * values) + 0.005 * values
     for powers in (usual_powers, coefficients[1:]):
         product = np.exp(log_bases @ powers)
-        factor = float(np.median(values / product))
-        is_match = np.abs(factor * product - values) <= tolerance
+        multiplier = float(np.median(values / product))
+        is_match = np.abs(multiplier * product - values) <= tolerance
         if is_match.mean() >= _MIN_MATCHING_FRACTION and np.abs(powers).max() > _MIN_POWER:
             powers_by_name = zip(bases, powers.tolist(), strict=True)
-            return Derived(factor, {name: power for name, power in powers_by_name if power})
+            return Derived(multiplier, {name: power for name, power in powers_by_name if power})
     return None
 
 
@@ -303,7 +315,7 @@ def _fit_power_law(values: Floats, bases: dict[str, Floats]) -> Derived | None:
 
 
 def _find_id_like_columns(sheet: Sheet, layout: Layout, without_role: list[str]) -> list[str]:
-    """The columns of many codes, each with one charge or recipe, if no heading names the groups."""
+    """The columns that may name the groups, if none is known: many codes, each with one design."""
     if sheet.group or not layout.roles:
         return []
     table = sheet.table
@@ -352,8 +364,8 @@ def _find_bookkeeping(
 
     A true factor has the whole series of stages, such as ages, at each of its values.
     """
-    table, label, stage_columns = sheet.table, layout.group.label, sheet.headings(layout.stages)
-    reasons = {name: f"names the {label}" for name in id_like_columns if name in without_role}
+    table, noun, stage_columns = sheet.table, layout.group.label, sheet.headings(layout.stages)
+    reasons = {name: f"names the {noun}" for name in id_like_columns if name in without_role}
     candidates = [
         name
         for name in without_role
@@ -373,7 +385,7 @@ def _find_bookkeeping(
     for name, numbers in numeric.items():
         may_be_measured = name in candidates and name not in factors and (recipe_columns or factors)
         if may_be_measured and _is_measurement(numbers, groups, stages, bool(id_columns)):
-            reasons[name] = f"differs between the rows of one {label}, as a measurement does"
+            reasons[name] = f"differs between the rows of one {noun}, as a measurement does"
     setting_columns = recipe_columns + [name for name in numeric if name not in reasons]
     groups = factorize_by(table, setting_columns)
     for name in candidates:
@@ -381,7 +393,7 @@ def _find_bookkeeping(
             cells = cell_values(table.columns[name])
             names_replicates = id_columns and _are_replicate_letters(cells, groups)
             if names_replicates or _divides_stages(cells, groups, stages):
-                reasons[name] = f"bookkeeping: it changes within a {label}"
+                reasons[name] = f"bookkeeping: it changes within a {noun}"
     return reasons
 
 
@@ -424,7 +436,7 @@ def _numbers_in(table: Table, names: list[str]) -> dict[str, Floats]:
 
 
 def _most_varied(table: Table, names: list[str]) -> list[str]:
-    """The numeric columns with nearly the most different values, if those are many."""
+    """The numeric columns that have more values than a factor, and nearly as many as any has."""
     counts = {name: len(np.unique(values)) for name, values in _numbers_in(table, names).items()}
     most_factor_levels = min(MAX_LEVELS, len(table) / _MIN_ROWS_PER_LEVEL)
     threshold = max(_NEARLY_MOST_VALUES * max(counts.values(), default=0), most_factor_levels)
@@ -438,6 +450,7 @@ def _find_leaks(
     if not without_role or not len(rows):
         return {}
     table, y, groups = sheet.table.take(rows), y[rows], groups[rows]
+    # The quantities that the target depends on, such as distance, but not signed coordinates.
     causes = [
         quantities(table.columns[name], role)
         for name, role in layout.by_column(sheet.roles).items()
@@ -453,10 +466,11 @@ def _find_leaks(
         # with the target too.
         has_unit = any(unit_of(column) in role.units for role in target_roles)
         if (has_unit or heading_of(column).names(*target_roles)) and leaks.rises_with(values, y):
-            reasons[name] = MEASURED
+            reasons[name] = _MEASURED_WITH_TARGET
         is_setting = _is_setting(column, layout)
         if not is_setting and leaks.responds_within_groups(values, y, causes, groups):
-            reasons[name] = MEASURED
+            reasons[name] = _MEASURED_WITH_TARGET
+    # The numbers that a column may compare the target with, such as a limit.
     references = {
         name: quantities(column)
         for name, column in table.columns.items()
@@ -478,7 +492,10 @@ def _find_leaks(
 def _assumed_input_findings(
     sheet: Sheet, layout: Layout, inputs: list[str], groups: Ints
 ) -> list[Finding]:
-    """A finding on the inputs that have no role. It names any vacant role that one may have."""
+    """A finding on the inputs that have no role and are not clearly settings.
+
+    It is a caution if one of them may have a role that no column has, and otherwise a detail.
+    """
     without_role = [
         sheet.table.columns[name] for name in inputs if name not in sheet.roles.values()
     ]

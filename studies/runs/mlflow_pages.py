@@ -3,7 +3,7 @@
 The study of a site that was run last is marked as current, and the alias of the site's registered
 model points to that study's model for use: the model that answers, refitted on all rows. In this
 module a run is an MLflow run, and a view is a saved table or chart of runs in MLflow's interface.
-A `Finished` is a study's summary, as it is stored in the home (the user's folder of studies).
+A `StudySummary` describes a study, as it is stored in the home (the user's folder of studies).
 """
 
 import json
@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Self
 
-from studies.home.folder import Finished, Home
+from studies.home.folder import Home, StudySummary
 from studies.home.picking import stored_provenance
 from studies.legacy.homes import DESCRIPTION_OF_FORMAT_1
 from studies.runs.plan import Plan
@@ -62,7 +62,9 @@ class Experiments:
         return cls(StudyRuns(main), StudyRuns(trials))
 
 
-def make_current(experiments: Experiments, title: str, home: Home, finished: Finished) -> Finished:
+def make_current(
+    experiments: Experiments, title: str, home: Home, finished: StudySummary
+) -> StudySummary:
     """Mark a study as its site's current one, describe it, and register its model.
 
     This is called whenever the study is run, even if it was already finished. Returns the
@@ -72,7 +74,9 @@ def make_current(experiments: Experiments, title: str, home: Home, finished: Fin
     uri, title = without_credentials(runs.destination.uri), escape_markdown(title)
     # A site's studies are found in two ways: runs from an early release have no `site` tag, and
     # runs from other machines have no summary in this home.
-    site_summaries = [each for each in home.finished(finished.kind) if each.site == finished.site]
+    site_summaries = [
+        each for each in home.studies_of_kind(finished.kind) if each.site == finished.site
+    ]
     site_run_ids = {each.result["run_id"] for each in site_summaries}
     for run in runs.search("tags.kind = 'study'"):
         is_of_site = run.info.run_id in site_run_ids or run.data.tags.get("site") == finished.site
@@ -170,7 +174,7 @@ def _trials_view(live_filter: str, heading: str) -> View:
     return View(live_filter, _CV_RMSE, widths, charts=charts, heading=heading)
 
 
-def _find_or_register_model(runs: StudyRuns, title: str, finished: Finished, uri: str) -> str:
+def _find_or_register_model(runs: StudyRuns, title: str, finished: StudySummary, uri: str) -> str:
     """The name of the site's registered model in MLflow, which is made now if there is none."""
     site_digest = fingerprint(finished.kind, finished.site)[:16]
     if name := registered_name(runs.client, site_digest):
@@ -186,7 +190,7 @@ def _find_or_register_model(runs: StudyRuns, title: str, finished: Finished, uri
     return name
 
 
-def _about_scores(finished: Finished) -> str:
+def _about_scores(finished: StudySummary) -> str:
     result = finished.result
     sentences = result["summary"][:2]  # the model's error, and how often its bound held
     if result["models"]:

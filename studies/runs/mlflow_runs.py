@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 from optuna.trial import FrozenTrial
 
-from studies.home.folder import Finished
+from studies.home.folder import StudySummary
 from studies.legacy.homes import supersede_nested_trials
 from studies.report.wording import in_few_words
 from studies.runs.figures import ImageTasks
@@ -50,13 +50,13 @@ _WEIGHTING_SORT_TAGS = {"uniform": "equal", "r2": "rule", "rmse": "rule"}
 
 def log_study(
     runs: StudyRuns,
-    finished: Finished,
+    finished: StudySummary,
     outcome: Outcome,
     models: Models,
     report: Report,
     image_tasks: ImageTasks,
     model_path: Path,
-) -> Finished:
+) -> StudySummary:
     """Log the runs that are missing, and return the study's summary with their ids.
 
     `models` include any that `compare` added. `model_path` is the file of the model for use.

@@ -3,7 +3,7 @@
 scikit-learn, Matplotlib and MLflow take seconds to import. Each is imported only at the step that
 needs it, so that the worker processes start first, and a finished study returns quickly.
 
-The home is the user's folder of studies. A `Finished` is a study's summary, as stored there.
+The home is the user's folder of studies. A `StudySummary` describes a study, as stored there.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from optuna.exceptions import StorageInternalError
 from optuna.trial import FrozenTrial
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from studies.home.folder import MODEL, REPORT, SECTIONS, Finished, Home
+from studies.home.folder import MODEL, REPORT, SECTIONS, Home, StudySummary
 from studies.home.site_file import checked_site_file
 from studies.legacy.homes import after_upgrade
 from studies.runs import warm_up
@@ -188,7 +188,7 @@ class _Steps:
     _database_task: Task[None] | None = None
     """The task that prepares MLflow's database, once it has been started."""
 
-    def resume(self) -> Finished:
+    def resume(self) -> StudySummary:
         """Do whichever steps are not finished, and mark the study as its site's current one."""
         optuna_study = self.store.study(self.plan.name, self.plan.identity, self.plan.swarm_rules)
         self.plan = plan = replace(self.plan, original_swarm_rules=swarm_rules_of(optuna_study))
@@ -209,7 +209,7 @@ class _Steps:
             from studies.runs.mlflow_pages import make_current
 
             finished = make_current(self._experiments, plan.study.title, self.home, finished)
-            self.home.record(finished)
+            self.home.write_summary(finished)
             return finished
 
     @cached_property
@@ -251,7 +251,7 @@ class _Steps:
             progress=lambda n_done: self.show_step(f"Tuning: {n_done} of {plan.trials}"),
         )
 
-    def _is_complete(self, finished: Finished) -> bool:
+    def _is_complete(self, finished: StudySummary) -> bool:
         """Whether the study's files and MLflow runs all exist, with any comparison requested."""
         options = self.plan.options
         has_comparison = comparison_settings(options).items() <= finished.compared.items()
@@ -264,7 +264,7 @@ class _Steps:
 
     def _score_and_log(
         self, optuna_study: optuna.Study, trials: list[FrozenTrial], revision: str
-    ) -> Finished:
+    ) -> StudySummary:
         """Score and compare the models, write the report, store the study, and log it."""
         from studies.runs.candidates import Tuned
         from studies.runs.comparison import compare
@@ -308,7 +308,7 @@ class _Steps:
 
     def _write_to_home(
         self, outcome: Outcome, comparison: Comparison | None, report: Report, revision: str
-    ) -> Finished:
+    ) -> StudySummary:
         """Store the study in the home. It then answers questions, even if the logging fails."""
         from studies.report.evidence import save_sections
         from studies.runs.papers import comparison_result
@@ -322,7 +322,7 @@ class _Steps:
         if comparison:
             compared = comparison_result(outcome, comparison, result["summary"])
             finished = replace(finished, compared=compared)
-        self.home.record(finished)
+        self.home.write_summary(finished)
         return finished
 
 
@@ -341,7 +341,7 @@ def _prepare_database(uri: str) -> None:
     prepare(uri)
 
 
-def _with_comparison(plan: Plan, earlier: Finished) -> Plan:
+def _with_comparison(plan: Plan, earlier: StudySummary) -> Plan:
     """The plan, set to repeat the `earlier` comparison unless it asks for one of its own."""
     if plan.options.compare:
         return plan
@@ -349,7 +349,7 @@ def _with_comparison(plan: Plan, earlier: Finished) -> Plan:
     return replace(plan, options=replace(plan.options, compare=True, **earlier_options))
 
 
-def _notes_on_missing_additions(plan: Plan, earlier: Finished) -> list[str]:
+def _notes_on_missing_additions(plan: Plan, earlier: StudySummary) -> list[str]:
     """A note, if the last run had rivals, weightings or metrics that this one lacks."""
     missing = [name for name in earlier.result.get("added", []) if name not in plan.options.added]
     if not missing:
@@ -360,7 +360,7 @@ def _notes_on_missing_additions(plan: Plan, earlier: Finished) -> list[str]:
     ]
 
 
-def _links(finished: Finished, home: Home, tracking_uri: str) -> dict[str, str]:
+def _links(finished: StudySummary, home: Home, tracking_uri: str) -> dict[str, str]:
     """The links to MLflow. For the home's own database, they use the `ui` command's port."""
     from wrf.tracking.ui import DEFAULT_PORT, on_port, port_of
 

@@ -1,6 +1,6 @@
 """The result that a run returns, and the files that it writes to the user's home folder.
 
-A `Finished` is a study's summary, as it is stored there.
+A `StudySummary` describes a study, as it is stored there.
 """
 
 import math
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from studies.answers.coverage import coverage_to_json, coverage_warnings
-from studies.home.folder import MODEL, RECORDS, DataFile, Finished, Home
+from studies.home.folder import MODEL, RECORDS, DataFile, Home, StudySummary
 from studies.home.picking import stored_provenance
 from studies.home.sites import site_of
 from studies.runs.plan import Plan
@@ -136,13 +136,13 @@ def write_study(
     report_files: Mapping[str, Callable[[Path], object]],
     revision: str,
     result: dict[str, Any],
-) -> Finished:
+) -> StudySummary:
     """Write the study's model, records and report to the home. The caller stores the summary.
 
     `report_files` maps a file's name to the function that writes it. `revision` is a digest of all
     that the files are made from.
     """
-    finished = Finished(
+    finished = StudySummary(
         kind=plan.study.name,
         name=plan.name,
         identity=plan.identity,
@@ -169,7 +169,7 @@ def delete_refit(plan: Plan, home: Home) -> None:
     home.refit_of(plan.name, plan.study.name).unlink(missing_ok=True)
 
 
-def with_run_details(plan: Plan, home: Home, finished: Finished) -> Finished:
+def with_run_details(plan: Plan, home: Home, finished: StudySummary) -> StudySummary:
     """A copy of the summary, with this run's time, data file and options."""
     data_file = None
     if plan.data_path and plan.data_digest:

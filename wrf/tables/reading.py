@@ -19,6 +19,7 @@ import pandas as pd
 from python_calamine import CellError
 
 from wrf.errors import InputError
+from wrf.paths import expand_tilde
 from wrf.tables.delimited import read_delimited
 from wrf.tables.header import Header, find_header, is_comment
 from wrf.tables.numbers import ParsedCells, cell_text
@@ -135,7 +136,7 @@ def read_grids(path: Path, sheet: str | None) -> tuple[list[Grid], list[TooLarge
     The file's content tells its format, whatever its name.
     """
     try:
-        with path.expanduser().open("rb") as file:
+        with expand_tilde(path).open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
         raise InputError(f"There is no file {path}.") from None
@@ -202,7 +203,7 @@ def _from_frame(frame: pd.DataFrame) -> Table:
 
 def _other_sheets(path: Path, sheet: str) -> dict[str, Table]:
     tables = {}
-    for name, grid in read_other_sheets(path.expanduser().read_bytes(), path.name, sheet).items():
+    for name, grid in read_other_sheets(expand_tilde(path).read_bytes(), path.name, sheet).items():
         with suppress(InputError):  # A sheet that holds no table is ignored.
             tables[name] = table_of(grid)
     return tables

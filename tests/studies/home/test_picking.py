@@ -44,7 +44,7 @@ def kept(home, table, file, study=ppv.STUDY, **settings):
     result |= {"target": schema.target, "inputs": schema.inputs, "group": schema.group}
     result |= {"trials": plan.options.trials, "chosen": "exact", "dates": plan.dates}
     finished = write_study(plan, home, [], EMPTY_REPORT, "", result)
-    home.record(finished)
+    home.write_summary(finished)
     return finished
 
 
@@ -82,13 +82,13 @@ def test_two_sites_ask_for_a_name_even_under_one_file_name(place, other):
 def test_a_sheet_that_pools_two_sites_does_not_make_them_one(place):
     for table, file in ((SITE, "a.csv"), (OTHER, "b.csv"), (pd.concat([SITE, OTHER]), "ab.csv")):
         kept(place, table, file)
-    assert len(place.current("ppv")) == 2
+    assert len(place.latest_per_site("ppv")) == 2
 
 
 def test_two_laboratories_with_one_programme_are_two_sites(place):
     for seed in (0, 1):
         kept(place, backfill.STUDY.simulate(seed).round(2), f"lab{seed}.csv", backfill.STUDY)
-    assert len(place.current("backfill")) == 2
+    assert len(place.latest_per_site("backfill")) == 2
 
 
 def test_a_moved_home_finds_its_site_and_its_file(place, tmp_path, monkeypatch):
@@ -153,7 +153,7 @@ def test_a_sheet_that_is_now_read_differently_starts_a_new_study_and_says_why(pl
     old = kept(place, SITE, "site.csv", name=name)
     (place.folder_of(old.name) / "summary.json").unlink()
     old = replace(old, name=name or "ppv-site-0", method=1, result=old.result | {"rows": 55})
-    place.record(replace(old, identity=old.identity | {"data": "as read then"}))
+    place.write_summary(replace(old, identity=old.identity | {"data": "as read then"}))
     plan, (why,) = after_upgrade(planned(None, "site.csv", name=name), place)
     assert plan.name != old.name
     assert "This release reads it differently (rows: 55 then, 60 now)" in why

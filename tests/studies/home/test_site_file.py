@@ -26,6 +26,13 @@ def site(tmp_path, monkeypatch):
     return lambda text: Path("site.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
 
 
+def test_a_tilde_that_names_no_user_is_plain_text(tmp_path):
+    (tmp_path / "site.toml").write_text('limit = "~5"\ndata = "~draft.csv"')
+    home = Home(tmp_path)
+    options = read_site_file(home, "ppv").options
+    assert options == {"limit": "~5", "data": home.folder / "~draft.csv"}
+
+
 def test_the_command_line_wins_but_limits_from_both_apply(site):
     site('limit = 6\nconfidence = 0.9\nsite = "North Pit"\nstrength = 800')
     asked = [answer(*CHARGE, *words) for words in ([], ["--limit", 9], ["--limit", 4])]

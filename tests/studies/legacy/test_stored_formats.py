@@ -139,7 +139,7 @@ def test_a_model_of_an_older_method_says_so_until_its_own_command_refits_it(tmp_
 def test_a_sheet_that_has_grown_since_format_1_is_still_its_site(tmp_path, monkeypatch):
     monkeypatch.chdir(unpacked("format1/home.tar.xz", tmp_path))
     records = read_records(pd.read_csv(SHEETS["ppv"]).iloc[6:], ppv.STUDY.layout)
-    (old,) = Home(".").finished("ppv")
+    (old,) = Home(".").studies_of_kind("ppv")
     assert site_of(Home("."), "ppv", records, "new") == old.site
     assert site_of(Home("."), "ppv", replace(records, y=records.y + 0.01), "new") == "new"
 
