@@ -80,6 +80,8 @@ def test_an_old_verdict_never_stands_beside_a_new_bound(home, tmp_path):
     [
         ([], "either --distance"),
         (["--distance", "1,200"], "one number or two"),
+        (["--distance", "900, 1,200"], "one number or two"),
+        (["--distance", "1,200.5"], "one number or two"),
         (["--distance", "300,400 ft"], "a unit with every distance"),
         (["--distance", "300 kg"], "Cannot convert"),
         (["--distance", "300", "--set", "depth"], "COL=VALUE"),

@@ -195,8 +195,15 @@ def test_a_limit_on_the_vector_sum_is_not_met_by_a_component_just_under_it():
         assert check(table.assign(**{"PVS (mm/s)": [3, total]}), "5 vector sum").status == status
 
 
-def test_a_blast_that_is_left_out_of_the_records_is_not_judged():
-    left_out = Decision("rows", "PPV far below the site's law", "left out", ("B3",))
+def test_a_vector_sum_with_no_unit_takes_that_of_its_reading(season):
+    table = pd.DataFrame({"Monitor": "Hill Farm", "PPV (in/s)": [0.1, 0.18], "PVS": [0.12, 0.25]})
+    found = check(table, "5 mm/s vector sum", fitted=season)
+    assert found.readings["status"].tolist() == ["complies", "exceeds"]
+
+
+@pytest.mark.parametrize(("means", "blast"), [("left out", "B3"), ("Left out", "b3")])
+def test_a_blast_that_is_left_out_of_the_records_is_not_judged(means, blast):
+    left_out = Decision("rows", "PPV far below the site's law", means, (blast,))
     found = check(log(np.random.default_rng(0)), 10, settled=[left_out])
     assert (found.status, set(found.undecided["blast"])) == ("undecided", {"B3"})
 
