@@ -35,11 +35,11 @@ from wrf.paths import full_path
 if TYPE_CHECKING:
     from studies.records.records import Records
 
-_ON_PURPOSE = ("removed on purpose",)
+_ON_PURPOSE = ("removed on purpose",)  # the only decision that settles lost rows
 _LOST_ROWS = Ambiguity("rows", "no longer in the sheet", _ON_PURPOSE, for_named_groups=_ON_PURPOSE)
 LINES_IN_EARLIER_SHEET = "(then on "
 """In a finding, this comes before line numbers of an earlier sheet. The web page looks for it."""
-_NEWER_METHOD = "The method is newer"
+_NEWER_METHOD_REASON = "The method is newer"
 _COLUMN_OR_SHEET_OPTION = r"--(sheet|group|[\w-]+-column)="
 
 
@@ -48,7 +48,7 @@ class Refit:
     """A study's answering model, fitted again by a question."""
 
     digest: str | None
-    """The digest of the sheet that it was fitted on."""
+    """The digest of the sheet that it was fitted on, if that is known."""
     reading: list[Any]
     """The method's version, and the options and decisions with which the sheet was read."""
     records: Records
@@ -130,14 +130,13 @@ def load(study: Study[PredictorT], home: str | Path = ".", name: str | None = No
 def answering(study: Study, home: Home, name: str | None = None, *, refits: bool = True) -> Current:
     """The study that answers a question.
 
-    With a `name`, it is that study as stored. Otherwise it is the site's latest study, whose model
-    is refitted if it is out of date and `refits` is true.
+    With a `name`, it is that study as stored. Otherwise it is the site's latest study. If `refits`
+    is true, its model is refitted when out of date, and a sheet that was never run can answer.
     """
     site_file = checked_site_file(home, study)
     if name is None and refits:
-        return up_to_date(
-            study, home, latest_study(study, home, site_file), site_file, site_file.data
-        )
+        latest = latest_study(study, home, site_file)
+        return up_to_date(study, home, latest, site_file, site_file.data)
     finished = _latest_run(study, home, site_file) if name is None else pick(home, study.name, name)
     return _as_stored(study, home, finished, site_file)
 
@@ -155,7 +154,8 @@ def up_to_date(
 ) -> Current:
     """The study, refitted if `sheet`, site.toml or the method has changed since its last fit.
 
-    `sheet` is by default the file that the study was run on.
+    If `sheet` is None, it is the file that the study was run on. If the sheet has lost rows, there
+    is no refit, and the result has an open point.
     """
     stored = _as_stored(study, home, finished, site_file)
     sheet_of_run = stored.provenance.sheet
@@ -219,7 +219,9 @@ def fitted_beside(
 def options_now(
     study: Study, finished: Finished, site_file: SiteFile, sheet: Path | None
 ) -> Options:
-    """The options of the study's run, overridden by any that have since changed in site.toml."""
+    """The options of the study's run, with site.toml's decisions, and with any option on how to
+    read the sheet that has since changed there.
+    """
     values = values_in_command(finished.command)
     for key in reading_keys(study.layout):
         if site_file.options.get(key) != finished.site_options.get(key):
@@ -233,6 +235,7 @@ def _as_stored(study: Study, home: Home, finished: Finished, site_file: SiteFile
 
 
 def _placeholder(study: Study, name: str, sheet: Path) -> Finished:
+    """A summary that stands in for a study that was never run."""
     result = {"source": sheet.name, "rows": None, "simulated": False}
     return Finished(
         study.name,
@@ -247,7 +250,7 @@ def _placeholder(study: Study, name: str, sheet: Path) -> Finished:
 
 
 def _latest_run(study: Study, home: Home, site_file: SiteFile) -> Finished:
-    """The study that was run last. In a home of several sites, site.toml's sheet picks the site."""
+    """The study that `pick` selects. In a home of several sites, site.toml's sheet decides."""
     latest_by_site = home.current(study.name)
     if site_file.data is None or len(latest_by_site) < 2:
         return pick(home, study.name, None)
@@ -266,7 +269,7 @@ def _latest_run(study: Study, home: Home, site_file: SiteFile) -> Finished:
 def _other_reason_to_refit(stored: Current, options: Options) -> str:
     """Why the model must be fitted again although its sheet is unchanged, if it must."""
     if stored.finished.method != METHOD:
-        return _NEWER_METHOD
+        return _NEWER_METHOD_REASON
     if _reading_settings(options) != _reading_settings(_options_of_run(stored)):
         return f"{SITE_FILE} has changed"
     return ""
@@ -285,19 +288,21 @@ def _read_again(stored: Current, options: Options, sheet: Path) -> Records:
 
 
 def _without_sheet(stored: Current) -> Current:
-    """When the sheet cannot be found, the records that were last read serve in its place."""
+    """With no sheet to read, use the last refit if there is one. Otherwise a study by an older
+    method is refitted on its stored records.
+    """
     refit, file = _last_refit(stored), stored.finished.data_file
     if refit is None and stored.finished.method < METHOD:
         for records in _stored_records(stored):
             digest = file.digest if file else None
-            refit = _refit(stored, records, _options_of_run(stored), digest, _NEWER_METHOD)
+            refit = _refit(stored, records, _options_of_run(stored), digest, _NEWER_METHOD_REASON)
     return _with_refit(stored, refit, None) if refit else stored
 
 
 def _lost_rows_point(
     stored: Current, earlier: list[Records], records: Records, sheet: Path
 ) -> Finding | None:
-    """An open point if `records` lack any `earlier` row, which may have been the worst result."""
+    """An open point if `records` have lost an `earlier` row, which may have been the worst."""
     import numpy as np
 
     from studies.home.sites import lost_lines
@@ -378,7 +383,7 @@ def _options_of_run(stored: Current) -> Options:
 
 
 def _reading_settings(options: Options) -> list[Any]:
-    """Everything besides the sheet's content that decides which records are read from it."""
+    """The method, reading options and decisions. A change in any of them calls for a refit."""
     inputs = options.inputs and list(options.inputs)
     columns = [options.target, inputs, options.group, dict(options.roles)]
     return [METHOD, options.sheet, *columns, options.decisions]

@@ -24,7 +24,7 @@ from studies.cli.options import (
     with_options,
 )
 from studies.cli.output import note, print_findings
-from studies.cli.writing import check_table_output, save_chart, write_html, write_output
+from studies.cli.writing import check_table_output, save_with_footer, write_html, write_output
 from studies.findings import caution
 from studies.home.folder import Home
 from studies.home.picking import unreadable_studies
@@ -125,7 +125,7 @@ def mix(
         confidence, requirements = mixes.question.confidence, mixes.question.requirements
         model = predictor.cautious_model
         figure = strength_against_age(model, mixes.table, confidence, requirements)
-        save_chart(figure, chart, printer.provenance)
+        save_with_footer(figure, chart, printer.provenance)
     print_mixes(printer, mixes, schema, as_json)
 
 
@@ -246,7 +246,7 @@ def check(
             write_html(output, check_page(checked))
             note(f"Page: {output}")
         else:
-            save_chart(strength_against_date(checked), output, picked.printer.provenance)
+            save_with_footer(strength_against_date(checked), output, picked.printer.provenance)
     print_check(picked.printer, checked, as_json)
 
 

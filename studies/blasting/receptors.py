@@ -33,11 +33,11 @@ from studies.blasting.limits.limit import (
 from studies.blasting.limits.standards import as_limit, names_of_standards
 from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.headings import COVER, DEPTH, DISTANCE, LEVEL, LOCATION
-from studies.blasting.reading.monitors import FREQUENCY, read_frequencies
+from studies.blasting.reading.monitors import NUMBER, is_headed_as_frequency, read_frequencies
 from studies.findings import Ambiguity, Finding, caution, detail, open_point, quoted
 from studies.home.folder import Home
 from studies.home.site_file import read_site_file
-from studies.records.columns import heading_of, holds_numbers, quantities, respell, unit_of
+from studies.records.columns import holds_numbers, quantities, respell, unit_of
 from studies.records.layout import Role
 from studies.records.roles import candidates
 from studies.records.units import convert, find_unit
@@ -66,11 +66,10 @@ _COVER = _length_role("cover", f"{COVER}|overburden", _NOT_A_HEIGHT)
 _LEVEL = _length_role("level", LEVEL, _NOT_A_HEIGHT)
 _DEPTH = _length_role("depth", DEPTH, _NOT_A_HEIGHT)
 
-_NUMBER = r"(\d+(?:[.,]\d+)?)"
-_NUMBER_WITH_UNIT = re.compile(rf"{_NUMBER} ?([^\W\d]+(?:/[^\W\d]+)?)")
+_NUMBER_WITH_UNIT = re.compile(rf"{NUMBER} ?([^\W\d]+(?:/[^\W\d]+)?)")
 # A number soon after the word "limit", unless it is part of a date or has a unit.
 _NUMBER_AFTER_LIMIT = re.compile(
-    rf"(?i)\blimit\D{{0,24}}?{_NUMBER}(?![\d/-]|[.,]\d| ?[^\W\d]+/| ?db)"
+    rf"(?i)\blimit\D{{0,24}}?{NUMBER}(?![\d/-]|[.,]\d| ?[^\W\d]+/| ?db)"
 )
 _COMPARED_FREQUENCIES = np.geomspace(1, 100, 20)
 """In Hz: where a standard that a remark names is compared with the limit that is applied."""
@@ -78,12 +77,12 @@ _COMPARED_FREQUENCIES = np.geomspace(1, 100, 20)
 
 @dataclass(frozen=True)
 class Receptors:
-    """Each list and array has an entry for each receptor, which is NaN where the file has none."""
+    """`names`, `limits` and the arrays have an entry for each receptor. A blank number is NaN."""
 
     names: list[str]
     """In the records' spelling, where the records have the name."""
     limits: list[Limit]
-    """On the quantity that was read for, vibration or airblast. A blank cell gives no clauses."""
+    """On one quantity, vibration or airblast. A blank cell gives a limit with no clauses."""
     distances: Floats
     """In the records' unit."""
     points: Floats
@@ -93,7 +92,7 @@ class Receptors:
     covers: Floats
     """The thickness of rock between the receptor and the workings, in metres."""
     coordinate_unit: str | None
-    """The unit in which the user writes coordinates."""
+    """The unit of the file's coordinates or, if it states none, the records' unit of length."""
     length_unit: str | None
     """The unit of the file's distances or coordinates, if all those columns state one."""
     by_depth: bool
@@ -111,6 +110,7 @@ class Receptors:
 
     @property
     def is_limited(self) -> Bools:
+        """Whether each receptor has a limit."""
         return np.array([bool(limit.clauses) for limit in self.limits])
 
     def names_where(self, mask: Bools) -> list[str]:
@@ -128,7 +128,8 @@ class Receptors:
 def read_receptors(source: Source, scale: LogScale, is_primary_quantity: bool = True) -> Receptors:
     """The receptors, with their limits on the quantity of `scale`: vibration or airblast.
 
-    If `is_primary_quantity`, a column headed just `Limit` is for that quantity.
+    `is_primary_quantity` says whether the command is about that quantity. `limit_columns` uses it
+    to decide what a column headed just `Limit` is for.
     """
     folder = None if isinstance(source, pd.DataFrame) else Path(source).parent
     return read_matching_sheet(
@@ -199,13 +200,13 @@ def _read(
         distances = _numbers(table, distance_column, must_be_positive=True)
         if unit := unit_of(distance_column):
             distances *= in_unit_of(scale.distance, schema, 1.0, unit)
-    grid_unit = _grid_unit(scale, east_column, north_column)
+    coordinate_unit = _coordinate_unit(scale, east_column, north_column)
     axis_columns = (east_column, north_column) if east_column and north_column else (None, None)
-    points = np.column_stack([_metres(table, axis, grid_unit) for axis in axis_columns])
+    points = np.column_stack([_metres(table, axis, coordinate_unit) for axis in axis_columns])
     if (has_one_coordinate := np.isnan(points).sum(axis=1) == 1).any():
         lines = table.name_lines(np.flatnonzero(has_one_coordinate))
         raise InputError(f"{table.name} gives only one coordinate on {lines}.")
-    heights = _metres(table, level_column or depth_column, grid_unit)
+    heights = _metres(table, level_column or depth_column, coordinate_unit)
 
     frequencies, frequency_headings, notes = _frequencies(table)
     used_headings += [*frequency_headings, name_column.name]
@@ -221,8 +222,8 @@ def _read(
         distances,
         points,
         levels=heights if level_column else -np.abs(heights),
-        covers=np.abs(_metres(table, cover_column, grid_unit)),
-        coordinate_unit=grid_unit,
+        covers=np.abs(_metres(table, cover_column, coordinate_unit)),
+        coordinate_unit=coordinate_unit,
         length_unit=length_units[0] if length_units and all(length_units) else None,
         by_depth=bool(depth_column),
         has_other_limits=any(split_limits(limit_texts(other_columns, len(table)))),
@@ -266,7 +267,7 @@ def _metres(table: Table, column: Column | None, default_unit: str | None) -> Fl
     return convert(_numbers(table, column), unit_of(column) or default_unit or "m", "m")
 
 
-def _grid_unit(scale: LogScale, *axes: Column | None) -> str | None:
+def _coordinate_unit(scale: LogScale, *axes: Column | None) -> str | None:
     """The unit of the file's coordinates, or else of the records' coordinates or distances."""
     record_headings = [*scale.coordinates("shot"), *scale.coordinates("monitor"), scale.distance]
     units = [unit_of(axis) for axis in axes if axis]
@@ -278,8 +279,7 @@ def _frequencies(table: Table) -> tuple[Floats, list[str], list[str]]:
     """Each receptor's frequency, the headings of the columns that give it, and notes."""
     given_frequencies, notes = read_frequencies(table)
     frequencies = np.full(len(table), np.nan) if given_frequencies is None else given_frequencies
-    # Rank 0 is the best match of a heading to a role.
-    columns = [each for each in table.columns.values() if heading_of(each).rank(FREQUENCY) == 0]
+    columns = list(filter(is_headed_as_frequency, table.columns.values()))
     for column in columns:
         _require_read(table, column, ~np.isnan(frequencies), " Give a number of Hz, or nothing.")
     return frequencies, [column.name for column in columns], notes
@@ -316,7 +316,9 @@ def _limits(
 def _unused_findings(
     table: Table, unused_columns: list[Column], limits: list[Limit], scale: LogScale
 ) -> Iterator[Finding]:
-    """Report the unused columns and the cells' comments, and question any that may be a limit."""
+    """Report the unused columns and the cells' comments. A column that looks like a limit is
+    refused, and a remark or comment that may be a stricter limit is an open point.
+    """
     if column := next(filter(looks_like_unapplied_limit, unused_columns), None):
         raise InputError(
             f"'{column.name}' in {table.name} may be a limit. If it is, head it with the word "
@@ -344,8 +346,9 @@ def _unused_findings(
 
 def _is_stricter(remark: str, applied_limit: Limit, scale: LogScale) -> bool:
     """Whether a remark names an amount or a standard that is below the limit at some frequency."""
-    value_at_100_hz = applied_limit.at(np.ones(1), 100.0).item()
-    if any(amount < value_at_100_hz * (1 - TOLERANCE) for amount in _amounts_in(remark, scale)):
+    # An amount is compared with the limit near the blast and at 100 Hz, where limits are highest.
+    highest_value = applied_limit.at(np.ones(1), 100.0).item()
+    if any(amount < highest_value * (1 - TOLERANCE) for amount in _amounts_in(remark, scale)):
         return True
     hyphenated = "-".join(re.findall(r"\w+", remark.casefold()))
     standard_names = [name for name in names_of_standards(scale.is_airblast) if name in hyphenated]
@@ -358,7 +361,9 @@ def _is_stricter(remark: str, applied_limit: Limit, scale: LogScale) -> bool:
 
 
 def _amounts_in(remark: str, scale: LogScale) -> Iterator[float]:
-    """In the records' unit: each number with a unit of this quantity, or after the word `limit`."""
+    """In the records' unit: each number with a unit of this quantity and, for vibration, each
+    bare number after the word `limit`.
+    """
     has_unit = scale.schema.target in scale.schema.units
     for number, unit_text in _NUMBER_WITH_UNIT.findall(remark) if has_unit else ():
         if (unit := find_unit(unit_text)) and quantity_of_unit(unit) == scale.quantity:

@@ -46,7 +46,7 @@ _MAX_TABLE_DISTANCES = 9
 _MAX_TABLE_LOCATIONS = 12
 """With more monitored locations than this, the table of charges at each is left out."""
 _EXAMPLE_QUANTILES = (0.5, 0.8, 0.97)
-"""With no limit from the user, these quantiles of the readings serve as example limits."""
+"""With no limit from the user, these quantiles of the readings, rounded, are example limits."""
 _MIN_PRACTICAL_CHARGE_RATIO = 0.001
 """A charge under this share of the smallest on record is shown as "none"."""
 
@@ -138,17 +138,16 @@ def _advice_for_example_limits(predictor: BlastPredictor, design: Settings) -> A
     limits = sorted({float(f"{each:.{significant_digits}g}") for each in readings})
     charges_under = partial(predictor.max_charges, _table_distances(site), design=design)
     columns = {f"limit {reading_text(limit, scale)}": charges_under(limit) for limit in limits}
-    example = _middle_answer(list(columns.values())[len(columns) // 2])
+    example = _middle_charge(list(columns.values())[len(columns) // 2])
     first_page = _advice_for_charges(site, columns, example, design)
     if not first_page.table.empty:
         first_page.answer[0] += " These limits are only examples."
         first_page.answer.append("Give your permit's limit to the report command, with --limit.")
-        limit, distance = (
-            ["--limit", number_text(example.limit)],
-            ["--distance", number_text(example.distance)],
-        )
-        first_page.next_steps["with your own distance and limit"] = ["charge", *distance, *limit]
-        first_page.next_steps["for a report to hand in, with your own limit"] = ["report", *limit]
+        limit_option = ["--limit", number_text(example.limit)]
+        distance_option = ["--distance", number_text(example.distance)]
+        steps = first_page.next_steps
+        steps["with your own distance and limit"] = ["charge", *distance_option, *limit_option]
+        steps["for a report to hand in, with your own limit"] = ["report", *limit_option]
     return first_page
 
 
@@ -160,7 +159,7 @@ def _advice_for_limit(
     charges = charges_for(design=design)
     limit_name = predictor.read_limit(limit, frequency).name
     columns = {f"limit {limit_name}": charges}
-    first_page = _advice_for_charges(site, columns, _middle_answer(charges), design)
+    first_page = _advice_for_charges(site, columns, _middle_charge(charges), design)
     if (table := first_page.table).empty:
         return first_page
     limit_texts = [reading_text(each.limit, site.scale) for each in charges]
@@ -177,17 +176,17 @@ def _advice_for_limit(
 def _advice_for_charges(
     site: Site, columns: dict[str, list[Charge]], example: Charge, design: Settings
 ) -> Advice:
-    """`columns` has the charges under each limit. The first sentence quotes the `example`."""
+    """`columns` maps each limit's heading to its charges. The headline quotes the `example`."""
     if np.isnan(example.max_charge):
-        return Advice(_FIRST_PAGE_TITLE, example.notes[-1:])
+        return Advice(_FIRST_PAGE_TITLE, example.notes[-1:])  # it says why there is no charge
     scale, table = site.scale, _charge_table(site, columns)
     numeric_table = table.iloc[:, :1].copy()
     for name, charges in columns.items():
         numeric_table[name] = [each.max_charge for each in charges]
         numeric_table[f"{name}: outside the data"] = [each.outside for each in charges]
-    answers = [each for charges in columns.values() for each in charges]
+    all_charges = [each for charges in columns.values() for each in charges]
     notes = ["Each charge is the most to be fired on one delay. Between two rows, use the smaller."]
-    if any(each.outside for each in answers):
+    if any(each.outside for each in all_charges):
         notes.append("A star marks a shot unlike any on record: confirm it with a monitored trial.")
     if (table == "none").any(axis=None):
         notes.append("“None” means that no practical charge meets the limit.")
@@ -195,8 +194,8 @@ def _advice_for_charges(
         settings = (f"{name} = {as_text(value)}" for name, value in design.items())
         notes.insert(0, f"The table holds only for {', '.join(settings)}.")
     # Findings on a single distance are left out, since the table's stars say as much.
-    findings = dict.fromkeys(finding for each in answers for finding in each.findings)
-    on_one_distance = {finding for each in answers for finding in each.distance_findings}
+    findings = dict.fromkeys(finding for each in all_charges for finding in each.findings)
+    on_one_distance = {finding for each in all_charges for finding in each.distance_findings}
     headline = (
         f"At a distance of {distance_text(example.distance, scale)}, under a limit of "
         f"{reading_text(example.limit, scale)}, load at most "
@@ -228,7 +227,8 @@ def _advice_for_receptors(question: PlanQuestion, at: Sequence[float] | None) ->
         answer.append("That is unlike any shot on record, so fire it only as a monitored trial.")
     answer.append(f"The limit on {plan.limited_by} at {plan.governed_by} governs.")
     answer.append(_meaning_of_bound("Each receptor's charge", scales))
-    chance = plan_shot(question, latest_shot or at, as_loaded(plan.max_charge)).chance_of_exceeding
+    loaded_plan = plan_shot(question, latest_shot or at, as_loaded(plan.max_charge))
+    chance = loaded_plan.chance_of_exceeding
     if chance and round(100 * chance) > 5:  # more than the 5% that one 95% bound allows
         answer.append(
             "That is for each limit on its own. At this charge, the chance that at least one limit "
@@ -256,7 +256,8 @@ def _advice_for_receptors(question: PlanQuestion, at: Sequence[float] | None) ->
 
 
 def _latest_shot(question: PlanQuestion) -> list[float] | None:
-    """The latest shot's coordinates, in the unit of the receptors' coordinates.
+    """The latest recorded easting and northing of a shot, with its level or depth if known, in
+    the unit of the receptors' coordinates.
 
     None if the receptors are given by distance alone, or if no shot on record has coordinates.
     """
@@ -297,8 +298,8 @@ def _table_distances(site: Site) -> list[float]:
     return list(map(as_printed, round_numbers(near, max(far, 1.5 * near), _MAX_TABLE_DISTANCES)))
 
 
-def _middle_answer(charges: list[Charge]) -> Charge:
-    """The middle answer, among those inside the records if there are any."""
+def _middle_charge(charges: list[Charge]) -> Charge:
+    """The middle one of the list, preferring those that are not NaN and not `outside`."""
     answered = [each for each in charges if not np.isnan(each.max_charge)] or charges
     inside = [each for each in answered if not each.outside] or answered
     return inside[len(inside) // 2]
@@ -342,7 +343,8 @@ def law_sections(predictor: BlastPredictor, records: Records) -> list[Section]:
     # `too_low` has the lines of the readings that lie so far below the law that the fit omits them.
     used_records = records.take(np.flatnonzero(~np.isin(records.lines, site.too_low)))
     location_sections = [_locations_section(predictor, used_records)] if site.locations else []
-    if not any(site.laws.varied) or len(used_records) < _MIN_READINGS_FOR_A_LAW:
+    distance_or_charge_varies = any(site.laws.varied)
+    if not distance_or_charge_varies or len(used_records) < _MIN_READINGS_FOR_A_LAW:
         why = "The readings are too few, or too alike, to fit a law."
         tables = {"The readings": _rows_table(records)}
         return [Section("The site law", [why], tables), *location_sections]
@@ -380,6 +382,7 @@ def _laws_section(site: Site, records: Records) -> Section:
             "its bound."
         )
     forms_and_laws = fit_forms(site, records)
+    # The Indian standard is the same fit as Langefors–Kihlström, so it is not drawn again.
     drawn_laws = [(form, law) for form, law in forms_and_laws if form.name != "Indian standard"]
     chart: Callable[[], Figure] = partial(_laws_figure, site.scale, drawn_laws, records)
     numbers = law_numbers(site, records)
@@ -468,8 +471,8 @@ def _locations_section(predictor: BlastPredictor, records: Records) -> Section:
     headings = {end: heading(end, scale.distance, scale.schema) for end in ("nearest", "farthest")}
     table = table.rename(columns=headings)
     median_shots = by_location[[scale.distance, scale.charge]].median().reset_index()
-    log_terms = predictor.bound.parts(median_shots.reindex(columns=scale.schema.inputs), 0.95)
-    table["reads × the site law"] = np.exp(log_terms["location"].to_numpy())
+    bound_parts = predictor.bound.parts(median_shots.reindex(columns=scale.schema.inputs), 0.95)
+    table["reads × the site law"] = np.exp(bound_parts["location"].to_numpy())
     table = table.sort_values("reads × the site law", ascending=False).reset_index()
     paragraph = (
         "Ground and buildings differ. A factor that rests on few readings is drawn toward 1, "
@@ -495,8 +498,8 @@ def _laws_figure(scale: LogScale, laws: list[tuple[Form, Law]], records: Records
         log_x = np.linspace(log_scaled_distances.min(), log_scaled_distances.max())
         log_distances = log_x + charge_power * log_charge
         terms = np.column_stack([log_distances, np.full_like(log_x, log_charge)]) @ law.terms
-        # The two 95% lines often coincide, so the dashed one is drawn on top of the solid one.
         confidence = np.array([0.95])
+        # The two 95% lines often coincide, so the dashed one is drawn on top of the solid one.
         lines = {
             "95%, with a blast effect": (law.line.upper(terms, confidence), "-", PALETTE[1]),
             "95%, least squares": (law.line.textbook_upper(terms, confidence), "--", PALETTE[6]),

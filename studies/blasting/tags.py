@@ -44,3 +44,4 @@ RENAMED = {
     "site-model-shots": {"level_doubt": "level_sd", "charge_in_beyond": "charge_weight"},
     "site-model-places": {"logs": "scale"},
 }
+"""For each tag, an attribute's name in older files → its name now."""

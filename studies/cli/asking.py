@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 
 _MAX_CHECK_ROWS = 60
-"""The terminal shows only this many rows of each table of a check."""
+"""The terminal shows at most this many rows of each table that the `check` command prints."""
 
 
 class AnswerPrinter:
@@ -69,7 +69,7 @@ class AnswerPrinter:
             say("\n".join(["", *footer]))
 
     def print_check(self, summary: list[str], tables: Mapping[str, pd.DataFrame]) -> None:
-        """Print a check's summary, and the last rows of each table that is not empty."""
+        """Print the summary of `check` and its tables. The terminal shows a long table's end."""
         say("\n".join(summary))
         tables = {title: table for title, table in tables.items() if len(table)}
         for number, (title, table) in enumerate(tables.items(), 1):
@@ -104,7 +104,7 @@ class PickedStudy(Current):
 def pick_study(home: Path, name: str | None, *, refits: bool = True) -> PickedStudy:
     """The study called `name`, or else the current one. Each unreadable study adds a caution.
 
-    If `refits` is true and the user's sheet has changed since the run, the model is fitted again.
+    If `refits` is true and no `name` is given, a model that is out of date is fitted again.
     """
     current = answering(click.get_current_context().obj, Home(home), name, refits=refits)
     printer = AnswerPrinter(current.provenance)
@@ -113,7 +113,7 @@ def pick_study(home: Path, name: str | None, *, refits: bool = True) -> PickedSt
 
 
 def with_finished_study(command: Callable[..., None]) -> Callable[..., None]:
-    """Add --home and --study, and pass the `PickedStudy` as the command's first argument."""
+    """Add --home, --study and --verbose, and pass the `PickedStudy` as the first argument."""
 
     @home_option
     @study_option

@@ -39,7 +39,7 @@ _OPTIONAL_ANSWER_COLUMNS = """
     early_results required chance_of_reaching upper_recent verdict as_measured chance_of_exceeding
     problem
 """
-"""The columns that `predict` adds to some answers only."""
+"""The columns that only some answers of `predict` have, in this release or an earlier one."""
 _DIGITS_ON_SCREEN = 4  # significant digits
 _DIGITS_IN_FILE = 8
 _STATE_LABELS = {
@@ -49,7 +49,7 @@ _STATE_LABELS = {
     "older_method": "older method",
     "damaged": "damaged",
 }
-"""A flag in the JSON of `list` → its label in the table."""
+"""A key in the JSON of `list` → the label that the table shows if its value is true."""
 
 
 def predict_command(*field_options: Decorator) -> click.Command:
@@ -97,8 +97,8 @@ def predict_command(*field_options: Decorator) -> click.Command:
             answer[name] = [float(f"{value:.{digits}g}") for value in answer[name].tolist()]
         answer["based_on"] = " ".join(picked.printer.provenance.sentences)
         answer_columns = set(answer)
-        # Every answer has the column `outside`. If the file is an earlier answer, its old verdict
-        # must not stay beside the new bound.
+        # A file with the column `outside` is taken for an earlier answer. Its old verdict and the
+        # like must not stay beside the new bound.
         if "outside" in planned.table:
             answer_columns.update(_OPTIONAL_ANSWER_COLUMNS.split())
         if replaced_columns := [name for name in planned.table if name in answer_columns]:
@@ -119,7 +119,8 @@ def report_command(
 ) -> click.Command:
     """The `report` command, with a field's further click options.
 
-    `read_options` turns the values of `field_options` into the question that the report answers.
+    `read_options` is given the `PickedStudy` and the values of `field_options`. It returns the
+    question that the report answers, as keyword arguments for the field's `advice`.
     """
 
     @click.command()
@@ -239,7 +240,7 @@ def links_as_text(links: dict[str, str]) -> str:
 
 
 def links_of_latest(home: Home, study_kind: str, port: int) -> dict[str, str]:
-    """The MLflow links of the study that was last logged to a local database, on `port`."""
+    """The MLflow links, on `port`, of the last-run study that is logged in a local database."""
     from studies.legacy.homes import links_of_format_1
     from wrf.tracking.ui import LOCAL_SERVER, on_port
 

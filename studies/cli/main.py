@@ -107,13 +107,13 @@ def command_line(study: Study) -> click.Group:
     @data_options(study)
     @run_options(study.folds)
     @click.pass_context
-    def commands(context: click.Context, **option_values: Any) -> None:
+    def group(context: click.Context, **option_values: Any) -> None:
         if context.invoked_subcommand is None:
             _run_study(study, **option_values)
         elif any(map(is_on_command_line, option_values)):
             raise InputError(f"Put the options after the command `{context.invoked_subcommand}`.")
 
-    @commands.command()
+    @group.command()
     @data_options(study)
     @run_options(study.folds)
     @run_option("--repeats", "How often to cross-validate the whole procedure.")
@@ -122,7 +122,7 @@ def command_line(study: Study) -> click.Group:
         """Run the study, with every comparison in the three papers."""
         _run_study(study, compare=True, **option_values)
 
-    @commands.command()
+    @group.command()
     @data_options(study)
     @run_option("--seed", "The run's seed. Its test rows are ignored in choosing inputs.")
     @run_option("--test-size", "The run's share of rows held out.")
@@ -132,15 +132,15 @@ def command_line(study: Study) -> click.Group:
     @verbose_option
     def inspect(as_json: bool, **option_values: Any) -> None:
         """Show what is read: columns, roles, units, rows left out."""
-        from studies.cli.run_output import print_records
+        from studies.cli.run_output import print_inspection
         from studies.runs.plan import gather_records
 
-        print_records(gather_records(study, _gather_options(study, option_values)), as_json)
+        print_inspection(gather_records(study, _gather_options(study, option_values)), as_json)
 
     # A study's own command replaces the shared one of the same name.
     for command in (list_studies, report_command(), export, ui, *study.commands):
-        commands.add_command(command)
-    return commands
+        group.add_command(command)
+    return group
 
 
 def _run_study(study: Study, as_json: bool, **option_values: Any) -> None:
@@ -150,11 +150,11 @@ def _run_study(study: Study, as_json: bool, **option_values: Any) -> None:
     options = _gather_options(study, option_values)
     with SpareCores(options.jobs) as cores:
         warm_up(cores)  # the workers start while this process imports the slow modules
-        from studies.cli.run_output import print_records_summary, print_result
+        from studies.cli.run_output import note_records_summary, print_result
         from studies.runs.plan import Plan, gather_records
 
         plan = Plan(study, options, gather_records(study, options))
-        print_records_summary(plan.records)
+        note_records_summary(plan.records)
         with progress() as step:
             from studies.runs.steps import run_plan
 
@@ -180,8 +180,8 @@ class _StudyGroup(click.Group):
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
         with _printing_user_errors(context):
             typed_options, subcommand_arguments = split_arguments(self, arguments, context)
-            is_run = not subcommand_arguments and "help" not in typed_options
-            if is_run:
+            starts_a_run = not subcommand_arguments and "help" not in typed_options
+            if starts_a_run:
                 context.default_map = site_defaults(self, typed_options, context.obj)
         return super().parse_args(context, arguments)
 

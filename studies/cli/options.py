@@ -72,6 +72,7 @@ study_option = with_options(
     ),
     verbose_option,
 )
+"""--study and --verbose, for a command that uses a finished study."""
 site_option = click.option(
     "--site", metavar="NAME", help="The site's name, to be printed.  [default: the records' file]"
 )

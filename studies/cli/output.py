@@ -155,7 +155,10 @@ def print_rows(
 
 
 def _wrap_widths(block: list[Column], available_width: int) -> list[int | None]:
-    """For each column, the width to wrap it at, or None if it fits. Rich would split numbers."""
+    """For each column, the width to wrap it at, or None if it fits.
+
+    Left to choose the widths, the library Rich would break numbers across lines.
+    """
     full_widths = [max(len(column.heading), column.longest_cell_length) for column in block]
     min_widths = [column.least_width() for column in block]
     widths = list(full_widths)
@@ -170,7 +173,7 @@ def _wrap_widths(block: list[Column], available_width: int) -> list[int | None]:
 def progress() -> Iterator[Callable[[str], None]]:
     """Yield a function that reports the current step, such as "Tuning: 3 of 100".
 
-    A terminal shows one live line. A log gets one line for each step, without the count.
+    A terminal shows one live line. A file or a pipe gets a line for each step, without the count.
     """
     from rich.console import Console
 

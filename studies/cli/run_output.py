@@ -37,9 +37,10 @@ def print_result(study: Study, options: Options, result: dict[str, Any]) -> None
     basis_notes = [each for each in advice["notes"] if each not in cautions]
     say("\n".join(["", "WHAT THE ANSWER RESTS ON", *basis_notes]))
     answer = "\n".join(["", advice["title"].upper(), *advice["answer"], ""])
-    if advice["table"]:  # `key` holds the notes that go under the table
+    if advice["table"]:
         print_table(pd.DataFrame(advice["table"]), answer)
-        say("\n".join(["", *advice["key"], ""]) if advice["key"] else "")
+        legend = advice["key"]
+        say("\n".join(["", *legend, ""]) if legend else "")
     else:
         say(answer)
     print_findings(at_level(findings, "caution", "detail"), say)
@@ -84,7 +85,7 @@ def _print_models(study: Study, result: dict[str, Any]) -> None:
 
 
 def models_table(study: Study, result: dict[str, Any]) -> pd.DataFrame:
-    """Each model with a short description and its errors, the best first."""
+    """Each model with a short description and its errors, the lowest CV RMSE first."""
     table = pd.DataFrame(
         {
             "model": name,
@@ -108,8 +109,8 @@ def _options_selecting_study(study: Study, home: Path, name: str) -> list[str]:
     return arguments if is_default else [*arguments, "--study", name]
 
 
-def print_records_summary(records: Records) -> None:
-    """Print the short account of the records with which a run starts."""
+def note_records_summary(records: Records) -> None:
+    """Print to standard error the short account of the records with which a run starts."""
     schema = records.schema
     label_by_column = {column: f"{column} [{role}]" for role, column in schema.roles.items()}
     note(f"Read {len(records):,} rows from {records.source}.")
@@ -127,8 +128,11 @@ def print_records_summary(records: Records) -> None:
         note(f"{' '.join(counts)} The report and `inspect` give their lines and reasons.")
 
 
-def print_records(records: Records, as_json: bool) -> None:
-    """Print each column's use, and every row and cell that is left out, for `inspect`."""
+def print_inspection(records: Records, as_json: bool) -> None:
+    """Print each column's use, what is left out, and the findings, for `inspect`.
+
+    The JSON lists each row and cell that is left out. The text counts them by reason.
+    """
     findings = records.findings
     if as_json:
         schema_keys = ("target", "inputs", "group", "roles", "units")

@@ -1,4 +1,4 @@
-"""Turns the options in site.toml into a command's defaults. The command line wins over them."""
+"""Turns the options in site.toml into a command's defaults."""
 
 import csv
 import io
@@ -52,7 +52,7 @@ def split_arguments(
 
 
 def _key(option: click.Parameter) -> str:
-    """An option's key in site.toml, which is its longest name without dashes."""
+    """An option's key in site.toml, which is its longest name without the leading dashes."""
     return max(option.opts, key=len).lstrip("-")
 
 

@@ -33,14 +33,15 @@ def check_table_output(path: Path, home: Home, input_file: Path) -> None:
         if any(sheet and sheet.exists() and path.samefile(sheet) for sheet in sheets):
             raise InputError(f"--output would overwrite your data in {path}. Choose another name.")
         file = path.resolve()
-        # OUTPUTS_LIST names the file that lists the earlier outputs, which may be replaced.
+        # OUTPUTS_LIST names the file that lists the earlier outputs, which may be replaced. The
+        # new content is not yet known, so it is given as empty.
         require_replaceable(file.with_name(OUTPUTS_LIST), {file.name: b""})
     if path.suffix.lower() not in _TEXT_SUFFIXES:
         raise InputError(f"The answer is CSV, so name it {path.with_suffix('.csv')}, not {path}.")
 
 
 def write_output(path: Path, write: Callable[[Path], object]) -> None:
-    """Let `write` make a temporary file, and copy that to `path`. A failure changes nothing."""
+    """Let `write` make a temporary file, and copy that to `path` only if `write` succeeds."""
     try:
         with TemporaryDirectory() as temporary_folder:
             draft = Path(temporary_folder, f"draft{path.suffix.lower()}")
@@ -65,7 +66,7 @@ def write_html(path: Path, page: str) -> None:
     write_output(path, partial(Path.write_text, data=page, encoding="utf-8"))
 
 
-def save_chart(figure: Figure, path: Path, provenance: Provenance) -> None:
+def save_with_footer(figure: Figure, path: Path, provenance: Provenance) -> None:
     """Save a chart with a footer that names its study and warnings, as the terminal does."""
     width, height = figure.get_size_inches()
     lines = textwrap.wrap(" ".join(provenance.sentences), int(width * _FOOTER_LETTERS_PER_INCH))
@@ -75,7 +76,6 @@ def save_chart(figure: Figure, path: Path, provenance: Provenance) -> None:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    """Save a figure as it is, with no footer added."""
     if path.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"The chart's name must end in .png, .pdf or .svg, unlike {path}.")
     write_output(path, figure.savefig)

@@ -1,8 +1,8 @@
 """Reads what seismographs put in a sheet: a set of columns for each monitor, frequencies, trigger
 levels and serial numbers. A sheet that holds a waveform in place of readings is refused.
 
-A `Role` is a meaning that a column can have. A heading's *rank* for a role is the index of the
-first of the role's patterns that it matches, or None.
+A `Role` is a meaning that a column can have. A heading's *rank* for a role says how surely it
+names the role: 0 is surest, and None is not at all.
 """
 
 import re
@@ -34,16 +34,15 @@ from wrf.typing import Floats, Ints
 
 _WORD = re.compile(r"[^\W_]+")  # `Dist2` is one match
 _WORD_OR_NUMBER = re.compile(r"[^\W\d_]+|\d+")  # `Dist2` is two matches
-_NUMBER = r"(\d+(?:[.,]\d+)?)"
-_RANGE_OF_HERTZ = re.compile(
-    rf"(?i){_NUMBER} ?(?:hz)? ?(?:[-\N{{EN DASH}}~]|to) ?{_NUMBER} ?(?:hz)?"
-)
+NUMBER = r"(\d+(?:[.,]\d+)?|(?<![\w.])\.\d+)"
+"""A pattern that captures a number in running text, such as `5`, `0,5` or `.5`."""
+_RANGE_OF_HERTZ = re.compile(rf"(?i){NUMBER} ?(?:hz)? ?(?:[-\N{{EN DASH}}~]|to) ?{NUMBER} ?(?:hz)?")
 _PLACEHOLDER_HERTZ = 999.0  # beyond any geophone, so this or more stands for "no frequency"
 _TRIGGER = r"trig\w*|umbral|seuil|auslose\w*|触发\w*"
-_TRIGGER_IN_TITLE = re.compile(rf"(?i)(?:{_TRIGGER})\D{{0,20}}{_NUMBER} ?([^\s,;)]+)")
+_TRIGGER_IN_TITLE = re.compile(rf"(?i)(?:{_TRIGGER})\D{{0,20}}?{NUMBER} ?([^\s,;)]+)")
 _NOT_A_TRIGGER_LEVEL = r"time|date|source|channel|mode|type|count|no|number|id"
 _MICROPHONE = r"mic|microphone|air\w*|sound|noise"
-_INSTRUMENT = (
+_INSTRUMENT_HEADING = (
     r"^((vibro|seismo|sismo|velocimetro|accelero)(meter|metro|metre|graph|graphe)?|device|logger"
     r"|unit|\w*gerat|equipo|equipamento|appareil|прибор|仪器)( (no?|nr|num|number))?$"
 )
@@ -52,7 +51,7 @@ _MIN_WAVEFORM_SAMPLES = 100
 
 
 def unfold_monitors(table: Table) -> LongForm:
-    """One row for each reading, if the sheet has a distance and a reading for each monitor."""
+    """One row for each reading, if each monitor has its own columns of distance and reading."""
     distance_headings = candidates(table, DISTANCE)
     # The monitor's name is `2` in `Dist2`, but the whole of a code such as `G3R`.
     monitor_names = _distinctive_parts(distance_headings, _WORD)
@@ -95,15 +94,17 @@ def unfold_monitors(table: Table) -> LongForm:
     return LongForm(replace(long_table, columns=remaining_columns), findings=[detail(note)])
 
 
+def is_headed_as_frequency(column: Column) -> bool:
+    rank = heading_of(column).rank(FREQUENCY)
+    return rank is not None and (not FREQUENCY.is_guess(rank) or unit_of(column) == "Hz")
+
+
 def read_frequencies(table: Table) -> tuple[Floats | None, list[str]]:
     """Each row's frequency in Hz or NaN, if the table has such a column; and any notes."""
     hertz_by_column = {}
-    for name, column in table.columns.items():
-        rank = heading_of(column).rank(FREQUENCY)
-        if rank is None or (FREQUENCY.is_guess(rank) and unit_of(column) != "Hz"):
-            continue
+    for column in filter(is_headed_as_frequency, table.columns.values()):
         if (hertz := _hertz(column)) is not None:
-            hertz_by_column[name] = hertz
+            hertz_by_column[column.name] = hertz
     if not hertz_by_column:
         return None, []
     note = f"Of {quoted(hertz_by_column)}, each row's lowest is its frequency."
@@ -114,8 +115,9 @@ def read_frequencies(table: Table) -> tuple[Floats | None, list[str]]:
 def trigger_levels(sheet: Sheet, results: Results) -> Floats:
     """Each row's trigger level: from the row, or else its monitor, or else the sheet; or NaN.
 
-    A trigger level may come from a trigger column, a cell such as `<0.5`, or the sheet's title. Of
-    several levels the highest is taken, since it is the weakest bound on an untriggered reading.
+    A trigger level may come from a trigger column or a cell such as `<0.5`, or failing both from
+    the sheet's title. Where rows differ, a monitor or the sheet takes their highest level, since
+    that claims the least about an untriggered reading.
     """
     is_below_trigger = results.censoring < 0
     levels_in_cells = np.where(is_below_trigger, results.y, np.nan)
@@ -131,15 +133,16 @@ def holds_serial_numbers(column: Column) -> bool:
     """Whether a column of whole numbers identifies instruments: its heading names an instrument, or
     a few long numbers recur in it, mostly not round ones.
     """
-    numbers, words = column.numbers[np.isfinite(column.numbers)], heading_of(column).words
+    numbers = column.numbers[np.isfinite(column.numbers)]
+    words = heading_of(column).words
     are_integers = column.is_numeric and not (numbers % 1).any()
     if not are_integers or unit_of(column) or mentions(words, _COORDINATE_AXIS):
         return False
     distinct = np.unique(numbers)
     change_count = np.count_nonzero(np.diff(numbers))
-    values_alternate = change_count >= 4 * len(distinct)  # on average, each starts four runs
+    values_recur = change_count >= 4 * len(distinct)  # on average, each has four spells or more
     are_long_and_not_round = distinct.min() >= 10_000 and np.mean(distinct % 10 == 0) < 0.5
-    return mentions(words, _INSTRUMENT) or bool(values_alternate and are_long_and_not_round)
+    return mentions(words, _INSTRUMENT_HEADING) or bool(values_recur and are_long_and_not_round)
 
 
 def refuse_a_waveform(table: Table) -> None:
@@ -183,7 +186,11 @@ def _distinctive_parts(headings: list[str], word_pattern: re.Pattern[str]) -> li
 
 
 def _columns_by_quantity(table: Table, monitors: list[str]) -> dict[str, list[Column]]:
-    """A heading without the monitor's name → its column for each monitor, if each has one."""
+    """A heading without the monitor's name → its column for each monitor.
+
+    A heading is left out if a monitor lacks it, if its columns' second header rows differ, or if
+    the table already has a column of that name.
+    """
     columns_by_heading: dict[str, dict[str, Column]] = {}
     for monitor in monitors:
         # A number may touch its word, as in `PPV2`.
@@ -225,8 +232,8 @@ def _hertz(column: Column) -> Floats | None:
     if not (numbers > 0).any():
         return None
     hertz = np.where((numbers > 0) & (numbers < _PLACEHOLDER_HERTZ), numbers, np.nan)
-    is_upper_limit = [affix.startswith(("<", "≤")) for affix in column.affixes]
-    return np.where(is_upper_limit, np.minimum(hertz, ASSUMED_FREQUENCY), hertz)
+    has_less_than_sign = [affix.startswith(("<", "≤")) for affix in column.affixes]
+    return np.where(has_less_than_sign, np.minimum(hertz, ASSUMED_FREQUENCY), hertz)
 
 
 def _trigger_in_title(table: Table, unit: str | None) -> float:
@@ -239,7 +246,7 @@ def _trigger_in_title(table: Table, unit: str | None) -> float:
 
 
 def _trigger_column(table: Table, unit: str | None) -> Floats:
-    """The trigger levels of the channel that measures in `unit`; NaN if no column gives them."""
+    """The levels in the first trigger column of the channel that measures in `unit`, or NaN."""
     is_airblast = unit is not None and kind_of(unit) != "velocity"
     for column in table.columns.values():
         words, column_unit = heading_of(column).words, unit_of(column)

@@ -52,7 +52,7 @@ _STEEP_RISE = 0.3  # such a rise adds 4% to the distance, and 9% to the allowed 
 _NEGLIGIBLE_RISE = 0.1  # a smaller rise is not added to a written distance
 _HORIZONTAL_TOLERANCE = 0.03  # a written distance this near the horizontal one is horizontal
 _MIN_TOLERANCE = 0.1  # a written distance may always differ this much from the computed one
-_MAX_TOLERANCE = 0.25  # and may differ no more than this, apart from rounding
+_MAX_TOLERANCE = 0.25  # and no more than this, unless rounding or an unknown depth explains it
 
 # In metres
 _NEAR_DISTANCE = 100.0  # within this horizontal distance, an unknown rise could be steep
@@ -143,6 +143,7 @@ def with_distance(sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
 
 
 def _are_in_degrees(east: Column, north: Column) -> bool:
+    """Judged by the units, or else the headings, or else the values."""
     if units := {unit_of(east), unit_of(north)} - {None}:
         return "°" in units
     if any(mentions(heading_of(column).words, _DEGREE_WORDS) for column in (east, north)):
@@ -207,10 +208,13 @@ def _lengths(column: Column, unit: str | None) -> Floats:
 def _with_computed_distances(
     sheet: Sheet, horizontal: Floats, unit: str | None, coordinate_columns: list[Column]
 ) -> Sheet:
-    """Give the sheet the distances that it lacks, and check those that it has."""
+    """Give the sheet the distances that it lacks, and check those that it has.
+
+    `horizontal` has the horizontal distances that the coordinates give, in `unit`.
+    """
     computed = np.hypot(horizontal, np.nan_to_num(_rises(sheet, unit)))
     if "distance" not in sheet.roles:
-        sheet = _noting_unused_levels(sheet, horizontal, unit)
+        sheet = _noting_unused_heights(sheet, horizontal, unit)
         column = Column.of_numbers(f"Distance ({unit})" if unit else "Distance", computed)
         coordinate_names = [each.name for each in coordinate_columns]
         last_coordinate = max(coordinate_names, key=list(sheet.table.columns).index)
@@ -300,29 +304,30 @@ def _with_level_roles(sheet: Sheet) -> Sheet:
     # If only the shot or only the monitor has a level, a bare `Elevation` is the other's level.
     missing_roles = [role for role in ("shot_level", "monitor_level") if role not in roles]
     if len(missing_roles) == 1:
-        kinds = _levels_without_role(replace(sheet, roles=roles))
-        elevations = [name for name in kinds if kinds[name] == "elevation" and not meanings[name]]
+        is_depth = _heights_without_role(replace(sheet, roles=roles))
+        elevations = [name for name in is_depth if not (is_depth[name] or meanings[name])]
         if len(elevations) == 1:
             roles[missing_roles[0]] = elevations[0]
     return replace(sheet, roles=roles)
 
 
-def _levels_without_role(sheet: Sheet) -> dict[str, str]:
+def _heights_without_role(sheet: Sheet) -> dict[str, bool]:
     """The numeric columns headed as a level or a depth, without naming the shot or the monitor.
 
-    Each column's name maps to `elevation` or `depth`.
+    Each column's name maps to whether it is a depth.
     """
+    # The second pattern is for depths. A poor match has the number of patterns added to its rank.
     return {
-        name: ("elevation", "depth")[pattern_index]
+        name: rank % len(BARE_LEVEL_OR_DEPTH.names) == 1
         for name, column in sheet.table.columns.items()
         if name not in sheet.roles.values()
-        and (pattern_index := heading_of(column).rank(BARE_LEVEL_OR_DEPTH)) is not None
+        and (rank := heading_of(column).rank(BARE_LEVEL_OR_DEPTH)) is not None
         and column.is_numeric
     }
 
 
 def _rises(sheet: Sheet, unit: str | None) -> Floats:
-    """How far each monitor is above its shot, in `unit`; NaN where that is not known."""
+    """How far each monitor is above its shot, in `unit`: by levels, or else by depth; or NaN."""
     all_nan = np.full(len(sheet.table), np.nan)
     depth, shot_level, monitor_level = (
         _lengths(sheet.column(role), unit) if role in sheet.roles else all_nan
@@ -333,10 +338,10 @@ def _rises(sheet: Sheet, unit: str | None) -> Floats:
 
 
 def _with_rises_added(sheet: Sheet, unit: str | None) -> Sheet:
-    """Turn written horizontal distances into slant distances, where the rise is known."""
+    """Turn written horizontal distances into slant ones, unless the rise is small or unknown."""
     column = sheet.column("distance")
     horizontal, rises = quantities(column), _rises(sheet, unit)
-    sheet = _noting_unused_levels(sheet, horizontal, unit)
+    sheet = _noting_unused_heights(sheet, horizontal, unit)
     slant = np.hypot(horizontal, rises)
     has_notable_rise = np.isfinite(slant) & (np.abs(rises) > _NEGLIGIBLE_RISE * horizontal)
     if not has_notable_rise.any():
@@ -346,21 +351,21 @@ def _with_rises_added(sheet: Sheet, unit: str | None) -> Sheet:
     return replace(sheet, table=table).noting(detail(note))
 
 
-def _noting_unused_levels(sheet: Sheet, horizontal: Floats, unit: str | None) -> Sheet:
-    """If some rises are unknown although the sheet has a column of levels that could matter, add an
-    open point: a question that stops the answer until the user settles it.
+def _noting_unused_heights(sheet: Sheet, horizontal: Floats, unit: str | None) -> Sheet:
+    """If some rises are unknown, report the sheet's columns of levels or depths. The first that
+    could matter is an open point: a question that stops the answer until the user settles it.
     """
     is_rise_unknown = np.isnan(_rises(sheet, unit)) & np.isfinite(horizontal)
     if not is_rise_unknown.any():
         return sheet
     columns_with_role = sheet.headings(["shot_level", "monitor_level", "shot_depth"])
-    for name in [*columns_with_role, *_levels_without_role(sheet)]:
+    for name in [*columns_with_role, *_heights_without_role(sheet)]:
         if _level_ambiguity(name).meaning(sheet.decisions) == _IGNORE_COLUMN:
             continue
         values = _lengths(sheet.table.columns[name], "m")[is_rise_unknown]
         has_role = name in columns_with_role
         may_be_depth = not has_role and np.abs(np.nan_to_num(values)).max() < _MAX_DEPTH
-        rises = values if may_be_depth else values * np.nan
+        rises = values if may_be_depth else values * np.nan  # one level alone gives no rise
         if not could_matter(rises, convert(horizontal[is_rise_unknown], unit or "m", "m")):
             sheet = sheet.noting(detail(f"'{name}' is not in the distances, as it hardly matters."))
             continue

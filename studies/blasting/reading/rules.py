@@ -25,14 +25,13 @@ from wrf.typing import Bools, Floats
 
 _PER_HOLE = "charge per hole"
 _PER_DELAY = "charge per delay"
-# A heading's rank is the index of the first pattern of its role that it matches. The first two
-# patterns of `CHARGE` say that the charge is per delay.
+# A heading has these ranks if it matches one of the first two patterns of `CHARGE`.
 _RANKS_THAT_SAY_PER_DELAY = (0, 1)
 _INSTRUMENT_SETTING = r"alert|alarm|warning|action|target|goal|range|background|ambient"
 _USUAL_DECIBELS = (60, 170)  # the range of airblast readings
 _MAX_ORDINARY_RATIO = 3  # a reading under this many times the sheet's median is an ordinary one
-_MAX_CRATER_FRACTION = 0.05  # the crater's greatest size, over the sheet's median scaled distance
-_MIN_RUNNING_NUMBER_STEPS = 7  # a column that counts up by one this often is a running number
+_MAX_CRATER_FRACTION = 0.05  # of the sheet's median scaled distance
+_MIN_RUNNING_NUMBER_STEPS = 7  # it goes up by one at least this often, and otherwise stays the same
 
 
 @dataclass(frozen=True)
@@ -138,7 +137,7 @@ def _impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, Faul
     is_ordinary = is_measured & (readings < _MAX_ORDINARY_RATIO * np.median(readings[is_measured]))
     is_ordinary |= results.censoring < 0
     # An ordinary reading cannot come from the crater, where the rock is broken. Its edge, a scaled
-    # distance, also follows the median, so that a sheet in an unexpected unit keeps its rows.
+    # distance, is capped by the median, so that a sheet in an unexpected unit keeps its rows.
     median_scaled_distance = float(np.median(scaled_distances[is_measured]))
     crater_edge = min(policy.CRATER, _MAX_CRATER_FRACTION * median_scaled_distance)
     both_headings = quoted([distance_column.name, results.column.name])
@@ -164,6 +163,7 @@ def _impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, Faul
 
 
 def _in_metric(column: Column, metric_unit: str) -> Floats:
+    """The column's numbers in `metric_unit`, or as written if they cannot be converted."""
     unit, values = unit_of(column), quantities(column)
     if unit and kind_of(unit) == kind_of(metric_unit):
         return convert(values, unit, metric_unit)
@@ -176,8 +176,8 @@ def _find_swaps(
     """Masks of the rows whose distance and reading are swapped, and of those where they may be.
 
     A true reading close to a blast also has a small distance and a large value. So a suspect row is
-    certainly swapped only if it lies in the crater, or is an outlier four sds *below* the site's
-    law. If at least three suspect rows, and a third of them, are certain, all count as swapped.
+    certainly swapped only if it lies in the crater, or far *below* the law of the other rows.
+    If at least three suspect rows, and a third of them, are certain, all count as swapped.
     """
     log_distance, log_reading = np.log(distances), np.log(readings)
     is_inverted = log_reading > log_distance  # the reading's number exceeds the distance's
@@ -188,7 +188,8 @@ def _find_swaps(
         return np.zeros_like(is_inverted), np.zeros_like(is_inverted)
 
     def in_range(log_values: Floats, log_reference: Floats, factor: float) -> Bools:
-        """Whether each value is within `factor` of the reference's range in non-inverted rows."""
+        """Whether each value is within `factor` of the range that holds the middle 98% of the
+        reference's non-inverted rows."""
         low, high = np.quantile(log_reference[~is_inverted], [0.01, 0.99])
         return (log_values > low - np.log(factor)) & (log_values < high + np.log(factor))
 

@@ -22,7 +22,16 @@ def school(**columns):
 
 
 @pytest.mark.parametrize(
-    "remark", ["lowered to 5 mm/s from May", "now 0.2 in/s", "limit is 5.", "now DIN sensitive"]
+    "remark",
+    [
+        "lowered to 5 mm/s from May",
+        "now 0.2 in/s",
+        "now .2 in/s",
+        "limit is 5.",
+        "limit is .75",
+        "lowered.5 mm/s",
+        "now DIN sensitive",
+    ],
 )
 def test_a_remark_that_may_be_a_stricter_limit_is_open(season, remark):
     with pytest.raises(studies.OpenPointError, match="may be a stricter limit"):
@@ -50,6 +59,12 @@ def test_a_range_of_frequencies_is_its_lower_end_and_other_words_are_refused(sea
     assert limit.frequency == 2
     with pytest.raises(InputError, match="cannot be 'low'"):
         read_receptors(school(**{"Frequency (Hz)": "low"}), season.scale)
+
+
+def test_a_frequency_that_is_applied_is_not_called_unused(season):
+    receptors = read_receptors(school(**{"Dominant (Hz)": 30}), season.scale)
+    assert receptors.limits[0].frequency == 30
+    assert not [each for each in receptors.findings if "not used" in each.text]
 
 
 def test_a_planned_row_passes_only_if_it_meets_its_limit_on_airblast_too(

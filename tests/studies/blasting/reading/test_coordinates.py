@@ -55,6 +55,12 @@ def test_options_name_the_coordinates():
     assert LAYOUT.roles[3].option == "--shot-easting-column"
 
 
+@pytest.mark.parametrize("heading", ["Depth (avg)", "Elevation (surveyed)"])
+def test_a_level_with_a_remark_in_brackets_is_reported(heading):
+    records = read_records(sheet().assign(**{heading: 80.0 + np.arange(10) % 3}), LAYOUT)
+    assert any(heading in each.text for each in records.findings)
+
+
 def test_half_a_pair_has_no_role():
     table = sheet().drop(columns=GRID[3]).assign(Distance=DISTANCES)
     assert list(read_records(table, LAYOUT).schema.roles) == ["distance", "charge", *ROLES[:2]]
