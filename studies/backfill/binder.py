@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from studies.backfill.reading.vocabulary import BINDER_PARTS, INGREDIENTS, KINDS
+from studies.backfill.reading.vocabulary import BINDER, BINDER_PARTS, INGREDIENTS, KINDS
 from studies.findings import quoted
 from studies.records.columns import read_heading
 from studies.records.records import Records, Schema
@@ -32,6 +32,7 @@ _MEANINGS = {
 _TAILINGS_FIRST = re.compile(r"(?i)(tail|sand|aggreg).*(cem|bind)|\bt\W?[cb]r?\b")
 """Matches the heading of a ratio of tailings to binder, such as `T/C`."""
 _BINDER_FIRST = re.compile(r"(?i)(cem|bind).*(tail|sand|aggreg)|\b[cb]\W?[ts]r?\b")
+"""Matches the heading of a ratio of binder to tailings or solids, such as `C/T`."""
 _WATER = re.compile(r"(?i)water|\bw\W?[cb]r?\b")
 _NOT_AN_AMOUNT = rf"{KINDS}|water|w|price|cost|density|tailings?"
 """Words by which a heading with `slag` or the like gives something other than its amount."""
@@ -40,10 +41,13 @@ _SHARE_OF_BINDER = r"binder|replace\w*|substitut\w*|blend|share|fraction"
 _ALL_THE_BINDER = r"binder|liant|aglomerante|total|ratio|tailings?|ctr|tcr|c t|t c"
 """Words by which a column holds the whole binder, rather than only the cement."""
 _LARGEST_ADDED_PERCENT = 30
-"""A part whose highest value is over this, and over three times the binder's highest, is read as
-a percentage of the binder."""
+"""A part that may be a percentage is read as one of the binder, rather than of the mix, if its
+highest value is over both this and three times the binder's highest."""
 _LARGEST_BINDER_PERCENT = 40
-"""A binder column with no unit is read as a percentage if it never exceeds this."""
+"""A binder column with no unit, in which more is richer, is a percentage if its highest value is
+from 1 to this."""
+_AMOUNT_UNITS = set(BINDER.units) - {"%"}
+"""A column in one of these, such as t/m³, is no fraction even if its values are under 1."""
 _NEARLY_ONE_DOSE = 1.4
 """Doses within this ratio of each other are too alike to show the binder's effect."""
 
@@ -64,7 +68,7 @@ class Blend:
         return rows[column] + rows[self.added].sum(axis=1) if self.added else rows[column]
 
     def composition(self, rows: pd.DataFrame, column: str) -> pd.DataFrame:
-        """Each part's share of the binder. The remainder stands under the binder's `column`."""
+        """Each part's share of the binder. The rest, the main binder, is named `column`."""
         total = self.total(rows, column)
         shares = rows[[*self.added, *self.included]].div(total.where(total > 0), axis=0)
         shares = shares.join(rows[list(self.shares)] / self.shares).fillna(0)
@@ -133,7 +137,8 @@ class Binder:
 
 
 def is_ingredient(column: str, schema: Schema) -> bool:
-    """Whether a column is part of the recipe. The amount of tailings is, but their type is not."""
+    """Whether a heading names something that goes into the mix. Of the tailings' columns, only
+    their amount counts."""
     words = plain_words(column)
     if mentions(words, INGREDIENTS):
         return not mentions(words, "tailings?")
@@ -150,7 +155,7 @@ def _find_blend(X: pd.DataFrame, schema: Schema) -> Blend:
         if mentions(plain_words(name), BINDER_PARTS)
         if not mentions(plain_words(name), _NOT_AN_AMOUNT)
     ]
-    is_cement = not mentions(plain_words(column), _ALL_THE_BINDER)
+    is_only_cement = not mentions(plain_words(column), _ALL_THE_BINDER)
     in_same_unit = [name for name in parts if schema.units.get(name) == schema.units.get(column)]
     parts_add_up = bool(np.allclose(X[in_same_unit].sum(axis=1), X[column], rtol=0.02))
     blend = Blend()
@@ -159,9 +164,9 @@ def _find_blend(X: pd.DataFrame, schema: Schema) -> Blend:
         is_large = largest > max(_LARGEST_ADDED_PERCENT, 3 * X[column].max())
         may_be_share = unit in (None, "%") and largest <= 100
         is_share = may_be_share and (is_large or mentions(plain_words(name), _SHARE_OF_BINDER))
-        if name in in_same_unit and is_cement and not is_share:
+        if name in in_same_unit and is_only_cement and not is_share:
             blend.added.append(name)
-        elif name in in_same_unit and not is_cement and (parts_add_up or not may_be_share):
+        elif name in in_same_unit and not is_only_cement and (parts_add_up or not may_be_share):
             blend.included.append(name)
         elif may_be_share:
             blend.shares[name] = 1.0 if largest <= 1 and unit is None else 100.0
@@ -177,13 +182,13 @@ def _find_kind(records: Records, column: str, values: pd.Series) -> str | None:
     unit, heading = schema.units.get(column, ""), column.replace("_", " ")
     # An input such as water to cement restates the binder, and would hide the binder's effect.
     ingredients = [each for each in _other_numeric_inputs(schema) if is_ingredient(each, schema)]
-    slope = _scaled_slope(records, X.drop(columns=ingredients), column)
+    significance = _signed_significance(records, X.drop(columns=ingredients), column)
     # A unit already says that more is richer, so then the strengths need only not contradict it.
-    is_contradicted = slope < 0 and values.max() >= _NEARLY_ONE_DOSE * values.min()
-    if abs(slope) <= 1 and (is_contradicted or not unit):
+    is_contradicted = significance < 0 and values.max() >= _NEARLY_ONE_DOSE * values.min()
+    if abs(significance) <= 1 and (is_contradicted or not unit):
         return None
     has_percent_sign = "%" in unit or "%" in heading
-    if slope < -1:
+    if significance < -1:  # Higher is leaner.
         if has_percent_sign or "kg" in unit:
             return None
         if _WATER.search(heading):
@@ -192,7 +197,7 @@ def _find_kind(records: Records, column: str, values: pd.Series) -> str | None:
         return "tailings to binder" if values.min() >= 1 else None
     if has_percent_sign:
         return "percent"
-    if values.max() < 1:
+    if values.max() < 1 and unit not in _AMOUNT_UNITS:
         names_both = _BINDER_FIRST.search(heading) or _TAILINGS_FIRST.search(heading)
         return "binder to tailings" if names_both else "fraction"
     if _TAILINGS_FIRST.search(heading) and values.min() >= 1:
@@ -205,9 +210,9 @@ def _other_numeric_inputs(schema: Schema) -> list[str]:
     return [n for n in schema.inputs if n not in (*schema.text_inputs, *schema.roles.values())]
 
 
-def _scaled_slope(records: Records, X: pd.DataFrame, column: str) -> float:
+def _signed_significance(records: Records, X: pd.DataFrame, column: str) -> float:
     """The column's slope in a regression of √strength on X, divided by the half-width of its 95%
-    interval. So the slope is significant if this is beyond ±1."""
+    interval. So the slope is significant if this is beyond ±1. Positive inputs enter as logs."""
     encoder = Encoder.fit(X)
     matrix = encoder.encode(X)
     # The encoder makes one column of the matrix from this numeric input.

@@ -29,8 +29,8 @@ _FEWEST_BATCHES_OF_A_LOG = 12
 """Fewer batches cannot show a drift."""
 _FEWEST_DAYS_OF_A_LOG = 40
 """Batches cast on this many different days are a plant's log, even if their recipes all differ."""
-_ONE_AGE_MEAN_COUNT = 1.15
-"""Groups of rows count as having one age each if their mean number of ages is at most this."""
+_NEARLY_ONE_AGE = 1.15
+"""Batches, or mixes, count as tested at one age each if they average at most this many ages."""
 _FEWEST_BATCHES_OF_A_RECIPE = 8
 """A recipe counts as in regular use if it has this many batches."""
 _LEAST_T_STATISTIC = 4.0
@@ -38,7 +38,7 @@ _LEAST_T_STATISTIC = 4.0
 _LEAST_LOG_STEP = np.log(1.08)
 """A step in log strength must be at least this large to be a change."""
 _LEAST_RISE_OF_GAIN = 1.2
-"""A rise in the gain with age is ignored if it is by less than this ratio."""
+"""Changes in the gain with age are ignored if they are all rises by less than this ratio."""
 _FEWEST_BEFORE = 8
 """A step needs at least this many batches before it."""
 _FEWEST_AFTER = 2
@@ -52,9 +52,9 @@ class Change:
     """A step in a plant's strength, or in its gain with age."""
 
     before: int
-    """The number of batches from the previous change to this one."""
+    """The number of batches from the previous change, or the first batch searched, to this one."""
     since: int
-    """The number of batches from this change to the end of the log."""
+    """The number of batches from this change to the last one searched, usually the log's last."""
     ratio: float
     """The strength after the change divided by the strength before, for the same recipe and age.
     For a change of gain, the same for the ratio of later results to early ones."""
@@ -74,7 +74,8 @@ class Change:
 
 
 def in_casting_order(records: Records) -> Records:
-    """The records in the order of casting. A mix cast on several days becomes several batches."""
+    """The records in the order of casting. A mix with several dates becomes several batches, unless
+    the dates are those of its tests."""
     batches = factorize_rows([records.groups, np.floor(records.days)])
     age_column = records.schema.roles.get("age")
     ages = records.X.get(age_column, np.zeros(len(records)))
@@ -82,7 +83,7 @@ def in_casting_order(records: Records) -> Records:
     # If the dates separate a mix's ages from each other, they are the dates of its tests.
     ages_per_batch = stages_per_group(batches, age_codes)
     ages_per_mix = stages_per_group(records.groups, age_codes)
-    if ages_per_batch > _ONE_AGE_MEAN_COUNT or ages_per_mix <= _ONE_AGE_MEAN_COUNT:
+    if ages_per_batch > _NEARLY_ONE_AGE or ages_per_mix <= _NEARLY_ONE_AGE:
         records = replace(records, groups=batches)
     return records.take(np.lexsort([records.order, records.times]))
 
@@ -105,7 +106,8 @@ def is_plant_log(records: Records, binder: Binder | None) -> bool:
 def batches_since_new_recipes(records: Records, times: Ints, binder: Binder | None) -> int:
     """How many batches ago the plant last replaced all its recipes, or 0 if it never did.
 
-    The log cannot separate the new recipes' effect from whatever else changed on that day.
+    The log cannot separate the new recipes' effect from whatever else changed on that day. This is
+    also 0 without dates, or if the average recipe has few batches.
     """
     recipes = number_recipes(records.X, records.schema, binder)
     batch_count = int(times[-1]) + 1
@@ -120,7 +122,8 @@ def batches_since_new_recipes(records: Records, times: Ints, binder: Binder | No
 
 
 def declared_changes(records: Records, times: Ints) -> tuple[list[int], list[Finding]]:
-    """The times at which the user says that a lasting change began."""
+    """The times at which the user says that lasting changes began, and a caution for each that
+    cannot be located. A change after the last batch gets the time of the next."""
     starts, findings = [], []
     for decision in records.decisions.on("change"):
         if folded(decision.means) != _LASTING:
@@ -168,7 +171,8 @@ def detect_changes(
 
 
 def change_findings(change: Change | None, gain_change: Change | None) -> list[Finding]:
-    """A finding on each change. One on a rise in strength says how to declare it lasting."""
+    """A finding on each change. For a rise in strength that has a `subject`, it says how to
+    declare the rise lasting."""
     findings = [_strength_finding(change)] if change else []
     if gain_change:
         direction, size, when = _direction_size_and_date(gain_change)
@@ -187,8 +191,8 @@ def _strength_finding(change: Change) -> Finding:
         f"Strength has {direction}: from about {when}, the last {change.since:,} batches are "
         f"{size} {'stronger' if change.ratio > 1 else 'weaker'} than the {change.before:,} before."
     )
-    two_before = change.history[-3:-1]
-    for direction, size, when in map(_direction_size_and_date, two_before):
+    two_previous_changes = change.history[-3:-1]
+    for direction, size, when in map(_direction_size_and_date, two_previous_changes):
         text += f" It had {direction} by {size} from about {when}."
     if change.ratio < 1:
         text += (
@@ -217,14 +221,14 @@ def _direction_size_and_date(change: Change) -> tuple[str, str, str]:
 
 def _latest_change(weakness: pd.Series, times: Ints, records: Records) -> Change | None:
     """The last step in `weakness`, which has a value for each batch, indexed by its time."""
-    values, edges = weakness.to_numpy(), [0]
+    values, segment_starts = weakness.to_numpy(), [0]
     # Binary segmentation that splits only the newest segment, for as long as it has a step.
-    while offset := _clearest_step(values[edges[-1] :]):
-        edges.append(edges[-1] + offset)
-    segments = np.split(values, edges[1:])
+    while offset := _clearest_step(values[segment_starts[-1] :]):
+        segment_starts.append(segment_starts[-1] + offset)
+    segments = np.split(values, segment_starts[1:])
     change, previous_time = None, int(times[0])
-    for edge, (earlier, later) in zip(edges[1:], pairwise(segments), strict=True):
-        time = int(weakness.index[edge])
+    for start, (earlier, later) in zip(segment_starts[1:], pairwise(segments), strict=True):
+        time = int(weakness.index[start])
         row = np.searchsorted(times, time)
         day, subject = float(records.days[row]), ""
         if records.timing in ("dates", "numbers"):

@@ -92,6 +92,7 @@ class Checked(HasFindings):
         age, and the day on which each was `due`.
     common_requirements
         The (strength, age in days) that the caller requires of every batch, the youngest first.
+        Either is None if it is not known.
     confidence
         That of the lower bounds in `pending`.
     requirement_columns
@@ -142,7 +143,7 @@ class Checked(HasFindings):
 
     @property
     def unusual(self) -> pd.DataFrame:
-        """The results far above or below what the earlier batches led the model to expect."""
+        """The results far above or below what the model expected from other batches."""
         return self.results[self.results["unusual"]]
 
     @property
@@ -153,7 +154,8 @@ class Checked(HasFindings):
 
     @property
     def status(self) -> str:
-        """`fails` if any result does, `complies` if every batch passes, and else `undecided`."""
+        """`fails` if any result does, `complies` if all is judged and no doubt is open, and else
+        `undecided`."""
         if len(self.failures):
             return FAILS
         is_in_doubt = bool(len(self.undecided) or len(self.unjudged) or self.general_open_points)
@@ -214,13 +216,13 @@ def check_results(
         text = f"{table.name} has no results to check. Put them in a column named "
         open_points = [each.with_ways for each in at_level(specimens.findings, "open")]
         raise InputError("\n\n".join([f"{text}'{schema.target}'.", *open_points]))
-    log_findings = [*specimens.findings, *map(detail, check_one_age(table, schema))]
+    sheet_findings = [*specimens.findings, *map(detail, check_one_age(table, schema))]
     log = _Log(specimens, model.recipes)
     requirements = LogRequirements(
         specimens, schema, log.batches, log.ages, common_requirements, decisions
     )
-    log_findings += requirements.findings
-    open_lines = [line for each in at_level(log_findings, "open") for line in each.lines]
+    sheet_findings += requirements.findings
+    open_lines = [line for each in at_level(sheet_findings, "open") for line in each.lines]
 
     fit = _refit(model.model.base, records, log)
     scores = _outlier_scores(fit, len(log.rows))
@@ -233,25 +235,25 @@ def check_results(
     if len(lines := log.lines[is_unsettled]):
         text = f"The result on {name_lines(lines)} is far stronger than its mix gives."
         text += " It may be mistyped."
-        log_findings.append(_TOO_STRONG.ask(text, lines, log.names[is_unsettled]))
+        sheet_findings.append(_TOO_STRONG.ask(text, lines, log.names[is_unsettled]))
 
     faults = pd.Series("", log.stated.index, dtype=object)
     faults[log.lines.isin(open_lines)] = "an open point names it"
     faults[is_rejected] = "it is far stronger than its mix gives"
     faults[log.lines.isin(table.broken)] = "its cells do not match the columns"
     verdicts, unjudged = _judge(log, requirements.table, faults)
-    results = log.labels(np.arange(len(log.rows)), log.ages).assign(
+    results = log.identify(np.arange(len(log.rows)), log.ages).assign(
         strength=log.strengths, written=log.stated[WRITTEN], side=log.stated[CENSORING]
     )
-    unjudged_table = log.labels(unjudged["row"], unjudged["age"])
+    unjudged_table = log.identify(unjudged["row"], unjudged["age"])
     unjudged_table["required"] = unjudged["strength"]
     forecasts = _forecasts(fit, log, log.is_usable & ~is_rejected, unjudged, confidence)
     pending = unjudged_table.join(forecasts, how="inner").reset_index(drop=True)
 
-    findings = [*provenance.findings, *log_findings]
+    findings = [*provenance.findings, *sheet_findings]
     for row, why in planned.problems.items():
         findings.append(detail(f"Line {planned.lines[row]}: {why}.", [planned.lines[row]]))
-    if dates and not log.is_surely_dated and (len(unjudged) or log.is_blank.any()):
+    if dates and not log.has_unambiguous_dates and (len(unjudged) or log.is_blank.any()):
         # What is overdue depends on whether the day or the month is written first.
         findings.append(dates.ask_order(table))
     if len(lines := pending["line"][pending["outside"]]):
@@ -261,7 +263,7 @@ def check_results(
     general_open_points = [
         each
         for each in at_level(findings, "open")
-        if not (each in log_findings and each.lines and np.isin(each.lines, log.lines).all())
+        if not (each in sheet_findings and each.lines and np.isin(each.lines, log.lines).all())
     ]
     requirements_in_days = [
         (strength, only_age(schema) if age is None else age * log.days_per_unit)
@@ -284,7 +286,10 @@ def check_results(
 
 
 class _Log:
-    """A row for each result. Ages are in the records' unit, or 0 if the records have none."""
+    """The checked sheet, with a row for each result.
+
+    Ages are in the records' unit, or 0 if the records have none.
+    """
 
     def __init__(self, specimens: Specimens, recipes: Recipes) -> None:
         self.recipes, planned = recipes, specimens.planned
@@ -301,8 +306,9 @@ class _Log:
         # A usable row has a result and a readable recipe, so the model can learn from it.
         self.is_usable = np.isfinite(self.strengths) & ~self.rows.index.isin(list(planned.problems))
         self.is_blank = (stated[RESULT].isna() & (censoring == 0)).to_numpy()
-        # False if the day and the month of its dates could be exchanged.
-        self.is_surely_dated = planned.sheet.dates is None or planned.sheet.dates.other_days is None
+        # False only if the day and the month of its dates could be exchanged.
+        dates = planned.sheet.dates
+        self.has_unambiguous_dates = dates is None or dates.other_days is None
         # Days are counted from 1970, as those of `stated` are.
         self.today = (date.today() - date(1970, 1, 1)).days
         self.test_days = stated[DAY].to_numpy() + self.ages * self.days_per_unit
@@ -310,7 +316,7 @@ class _Log:
         days = pd.Series(np.append(stated[DAY], self.test_days[~self.is_blank]))
         self.last_day = float(days[days <= self.today].max())
 
-    def labels(self, row_indices: Ints | pd.Series, ages: Floats | pd.Series) -> pd.DataFrame:
+    def identify(self, row_indices: Ints | pd.Series, ages: Floats | pd.Series) -> pd.DataFrame:
         """The `line`, `batch` and `date` of these rows, with these ages as `days`."""
         stated = self.stated.iloc[row_indices].reset_index(drop=True)
         days = ages * self.days_per_unit if self.recipes.age else only_age(self.recipes.schema)
@@ -330,7 +336,7 @@ def _refit(baseline: FittedBaseline | None, records: Records, log: _Log) -> Fit:
         return fit_strength_model(records, baseline)
     X = log.rows.iloc[usable_indices].reset_index(drop=True)
     stated = log.stated.iloc[usable_indices]
-    log_records = Records(
+    new_records = Records(
         records.schema,
         X,
         log.strengths[usable_indices],
@@ -344,9 +350,9 @@ def _refit(baseline: FittedBaseline | None, records: Records, log: _Log) -> Fit:
         beside={_LOG_POSITION: usable_indices.astype(float)},
     )
     if baseline:
-        log_records.beside[BASELINE_PREDICTIONS] = _baseline_predictions(baseline, records, X)
-    history = merge_in_time(records, log_records, _duplicate_key)
-    if history.timing == "none" and np.isfinite(log_records.days).all():
+        new_records.beside[BASELINE_PREDICTIONS] = _baseline_predictions(baseline, records, X)
+    history = merge_in_time(records, new_records, _duplicate_key)
+    if history.timing == "none" and np.isfinite(new_records.days).all():
         history = replace(history, timing="dates")  # A dated log follows a laboratory's mixes.
     return fit_strength_model(history, baseline)
 
@@ -401,7 +407,7 @@ def _outlier_scores(fit: Fit, row_count: int) -> pd.DataFrame:
 def _judge(
     log: _Log, requirements: pd.DataFrame, faults: pd.Series
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each row's `required`, `statuses` and `why`; and the requirements that no result has decided.
+    """Each row's `required`, `status` and `why`; and the requirements that no result has decided.
 
     `requirements` has a row for each `batch` and `age`. Its `strength` is surely required, and
     `most` is the highest that may be, where the log is unclear. `faults` says for each row of the
@@ -419,7 +425,8 @@ def _judge(
     is_early = required.isna() & np.isfinite(log.ages)
     reaches = (results >= highest_possible) & (censoring >= 0)
     fails = is_due & falls_short(log.stated, required.to_numpy())
-    is_curing = log.is_surely_dated & (log.stated[DAY] <= log.today) & (log.test_days > log.today)
+    is_cast = log.has_unambiguous_dates & (log.stated[DAY] <= log.today)
+    is_curing = is_cast & (log.test_days > log.today)
     is_missing = log.is_blank & ~(is_early | is_curing)
     # The first reason that applies to a row is given, and likewise the first status.
     reasons = [
@@ -445,7 +452,8 @@ def _judge(
 def _unjudged_requirements(pairs: pd.DataFrame) -> pd.DataFrame:
     """The requirements that no result passes or fails, each with its batch's first `row`.
 
-    `pairs` has a row for each result and each requirement of the result's batch.
+    `pairs` has a row for each result and each requirement of the result's batch. `tested` is the
+    result's age, and `age` the required one. A requirement that is surely 0 needs no result.
     """
     # The age at testing, as a multiple of the required age.
     lateness = (pairs["tested"] / pairs["age"].where(pairs["age"] > 0)).fillna(1)
@@ -462,14 +470,16 @@ def _unjudged_requirements(pairs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _lacks_specimens(log: _Log) -> Bools:
-    """In a sheet with a column for each specimen: the rows of lines that have fewer than usual."""
+    """In a sheet with a column for each specimen: the rows whose line has fewer results at their
+    age than most lines do."""
     counts = pd.DataFrame({"line": log.lines, "age": log.ages})[~log.is_blank].value_counts()
     short_counts = counts[counts < counts.groupby("age").transform("median")]
     return pd.MultiIndex.from_arrays([log.lines, log.ages]).isin(short_counts.index)
 
 
 def _has_unusual_age(log: _Log) -> Bools:
-    """The rows at whose age no other batch was tested, so that a date or age may be mistyped."""
+    """The rows whose age may be mistyped, as it is far from the records' ages and from any age
+    that two of the log's batches share."""
     batches_per_age = pd.Series(log.batches).groupby(log.ages).nunique()
     usual_ages = np.union1d(log.recipes.results["age"], batches_per_age.index[batches_per_age > 1])
     ages, positions = np.unique(log.ages, return_inverse=True)
@@ -478,16 +488,16 @@ def _has_unusual_age(log: _Log) -> Bools:
 
 
 def _overdue(log: _Log, unjudged: pd.DataFrame, is_due: Bools) -> pd.DataFrame:
-    """`Checked.overdue`: the results that are empty or have no row, and are late."""
+    """`Checked.overdue`: the needed results that are empty or have no row, and are late."""
     is_needed = is_due | np.isin(log.batches, unjudged["batch"])
     empty_indices = np.flatnonzero(log.is_blank & is_needed)
     oldest_ages = pd.Series(log.ages).groupby(log.batches).max()
     oldest_of_batch = oldest_ages[unjudged["batch"]].to_numpy()
-    unlogged = unjudged[oldest_of_batch < unjudged["age"] * (1 - ON_TIME)]
-    row_indices = np.append(empty_indices, unlogged["row"]).astype(int)
-    ages = np.append(log.ages[empty_indices], unlogged["age"])
+    without_row = unjudged[oldest_of_batch < unjudged["age"] * (1 - ON_TIME)]
+    row_indices = np.append(empty_indices, without_row["row"]).astype(int)
+    ages = np.append(log.ages[empty_indices], without_row["age"])
     due_days = log.stated[DAY].to_numpy()[row_indices] + ages * log.days_per_unit
-    awaited = log.labels(row_indices, ages).assign(due=_dates(pd.Series(due_days)))
+    awaited = log.identify(row_indices, ages).assign(due=_dates(pd.Series(due_days)))
     awaited = awaited.set_axis(row_indices)
     return awaited[due_days + _GRACE_DAYS < log.last_day].sort_index(ignore_index=True)
 

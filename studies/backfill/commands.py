@@ -38,18 +38,20 @@ if TYPE_CHECKING:
 
 
 _OPTIONS_NEEDING_A_MODEL = ("confidence", "safety_factor", "costs")
+"""The options of `next` that a first programme, with no records, ignores."""
 
 
 def _parse_prices(
     context: click.Context, option: click.Parameter, texts: tuple[str, ...]
 ) -> float | dict[str, float] | None:
+    """`--cost 120` gives a number, and `--cost GU=120 --cost Slag=90` a price for each name."""
     if len(texts) == 1 and "=" not in texts[0]:
         return click.FLOAT(texts[0], option, context)
     pairs = split_pairs(context, option, texts)
     return {name: click.FLOAT(price, option, context) for name, price in pairs.items()} or None
 
 
-_safety_option = click.option(
+_safety_factor_option = click.option(
     "--safety-factor", default=1.0, show_default=True, help="Multiplies the strength."
 )
 _requirement_options = with_options(
@@ -74,7 +76,7 @@ _cost_option = click.option(
     help="The price of a tonne of binder, or of each type or part. Puts the cheapest mix first.",
 )
 _mix_options = with_options(
-    confidence_option, set_option, _safety_option, _pumping_options, _cost_option
+    confidence_option, set_option, _safety_factor_option, _pumping_options, _cost_option
 )
 _stopes_options = with_options(
     click.option("--stopes", type=FILE_PATH, help="A list of stopes, in place of --strength."),
@@ -110,7 +112,7 @@ def mix(
         if output:
             based_on = " ".join(printer.provenance.sentences)
             sheet = schedule_sheet(schedule, schema).assign(based_on=based_on)
-            _write_sheet(output, sheet, "Schedule")
+            _write_csv(output, sheet, "Schedule")
         print_schedule(printer, schedule, schema, as_json)
         return
     if output:
@@ -129,18 +131,18 @@ def mix(
     print_mixes(printer, mixes, schema, as_json)
 
 
-def _write_sheet(path: Path, sheet: pd.DataFrame, label: str) -> None:
+def _write_csv(path: Path, table: pd.DataFrame, caption: str) -> None:
     from wrf.tables import write_csv
 
-    write_output(path, partial(write_csv, sheet))
-    note(f"{label}: {path}")
+    write_output(path, partial(write_csv, table))
+    note(f"{caption}: {path}")
 
 
 @click.command()
 @click.option("--strength", required=True, help="To be reached, such as 1.5 or '800 kPa'.")
 @set_option
 @confidence_option
-@_safety_option
+@_safety_factor_option
 @json_option
 @with_finished_study
 def days(
@@ -187,7 +189,8 @@ def next_mixes(
 
     home_folder, printer = Home(home), None
     if output:
-        check_table_output(output, home_folder, home_folder.folder)
+        # `next` has no input file to protect, so a folder stands in for one.
+        check_table_output(output, home_folder, input_file=home_folder.folder)
     if name is None and not _has_records(home_folder):
         for option in _OPTIONS_NEEDING_A_MODEL:
             del options[option]
@@ -197,7 +200,7 @@ def next_mixes(
         proposal, printer = picked.predictor.next_mixes(**options), picked.printer
         printer.add_findings(proposal.findings)
     if output:
-        _write_sheet(output, proposal.sheet, "Sheet")
+        _write_csv(output, proposal.sheet, "Sheet")
     print_proposal(printer, proposal, as_json)
     if printer is None:
         print_findings(proposal.findings)
@@ -267,7 +270,7 @@ def _mix_arguments(picked: PickedStudy, settings: dict[str, str], **options: Any
             why = "does not go with --stopes" if is_schedule else "needs --stopes"
             raise InputError(f"--{name.replace('_', '-')} {why}.")
         del options[name]
-    if not is_on_command_line("sheet"):  # The sheet in site.toml is of records, not of stopes.
+    if not is_on_command_line("sheet"):  # site.toml's `sheet` is the records' worksheet.
         options.pop("sheet", None)
     arguments = {name: value for name, value in options.items() if value not in (None, ())}
     return arguments | {"settings": parse_settings(settings, picked.predictor.schema, LAYOUT)}
@@ -279,6 +282,7 @@ _strength_option = click.option(
 _report_command = report_command(
     _requirement_options,
     _stopes_options,
+    # The confidence and the factor have no default here, as any value asks `report` a question.
     click.option(
         "--confidence", type=float, help="That a specimen reaches the bound.  [default: 0.95]"
     ),
@@ -289,5 +293,5 @@ _report_command = report_command(
     site_option,
     read_options=_mix_arguments,
 )
-_predict_command = predict_command(_strength_option, _safety_option)
+_predict_command = predict_command(_strength_option, _safety_factor_option)
 COMMANDS = (_predict_command, mix, next_mixes, days, check, _report_command)

@@ -19,6 +19,7 @@ _SHORT_CURE_DAYS = 5
 """Records that end by this many days are answered to a tenth of a day."""
 _MIN_RETAINED_SHARE = 0.97
 """A mix is said to weaken if its strength at the oldest age is under this share of its peak."""
+_UNTESTED = "Nothing like this mix was tested, so the bound says nothing about it."
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,14 @@ class Curing(HasFindings):
     Attributes
     ----------
     days
-        The first age, in days, from which the lower bound stays at or above `required`.
+        The first age, in days, from which the lower bound and the mix's own results stay at or
+        above `required`. It is never an age at which the mix is unlike anything tested.
     required
         The strength asked for, times the safety factor.
     mix
         Every input but the age.
     curve
-        `days`, `prediction` and `lower`, for each day from the first tested age to the last.
+        `days`, `prediction` and `lower`, for each day, or tenth of one, over the tested ages.
     findings
         What to know before acting on the answer. `notes` has their texts.
     """
@@ -60,19 +62,26 @@ def first_day(
     days = _day_grid(in_days(tested_ages[~is_too_lean], schema))
     ages = (days / in_days(np.ones(1), schema)).round(9)
     rows = pd.DataFrame({**mix, age_column: ages})[schema.inputs]
-    expected, lower, is_outside = model.bounded(rows, confidence)
-    if (is_outside & (lower > 0)).all():
-        raise InputError("Nothing like this mix was tested, so the bound says nothing about it.")
-    # A mix is not ready at an age at which it measured too low, nor before a test that it failed.
+    expected, lower, is_barred = model.bounded(rows, confidence)
+    if (is_barred & (lower > 0)).all():  # A bound of 0 means that the mix may not have set.
+        raise InputError(_UNTESTED)
+    # A result that is too low rules out its age, and all the ages since the test before.
     mix_results = results[is_same_mix[results["recipe"]]]
     next_test_indices = np.searchsorted(mix_results["age"], ages)
     assured = policy.assured(lower, np.append(mix_results["strength"], np.inf)[next_test_indices])
     too_weak_indices = np.flatnonzero(~(assured >= required))
-    ready_index = too_weak_indices.max(initial=-1) + 1
-    if ready_index == len(days):
+    strong_index = too_weak_indices.max(initial=-1) + 1
+    if strong_index == len(days):
         raise InputError(_why_never(schema, days, assured, required))
+    if is_barred[strong_index:].all():
+        raise InputError(_UNTESTED)
+    ready_index = strong_index + is_barred[strong_index:].argmin()
     findings = [detail(f"Nothing is known of it after {days[-1]:g} days, the oldest age tested.")]
-    if ready_index == 0:
+    if ready_index > strong_index:
+        sooner = days[strong_index]
+        text = f"It may be ready sooner, but nothing like it was tested at {sooner:g} days."
+        findings.append(caution(text))
+    elif ready_index == 0:
         text = f"It may be ready sooner, but nothing under {days[0]:g} days was tested."
         findings.append(caution(text))
     elif lower[ready_index - 1] == 0:

@@ -26,7 +26,7 @@ _FOLDS = 5
 _MIN_MIXES_TO_CHECK = 4
 """With fewer mixes, the coverage is not checked."""
 _ENOUGH_HELD_OUT = 20
-"""With this many mixes in the test set, the coverage is checked on them alone."""
+"""With this many of a laboratory's mixes in the test set, coverage is checked on them alone."""
 _MANY_RECIPES = 60
 """A large programme has at least this many recipes."""
 _MANY_FURTHER_INPUTS = 2
@@ -46,7 +46,7 @@ class BackfillField:
 
     def models(self, schema: Schema, seed: int, n_jobs: int | None) -> dict[str, Regressor]:
         return {
-            "stacked": stacked(schema, seed, n_jobs),
+            "stacked": stacked_forest(schema, seed, n_jobs),
             "strength_model": StrengthRegressor(schema),
         }
 
@@ -57,6 +57,7 @@ class BackfillField:
         if isinstance(model, StrengthRegressor):
             return BackfillPredictor.of(model.fit_)
         cv_predictions = out_of_group_predictions(model, records.X, records.y, records.groups, seed)
+        # The model never saw the censored rows, so they keep its ordinary predictions.
         all_records = records.with_censored()
         predictions = np.array(model.predict(all_records.X), dtype=float)
         predictions[pd.Index(all_records.order).get_indexer(records.order)] = cv_predictions
@@ -80,21 +81,21 @@ class BackfillField:
             uncensored = subset.measured
             return self.fit(uncensored, fitted_copy(model, uncensored), seed=seed, n_jobs=n_jobs)
 
-        records = train.whole or train.joined(test)
+        records = train.whole or train.joined(test)  # `whole` also has the censored rows.
         ordered_records = in_casting_order(records)
         mix_count = len(np.unique(records.groups))
         # For each row, 1 if the bound held, 0 if it did not, and NaN if that is unknown.
-        coverage_by_row = np.full(len(records), np.nan)
+        held = np.full(len(records), np.nan)
         latest_subset = {}
         if records.timing != "none" and is_plant_log(ordered_records, Binder.of(ordered_records)):
             records = ordered_records
             overall_label = "later results, as predicted from earlier batches"
-            coverage_by_row, latest_rows = coverage.replay_coverage(records, refit)
-            latest_subset["the latest batches"] = coverage_by_row[latest_rows]
+            held, latest_rows = coverage.replay_coverage(records, refit)
+            latest_subset["the latest batches"] = held[latest_rows]
         elif len(np.unique(test.groups)) >= _ENOUGH_HELD_OUT:
             records, overall_label = test, "results of mixes that were held out"
             predictor = self.fit(train, model, seed=seed, n_jobs=n_jobs)
-            coverage_by_row = coverage.within_bound(predictor, test)
+            held = coverage.within_bound(predictor, test)
         else:
             overall_label = "results, each as predicted from other mixes"
             if mix_count >= _MIN_MIXES_TO_CHECK:
@@ -102,13 +103,13 @@ class BackfillField:
                 for train_indices, test_indices in folds:
                     predictor = refit(records.take(train_indices))
                     held_out = records.take(test_indices)
-                    coverage_by_row[test_indices] = coverage.within_bound(predictor, held_out)
-        subsets, schema = {overall_label: coverage_by_row}, records.schema
+                    held[test_indices] = coverage.within_bound(predictor, held_out)
+        subsets, schema = {overall_label: held}, records.schema
         if (age_column := schema.roles.get("age", "")) in records.X:
             label = schema.label(age_column)
-            subsets |= coverage.by_band(records.X[age_column], label, coverage_by_row)
+            subsets |= coverage.by_band(records.X[age_column], label, held)
         for column in schema.text_inputs[:1]:
-            subsets |= coverage.by_level(records.X[column], column, coverage_by_row)
+            subsets |= coverage.by_level(records.X[column], column, held)
         return coverage.coverage_table(subsets | latest_subset)
 
     sections = staticmethod(sections)
@@ -116,7 +117,7 @@ class BackfillField:
 
 
 class StrengthRegressor(FromRecords):
-    """The strength model as an estimator of the mean strength of a batch cast at any time."""
+    """The strength model as an estimator of mean strength over the period of the records."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -126,10 +127,10 @@ class StrengthRegressor(FromRecords):
         return self
 
     def predict(self, X: pd.DataFrame) -> Floats:
-        return self.fit_.model.at_any_time(X)
+        return self.fit_.model.means_over_time(X)
 
 
-def stacked(schema: Schema, seed: int, n_jobs: int | None) -> StackedForestRegressor:
+def stacked_forest(schema: Schema, seed: int, n_jobs: int | None) -> StackedForestRegressor:
     """A stacked forest whose trend is a power law in age, binder and solids.
 
     The exponents are fitted, so the binder may be given as a ratio either way up.

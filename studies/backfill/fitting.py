@@ -40,19 +40,20 @@ _SMALL_SAMPLE_ALLOWANCE = 0.25
 """How much `calibration_factor` widens the margins for having few batches."""
 
 _STEP = Term(DRIFT, Linear("fallen"), 0.3**2, log_variance_sd=0)
-"""The shift of the batches since each change that the records show clearly, or the user states."""
+"""The shift, up or down, of the batches since each step in time: a change that the records show
+clearly or the user declares, or the replacement of all recipes."""
 _NEW_GAIN = Term(DRIFT, Product(Linear("new gain"), Linear("uncured")), 0.5, log_variance_sd=0)
 """The shift of young specimens since a clear change in how batches gain strength with age."""
 _FALL = Term(JUMP, Linear("since"), 1e-5, log_variance_sd=0)
 """A recent fall that is not yet clear. It stays near zero until `_fall_prior` is applied."""
-_STEP_STARTS = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 35, 45, 60, 80])
+_SUDDEN_FALL_STARTS = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 35, 45, 60, 80])
 """How many batches ago a sudden fall in strength may have begun."""
 _RAMP_STARTS = np.array([12, 25, 50, 100, 200])
 """How many batches ago a gradual fall, or ramp, may have begun."""
 _CHANCE_OF_A_FALL = 0.004
 """The prior probability that a fall began at any one of these starts."""
 _CHANCE_OF_A_FURTHER_RAMP = 0.1
-"""The prior probability of each ramp, once a clear fall has been detected."""
+"""The prior probability of each ramp, if the latest clear change is a fall."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,10 @@ class Fit:
     """With a group for each batch, in the order of casting."""
     deviations: Floats
     """By how many standard deviations each record was stronger than other batches predicted.
-    NaN for a record that is left out, or is too old to be scored."""
+    NaN for a record that is left out, and in a long log for all but some thousands."""
     too_strong: Ints
     too_weak: Ints
-    """`too_strong` and `too_weak` are the row numbers of the results that look mistyped."""
+    """`too_strong` and `too_weak` are the positions in `records` of results that look mistyped."""
     slips: list[Finding] = field(default_factory=list)
     """The findings on suspected typos, and on declared changes that could not be used."""
 
@@ -147,10 +148,12 @@ class _Fitter:
 
         The batches are taken in the order of casting if `in_order`, and otherwise shuffled.
         """
+        # Each row's batch, numbered in the order in which the model is to see the batches.
         ranks = self.times if in_order else self._shuffled_times()
         order = np.lexsort([self.records.y, ranks])
         records, times, ranks = self.records.take(order), self.times[order], ranks[order]
         is_unset = records.censoring < 0
+        # `StrengthModel.columns` explains these keys.
         columns = self.scales.columns(records.X) | {
             "unset": is_unset.astype(float),
             "fallen": (times[:, None] >= np.unique(step_times)).astype(float),
@@ -199,10 +202,11 @@ class _Fitter:
         columns = model.columns(recent.X)
         residuals = self.weakness[rows] - model.gaussian.forecast(columns, ahead=1).effects[LAW]
         uncured = columns.get("uncured", np.zeros(len(rows)))
-        return changes.detect_changes(residuals, uncured > uncured.mean(), self.times[rows], recent)
+        is_early = uncured > uncured.mean()
+        return changes.detect_changes(residuals, is_early, self.times[rows], recent)
 
     def _shuffled_times(self) -> Ints:
-        """A random order of the batches, which is the same however the sheet is sorted."""
+        """Each row's batch's rank in a random order, the same however the sheet is sorted."""
         values = self.records.X.select_dtypes("number").assign(log_y=np.log(self.records.y))
         sorted_batches = np.lexsort(values.groupby(self.times).mean().round(9).to_numpy().T)
         shuffled = np.random.default_rng(0).permutation(len(sorted_batches))
@@ -217,12 +221,12 @@ def _fall_prior(times: Ints, has_fallen: bool) -> tuple[Floats, MixturePrior]:
     batch_count = times.max() + 1
     batches_ago = batch_count - times[:, None]
     # A sudden fall is sought only in the later half of the log.
-    steps = batches_ago <= _STEP_STARTS[batch_count > 2 * _STEP_STARTS + 1]
+    sudden = batches_ago <= _SUDDEN_FALL_STARTS[batch_count > 2 * _SUDDEN_FALL_STARTS + 1]
     ramps = np.maximum(1 - batches_ago / np.unique(np.minimum(_RAMP_STARTS, batch_count)), 0)
     ramp_chance = _CHANCE_OF_A_FURTHER_RAMP if has_fallen else _CHANCE_OF_A_FALL
-    chances = np.repeat([_CHANCE_OF_A_FALL, ramp_chance], [steps.shape[1], ramps.shape[1]])
+    chances = np.repeat([_CHANCE_OF_A_FALL, ramp_chance], [sudden.shape[1], ramps.shape[1]])
     # If a fall happened, its size in log strength is about 0.3.
-    return np.hstack([steps, ramps]), MixturePrior(chances, mean=0.3, sd=0.2, is_exclusive=True)
+    return np.hstack([sudden, ramps]), MixturePrior(chances, mean=0.3, sd=0.2, is_exclusive=True)
 
 
 def _with_zeros_censored(records: Records) -> Records:

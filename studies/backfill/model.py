@@ -51,8 +51,8 @@ _HALF_CURED_DAYS = 10.0
 """The time scale of `uncured`: fill has about half its final strength at this age."""
 _MAX_LEVELS = 40
 """Only this many of a material's commonest values get their own departure from the law."""
-_MAX_TYPES_WITH_SEPARATE_SCATTER = 5
-"""With more types of binder than this, all types share one scatter."""
+_MAX_SCATTER_GROUPS = 5
+"""If the first material, usually the binder's type, has more levels, they share one scatter."""
 _MAX_PAIRED_INPUTS = 12
 """With more numeric inputs than this, the law omits their pairwise products."""
 _ROWS_AT_ONCE = 4000
@@ -62,7 +62,7 @@ _MIN_BASELINE_FRACTION = 0.02
 
 
 class Measured(NamedTuple):
-    """The results that some of the rows to be predicted already have."""
+    """The results that some of the rows to be predicted already have. Arrays cover all the rows."""
 
     batches: Ints
     strengths: Floats
@@ -86,7 +86,7 @@ class StrengthModel:
     fall_count: int
     """How many possible recent falls the `JUMP` term weighs."""
     mean_drift: float
-    """The weakness that changes over time have added, on average over the records."""
+    """The mean, over the records, of the weakness that the `DRIFT` terms add."""
     change: Change | None = None
     """The latest clear change of strength over time."""
     change_of_gain: Change | None = None
@@ -94,7 +94,8 @@ class StrengthModel:
     step_count: int = 1
     """How many clear steps in time the model has."""
     pooled: StrengthModel | None = None
-    """For a plant's log, the same model fitted without regard to the order of the batches."""
+    """For a plant's log, the model fitted to the batches in random order. It has steps only at the
+    changes that the user declared, and at the clear ones before the last of those."""
 
     @property
     def is_smooth(self) -> bool:
@@ -127,10 +128,10 @@ class StrengthModel:
         pooled_means, pooled_bounds = self.pooled.strengths(rows, confidences, measured)
         return np.minimum(means, pooled_means), np.minimum(bounds, pooled_bounds)
 
-    def at_any_time(self, rows: pd.DataFrame) -> Floats:
+    def means_over_time(self, rows: pd.DataFrame) -> Floats:
         """The mean strength over the whole period of the records, rather than as things are now."""
         if self.pooled:
-            return self.pooled.at_any_time(rows)
+            return self.pooled.means_over_time(rows)
         columns, factors = self.columns(rows), np.empty(len(rows))
         for chunk in _chunks(np.arange(len(rows))):
             with one_blas_thread():
@@ -142,8 +143,9 @@ class StrengthModel:
     def columns(self, rows: pd.DataFrame) -> Columns:
         """The columns that the terms read, for rows of the next batch.
 
-        The next batch comes after every possible recent fall (`since`), every clear step (`fallen`)
-        and any change of gain (`new gain`). It is not known to have failed to set (`unset`).
+        `since` is the fraction of each possible recent fall that has happened. `fallen` marks the
+        rows after each clear step, whether a fall or a rise, and `new gain` those after a change of
+        gain. The next batch comes after all of these. `unset` marks a specimen too weak to test.
         """
         return self.scales.columns(rows) | {
             "since": np.ones((len(rows), self.fall_count)),
@@ -163,7 +165,7 @@ class StrengthModel:
 class FittedBaseline:
     """Another fitted model, such as a forest, whose predictions replace the power law.
 
-    It is used where it predicts the records better than the law does.
+    A run uses one if it predicts the records better than the law does.
     """
 
     model: Regressor
@@ -202,7 +204,7 @@ class Scales:
     materials: list[list[str]]
     """The columns of each material: the binder's type, other text inputs, then the tailings."""
     levels: list[list[str]]
-    """The commonest values of each material."""
+    """The commonest values of each material, with its columns' cells joined by `|`."""
     shifts: Floats
     """What is added to each numeric input before its log is taken, or NaN if no log is taken."""
     means: Floats
@@ -244,19 +246,20 @@ class Scales:
 
     @property
     def scatter_group_count(self) -> int:
-        """How many types of binder, the first material's levels, have a separate scatter."""
+        """How many groups of rows have a separate scatter: the first material's levels, if few."""
         count = len(self.levels[0]) if self.levels else 1
-        return count if count <= _MAX_TYPES_WITH_SEPARATE_SCATTER else 1
+        return count if count <= _MAX_SCATTER_GROUPS else 1
 
     def columns(self, X: pd.DataFrame) -> Columns:
         """The columns that the terms read.
 
         `law` holds the standardised inputs that have a role, and `others` the rest, with NaN where
         a value is missing. `roles` (the inputs with a role), `numbers` (all numeric inputs) and
-        `recipe` (all but the age) have 0 there instead. `material N` holds the codes of a
-        material's levels, and `kind N` marks the rows of one type of binder. `uncured N` is
-        `uncured` for those rows alone. `squares`, `role squares` and `role cubes` hold all products
-        of two or three inputs, and `number NAME` holds one input.
+        `recipe` (all but the age) have 0 there instead. `number NAME` holds one input. `squares`,
+        `role squares` and `role cubes` hold all products of two or three. `one` is the constant.
+
+        `material N` holds the index of each row's level, or −1, and `kind N` marks the rows of one
+        scatter group. `uncured` is that function of the age, and `uncured N` is 0 outside a group.
         """
         raw = _raw_numbers(X, self.numbers, self.schema, self.binder)
         values = ((_in_logs(raw, self.shifts) - self.means) / self.sds).clip(*self.limits)
@@ -279,7 +282,7 @@ class Scales:
             columns["uncured"] = uncured(days)
         for index, (names, levels) in enumerate(zip(self.materials, self.levels, strict=True)):
             columns[f"material {index}"] = pd.Index(levels).get_indexer(_joined_labels(X, names))
-        # A binder that was never tested gets the scatter of all the others together.
+        # A level that was never tested is in every group, and so gets the sum of their variances.
         kinds = columns["material 0"] if self.scatter_group_count > 1 else np.zeros(len(X))
         for kind in range(self.scatter_group_count):
             is_kind = (kinds == kind) | (kinds < 0)
@@ -310,7 +313,8 @@ def terms_of(scales: Scales, columns: Columns, has_baseline: bool) -> list[Term]
 
 
 def _law_terms(scales: Scales, columns: Columns) -> list[Term]:
-    """A power law in binder, solids and age, with smooth bends that are shrunk towards zero."""
+    """A power law in binder, solids and age. Its smooth bends, and the effects of other numeric
+    inputs, are shrunk towards zero."""
 
     def surface(key: str, length_per_input: float, max_anchors: int) -> Basis:
         """The basis of a smooth function of all the inputs in `columns[key]`."""
@@ -337,7 +341,7 @@ def _law_terms(scales: Scales, columns: Columns) -> list[Term]:
 
 
 def _material_terms(scales: Scales, columns: Columns) -> list[Term]:
-    """Each binder and each tailings has its own law, which is shrunk towards the common one."""
+    """Each level of each material has its own law, which is shrunk towards the common one."""
     bases: list[tuple[Basis, float]] = []  # Each basis with its prior variance.
     for index, levels in enumerate(scales.levels):
         labels = gaussian_terms.Labels(f"material {index}", len(levels))
@@ -352,26 +356,26 @@ def _material_terms(scales: Scales, columns: Columns) -> list[Term]:
 
 
 def _scatter_terms(scales: Scales, columns: Columns) -> list[Term]:
-    """For each type of binder: the scatter of batches, of their gain with age, and of specimens."""
+    """For each scatter group: the scatter of batches, of their gain with age, and of specimens."""
     terms = []
     for kind in range(scales.scatter_group_count):
-        type_column, uncured_column = f"kind {kind}", f"uncured {kind}"
+        group_column, uncured_column = f"kind {kind}", f"uncured {kind}"
         # Each part has a name, a basis, a prior variance, and the sd of that variance's log.
         parts: list[tuple[str, Basis, float, float]] = [
-            (BATCH, Linear(type_column), USUAL_BATCH_VARIANCE, 0.7),
-            (SPECIMEN, Noise(type_column), 0.005, 0.7),
+            (BATCH, Linear(group_column), USUAL_BATCH_VARIANCE, 0.7),
+            (SPECIMEN, Noise(group_column), 0.005, 0.7),
         ]
         if AGE in scales.numbers:
             by_age = Surface.over(columns, {f"number {AGE}": 1.5}, max_anchors=14)
             parts += [
-                (CURING, Product(Linear(type_column), by_age), 0.0005, 0.7),
+                (CURING, Product(Linear(group_column), by_age), 0.0005, 0.7),
                 (f"early {CURING}", Linear(uncured_column), 0.0005, 0.7),
                 # Young specimens are soft, and in many laboratories scatter far more.
                 (f"early {SPECIMEN}", Noise(uncured_column), 0.001, 1.5),
             ]
         # With a memory of 0, only the rows of one batch share a term's weights.
         terms += [
-            Term(name, basis, variance, log_variance_sd=sd, memory=0, families=(name, type_column))
+            Term(name, basis, variance, log_variance_sd=sd, memory=0, families=(name, group_column))
             for name, basis, variance, sd in parts
         ]
     return terms

@@ -1,4 +1,7 @@
-"""The geometry of the search for a mix: mixes as points, and the segments between them."""
+"""The geometry of the search for a mix: mixes as points, and the segments between them.
+
+A *blend* is a point between batched mixes. A `column` is an index into `Recipes.continuous`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +15,7 @@ from studies.records.columns import factorize_rows
 from wrf.typing import Bools, Floats, Ints
 
 _MAX_ON_A_SIDE = 500
-"""How many points on each side of a cut are paired into segments, the nearest first."""
+"""`shortest_across` pairs at most this many points of each sign, those with the least offsets."""
 _SEGMENTS_TO_CUT = 60
 """How many of a family's shortest segments are cut at a dose."""
 
@@ -88,7 +91,10 @@ class Points:
         return Segments(self[starts], self[ends])
 
     def shortest_across(self, offsets: Floats, count: int) -> "Segments":
-        """Each family's shortest segments from a point with a negative offset to a positive one."""
+        """Each family's `count` shortest segments from a negative offset to a positive one.
+
+        `offsets` gives each point's signed distance from some boundary.
+        """
         shortest = []
         for indices in self.by_family():
             start_indices = _smallest_positive(-offsets, indices)
@@ -100,7 +106,7 @@ class Points:
         return self.segments(shortest)
 
     def cut_at(self, column: int, value: float) -> "Points":
-        """The blends of two of these points whose dose in `column` is `value`."""
+        """The blends whose dose in `column` is `value`, on the shortest segments that cross it."""
         segments = self.shortest_across(self.doses[:, column] - value, _SEGMENTS_TO_CUT)
         low, high = segments.starts.doses[:, column], segments.ends.doses[:, column]
         return segments.blend((value - low) / (high - low)).with_dose(column, value)
@@ -129,7 +135,10 @@ class Segments:
     def last_passing(
         self, columns: Ints, is_rounded_down: Bools, passes: Callable[[Points], Bools]
     ) -> Points:
-        """Walk each segment from its start, and give the last step before `passes` first fails.
+        """Walk each segment from its start, and give a step that `passes` while the next does not.
+
+        Not every step is tried, so this is the last to pass only if failures never give way to
+        passes. If no tried step fails, it is the last before the segment's end.
 
         `columns` gives, for each segment, the dose that is stepped, to three significant figures:
         from 7 to 5, the steps are 6.99 to 5.01. The other doses are rounded to three figures too,

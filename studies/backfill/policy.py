@@ -90,7 +90,7 @@ class CautiousModel:
 # A number without a unit must be plausible
 
 FAR_BELOW_THE_RESULTS = 20
-"""A strength with no unit that is below every result, and this many times below their median,
+"""A strength with no unit that is below every mix's mean, and this many times below their median,
 was probably meant in a larger unit. Taken as kPa, 1.2 for 1.2 MPa would let any mix pass."""
 FAR_BELOW_THE_SLUMPS = 5
 """A limit on slump with no unit is refused if it is this many times below the median reading, and
@@ -100,7 +100,10 @@ FAR_ABOVE_THE_YIELD_STRESSES = 25
 
 
 def required_strength(strength: Amount, programme: Programme, safety_factor: float = 1.0) -> float:
-    """The strength in the records' unit, times a safety factor that may only raise it."""
+    """The strength in the records' unit, times a safety factor that may only raise it.
+
+    An implausibly low strength with no unit is refused.
+    """
     if not 1 <= safety_factor < np.inf:
         raise InputError(f"The safety factor must be at least 1, not {safety_factor:g}.")
     if safety_factor > LARGEST_MEASURE:
@@ -122,7 +125,10 @@ def required_strength(strength: Amount, programme: Programme, safety_factor: flo
 
 
 def require_plausible_limit(amount: Amount, value: float, readings: Floats, test: FlowTest) -> None:
-    """Refuse a limit on flow that has no unit, and would pass far stiffer paste than any tested."""
+    """Refuse a limit on flow that has no unit, and would pass far stiffer paste than any tested.
+
+    `amount` is the limit as the user gave it, and `value` its number in the readings' unit.
+    """
     if test.sign > 0:  # Yield stress, which is higher for a stiffer paste.
         is_too_lenient = value > FAR_ABOVE_THE_YIELD_STRESSES * readings.max()
     else:
@@ -159,11 +165,12 @@ FAR_VALUES = {
 would widen the range in which mixes are offered."""
 FAR_FROM_OTHER_MIXES = 1.25
 """A mix is suspect if its strength differs by this ratio from what the other mixes predict, and
-the difference is significant. A dose of 7 typed as 4 looks like that."""
+the difference is significant. A dose of 7 typed as 4 looks like that. An early age is suspect if
+its results are typically this many times a later age's."""
 CHANCE_OF_A_FALSE_ALARM = 0.004
 """The significance level of that test, over all of a laboratory's mixes together."""
 GAINS_UNTIL_DAYS = 28
-"""No fill weakens before this age, so an earlier age with far stronger results is mistyped."""
+"""No fill weakens before this age, so up to it, results far above later ones look mistyped."""
 FAR_FROM_REPLICATES = 1.7
 """A specimen is suspect if it differs by this ratio from the median of its batch and age."""
 FAR_BEYOND_THE_SCATTER = 4
@@ -185,8 +192,8 @@ def track_record(recipes: Recipes, age: float) -> pd.DataFrame:
     """What each recipe's tests say about an age. Give 0 for records that have no ages.
 
     `measured` is the mean strength at exactly that age, and `next` that at the first test from that
-    age on. A recipe is `unset` if it had not set at the test before or the test after. For one that
-    had never yet set, `ceiling` is the strength that it must be under.
+    age on. A recipe is `unset` if it had not set at that test, or at the last one up to that age.
+    `ceiling` is `next` if the recipe had set at neither, so that it must be weaker, and else NaN.
     """
     results = recipes.results.assign(unset=recipes.results["unset"] > MAX_UNSET_FRACTION)
     before = results[results["age"] <= age].groupby("recipe").last().reindex(recipes.table.index)
@@ -217,8 +224,9 @@ def weakens(
 ) -> Bools:
     """Mixes × later ages: where a mix has lost strength, as it does under sulphate attack.
 
-    `expected_when_due` is the expected strength at the required age. Any loss that takes a mix
-    under the requirement counts, but a bound that only widens with age is no loss.
+    `expected_when_due` is the expected strength at the required age. A large loss from the peak
+    counts, and so does any loss that leaves the mix assured of less than is required. A bound that
+    only widens with age is no loss.
     """
     peaks = np.maximum.accumulate(np.column_stack([expected_when_due, expected]), axis=1)[:, 1:]
     is_below_due = expected < expected_when_due[:, None]
@@ -247,14 +255,14 @@ def near_failures(recipes: Recipes, rows: pd.DataFrame, is_failed: Bools, is_sou
         failed_doses = tested_doses[is_failed & (recipes.families == family)]
         sound_doses = tested_doses[is_sound & (recipes.families == family)]
         row_doses = doses[families == family]
-        # Doses have the columns (binder, solids). `is_below` is failed recipes × sound ones.
+        # Doses have the columns (binder, solids). This is failed recipes × sound ones.
+        is_no_richer = _at_least(failed_doses, sound_doses)
         # A failure bars only the rows with more binder than every leaner sound recipe.
-        is_below = _at_least(failed_doses, sound_doses)
-        is_leaner = is_below & (sound_doses[:, 0] < failed_doses[:, [0]])
+        is_leaner = is_no_richer & (sound_doses[:, 0] < failed_doses[:, [0]])
         leaner_binder = np.where(is_leaner, sound_doses[:, 0], -np.inf).max(axis=1, initial=-np.inf)
         is_above_leaner = row_doses[:, [0]] > leaner_binder * (1 + DOSE_TOLERANCE)
         # A sound recipe with more binder or solids than the failure clears rows at least as rich.
-        clearing_counts = _at_least(row_doses, sound_doses).astype(float) @ ~is_below.T
+        clearing_counts = _at_least(row_doses, sound_doses).astype(float) @ ~is_no_richer.T
         is_cleared = clearing_counts > 0
         is_near[families == family] = (is_above_leaner & ~is_cleared).any(axis=1)
     return is_near
@@ -263,7 +271,7 @@ def near_failures(recipes: Recipes, rows: pd.DataFrame, is_failed: Bools, is_sou
 def may_not_set(recipes: Recipes, rows: pd.DataFrame) -> tuple[Bools, Floats]:
     """The rows that are like a mix too weak to test at their age, and a cap on each row's strength.
 
-    The lower bound of such a row is 0. The cap is infinite unless a richer mix never set.
+    The lower bound of such a row is 0. Its cap is infinite unless a mix as rich had yet to set.
     """
     is_like_unset, ceilings = np.zeros(len(rows), dtype=bool), np.full(len(rows), np.inf)
     if not (recipes.results["unset"] > MAX_UNSET_FRACTION).any():
@@ -322,9 +330,10 @@ def thicker_than_measured(rows: pd.DataFrame, solids_column: str, max_solids: fl
 
 
 def too_lean_for_its_age(recipes: Recipes, rows: pd.DataFrame) -> Bools:
-    """The rows at whose age only richer mixes of their family were tested.
+    """The rows whose age is outside those tested for their family's mixes with no more binder.
 
-    A lean mix sets later than a rich one, and is the first to suffer from sulphate.
+    A lean mix sets later than a rich one, and is the first to suffer from sulphate. A row that is
+    leaner than every mix is judged by the leanest.
     """
     is_too_lean = np.zeros(len(rows), dtype=bool)
     if recipes.age is None or recipes.binder is None:
@@ -361,7 +370,8 @@ def clipped_to_tested(rows: pd.DataFrame, programme: Programme) -> pd.DataFrame 
 def outside_tested(rows: pd.DataFrame, recipes: Recipes, domain: Domain, is_smooth: bool) -> Bools:
     """The rows that are unlike anything tested. They are marked, and never offered.
 
-    A smooth model may span any gap between recipes, because its bound allows for the gap's width.
+    A smooth model may answer anywhere within the convex hull of a family's recipes, because its
+    bound widens in the gaps between them.
     """
     if rows.empty:
         return np.zeros(0, dtype=bool)
@@ -413,10 +423,10 @@ def _in_convex_hull(rows: pd.DataFrame, recipes: Recipes) -> Bools:
 # A check says that the requirements are met only where the results show it
 
 IMPLAUSIBLE_SDS = 4.5
-"""A result this many standard deviations too strong may be a mistyped failure, so it is not judged.
-About one sound result in 300,000 is that strong by chance."""
+"""A result this many standard deviations too strong may be a mistyped failure, so it passes only if
+the user confirms it. About one sound result in 300,000 is that strong by chance."""
 SUDDEN_RISE = 1.5
-"""Batches are not judged if strength has jumped to this multiple of its highest past level."""
+"""The same holds for batches since strength jumped to this multiple of its highest past level."""
 EARLIEST_TEST = 0.85
 """A test before this multiple of the required age does not show the strength at that age."""
 LATEST_TEST = 2.0
@@ -427,6 +437,7 @@ def shown_at_required_age(strengths: pd.Series, lateness: pd.Series) -> pd.Serie
     """The least strength that each batch had when due. `lateness` is test age ÷ required age.
 
     Strength grows no faster than age, so a late result shows its strength divided by its lateness.
+    A test that is too early or too late shows nothing, and gives NaN.
     """
     shown = strengths / lateness.where(lateness > 1 + ON_TIME, 1)
     return shown.where(lateness.between(EARLIEST_TEST, LATEST_TEST))

@@ -54,7 +54,7 @@ _MIN_CHANCE = 0.001
 _SAME_BATCH_DAYS = 3
 """Rows whose dates are within this many days may be of one batch."""
 _MAX_PAIRS = 2_000_000
-"""The most pairs of an empty row and a result that are compared, to limit memory."""
+"""About this many pairs of an empty row and a result are compared at most, to limit memory."""
 _MAY_NOT_SET = "A mix that is like one too weak to test at that age has a lower bound of 0."
 _OUTSIDE = "Outside what was tested, the lower bound promises nothing. Test such a mix first."
 _INFORMED_ROWS = (
@@ -96,8 +96,8 @@ def predict_rows(
         informed = _with_early_results(model, rows, stated, ndtr(z_scores))
     strengths = informed.strengths if informed else model.strengths(rows, ndtr(z_scores))
     lower = strengths.bounds[:, np.searchsorted(z_scores, ndtri(confidence))]
-    is_outside = strengths.is_outside | strengths.may_not_set | converted.untested
-    table = {"prediction": strengths.expected, "lower": lower, "outside": is_outside}
+    is_barred = strengths.is_outside | strengths.may_not_set | converted.untested
+    table = {"prediction": strengths.expected, "lower": lower, "outside": is_barred}
     if informed:
         table["early_results"] = informed.counts
         findings += informed.findings
@@ -132,7 +132,7 @@ def _stated_in(
     X: pd.DataFrame, programme: Programme, decisions: Decisions
 ) -> tuple[pd.DataFrame | None, list[Finding]]:
     """The results, names and dates in a caller's table, or None if it has none that matter."""
-    if RESULT in X:
+    if RESULT in X:  # The caller has already read them.
         return X[STATED].reset_index(drop=True), []
     schema = programme.schema
     non_inputs = X.loc[:, ~X.columns.isin([*schema.inputs, *schema.roles])]
@@ -167,7 +167,7 @@ class _InformedStrengths(NamedTuple):
 def _with_early_results(
     model: CautiousModel, rows: pd.DataFrame, stated: pd.DataFrame, confidences: Floats
 ) -> _InformedStrengths | None:
-    """None unless some empty row shares its batch with a result."""
+    """None unless some empty row shares, or may share, its batch with a result."""
     programme = model.recipes.programme
     results, censoring = censored_results(stated, programme.strengths)
     batches = number_batches(rows, stated, programme.schema)
@@ -181,8 +181,8 @@ def _with_early_results(
     # What each row's recipe gives, without any early result.
     tail_confidences = np.array([policy.IMPLAUSIBLE_CHANCE, policy.USUAL_BATCH_CONFIDENCE])
     usual_strengths, usual_bounds = model.model.strengths(rows, tail_confidences)
-    highest_bounds, lowest_bounds = usual_bounds.T
-    max_plausible = np.maximum(highest_bounds, policy.IMPLAUSIBLE_RATIO * usual_strengths)
+    upper_tail, lower_tail = usual_bounds.T
+    max_plausible = np.maximum(upper_tail, policy.IMPLAUSIBLE_RATIO * usual_strengths)
     is_implausible = is_used & (results > max_plausible) & (censoring >= 0)
     is_used &= ~is_implausible
     # An empty row that may belong to several batches is assigned to the weakest.
@@ -196,24 +196,25 @@ def _with_early_results(
     ages = rows[programme.age].fillna(0) if programme.age else pd.Series(0, rows.index)
     is_latest = is_used & (ages == ages.where(is_used).groupby(batches).transform("max"))
     latest_results = pd.Series(results).where(is_latest & (censoring == 0))
-    is_weak = is_empty & ((latest_results / lowest_bounds).groupby(batches).transform("mean") < 1)
+    is_weak = is_empty & ((latest_results / lower_tail).groupby(batches).transform("mean") < 1)
     share_of_usual = (latest_results / usual_strengths).groupby(batches).transform("mean")
     factors = np.minimum((share_of_usual * usual_strengths / expected)[is_weak].to_numpy(), 1)
     expected[is_weak] *= factors
     bounds[is_weak] *= factors[:, None]
 
-    is_uncertain = np.isin(np.arange(len(rows)), pairs["empty"])
-    if is_uncertain.any():
-        without_results = model.strengths(rows[is_uncertain], confidences)
-        expected[is_uncertain] = np.minimum(expected[is_uncertain], without_results.expected)
-        bounds[is_uncertain] = np.minimum(bounds[is_uncertain], without_results.bounds)
+    # A row that only may be of a result's batch gets the weaker answer, with it or without.
+    is_paired = np.isin(np.arange(len(rows)), pairs["empty"])
+    if is_paired.any():
+        without_results = model.strengths(rows[is_paired], confidences)
+        expected[is_paired] = np.minimum(expected[is_paired], without_results.expected)
+        bounds[is_paired] = np.minimum(bounds[is_paired], without_results.bounds)
     is_unset = is_empty & np.isin(batches, batches[is_latest & (censoring < 0)])
     bounds[is_unset] = 0
 
     counts = np.where(is_empty, np.bincount(batches, is_used)[batches], 0).astype(int)
     findings = [detail(_INFORMED_ROWS.format(np.count_nonzero(counts)))] if counts.any() else []
     mask_by_caution = {
-        _UNCERTAIN_BATCH: is_uncertain,
+        _UNCERTAIN_BATCH: is_paired,
         _UNSET_BATCH: is_unset,
         _WEAK_BATCH: is_weak,
         _IMPLAUSIBLE_RESULT: is_implausible,
@@ -230,7 +231,8 @@ def _possible_pairs(
 ) -> pd.DataFrame:
     """Pairs of an `empty` row whose batch has no result, and a `result` that may be of that batch.
 
-    The result's batch has only younger rows, and has a similar name or the same recipe and day.
+    The result's batch has only younger rows. It has the same `stem`, a name without its suffix, or
+    else the same recipe and perhaps the same day. `empty` and `result` are the rows' positions.
     """
     age_column = programme.age
     has_result = stated[RESULT].notna() | (stated[CENSORING] != 0)
@@ -255,10 +257,10 @@ def _possible_pairs(
     least_gaps = np.fmin(day_gaps.abs(), (day_gaps - pairs["age"] + pairs["age of result"]).abs())
     is_near = ~(least_gaps > _SAME_BATCH_DAYS)  # Also true if a date is missing.
     is_nameless = pairs["name"].isna() | pairs["name of result"].isna()
-    is_rare_stem = pairs["batches with stem"] <= 2
+    is_rare_stem = pairs["batches with stem"] <= 2  # No third batch has it, so dates may differ.
     matches_by_name = (pairs["stem"] == pairs["stem of result"]) & (is_near | is_rare_stem)
-    is_same_day = (day_gaps == 0) | (is_nameless & is_near)
-    matches_by_recipe = (pairs["recipe"] == pairs["recipe of result"]) & is_same_day
+    may_be_same_day = (day_gaps == 0) | (is_nameless & is_near)
+    matches_by_recipe = (pairs["recipe"] == pairs["recipe of result"]) & may_be_same_day
     is_younger = pairs["oldest of result"] < pairs["age"]
     return pairs[(matches_by_name | matches_by_recipe) & is_younger]
 

@@ -67,9 +67,10 @@ class BackfillPredictor:
         Where the model came from, and the rows that it was fitted to. A model of the first release
         kept no records.
     slips
-        The findings on suspected typos in the records.
+        The findings on suspected typos in the records, and on declared changes that were not used.
     deviations
         How much stronger each record was than other batches predicted, in standard deviations.
+        NaN for a record that was not scored.
 
     Examples
     --------
@@ -157,9 +158,9 @@ class BackfillPredictor:
 
         Returns
         -------
-        `prediction`, `lower` and `outside`, on the index of `X`. With early results, also their
-        number, in `early_results`. With a `strength`, also `required`, `verdict` and
-        `chance_of_reaching`.
+        `prediction`, `lower` and `outside`, on the index of `X`. A row is outside if it is unlike
+        anything tested, or may not set. With early results, also their number, in `early_results`.
+        With a `strength`, also `required`, `verdict` and `chance_of_reaching`.
         """
         answer = self.answer(X, confidence, strength, safety_factor=safety_factor)
         return self.provenance.stamp(answer.table, answer.findings)
@@ -190,7 +191,7 @@ class BackfillPredictor:
         *,
         safety_factor: float = 1.0,
     ) -> list[str]:
-        """The sentences to read before acting on a prediction. See `predict`."""
+        """The text of every finding on a prediction, details included. See `predict`."""
         return self.answer(X, confidence, strength, safety_factor=safety_factor).notes
 
     def mixes(
@@ -252,7 +253,8 @@ class BackfillPredictor:
     ) -> Schedule:
         """The leanest mix for each of a list of stopes, with its tonnes of binder and its cost.
 
-        The other parameters are as for `mixes`. If a stope gives one too, the stricter holds.
+        The other parameters are as for `mixes`. If a stope gives a limit or a safety factor too,
+        the stricter holds.
 
         Parameters
         ----------
@@ -300,7 +302,7 @@ class BackfillPredictor:
             How many mixes to cast.
         ranges
             The least and the most of any input, such as `{"binder": (3, 9)}`, or a list for text.
-            By default only the binder may go beyond what was tested, and by a third.
+            By default only the binder may go beyond what was tested, by about a third.
         """
         question = self._question({}, max_solids, max_yield_stress, min_slump, confidence, costs)
         check_count(count)
@@ -363,6 +365,7 @@ class BackfillPredictor:
             requirements = read_requirements(as_list(strength), age, self.programme)
         else:
             ages = [read_age(each, self.schema) for each in as_list(age)]
+            # The log must state the strengths itself.
             requirements = [(None, ages[0] if ages else None)]
         return check_results(
             self.cautious_model, self.records, self.provenance, specimens, requirements, confidence

@@ -27,6 +27,7 @@ Prices = float | Mapping[str, float]
 """The price of a tonne of any binder; or that of each type, and of each part such as slag."""
 
 _TONNES_PER_CUBIC_METRE = {"kg/m³": 0.001, "t/m³": 1.0}
+"""A unit of the binder's dose → the t/m³ in one of it."""
 
 
 class Requirement(NamedTuple):
@@ -110,20 +111,21 @@ def as_list(amounts: Amounts | None) -> list[Amount]:
     return [amounts] if isinstance(amounts, str | float | int | np.number) else list(amounts)
 
 
-def check_solids_cap(max_solids: float | None) -> None:
-    if max_solids is not None and not 0 < max_solids <= 100:
+def scaled_solids_cap(max_solids: float, as_fraction: bool) -> float:
+    """A cap that is given as either 0.7 or 70, as a fraction or else as a percentage."""
+    if not 0 < max_solids <= 100:
         raise InputError(f"The solids must be capped between 0 and 100%, not at {max_solids:g}.")
+    percent = 100 * max_solids if max_solids <= 1 else max_solids
+    return round(percent / 100 if as_fraction else percent, 9)
 
 
 def solids_cap(max_solids: float | None, recipes: Recipes) -> float | None:
-    """The cap on the records' scale: 70 becomes 0.7 for fractions, and 0.7 becomes 70 for %."""
+    """The cap as a fraction or a percentage, whichever the records use."""
     if max_solids is None:
         return None
     if recipes.solids not in recipes.continuous:
         raise InputError("The records have no solids content to cap.")
-    check_solids_cap(max_solids)
-    percent = 100 * max_solids if max_solids <= 1 else max_solids
-    return round(percent / 100 if recipes.table[recipes.solids].max() <= 1 else percent, 9)
+    return scaled_solids_cap(max_solids, as_fraction=recipes.table[recipes.solids].max() <= 1)
 
 
 def require_binder(recipes: Recipes) -> Binder:
@@ -135,30 +137,33 @@ def require_binder(recipes: Recipes) -> Binder:
     return recipes.binder
 
 
-def cost_of(rows: pd.DataFrame, costs: Prices | None, recipes: Recipes) -> pd.Series:
+def cost_of(rows: pd.DataFrame, prices: Prices | None, recipes: Recipes) -> pd.Series:
     """The cost of each row's binder, named `cost_per_tonne` of dry solids or `cost_per_m3`.
 
     Without prices, the amount of binder stands for the cost.
     """
     binder, schema = require_binder(recipes), recipes.schema
-    if costs is None:
+    if prices is None:
         return pd.Series(binder.amounts(rows), rows.index)
-    prices = list(costs.values()) if isinstance(costs, Mapping) else [costs]
-    if not all(0 < price < np.inf for price in prices):
+    all_prices = list(prices.values()) if isinstance(prices, Mapping) else [prices]
+    if not all(0 < price < np.inf for price in all_prices):
         raise InputError("A price must be a number above zero.")
-    if any(price > LARGEST_MEASURE for price in prices):
-        raise InputError(f"A price of {max(prices):g} is too large.")
+    if any(price > LARGEST_MEASURE for price in all_prices):
+        raise InputError(f"A price of {max(all_prices):g} is too large.")
     basis, tonnes = tonnes_of_binder(rows, binder, schema)
     if basis is None:
         raise InputError(f"{binder.column!r} does not give the binder per tonne to be priced.")
-    price = _price_of_blend(rows, costs, binder, schema) if isinstance(costs, Mapping) else costs
+    price = _price_of_blend(rows, prices, binder, schema) if isinstance(prices, Mapping) else prices
     return pd.Series(tonnes * price, rows.index, name=f"cost_per_{basis}")
 
 
 def tonnes_of_binder(
     rows: pd.DataFrame, binder: Binder, schema: Schema
 ) -> tuple[str | None, Floats]:
-    """The basis, `tonne` of dry solids or `m3` of fill, and the tonnes of binder in each."""
+    """The basis, `tonne` of dry solids or `m3` of fill, and each row's tonnes of binder in one.
+
+    They are None and NaN if the binder's column gives neither.
+    """
     unit = schema.units.get(binder.column, "")
     if (fractions := binder.share(rows)) is not None:
         return "tonne", fractions
@@ -168,14 +173,14 @@ def tonnes_of_binder(
 
 
 def _price_of_blend(
-    rows: pd.DataFrame, costs: Mapping[str, float], binder: Binder, schema: Schema
+    rows: pd.DataFrame, prices: Mapping[str, float], binder: Binder, schema: Schema
 ) -> Floats:
-    prices = {plain_words(name): price for name, price in costs.items()}
+    price_by_name = {plain_words(name): price for name, price in prices.items()}
     blend_prices = np.zeros(len(rows))
     for column, fractions in binder.blend.composition(rows, binder.column).items():
         if not fractions.any():
             continue
-        if (price := _price_of_part(rows, column, prices, binder, schema)) is None:
+        if (price := _price_of_part(rows, column, price_by_name, binder, schema)) is None:
             text = "Give a price for every binder type, or one for all."
             text += "".join(f" {name}: {list_values(rows[name])}." for name in schema.text_inputs)
             if binder.parts:
@@ -192,7 +197,8 @@ def _price_of_part(
     """The price of the part of the binder in `column`, or None if none is given.
 
     The main binder takes the price of each row's type, if some input holds types that are all
-    priced. Otherwise a part takes the price whose name is in its heading.
+    priced. A part otherwise takes the price with the longest name that is in its heading. Failing
+    that, the main binder takes the price of `cement` or `binder`.
     """
     is_main = column == binder.column
     for name in rows.columns.intersection(schema.inputs).drop(column) if is_main else ():

@@ -7,7 +7,8 @@ their doses. *Settings* are the inputs that the user fixes.
 
 The *corners* of the search are the recipes, and the points at which settings and limits cut the
 segments between recipes of one family. From corners that are enough, the search walks towards
-cheaper corners that are not, and stops at the last step that is still enough.
+cheaper corners that are not, and stops at the last step that is still enough. A *blend* is any
+point between recipes.
 
 One call of the model costs much the same for one row as for a thousand, and a schedule asks a
 question for every stope. So each step of the search treats the points of all questions together.
@@ -35,7 +36,7 @@ from wrf.typing import Bools, Floats, Ints
 
 _MIXES_SHOWN = 5
 _SEGMENTS_PER_DOSE = 5
-"""How many segments of a family are walked, for each continuous input beyond one."""
+"""How many segments of a family are walked, at least, and for each continuous input beyond one."""
 _SEGMENTS_TO_STIFF_MIXES = 20
 """How many segments of a family are walked from mixes that pump towards mixes that do not."""
 _NEARLY_AS_LEAN = 1.005
@@ -60,7 +61,8 @@ class Mixes(HasFindings):
         requirement, and `batched`, which is false for a mix between batched ones. A mix that
         `weakens` is assured of only `later_lower` at `later_age`. Several requirements add the one
         that `governs` each mix, and a bound for each, such as `lower_at_7`. A limit on flow adds
-        `yield_stress` and `yield_stress_upper`, or `slump` and `slump_lower`.
+        `yield_stress` and `yield_stress_upper`, or `slump` and `slump_lower`. Where they can be
+        worked out, there are also `binder_percent`, and `cost_per_tonne` or `cost_per_m3`.
     findings
         What to know before acting on the answer. `notes` has their texts.
     nearest_batched
@@ -133,9 +135,9 @@ class Search:
         self.required, self.ages = padded[..., 0], np.nan_to_num(padded[..., 1])
         limits = [limit for question in questions for limit in question.flow_limits]
         self.flow_models = list(dict.fromkeys(limit.flow for limit in limits))
-        self.is_solids = np.array(recipes.continuous) == recipes.solids  # For each dose.
-        # The first release's models lack the specimens that never set, so they offer no blends.
-        self.interpolates = recipes.programme.has_counts
+        self.is_solids = np.array(recipes.continuous) == recipes.solids  # Marks a column of doses.
+        # A model saved in format 1 does not know which specimens never set, so it offers no blends.
+        self.offers_blends = recipes.programme.has_counts
 
         # These look-ups in the records are cached, because many questions repeat them.
         self._track_record = cache(self._track_record_at)
@@ -157,7 +159,10 @@ class Search:
         """The batched mixes that are enough, whether or not their doses match the settings."""
 
     def rank_mixes(self) -> Points:
-        """Run the search. Return the mixes that are enough, sorted by question and then by cost."""
+        """Run the search. Return mixes that are enough, sorted by question and then by cost.
+
+        They are the batched ones that match the settings, and each family's cheapest.
+        """
         all_recipes = Points.of_recipes(self.recipes, len(self.questions))
         batched = self._assess_batched(self._for_each_question(self._keep_eligible, all_recipes))
         corners = self._for_each_question(self._within_settings, batched)
@@ -178,12 +183,12 @@ class Search:
         enough = corners[least_ratios >= 1]
         if not len(enough):
             return enough
-        if self.interpolates:
-            log_margins = np.log(np.fmax(least_ratios, _MIN_STRENGTH_RATIO))
+        if self.offers_blends:
+            log_ratios = np.log(np.fmax(least_ratios, _MIN_STRENGTH_RATIO))
             # A family none of whose corners is enough has no blend to offer, and needs no price.
             groups = [each for each in corners.by_family() if least_ratios[each].max() >= 1]
             indices = np.concatenate(groups)
-            enough += self._leanest_between(corners[indices], log_margins[indices])
+            enough += self._leanest_between(corners[indices], log_ratios[indices])
         # Of two mixes that cost the same, the stronger comes first.
         costs, lower = self._costs(enough).round(9), self._strengths(enough).lower
         lower_ratios = (lower / self.required[enough.question_ids]).min(axis=1)
@@ -226,6 +231,7 @@ class Search:
             requirements = self.questions[question_id].requirements
             best_mix_index = np.argmax(points.question_ids == question_id)
             governing_index = ratios[best_mix_index].argmin()
+            # Every row is given for the requirement that governs its question's best mix.
             row: dict[str, object] = {
                 "prediction": expected[index, governing_index],
                 "lower": lower[index, governing_index],
@@ -263,7 +269,8 @@ class Search:
     def _keep_eligible(self, question_id: int, points: Points) -> Points:
         """The recipes whose materials match the settings, and that are sound at every required age.
 
-        Sound means known to have set and stayed whole. Cautions are noted on the other recipes.
+        Sound means that the age is among or between those tested for such a mix, and that the
+        recipe had set and stayed whole. Cautions count the recipes that are too lean or unset.
         """
         question = self.questions[question_id]
         if not question.requirements:
@@ -344,7 +351,9 @@ class Search:
         gaps = np.abs(points.doses[:, column] - value)
         is_same = gaps <= self._dose_tolerance(self.recipes.continuous[column]) * abs(value)
         matches = points[is_same][np.argsort(gaps[is_same], kind="stable")].with_dose(column, value)
-        return matches + points[~is_same].cut_at(column, value) if self.interpolates else matches
+        if not self.offers_blends:
+            return matches
+        return matches + points[~is_same].cut_at(column, value)
 
     def _corners_that_pump(self, corners: Points) -> Points:
         """The corners that pump, and the last points that pump on the way to the other corners.
@@ -357,8 +366,8 @@ class Search:
                 limits = self.questions[question_id].flow_limits
                 why = " ".join(each.why_not_met(flows[each.flow][indices, 1]) for each in limits)
                 self.refusals[question_id] = f"No tested mix is assured of pumping. {why}"
-        sides = np.where(is_pumpable, -1.0, 1.0)
-        segments = corners.shortest_across(sides, _SEGMENTS_TO_STIFF_MIXES)
+        offsets = np.where(is_pumpable, -1.0, 1.0)
+        segments = corners.shortest_across(offsets, _SEGMENTS_TO_STIFF_MIXES)
         # A segment steps along the solids if they change, or else along the dose that changes most.
         changes = segments.changes / self._dose_ranges
         columns = np.where(self.is_solids & (changes > 0), np.inf, changes).argmax(axis=1)
@@ -390,17 +399,17 @@ class Search:
 
     # Between the corners
 
-    def _leanest_between(self, corners: Points, log_margins: Floats) -> Points:
+    def _leanest_between(self, corners: Points, log_ratios: Floats) -> Points:
         """Of each family's leanest points, the one that keeps the most doses at tested values.
 
-        A corner's log margin is the log of its least ratio of assured to required strength.
+        `log_ratios` has the log of each corner's least ratio of assured to required strength.
         """
 
         def is_enough(points: Points) -> Bools:
             return (self._strengths(points).ratios >= 1).all(axis=1) & self._is_pumpable(points)
 
         is_binder = np.isin(self.recipes.continuous, [self.binder.column, *self.binder.parts])
-        segments = self._promising_segments(corners, log_margins)
+        segments = self._promising_segments(corners, log_ratios)
         # A segment steps along the part of the binder that changes most on it.
         max_doses = self.recipes.table[self.recipes.continuous].max().clip(1e-12).to_numpy()
         columns = np.where(is_binder, segments.changes / max_doses, 0).argmax(axis=1)
@@ -414,17 +423,17 @@ class Search:
             best_indices.append(indices[np.lexsort([costs[indices], -match_counts, is_dearer])[0]])
         return points[np.array(best_indices, dtype=int)]
 
-    def _promising_segments(self, corners: Points, log_margins: Floats) -> Segments:
+    def _promising_segments(self, corners: Points, log_ratios: Floats) -> Segments:
         """The segments on which, by linear interpolation, the requirements are cheapest to meet."""
         count = _SEGMENTS_PER_DOSE * max(len(self.recipes.continuous) - 1, 1)
         costs, chosen_pairs = self._costs(corners), []
         for indices in corners.by_family():
-            starts = _pareto_fronts(indices[log_margins[indices] >= 0], costs, log_margins, count)
-            ends = _pareto_fronts(indices[log_margins[indices] < 0], costs, log_margins, count)
+            starts = _pareto_fronts(indices[log_ratios[indices] >= 0], costs, log_ratios, count)
+            ends = _pareto_fronts(indices[log_ratios[indices] < 0], costs, log_ratios, count)
             pairs = all_pairs(starts, ends)
             pairs = pairs[costs[pairs[:, 0]] > costs[pairs[:, 1]] + 1e-12]
             starts, ends = pairs.T
-            fractions = log_margins[starts] / (log_margins[starts] - log_margins[ends])
+            fractions = log_ratios[starts] / (log_ratios[starts] - log_ratios[ends])
             costs_if_linear = costs[starts] - fractions * (costs[starts] - costs[ends])
             chosen_pairs.append(pairs[np.argsort(costs_if_linear, kind="stable")[:count]])
         return corners.segments(chosen_pairs)
@@ -448,7 +457,8 @@ class Search:
         return _Strengths(expected, lower, ratios)
 
     def _weakening(self, points: Points, expected_when_due: Floats) -> pd.DataFrame:
-        """Whether each mix loses strength after a required age, and where it is then weakest."""
+        """Whether each mix loses strength after a required age, and the age and the assured
+        strength at which it is then weakest."""
         tested_ages = self.recipes.results["age"].unique()
         earliest_due = self.ages[points.question_ids].min()
         ages = np.tile(tested_ages[tested_ages >= earliest_due], (len(points), 1))
@@ -528,9 +538,9 @@ class Search:
         return record
 
 
-def _pareto_fronts(indices: Ints, costs: Floats, log_margins: Floats, front_count: int) -> Ints:
-    """The indices on the first `front_count` Pareto fronts of low cost and high margin."""
+def _pareto_fronts(indices: Ints, costs: Floats, log_ratios: Floats, front_count: int) -> Ints:
+    """The indices on the first `front_count` Pareto fronts of low cost and high ratio."""
     remaining = indices[np.argsort(costs[indices], kind="stable")]
     for _ in range(front_count):
-        remaining = remaining[log_margins[remaining] < np.fmax.accumulate(log_margins[remaining])]
+        remaining = remaining[log_ratios[remaining] < np.fmax.accumulate(log_ratios[remaining])]
     return np.setdiff1d(indices, remaining)

@@ -20,7 +20,7 @@ from studies.backfill.next.proposal import (
     round_doses,
     split_range,
 )
-from studies.backfill.question import Amounts, as_list, check_solids_cap
+from studies.backfill.question import Amounts, as_list, scaled_solids_cap
 from studies.backfill.reading.ages import read_age
 from studies.backfill.reading.flow import SLUMP, YIELD_STRESS
 from studies.backfill.reading.vocabulary import AGE_COLUMN, BINDER, SOLIDS, STRENGTH
@@ -31,6 +31,7 @@ from studies.records.units import parse_quantity
 from wrf.errors import InputError
 
 _USUAL_HEADINGS = {"binder": "Binder (%)", "solids": "Solids (%)", "type": "Binder type"}
+"""A short key of `--range` or `--set` → its heading in the sheet."""
 _EARLY_DAYS = 7.0
 """An early test is added at this age, if all the required ages are later."""
 _USUAL_DAYS = 28.0
@@ -42,7 +43,7 @@ _MIN_DOSES = 2
 _SOLIDS_FOR_STRENGTH = (1, 1, 0, 1, 0.5)
 """Successive mixes' solids, as fractions of the range. Thick paste needs the least binder."""
 _SOLIDS_FOR_FLOW = (0.25, 0.75, 1, 0, 1, 0)
-"""The same, if flow is to be tested too. These are uncorrelated with the dose of binder."""
+"""The same, if flow is to be tested too. These vary nearly independently of the binder's dose."""
 
 
 def first_programme(
@@ -80,14 +81,16 @@ def first_programme(
     [3.0, 5.2, 9.0]
     """
     check_count(count)
-    check_solids_cap(max_solids)
     unit = _unit_of_strength(as_list(strength))
     settings = dict(settings or {})
-    if max_solids and "solids" not in _schema_of(ranges, settings, unit).roles:
-        settings["solids"] = max_solids
+    if max_solids is not None and "solids" not in _schema_of(ranges, settings, unit).roles:
+        settings["solids"] = scaled_solids_cap(max_solids, as_fraction=False)
     schema = _schema_of(ranges, settings, unit)
     allowed_ranges = read_ranges(ranges, settings, schema)
-    allowed_ranges = allowed_ranges.capped(schema.roles.get("solids"), max_solids)
+    if max_solids is not None and (solids_column := schema.roles.get("solids")):
+        _, thickest = allowed_ranges.spans[solids_column]
+        cap = scaled_solids_cap(max_solids, as_fraction=thickest <= 1)
+        allowed_ranges = allowed_ranges.capped(solids_column, cap)
     flow_headings = [
         f"{test.name.capitalize()} ({parse_quantity(str(limit))[1] or test.usual_unit})"
         for test, limit in {YIELD_STRESS: max_yield_stress, SLUMP: min_slump}.items()
@@ -174,6 +177,7 @@ def _schema_of(ranges: AskedRanges, settings: Mapping[str, object], strength_uni
 
 
 def _unit_of_strength(strengths: list[Amount]) -> str:
+    """The unit of the strength with the largest number, or kPa if there are no strengths."""
     quantities = [parse_quantity(str(each)) for each in strengths]
     value, unit = max(quantities, default=(_MIN_KPA, None), key=lambda each: each[0])
     if unit not in (None, *STRENGTH.units) or not value > 0:

@@ -47,7 +47,8 @@ _COARSE_STEPS = 9
 _LOG_STEP = 0.025
 """The spacing of the doses on the best lines, in the log of the dose."""
 _MAX_STEPS = 80
-_LEVELS_OF_SOLIDS = 17
+"""The most doses on one of those lines."""
+_SOLIDS_COUNT = 17
 """How many solids contents are tried for each recipe."""
 _MAX_LINES = 4
 """How many of the cheapest lines supply candidates."""
@@ -56,7 +57,7 @@ _MANY_RECIPES = 150
 _MAX_AWAITED_MIXES = 60
 """Only this many of the latest mixes that await their results are allowed for."""
 _SAMPLE_SIZE = 200
-"""The least gap between a median and its bound is sought among this many of the tested rows."""
+"""The least gap from a median to its bound is sought among this many of the first tested rows."""
 _NEARLY_AS_CHEAP = 0.03
 """Log costs within this of the least count as equal."""
 
@@ -78,7 +79,7 @@ def further_mixes(
             mixes, saving, findings = _Round(model, records, question, ranges).choose(count)
     if len(mixes) < count:
         findings.append(caution(f"The ranges leave room for only {len(mixes)} different mixes."))
-    # The new mixes are tested at the required ages, and at those at which most others were.
+    # The new mixes are tested at the required ages, and wherever at least half the others were.
     recipe_counts = recipes.results["age"].value_counts()
     ages = list(recipe_counts.index[recipe_counts >= len(recipes.table) / 2])
     ages += [each.age for each in question.requirements if each.age]
@@ -140,16 +141,16 @@ class _Round:
 
     def choose(self, count: int) -> tuple[pd.DataFrame, float | None, list[Finding]]:
         """The mixes, the share of cost that they should save if that is known, and findings."""
-        cast_mixes, confidence = self._awaited_mixes(), self.question.confidence
-        is_new = positions_among(cast_mixes, self.recipes.table, list(self.recipes.table)) < 0
+        awaited_mixes, confidence = self._awaited_mixes(), self.question.confidence
+        is_new = positions_among(awaited_mixes, self.recipes.table, list(self.recipes.table)) < 0
         unmeasured_count = int(is_new.sum())
         candidates, log_costs, log_saving_by_flow = self._promising_lines(unmeasured_count, count)
-        posterior = self._posterior(pd.concat([candidates, cast_mixes], ignore_index=True))
+        posterior = self._posterior(pd.concat([candidates, awaited_mixes], ignore_index=True))
         # At an age beyond the tested ones, a mix is judged by the nearest tested age.
         ages = self.ages.clip(self.tested_ages.min(), self.tested_ages.max())
-        _, _, is_outside = self.model.bounded(self._at_ages(candidates, ages), confidence)
-        is_inside = is_outside.reshape(*log_costs.shape, -1).sum(axis=2) == 0
-        cast_positions = self._positions_on(candidates, cast_mixes)
+        _, _, is_barred = self.model.bounded(self._at_ages(candidates, ages), confidence)
+        is_inside = ~is_barred.reshape(*log_costs.shape, -1).any(axis=2)
+        cast_positions = self._positions_on(candidates, awaited_mixes)
         best_indices, log_saving, is_in_reach = choose_mixes(
             posterior, log_costs, is_inside, cast_positions, count, confidence
         )
@@ -167,15 +168,16 @@ class _Round:
         elif is_inside.any() and not age_findings:
             saving = 1 - float(np.exp(-log_saving - log_saving_by_flow))
             if saving < _MIN_WORTHWHILE_SAVING and not findings:
-                qualifier = " beside the mixes that await their results" if len(cast_mixes) else ""
+                beside_awaited = " beside the mixes that await their results"
+                qualifier = beside_awaited if len(awaited_mixes) else ""
                 text = (
                     f"More testing{qualifier} is unlikely to pay: these mixes should lower the "
                     f"cost of binder by only {saving:.1%}."
                 )
                 findings.append(caution(text))
-        if len(cast_mixes):
+        if len(awaited_mixes):
             text = "Mixes that are taken to be cast, and to await their results"
-            findings.append(detail(f"{text}: {len(cast_mixes)}."))
+            findings.append(detail(f"{text}: {len(awaited_mixes)}."))
         return chosen_mixes, saving, findings
 
     def _posterior(self, mixes: pd.DataFrame) -> SimulatedPosterior:
@@ -204,7 +206,10 @@ class _Round:
         return np.log(medians.reshape(len(mixes), -1) / required) + self.assumed_log_gains
 
     def _awaited_mixes(self) -> pd.DataFrame:
-        """The mixes that have an empty result at the last required age, or only younger results."""
+        """The mixes that are taken to be cast, and to await their results at the last required age.
+
+        They have only younger results, or only empty cells at that age.
+        """
         recipes, empty_rows = self.recipes, self.records.awaited
         due_age = self.ages.max() * (1 - ON_TIME)  # The youngest age that counts as on time.
         oldest_ages = recipes.results.groupby("recipe")["age"].max()
@@ -219,14 +224,15 @@ class _Round:
         mixes = mixes.dropna(subset=recipes.continuous).drop_duplicates()
         return mixes.tail(_MAX_AWAITED_MIXES).reset_index(drop=True)
 
-    def _positions_on(self, candidates: pd.DataFrame, cast_mixes: pd.DataFrame) -> Ints:
+    def _positions_on(self, candidates: pd.DataFrame, awaited_mixes: pd.DataFrame) -> Ints:
         """For each awaited mix, the index of the candidate within a meter's sd of it, or −1."""
         recipes = self.recipes
-        awaited_doses = cast_mixes[recipes.continuous].to_numpy(dtype=float)
+        awaited_doses = awaited_mixes[recipes.continuous].to_numpy(dtype=float)
         doses = candidates[recipes.continuous].to_numpy(dtype=float)
         meter_sds = doses * [metering_of(name, recipes.schema) for name in recipes.continuous]
         gaps = (np.abs(awaited_doses[:, None] - doses) / meter_sds.clip(1e-9)).max(axis=2)
-        gaps[recipes.families_of(cast_mixes)[:, None] != recipes.families_of(candidates)] = np.inf
+        awaited_families = recipes.families_of(awaited_mixes)
+        gaps[awaited_families[:, None] != recipes.families_of(candidates)] = np.inf
         return np.where(gaps.min(axis=1) <= 1, gaps.argmin(axis=1), -1)
 
     # The lines of candidates
@@ -259,19 +265,20 @@ class _Round:
                 "as with --range solids=66:72."
             )
         other_inputs = list(bases.columns.drop(self.solids_column, errors="ignore"))
-        # Lines that differ only in solids share a recipe's id.
-        recipe_ids = bases.groupby(other_inputs, dropna=False).ngroup()
+        # Lines that differ only in solids count as one recipe.
+        recipe_codes = bases.groupby(other_inputs, dropna=False).ngroup()
         line_log_costs = pd.Series(least_log_costs)[is_pumpable]
         if self.solids_column in bases:
             # Each recipe keeps the thickest of the solids contents that are nearly its cheapest.
-            recipe_minima = line_log_costs.groupby(recipe_ids).transform("min")
+            recipe_minima = line_log_costs.groupby(recipe_codes).transform("min")
             is_cheap = line_log_costs <= recipe_minima + _NEARLY_AS_CHEAP
             solids_contents = bases[self.solids_column][is_pumpable][is_cheap]
-            line_log_costs = line_log_costs[solids_contents.groupby(recipe_ids).idxmax()]
+            line_log_costs = line_log_costs[solids_contents.groupby(recipe_codes).idxmax()]
         best_indices = line_log_costs.sort_values(kind="stable").index[:_MAX_LINES]
         # More readings narrow the bound on flow, and so let the best recipe be thicker.
-        indices = np.flatnonzero(recipe_ids == recipe_ids[best_indices[0]])
+        indices = np.flatnonzero(recipe_codes == recipe_codes[best_indices[0]])
         indices = indices[np.argsort(least_log_costs[indices])]
+        # With the room to pump as the margin, these are the least log costs that will pump.
         log_cost_now = least_log_cost(room_now[indices], least_log_costs[indices])
         log_cost_later = least_log_cost(room_later[indices], least_log_costs[indices])
         step_count = min(int(np.log(high / low) / _LOG_STEP) + 2, _MAX_STEPS)
@@ -292,7 +299,7 @@ class _Round:
     ) -> tuple[pd.DataFrame, Floats]:
         """Each recipe at every dose of binder, leanest first; and log costs as recipes × doses.
 
-        Slag and the like are scaled with the dose, so that the blend stays the same.
+        Slag and the like are scaled with the dose, as far as their own ranges allow.
         """
         binder = self.binder
         mixes = base_recipes.loc[base_recipes.index.repeat(dose_count)].reset_index(drop=True)
@@ -320,10 +327,12 @@ class _Round:
             bases = bases[bases[name].isin(levels[name])]
         if bases.empty:
             raise InputError("No mix on record is of these types. Ask for one type at a time.")
+        # Each other range keeps the recipes within it, and adds every recipe at both its ends.
         for name in bases.columns.intersection(list(spans)).drop(binder.column, "ignore"):
             at_ends = [bases.assign(**{name: end}) for end in spans[name]]
             bases = pd.concat([bases[bases[name].between(*spans[name])], *at_ends])
         if not binder.blend.added and not binder.blend.included:
+            # The dose is set later, so recipes that differ only in it become duplicates.
             bases = bases.assign(**{binder.column: bases[binder.column].iloc[0]})
         if solids_column not in bases:
             return bases.drop_duplicates(ignore_index=True)
@@ -332,7 +341,7 @@ class _Round:
         if (cap := self.question.max_solids) is not None and solids_column not in spans:
             low, high = min(low, cap), min(high, cap)
         bases = bases.drop(columns=solids_column).drop_duplicates()
-        count = _LEVELS_OF_SOLIDS if len(bases) < _MANY_RECIPES else 3
+        count = _SOLIDS_COUNT if len(bases) < _MANY_RECIPES else 3
         solids_contents = np.unique(round_doses(np.linspace(low, high, count)).clip(low, high))
         bases = bases.merge(pd.DataFrame({solids_column: solids_contents}), how="cross")
         return bases[recipes.table.columns]
@@ -340,7 +349,7 @@ class _Round:
     def _room_to_pump(self, mixes: pd.DataFrame, more_batches: int) -> Floats:
         """For each mix, the least share of a limit on flow that its bound leaves unused.
 
-        It is negative if a limit is broken. The bound assumes readings of `more_batches` more.
+        It is negative if a limit is broken. The bound assumes `more_batches` further readings.
         """
         room = np.ones(len(mixes))
         fresh_mixes = self._at_ages(mixes, np.zeros(1))
@@ -366,7 +375,7 @@ class _Round:
         return [caution(text)] if age_phrases else []
 
     def _thicker_paste_findings(self, chosen_mixes: pd.DataFrame) -> list[Finding]:
-        """A caution if the tested range, rather than any limit, keeps the paste from thickening."""
+        """A caution if the user limits the paste's thickness, yet the tested range stops it."""
         column, cap = self.solids_column, self.question.max_solids
         if column not in chosen_mixes or column in self.ranges.spans:
             return []

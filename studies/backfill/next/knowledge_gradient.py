@@ -35,7 +35,7 @@ _MISFIT_LENGTH_SCALE = 0.5
 
 @dataclass(frozen=True)
 class SimulatedPosterior:
-    """The posterior for some mixes, after each of many simulated outcomes of the tests so far.
+    """The posterior for some mixes, in each of many simulated outcomes of their tests.
 
     Its rows run over the mixes, and within each mix over the required ages.
     """
@@ -47,7 +47,7 @@ class SimulatedPosterior:
     specimen_variances: Floats
     """For each row, the variance of one specimen from a new batch."""
     noise_covariances: Floats
-    """Mixes × ages × ages: the covariance of one batch's mean results."""
+    """Mixes × ages × ages: the covariance of one batch's mean results about the true strengths."""
     degrees_of_freedom: float
     """Those of the estimate of `specimen_variances`."""
     degrees_per_mix: float
@@ -136,12 +136,13 @@ def choose_mixes(
     count: int,
     confidence: float,
 ) -> tuple[Ints, float, bool]:
-    """The chosen mixes' indices, the expected fall in log cost, and whether any is in reach.
+    """The chosen mixes' indices, the expected fall in log cost, and whether most outcomes of their
+    tests leave some candidate assured.
 
-    In reach means that some candidate is assured in most outcomes. The posterior's first mixes are
-    the candidates, lines × steps. `is_inside` marks those within the tested range, which alone can
-    be offered. The posterior's other mixes are already cast, and `cast_positions` gives each one's
-    index among the candidates, or −1. Mixes are chosen greedily, each given those chosen before it.
+    The posterior's first mixes are the candidates, lines × steps. `is_inside` marks those within
+    the tested range, which each simulated test extends. The posterior's other mixes are already
+    cast, and `cast_positions` gives each one's index among the candidates, or −1. Mixes are chosen
+    greedily, each given those chosen before it.
     """
     rng = np.random.default_rng(0)
     age_count = posterior.noise_covariances.shape[1]
@@ -161,23 +162,25 @@ def choose_mixes(
         is_allowed = is_from_first & is_up_to_last
         return least_log_cost(by_line(margins), log_costs, is_allowed).min(axis=1).mean()
 
-    def with_mix(is_tested: Bools, index: int) -> Bools:
+    def marking(is_tested: Bools, index: int) -> Bools:
+        """A copy of the mask in which this candidate is marked too. −1 marks none."""
         return is_tested | (np.arange(is_tested.size) == index).reshape(is_tested.shape)
 
     for index, position in enumerate(cast_positions, start=log_costs.size):
         posterior = posterior.after_test(index, draw_errors())
-        is_inside = with_mix(is_inside, position)
+        is_inside = marking(is_inside, position)
     log_cost_before = expected_log_cost(posterior.bound_margins(confidence), is_inside)
     # The shortlist is the mixes nearest to the best one under draws of the true strengths.
     zeros = np.zeros(len(posterior.covariance))
     true_offsets = rng.multivariate_normal(
         zeros, posterior.covariance, _OUTCOME_COUNT // 2, method="eigh", check_valid="ignore"
     )
-    margins = posterior.margins + np.vstack([true_offsets, -true_offsets])
-    certain_posterior = replace(posterior, margins=margins, covariance=0 * posterior.covariance)
+    true_margins = posterior.margins + np.vstack([true_offsets, -true_offsets])
+    no_covariance = np.zeros_like(posterior.covariance)
+    certain_posterior = replace(posterior, margins=true_margins, covariance=no_covariance)
     margins_if_certain = by_line(certain_posterior.bound_margins(confidence))
     least_log_costs = least_log_cost(margins_if_certain, log_costs)
-    ranking = _nearest_first(least_log_costs, log_costs)
+    ranking = _likeliest_first(least_log_costs, log_costs)
     shortlist = [index for index in ranking if index not in cast_positions]
     shortlist = shortlist[: 2 * count + _SPARE_CANDIDATES]
     chosen_indices: list[int] = []
@@ -186,11 +189,11 @@ def choose_mixes(
         expected_log_costs = []
         for index in shortlist:
             margins = posterior.bound_margins(confidence, (index, errors))
-            expected_log_costs.append(expected_log_cost(margins, with_mix(is_inside, index)))
+            expected_log_costs.append(expected_log_cost(margins, marking(is_inside, index)))
         best_index = shortlist.pop(int(np.argmin(expected_log_costs)))
         chosen_indices.append(best_index)
         posterior = posterior.after_test(best_index, errors)
-        is_inside = with_mix(is_inside, best_index)
+        is_inside = marking(is_inside, best_index)
     margins = posterior.bound_margins(confidence)
     log_saving = log_cost_before - expected_log_cost(margins, is_inside)
     is_in_reach = (margins[:, : log_costs.size] >= 0).any(axis=1).mean() > 0.5
@@ -206,16 +209,16 @@ def least_log_cost(margins: Floats, log_costs: Floats, is_allowed: Bools | bool 
     is_allowed = np.broadcast_to(is_allowed, margins.shape)
     is_enough = (margins >= 0) & is_allowed
     first_step = is_enough.argmax(axis=-1)[..., None]
-    prior_step = (first_step - 1).clip(0)
+    step_before = (first_step - 1).clip(0)
 
     def at(steps: Ints, values: np.ndarray) -> np.ndarray:
         return np.take_along_axis(values, steps, axis=-1)[..., 0]
 
     # The cost is interpolated towards the step before, if that may be offered.
-    is_crossing = at(prior_step, is_allowed) & (at(prior_step, margins) < 0)
-    rise = np.maximum(at(first_step, margins) - at(prior_step, margins), 1e-12)
+    is_crossing = at(step_before, is_allowed) & (at(step_before, margins) < 0)
+    rise = np.maximum(at(first_step, margins) - at(step_before, margins), 1e-12)
     fraction = np.where(is_crossing, at(first_step, margins) / rise, 0)
-    log_cost_step = at(first_step, log_costs) - at(prior_step, log_costs)
+    log_cost_step = at(first_step, log_costs) - at(step_before, log_costs)
     log_cost_at_zero = at(first_step, log_costs) - fraction * log_cost_step
     shortfall = -np.where(is_allowed, margins, margins.min(axis=-1, keepdims=True)).max(axis=-1)
     log_cost_if_short = log_costs[..., -1] + np.maximum(shortfall, 0)
@@ -234,7 +237,7 @@ def _without_misfit(term: Term, batch_count: int) -> Term:
     return replace(term, variance=term.variance * shrinkage)
 
 
-def _nearest_first(least_log_costs: Floats, log_costs: Floats) -> list[int]:
+def _likeliest_first(least_log_costs: Floats, log_costs: Floats) -> list[int]:
     """The mixes' indices, by falling kernel density of where the cheapest assured mix lies.
 
     `least_log_costs` is outcomes × lines.

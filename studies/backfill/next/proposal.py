@@ -20,6 +20,7 @@ from wrf.typing import Floats
 AskedRanges: TypeAlias = Mapping[str, str | Sequence[float | str]]
 """Column → `"3:9"` or `(3, 9)`; or for text, `"GU,Slag"` or a list."""
 SPECIMENS_PER_AGE = 3
+"""How many specimens of each new mix are to be tested at each age."""
 _MAX_MIXES = 100
 _BINDER_TYPE = re.compile(r"(?i)(binder|cement).type")
 
@@ -74,7 +75,10 @@ def check_count(count: int) -> None:
 
 
 def read_ranges(ranges: AskedRanges, settings: Mapping[str, object], schema: Schema) -> Ranges:
-    """A setting is a range of one value. Either may be for a column that the records never vary."""
+    """The user's ranges, with each setting as a range of one value.
+
+    Either may be for a column that the records never vary.
+    """
     schema = _with_constants_as_inputs(schema)
     type_columns = [name for name in schema.text_inputs if _BINDER_TYPE.search(name)]
     allowed_ranges = Ranges({}, {})
@@ -117,6 +121,7 @@ def _with_constants_as_inputs(schema: Schema) -> Schema:
 
 
 def split_range(range_or_levels: str | Sequence[float | str]) -> list[object]:
+    """The two ends of `3:9`, or the levels of `GU,Slag`."""
     if not isinstance(range_or_levels, str):
         return list(range_or_levels)
     return [end.strip() for end in range_or_levels.split(":" if ":" in range_or_levels else ",")]
@@ -131,7 +136,7 @@ def round_doses(doses: Floats | float) -> Floats:
 def name_mixes(
     mixes: pd.DataFrame, schema: Schema, names_in_use: Iterable[str] = ()
 ) -> pd.DataFrame:
-    """The whole recipes, under names that carry on from the highest in use: M13 after M12."""
+    """The mixes with the records' constant columns, named on from the highest: M13 after M12."""
     matches = [re.fullmatch(r"([^\d,]*)(\d{1,9})", str(name)) for name in names_in_use]
     highest_match = max(filter(None, matches), key=lambda match: int(match[2]), default=None)
     prefix, digits = highest_match.groups() if highest_match else ("M", "00")

@@ -31,8 +31,9 @@ def test_every_way_of_writing_it_gives_the_same_binder_per_tonne(name, values):
     assert RATIO[binder.amounts(values.to_frame(name)).argmin()] == 10
 
 
-def test_a_dose_per_volume_has_an_order_but_no_share():
-    binder = fit("Cement (kg/m3)", 1400 / (1 + RATIO))
+@pytest.mark.parametrize(("name", "density"), [("Cement (kg/m3)", 1400), ("Cement (t/m3)", 1.4)])
+def test_a_dose_per_volume_has_an_order_but_no_share(name, density):
+    binder = fit(name, density / (1 + RATIO))
     assert binder.share(RATIO.to_frame(binder.column)) is None
     assert "lower is leaner" in str(binder)
 

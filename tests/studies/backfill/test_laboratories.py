@@ -255,3 +255,13 @@ def test_a_day_comes_with_a_caution_if_the_mix_may_set_late_or_weakens():
     design = grid(["GU"], (3, 4, 5, 6), (72, 74, 76))
     model = model_of(Laboratory(LAWS["sulphate"]).sheet(design, np.random.default_rng(0)))
     assert "It weakens after" in model.days(150, {BINDER: 3, SOLIDS: 74}).notes[-1]
+
+
+def test_a_mix_is_not_ready_at_an_age_at_which_nothing_like_it_was_tested():
+    sheet = Laboratory().sheet(grid(["GU"], (3, 6, 9), (70, 74, 78)), np.random.default_rng(0))
+    is_dropped = (sheet[BINDER] > 3) & (sheet[SOLIDS] > 70) & (sheet[AGE] < 28)
+    model, mix = model_of(sheet[~is_dropped]), {BINDER: 9, SOLIDS: 78}
+    curing = model.days(500, mix)
+    outside = model.predict(pd.DataFrame(mix | {AGE: [7, curing.days]}))["outside"]
+    assert outside.tolist() == [True, False]
+    assert "nothing like it was tested at 7 days" in curing.notes[-1]

@@ -47,6 +47,15 @@ def cautions(found):
     return " ".join(each.text for each in at_level(found.findings, "caution"))
 
 
+@pytest.mark.parametrize(
+    ("solids", "cap", "thickest"),
+    [({"solids": (0.7, 0.78)}, 75, 0.75), ({"solids": (70, 78)}, 0.75, 75), ({}, 0.75, 75)],
+)
+def test_a_first_programme_takes_its_cap_as_a_fraction_or_a_percentage(solids, cap, thickest):
+    found = first_programme({"binder": (3, 9)} | solids, 3, max_solids=cap)
+    assert found.mixes[SOLIDS].max() == thickest
+
+
 def test_a_first_programme_spans_its_ranges_below_the_cap():
     found = first_programme(RANGES, 6, "1.2 MPa", 28, max_solids=75, min_slump="7 in")
     assert found.mixes[[BINDER, SOLIDS]].agg(["min", "max"]).to_numpy().tolist() == [
