@@ -149,7 +149,7 @@ class _Round:
         # At an age beyond the tested ones, a mix is judged by the nearest tested age.
         ages = self.ages.clip(self.tested_ages.min(), self.tested_ages.max())
         _, _, is_barred = self.model.bounded(self._at_ages(candidates, ages), confidence)
-        is_inside = ~is_barred.reshape(*log_costs.shape, -1).any(axis=2)
+        is_inside = is_barred.reshape(*log_costs.shape, -1).sum(axis=2) == 0
         cast_positions = self._positions_on(candidates, awaited_mixes)
         best_indices, log_saving, is_in_reach = choose_mixes(
             posterior, log_costs, is_inside, cast_positions, count, confidence
