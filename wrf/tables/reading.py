@@ -112,7 +112,7 @@ def read_matching_sheet(
         try:
             table = table_of(grid)
             if grid.sheet is not None:
-                other_sheets = partial(_other_sheets, Path(source), grid.sheet)
+                other_sheets = partial(_other_sheets, Path(source), grid.sheet, grid, table)
                 table = replace(table, other_sheets=other_sheets)
             results[grid.name] = interpret(replace(table, notes=table.notes + too_large_notes))
         except InputError as error:
@@ -199,12 +199,29 @@ def _from_frame(frame: pd.DataFrame) -> Table:
     return _parse_columns("the table", captions, cells, np.arange(len(frame)) + FIRST_LINE, None)
 
 
-def _other_sheets(path: Path, sheet: str) -> dict[str, Table]:
+def _other_sheets(path: Path, sheet: str, grid: Grid, table: Table) -> dict[str, Table]:
+    """The tables of the sheets other than `sheet`, whose cells are `grid` and hold `table`."""
     tables = {}
-    for name, grid in read_other_sheets(path.expanduser().read_bytes(), path.name, sheet).items():
-        with suppress(InputError):  # A sheet that holds no table is ignored.
-            tables[name] = table_of(grid)
+    for name, other in read_other_sheets(path.expanduser().read_bytes(), path.name, sheet).items():
+        try:
+            tables[name] = table_of(other)
+        except InputError:
+            with suppress(InputError):  # A sheet that holds no table is ignored.
+                tables[name] = _as_continuation(other, grid, table)
     return tables
+
+
+def _as_continuation(headless: Grid, grid: Grid, table: Table) -> Table:
+    """Read `headless` under the header of `grid`, if it has numbers where that grid's table has."""
+    rows = grid.rows[: grid.lines.index(table.lines[0])] + headless.rows
+    continued = table_of(Grid(headless.name, rows, list(range(1, len(rows) + 1))))
+    expected, found = (
+        {name for name, column in each.columns.items() if column.is_numeric}
+        for each in (table, continued)
+    )
+    if 2 * len(expected & found) <= len(expected):
+        raise InputError(f"{headless.name} does not continue {table.name}.")
+    return continued
 
 
 def _require_numbers(table: Table) -> Table:
@@ -364,14 +381,26 @@ def _summary_rows(
     footer_matches = [
         match for row, match in match_by_row.items() if labels[row] not in labels_above
     ]
-    has_mean_or_total = any(match["mean"] or match["total"] for match in footer_matches)
+    is_summary_footer = any(match["mean"] or match["total"] for match in footer_matches) or any(
+        _repeats_extremes(columns, row, footer_start) for row in match_by_row if row >= footer_start
+    )
     return {
         row: f"a summary, not a record: '{labels[row]}'"
         for row, match in match_by_row.items()
         if (match["total"] and not match["trailing_text"].strip(" :"))
         or is_numeric_column[first_filled_columns[row]]
-        or (has_mean_or_total and labels[row] not in labels_above)
+        or (is_summary_footer and labels[row] not in labels_above)
     }
+
+
+def _repeats_extremes(columns: list[Column], row: int, footer_start: int) -> bool:
+    """Whether the row has numbers, and each is its column's least or greatest above the footer."""
+    is_extreme = []
+    for column in columns:
+        if np.isfinite(column.amounts[row]):
+            above = pd.Series(column.numbers[:footer_start])
+            is_extreme.append(np.isclose(column.amounts[row], [above.min(), above.max()]).any())
+    return bool(is_extreme) and all(is_extreme)
 
 
 def _ends_in_unlabelled_total(columns: list[Column]) -> bool:

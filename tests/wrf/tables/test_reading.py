@@ -393,3 +393,10 @@ def test_a_guessed_code_page_is_named_with_a_word_in_it(tmp_path, encoding, name
 
 def test_plain_ascii_gets_no_note_on_its_encoding(read):
     assert read("Shot,Distance,Charge,PPV\n" + "1,250.5,30,4.2\n" * 40).attrs["notes"] == []
+
+
+@pytest.mark.parametrize(
+    ("footer", "rows"), [("Max,,7", 3), ("Min,10,2\nMax,30,7", 3), ("Average,,4", 3), ("Max,,9", 4)]
+)
+def test_a_footer_of_extremes_is_left_out_unless_it_has_a_new_number(read, footer, rows):
+    assert len(read(f"shot,depth,load\nA,10,2\nB,20,7\nC,30,3\n{footer}\n")) == rows
