@@ -155,13 +155,22 @@ def are_stray(distances: Floats, swapped_distances: Floats, reach: float) -> Boo
     return look_swapped | (distances > 8 * usual_distance)
 
 
-def are_too_far_to_be_monitored(distances: Floats, shot_gap: float, reach: float) -> Bools:
-    """Which monitored receptors lie far beyond any distance at which their monitor could stand.
+def is_too_far_to_be_monitored(distance: float, shot_gap: float, reach: float) -> bool:
+    """Whether a monitored receptor lies far beyond any distance at which its monitor could stand.
 
-    `shot_gap` is the shot's distance from the nearest recorded shot, and `reach` is the longest
-    distance on record. So no recorded monitor is much over `reach + shot_gap` from the shot.
+    `shot_gap` is the shot's distance from the nearest one that the monitor recorded, or ∞ if that
+    is unknown. `reach` is the monitor's longest distance, so it is at most `reach + shot_gap` away.
     """
-    return distances > 2 * reach + shot_gap
+    return distance > 2 * reach + (shot_gap if isfinite(shot_gap) else 0)
+
+
+def is_near_field(distance: float, others_distance: float, share_over_limit: float) -> bool:
+    """Whether a monitor is evidently there to study the blasts, and not to protect a place.
+
+    Its usual `distance` is under half of the other monitors', and it has often read over the
+    receptors' strictest limit.
+    """
+    return distance < others_distance / 2 and share_over_limit > 0.25
 
 
 def exceeds_coordinates(written_distances: Floats, coordinate_distances: Floats) -> Bools:

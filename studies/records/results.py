@@ -57,6 +57,12 @@ _WEAK_QUANTILE = 0.25
 """A result under this quantile of all results does not show that its mix had gained strength."""
 _MIN_SAME_TEXT_FRACTION = 0.8
 """A column may hold remarks if this fraction of the measured rows have one text, such as `OK`."""
+_MIN_CLIPPED_RESULTS = 4
+"""Fewer results than this may share the largest value by chance."""
+_CLIPPED_COUNT_RATIO = 3
+"""Rounding repeats other values too, so a clipped value is this many times as frequent as any of
+the `_VALUES_COMPARED` next below it."""
+_VALUES_COMPARED = 5
 _NUMBER_AND_UNIT = re.compile(r"(?<![\w.,])(\d+(?:[.,]\d+)?) ?([^\s\d,;()]+)")
 # A number among words, but not that of a code such as B21. Three digits after a comma may be
 # thousands or decimals, so such a number is not taken either.
@@ -116,6 +122,12 @@ def read_target(column: Column, sheet: Sheet, layout: Layout) -> TargetCells:
     why_impossible = impossible_values(column, y, value_role)
     y[list(why_impossible)] = np.nan
     censoring[list(why_impossible)] = 0
+    if role.ceiling.adverse:
+        clipped_rows, clipping_findings = _settle_clipping(
+            Results(column, y, censoring), sheet, layout
+        )
+        censoring[clipped_rows] = 1
+        findings += clipping_findings
     has_footnote_mark = pd.Series(column.text).str.contains(MARKED).to_numpy() & np.isfinite(y)
     if len(lines := sheet.table.lines[has_footnote_mark]):
         example = column.quote(has_footnote_mark.argmax())
@@ -373,6 +385,41 @@ def _are_placeholders(y: Floats, censoring: Ints, sheet: Sheet, layout: Layout) 
     is_strong = y >= np.quantile(real_results, _WEAK_QUANTILE)
     first_strong_age = pd.Series(ages).where(is_strong).groupby(group_names).transform("min")
     return is_placeholder | ((y == 0) & (first_strong_age.to_numpy() <= ages))
+
+
+def _settle_clipping(results: Results, sheet: Sheet, layout: Layout) -> tuple[Ints, list[Finding]]:
+    """The rows that pile up at the largest value of the sheet, or of one monitor; and open points.
+
+    A saturated instrument gives such rows. They count as clipped unless the user confirms them.
+    """
+    role, y = layout.target, pd.Series(results.y)[results.censoring == 0].dropna()
+    subsets = [y]
+    for heading in sheet.headings(layout.places):
+        subsets += [each for _, each in y.groupby(sheet.table.columns[heading].text[y.index])]
+    rows = np.unique([row for each in subsets for row in _rows_piled_at_top(each)]).astype(int)
+    meanings = (role.ceiling.label, AS_WRITTEN)
+    subject = f"{role.label} that repeats its largest value"
+    ambiguity = Ambiguity("rows", subject, meanings, (AS_WRITTEN,))
+    choices = np.array(ambiguity.meanings_for(sheet.decisions, sheet.covers_of(rows)), object)
+    findings = []
+    if len(unsettled_rows := rows[pd.isna(choices)]):
+        lines = sheet.table.lines[unsettled_rows]
+        text = (
+            f"The {role.label} stops at one largest value, such as {y[unsettled_rows[0]]:g}, on "
+            f"{name_lines(lines)}. If the instrument was saturated, the true readings were higher."
+        )
+        findings.append(ambiguity.ask(text, lines, sheet.covers_of(unsettled_rows)))
+    return rows[choices != AS_WRITTEN], findings
+
+
+def _rows_piled_at_top(y: pd.Series) -> list[int]:
+    """The rows that have the largest value, if it is far more frequent than the values below it."""
+    values, counts = np.unique(y, return_counts=True)
+    if len(values) <= _VALUES_COMPARED:
+        return []
+    usual_count = counts[-1 - _VALUES_COMPARED : -1].max()
+    is_piled = counts[-1] >= max(_MIN_CLIPPED_RESULTS, _CLIPPED_COUNT_RATIO * usual_count)
+    return y.index[y == values[-1]].tolist() if is_piled else []
 
 
 def _why_no_result(column: Column, row: int, words: str) -> str:

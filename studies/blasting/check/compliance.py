@@ -348,6 +348,7 @@ class _Check:
         rows = measured.rows.copy()
         points = scale.points(measured.X, "monitor")  # each row's easting and northing
         rows["deviations"], deviation_findings = judging.deviations(fitted, measured)
+        rows["is_low_outlier"] = judging.are_low_outliers(fitted, measured)
         rows["receptor"] = monitors.receptor_names(rows["monitor"], points, receptors, decisions)
         receptor_limits = monitors.limits_by_receptor(receptors, decisions)
         rows, limits_by_name = judging.judge(

@@ -126,10 +126,11 @@ def mark_distrusted(
     blasts_left_out = [blast for decision in left_out for blast in decision.covers]
     blasts = rows["blast_name"]
     is_confirmed = pd.notna(_too_low_question(scale).meanings_for(decisions, blasts))
+    is_far_below = (rows["deviations"] < -policy.FAR_BELOW_EXPECTED) | rows["is_low_outlier"]
     reasons = {
         "the row is in doubt": rows["line"].isin(open_lines),
         "readings of the blast are left out of the records": blasts.isin(blasts_left_out),
-        _FAR_BELOW: (rows["deviations"] < -policy.FAR_BELOW_EXPECTED) & ~is_confirmed,
+        _FAR_BELOW: is_far_below & ~is_confirmed,
     }
     for why, has_reason in reasons.items():
         mark_undecided(rows, has_reason & (rows["status"] == COMPLIES), why)
@@ -218,7 +219,7 @@ def undecided_findings(
         yield _weighting_question(heading).ask(text, lines)
     if len(lines := rows["line"][rows["why"] == _FAR_BELOW]):
         text = (
-            f"The {scale.quantity} on {name_lines(lines)} is far below what the earlier blasts "
+            f"The {scale.quantity} on {name_lines(lines)} is far below what the site's records "
             "predict. It may be mistyped or in another unit, or the instrument may have failed."
         )
         yield _too_low_question(scale).ask(text, lines, rows["blast_name"][lines.index])
@@ -260,12 +261,28 @@ def deviations(fitted: FittedSite | None, measured: Measured) -> tuple[Floats, l
         censoring=rows["censoring"].to_numpy(dtype=int)[usable_rows],
         days=measured.times[usable_rows],
     )
-    history = merge_in_time(records, sheet_records, _identifying_values)
+    trusted_rows = np.flatnonzero(~np.isin(records.lines, fitted.require_site().too_low))
+    history = merge_in_time(records.take(trusted_rows), sheet_records, _identifying_values)
     is_new = history.groups > records.groups.max()
     z_scores[history.lines[is_new]] = sequential_z_scores(fitted, history)[is_new]
     unscored_count = np.isnan(z_scores[usable_rows]).sum()
     text = f"The earliest {unscored_count:,} readings are not searched for unusual ones."
     return z_scores, [detail(text)] if unscored_count else []
+
+
+def are_low_outliers(fitted: FittedSite | None, measured: Measured) -> Bools:
+    """Which rows the study leaves out, as far below the law, at monitors that have several.
+
+    Their `deviations` may be small, since a monitor that has read low before is expected to again.
+    """
+    if fitted is None or fitted.site is None or (records := fitted.records) is None:
+        return np.zeros(len(measured.rows), dtype=bool)
+    recorded = np.column_stack([records.X[fitted.scale.distance], records.y])
+    is_outlier = pd.Series(np.isin(records.lines, fitted.site.too_low))
+    locations = fitted.scale.locations(records.X).fillna("").to_numpy()
+    outliers = recorded[is_outlier & (is_outlier.groupby(locations).transform("sum") > 1)]
+    checked = measured.rows[["distance", "reading"]].to_numpy(dtype=float)
+    return pd.MultiIndex.from_arrays(checked.T.round(6)).isin(list(map(tuple, outliers.round(6))))
 
 
 def sequential_z_scores(fitted: FittedSite, history: Records) -> Floats:

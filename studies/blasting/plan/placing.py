@@ -132,22 +132,38 @@ def _odd_shot_findings(
 
 
 def _stray_receptor_findings(matched: MatchedReceptors, shot: Floats) -> list[Finding]:
-    """An open point for each receptor whose coordinates put it implausibly far away."""
+    """An open point for each receptor that is implausibly far away."""
     fitted, open_points = matched.fitted, []
     metres = matched.distances_from(shot)[0] * fitted.scale.metres_per_distance
     swapped_distances = np.linalg.norm(matched.points[:, ::-1] - shot, axis=1)
-    (to_recorded_shot,) = nearest_to(shot, fitted.recorded_shots)[1]
     is_stray = policy.are_stray(metres, swapped_distances, fitted.reach)
-    is_too_far = policy.are_too_far_to_be_monitored(metres, to_recorded_shot, fitted.reach)
-    is_stray |= (matched.monitored == "yes") & is_too_far
-    for index in np.flatnonzero(np.isfinite(matched.receptors.points[:, 0]) & is_stray):
+    is_stray &= np.isfinite(matched.receptors.points[:, 0])
+    for index in np.flatnonzero(matched.monitored == "yes"):
+        shot_gap, reach = _shot_gap_and_reach(fitted, matched.locations[index], shot)
+        is_stray[index] |= policy.is_too_far_to_be_monitored(metres[index], shot_gap, reach)
+    for index in np.flatnonzero(is_stray):
         name = matched.receptors.names[index]
         text = (
             f"{name} is {_length_text(metres[index], fitted)} from the shot, far beyond the "
-            "records. If its coordinates are mistyped or swapped, the plan does not protect it."
+            "records. If its coordinates or its distance are mistyped, swapped or in another unit, "
+            "the plan does not protect it."
         )
         open_points += _ask_unless_confirmed(fitted, f"far from {name}", text)
     return open_points
+
+
+def _shot_gap_and_reach(fitted: FittedSite, location: str, shot: Floats) -> tuple[float, float]:
+    """In metres, how near the shot is to one recorded at `location`, and its longest distance.
+
+    For a location with few readings, both are those of the whole site.
+    """
+    scale, X = fitted.scale, fitted.inputs_in_firing_order
+    its_rows = X[scale.locations(X) == location]
+    shots, reach = fitted.recorded_shots, fitted.reach
+    if len(its_rows) >= policy.FEW_READINGS:
+        shots = scale.points(its_rows, "shot")
+        reach = its_rows[scale.distance].max() * scale.metres_per_distance
+    return nearest_to(shot, shots)[1].item(), reach
 
 
 def _file_distance_findings(matched: MatchedReceptors) -> list[Finding]:

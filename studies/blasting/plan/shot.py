@@ -25,6 +25,7 @@ from studies.blasting.model.scale import LogScale
 from studies.blasting.plan.cases import Cases, possible_grounds
 from studies.blasting.plan.placing import place_shot
 from studies.blasting.plan.question import MatchedReceptors, PlanQuestion
+from studies.blasting.plan.unlisted import unlisted_monitor_findings
 from studies.blasting.receptors import blank_limit
 from studies.blasting.upper_bound import SiteBound
 from studies.findings import Finding, HasFindings, caution, detail, require_settled
@@ -164,6 +165,8 @@ def plan_shot(
     findings += unmonitored_charge_findings([least_unmonitored], fitted.scale)
     for matched in question.quantities:
         findings += _blank_limit_findings(matched, distances)
+    limits = [each.limit for each in allowances if each.limit]
+    findings += unlisted_monitor_findings(question, strictest.max_charge, min(limits))
     require_settled(findings)
     return ShotPlan(
         strictest.max_charge,

@@ -192,3 +192,16 @@ def test_the_weakest_cylinder_is_judged_where_only_it_and_the_mean_are_given(lab
     batch = pd.DataFrame({"Binder (%)": [5], "Solids (%)": 74} | results)
     found = read_specimens(batch, read_records(lab, LAB).schema)
     assert found.stated[RESULT].tolist() == pytest.approx([0.5, 0.41])
+
+
+def test_a_sheet_that_goes_on_without_headings_is_open(book, season, log):
+    for table, layout in ((season, SITE), (log, LAB)):
+        path = book(Log=table[:-6])
+        with pd.ExcelWriter(path, "openpyxl", mode="a") as writer:
+            table[-6:].to_excel(writer, sheet_name="More", index=False, header=False)
+            table[:6].to_excel(writer, sheet_name="Copy", index=False, header=False)
+            pd.DataFrame([[1, 2], [3, 4]]).to_excel(
+                writer, sheet_name="Sums", index=False, header=False
+            )
+        (point,) = points(read_records(path, layout))
+        assert "'More' is not read, and 6 of its rows" in point.text

@@ -51,7 +51,8 @@ def test_a_house_never_monitored_gets_the_worst_even_if_a_monitor_is_near(season
     assert new <= min(monitored) < 0.6 * max(monitored)
 
     houses = "Name,E,N,Limit\nFar,451500,5619800,3\nNear,451190,5619490,3\nAt,451155,5619480,3"
-    far, near, at = season.plan(table(houses), AT).receptors
+    houses += "\nRose Cottage,450700,5620330,3\nHill Farm,451380,5620260,3"
+    far, near, at = season.plan(table(houses), AT).receptors[:3]
     assert [each.monitored for each in (far, near, at)] == ["no", "nearby", "nearby"]
     own = season.plan(table(houses.replace("At,", "Old Chapel,")), AT).receptors[2]
     assert own.monitored == "yes" and at.max_charge < 0.7 * own.max_charge

@@ -1,0 +1,66 @@
+"""Finds the places that are usually monitored, but are missing from a plan's receptors.
+
+Such a place has no limit, so the plan does not protect it. A location is a monitor's name in the
+records. An open point is a finding that stops the plan until the user has settled it.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from studies.blasting import policy
+from studies.blasting.place_names import possible_aliases
+from studies.blasting.plan.question import MatchedReceptors, PlanQuestion, monitor_points
+from studies.blasting.receptors import NEARBY, blank_limit, nearest_to
+from studies.findings import Finding, detail
+
+
+def unlisted_monitor_findings(
+    question: PlanQuestion, charge: float, limit: float
+) -> Iterator[Finding]:
+    """A finding for each such place, which is open if `charge` could put it over `limit`.
+
+    `charge` is what the plan allows, and `limit` is the strictest limit of any receptor.
+    """
+    matched, fitted = question.primary, question.primary.fitted
+    scale, records = fitted.scale, fitted.records
+    if records is None or not scale.location:
+        return
+    for name in _unlisted_locations(matched):
+        is_there = (records.X[scale.location] == name).to_numpy()
+        usual_distance = records.X[scale.distance][is_there].median()
+        metres = np.linalg.norm(monitor_points(fitted).loc[name] - question.shot[0])
+        distance = metres / scale.metres_per_distance if metres > 0 else usual_distance
+        row = fitted.read_design({**matched.design, scale.location: name})
+        row = scale.moved(row, np.log([[distance, charge]]))
+        log_bound = fitted.bound.levels(row, np.array([question.confidence]))[1].item()
+        share_over_limit = (records.y[is_there] > limit).mean()
+        others_distance = records.X[scale.distance][~is_there].median()
+        is_near_field = policy.is_near_field(usual_distance, others_distance, share_over_limit)
+        ambiguity = blank_limit(scale.quantity, name)
+        text = (
+            f"{name} is usually monitored, but is not a receptor, so the plan does not protect it."
+        )
+        is_at_risk = log_bound > scale.to_log(np.array(limit))
+        if is_at_risk and not is_near_field and not ambiguity.meaning(fitted.decisions):
+            yield ambiguity.ask(f"{text} If it has a limit, add it to the receptors by this name.")
+        else:
+            yield detail(text)
+
+
+def _unlisted_locations(matched: MatchedReceptors) -> Iterator[str]:
+    """The usually monitored locations, except those that a receptor is, or may be."""
+    fitted, records = matched.fitted, matched.fitted.records
+    assert records is not None
+    locations, points = fitted.scale.locations(records.X), monitor_points(fitted)
+    # A receptor that is no location is answered as the worst one, which covers its own monitor.
+    is_unmatched = matched.locations.isna().to_numpy()
+    unmatched_names = matched.receptors.names_where(is_unmatched)
+    listed_names = matched.locations.dropna().tolist()
+    fewest_blasts = policy.USUALLY_MONITORED * len(set(records.groups))
+    for name in fitted.locations:
+        if name in listed_names or len(set(records.groups[locations == name])) < fewest_blasts:
+            continue
+        (metres,) = nearest_to(points.loc[[name]].to_numpy(), matched.points[is_unmatched])[1]
+        if metres > NEARBY and not possible_aliases(name, unmatched_names, fitted.decisions):
+            yield name
