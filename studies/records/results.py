@@ -418,7 +418,9 @@ def _settle_clipping(
     meanings = (role.ceiling.label, AS_WRITTEN)
     subject = f"{role.label} that repeats its largest value"
     ambiguity = Ambiguity("rows", subject, meanings, (AS_WRITTEN,))
-    choices = np.array(ambiguity.meanings_for(sheet.decisions, sheet.covers_of(rows)), object)
+    choices = np.array(
+        ambiguity.meanings_for(sheet.decisions, sheet.decision_names_of(rows)), object
+    )
     findings = []
     if len(unsettled_rows := rows[pd.isna(choices)]):
         lines = sheet.table.lines[unsettled_rows]
@@ -426,7 +428,7 @@ def _settle_clipping(
             f"The {role.label} stops at one largest value, such as {y[unsettled_rows[0]]:g}, on "
             f"{name_lines(lines)}. If the instrument was saturated, the true readings were higher."
         )
-        findings.append(ambiguity.ask(text, lines, sheet.covers_of(unsettled_rows)))
+        findings.append(ambiguity.ask(text, lines, sheet.decision_names_of(unsettled_rows)))
     return rows[choices != AS_WRITTEN], findings
 
 

@@ -33,7 +33,7 @@ def unlisted_monitor_findings(
         distance = metres / scale.metres_per_distance if metres > 0 else usual_distance
         row = fitted.read_design({**matched.design, scale.location: name})
         row = scale.moved(row, np.log([[distance, charge]]))
-        log_bound = fitted.bound.levels(row, np.array([question.confidence]))[1].item()
+        log_bound = fitted.bound.expected_and_bounds(row, np.array([question.confidence]))[1].item()
         share_over_limit = (records.y[is_there] > limit).mean()
         others_distance = records.X[scale.distance][~is_there].median()
         is_near_field = policy.is_near_field(usual_distance, others_distance, share_over_limit)

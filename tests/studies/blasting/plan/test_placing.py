@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from driving import SLIPS, answer, call, for_use, keep_run
 
-from studies.findings import OpenPointError, at_level
+from studies.findings import Decision, OpenPointError, at_level
 from studies.ppv import STUDY
 from studies.records.reading import read_records
 
@@ -16,11 +16,12 @@ SLANT = pd.read_csv(SHEETS / "tunnel_slant.csv")["Distance (m)"]
 ALONG = np.sqrt(SLANT**2 - 35**2).round(1)
 PLAIN = TUNNEL.drop(columns=[SHOT, MONITOR])
 AT = (2600124, 1200000, 415)
+PASSED_HOUSES = [Decision("rows", f"vibration at No {n} High St", "not limited") for n in (1, 3, 5)]
 
 
 def model_of(table, folder, *settled):
     table.to_csv(folder / "tunnel.csv", index=False)
-    return for_use(STUDY, folder / "tunnel.csv", settled)
+    return for_use(STUDY, folder / "tunnel.csv", [*PASSED_HOUSES, *settled])
 
 
 @pytest.fixture(scope="module")
