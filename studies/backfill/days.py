@@ -9,7 +9,7 @@ from studies.answers.amounts import with_unit
 from studies.backfill import policy
 from studies.backfill.policy import CautiousModel
 from studies.backfill.reading.ages import in_days
-from studies.backfill.recipes import Recipes, Settings, list_values, metering_of, strength_in_words
+from studies.backfill.recipes import Recipes, Settings, list_values, meter_sd_of, strength_in_words
 from studies.findings import Finding, HasFindings, caution, detail
 from studies.records.records import Schema
 from wrf.errors import InputError
@@ -125,7 +125,7 @@ def _complete_mix(
     mix = candidates.iloc[0].to_dict() | doses
     in_family = recipes.families == recipes.families_of(pd.DataFrame([mix]))
     for name in recipes.continuous:
-        values, tolerance_ratio = table[name][in_family], 1 + metering_of(name, recipes.schema)
+        values, tolerance_ratio = table[name][in_family], 1 + meter_sd_of(name, recipes.schema)
         if mix[name] > values.max() * tolerance_ratio or mix[name] * tolerance_ratio < values.min():
             raise InputError(
                 f"{name} = {mix[name]:g} is beyond what was tested, so the bound says nothing "

@@ -22,7 +22,7 @@ from studies.backfill.reading.flow import FlowTest
 from studies.backfill.recipes import (
     Programme,
     Recipes,
-    metering_of,
+    meter_sd_of,
     positions_among,
     strength_in_words,
 )
@@ -403,7 +403,7 @@ def _in_convex_hull(rows: pd.DataFrame, recipes: Recipes) -> Bools:
 
     names = recipes.continuous
     largest = recipes.table[names].abs().max()
-    relative_sds = [metering_of(name, recipes.schema) for name in names]
+    relative_sds = [meter_sd_of(name, recipes.schema) for name in names]
     sds = largest.where(largest > 0, 1) * relative_sds
     # A last, heavily weighted column holds the sum of the blend's shares at 1.
     corners, points = (

@@ -77,7 +77,7 @@ class FlowModel:
         batches = records.take(first_rows[is_numeric])
         model, is_too_runny[is_numeric] = _fit_fluidity(test, batches, numbers, recipes)
         accepted = pd.Series(readings).mask(is_too_runny)
-        medians = accepted.groupby(recipes.numbers[programme_rows[first_rows]]).median()
+        medians = accepted.groupby(recipes.recipe_of_row[programme_rows[first_rows]]).median()
         recipe_medians = medians.reindex(recipes.table.index).to_numpy()
         max_solids = np.inf
         if recipes.solids in recipes.continuous:

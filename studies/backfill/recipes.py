@@ -43,6 +43,7 @@ _BINS_PER_SD = 4
 _DEEP_VALLEY = 0.5
 """A valley separates two clusters if its density is under this fraction of the lower peak's."""
 _NAMES_A_MATERIAL = re.compile(r"(?i)tailing|\b(mine|site|source|material|ore)\b")
+# Gradation (Cu, Cc, or a size such as D80), chemistry, or the name of the tailings.
 _PROPERTY_OF_TAILINGS = re.compile(
     r"(?i)(c[uc]|d\d\d|sio2|cao|al2o3|fe2o3|mgo|sul(f|ph)\w*|tailings?( id| no| type| number)?)"
     r"\s*(\(.*\)|\[.*\])?$"
@@ -151,13 +152,13 @@ class Recipes:
     programme: Programme
     binder: Binder | None
     table: pd.DataFrame
-    """A row for each recipe, with every input but the age."""
+    """A row for each recipe, with every input but the age. A continuous one is at its median."""
     results: pd.DataFrame
     """A row for each `recipe` and `age`, youngest first, with its mean `strength` and the fraction
     of specimens too weak to test, `unset`. If the records have no ages, each age is 0."""
     continuous: list[str]
     """The inputs for which a value between two recipes' values makes sense."""
-    numbers: Ints
+    recipe_of_row: Ints
     """For each row of the programme, its recipe's row in `table`."""
 
     @classmethod
@@ -219,13 +220,14 @@ class Recipes:
     def matching(self, settings: Settings) -> Bools:
         """The recipes whose family has these settings. Continuous inputs are not compared."""
         materials = {name: value for name, value in settings.items() if name not in self.continuous}
-        matching_recipes = self.numbers[self.programme.matching(materials)]
+        matching_recipes = self.recipe_of_row[self.programme.matching(materials)]
         return np.isin(self.families, self.families[matching_recipes])
 
     def completed(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Fill in each input that no row gives, where all the recipes agree on it.
+        """Fill in each input that no row gives, with the value that all the recipes share.
 
-        Records of one age say nothing about another, so rows that ask for another are refused.
+        Refuse if their values differ, or if the records have one age and a row asks for another.
+        An input that is empty for some tested mix may stay empty.
         """
         youngest_age, ages = self.results.at[0, "age"], self.ages(rows)
         other_ages = ages[np.abs(ages - youngest_age) > 1e-6]
@@ -255,12 +257,15 @@ class Recipes:
 
         It is smaller if the doses on record show no scatter, as when a laboratory weighs them.
         """
-        doses, meter_sd = self.programme.table[column], metering_of(column, self.schema)
+        doses, meter_sd = self.programme.table[column], meter_sd_of(column, self.schema)
         intended = pd.Series(_intended_doses(doses.to_numpy(), meter_sd))
         return meter_sd if intended.nunique() < doses.nunique() else meter_sd / 3
 
     def doses(self, rows: pd.DataFrame) -> Floats:
-        """Rows × (binder, solids). More of either gives more strength. An absent one is 1."""
+        """Rows × (binder, solids). More of either gives more strength.
+
+        The first is 1 if there is no binder, and the second if the solids are not `continuous`.
+        """
         doses = np.ones((len(rows), 2))
         if self.binder:
             doses[:, 0] = self.binder.amounts(rows)
@@ -274,14 +279,14 @@ def number_recipes(X: pd.DataFrame, schema: Schema, binder: Binder | None) -> In
     dosed = _dosed_columns(schema, binder)
     ignored = {schema.roles.get("age"), *_observed_columns(X, schema, binder)}
     keys = [
-        _intended_doses(X[name].to_numpy(), metering_of(name, schema)) if name in dosed else X[name]
+        _intended_doses(X[name].to_numpy(), meter_sd_of(name, schema)) if name in dosed else X[name]
         for name in schema.inputs
         if name not in ignored
     ]
     return factorize_rows([np.zeros(len(X)), *map(np.asarray, keys)])
 
 
-def metering_of(column: str, schema: Schema) -> float:
+def meter_sd_of(column: str, schema: Schema) -> float:
     """The sd of a plant's meter for this input, as a fraction of the dose."""
     return _SOLIDS_METER_SD if column == schema.roles.get("solids") else _METER_SD
 
@@ -313,8 +318,9 @@ def strength_in_words(strength: float, schema: Schema, digits: int = 3) -> str:
 
 
 def _tailings_columns(tested: pd.DataFrame, schema: Schema) -> list[str]:
-    """The columns named like a material or its properties, and those that only change together.
+    """The varied inputs that describe a material, and are neither an ingredient nor of a role.
 
+    Either the heading names a material or its property, or two columns only change together.
     A laboratory varies the parts of a mix independently, but a material's properties come as a set.
     """
     varied = [
@@ -331,10 +337,11 @@ def _tailings_columns(tested: pd.DataFrame, schema: Schema) -> list[str]:
         or (column in schema.text_inputs and _NAMES_A_MATERIAL.search(column.replace("_", " ")))
     }
     mixes = tested[[name for name in tested if name != schema.roles.get("age")]].drop_duplicates()
-    counts = tested[varied].nunique(dropna=False)
+    value_counts = tested[varied].nunique(dropna=False)
     # Two columns only change together if each has as many values as they have pairs of values.
-    for first, second in combinations(counts.index[counts <= len(mixes) / 2], 2):
-        if counts[first] == counts[second] == len(tested[[first, second]].drop_duplicates()):
+    for first, second in combinations(value_counts.index[value_counts <= len(mixes) / 2], 2):
+        pair_count = len(tested[[first, second]].drop_duplicates())
+        if value_counts[first] == value_counts[second] == pair_count:
             tailings_columns |= {first, second}
     return [column for column in varied if column in tailings_columns]
 
@@ -356,12 +363,12 @@ def _observed_columns(X: pd.DataFrame, schema: Schema, binder: Binder | None) ->
     """The numeric inputs, other than doses, that have many values, as a measured one does."""
     mix_inputs = [name for name in schema.inputs if name != schema.roles.get("age")]
     mix_count, dosed = len(X[mix_inputs].drop_duplicates()), _dosed_columns(schema, binder)
-    most_designed_levels = np.clip(mix_count / 2, 4, 20)  # An input that is chosen has few levels.
+    most_designed_values = np.clip(mix_count / 2, 4, 20)  # The lab sets an input to few values.
     return [
         name
         for name in mix_inputs
         if name not in (*schema.text_inputs, *dosed)
-        if X[name].nunique() > most_designed_levels
+        if X[name].nunique() > most_designed_values
     ]
 
 

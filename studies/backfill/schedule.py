@@ -65,11 +65,14 @@ def stope_questions(
     recipes: Recipes,
     flow_limit: Callable[[FlowTest, Amount], FlowLimit],
 ) -> list[Question]:
-    """A question for each stope. Of its limits and those of `common`, the stricter holds."""
+    """A question for each stope: `common`, with the stope's requirements and settings.
+
+    Where the stope has its own limit or safety factor as well, the stricter holds.
+    """
     questions = []
     for stope in stopes.stopes:
         requirements: list[Requirement] = []
-        # A factor below 1 is passed on as it is, to be refused.
+        # A `safety_factor` below 1 is kept, so that `read_requirements` refuses it.
         factor = max(safety_factor, stope.safety_factor) if safety_factor >= 1 else safety_factor
         for line, strength, age in stope.requirements:
             with locating_errors(stopes.source, [line]):
@@ -101,8 +104,8 @@ def make_schedule(
     model: CautiousModel, stopes: Stopes, questions: list[Question], specific_gravity: float | None
 ) -> Schedule:
     search = Search(model, questions)
-    ranked = search.rank_mixes()
-    best_mixes = ranked[np.unique(ranked.question_ids, return_index=True)[1]]
+    ranked_mixes = search.rank_mixes()
+    best_mixes = ranked_mixes[np.unique(ranked_mixes.question_ids, return_index=True)[1]]
     table = pd.DataFrame({"stope": [each.name for each in stopes.stopes]})
     table["requirements"] = [each.in_words(search.schema) for each in questions]
     findings = [*stopes.findings, *search.findings()]
@@ -130,7 +133,10 @@ def _list_names(names: list[str]) -> str:
 def _tonnages(
     search: Search, mixes: pd.DataFrame, stopes: Stopes, specific_gravity: float | None
 ) -> tuple[pd.DataFrame, list[Finding]]:
-    """`dry_tonnes`, `binder_tonnes` and `cost`. Dry density converts between tonnes and volume."""
+    """The columns `dry_tonnes`, `binder_tonnes` and, with prices, `cost`; and findings.
+
+    There are no columns if no stope has a size. Dry density converts between tonnes and volume.
+    """
     schema = search.schema
     stope_table = pd.DataFrame(map(vars, stopes.stopes)).loc[mixes.index]
     tonnes, volumes = stope_table["tonnes"].to_numpy(), stope_table["volume"].to_numpy()
@@ -141,24 +147,24 @@ def _tonnages(
     solids_column = search.recipes.solids
     constant_solids = schema.constants.get(solids_column, np.nan)
     solids = np.zeros(len(mixes)) + mixes.get(solids_column, constant_solids)
-    solids = np.asarray(np.where(solids > 1, solids / 100, solids), dtype=float)
+    solids = np.asarray(np.where(solids > 1, solids / 100, solids), dtype=float)  # as a fraction
     # The dry density of a saturated paste, in tonnes to the cubic metre.
     dry_density = 1 / (1 / (specific_gravity or _USUAL_SPECIFIC_GRAVITY) + (1 - solids) / solids)
     tonnes = tonnes * solids if stopes.are_tonnes_wet else tonnes
     dry_tonnes = np.where(np.isnan(tonnes), volumes * dry_density, tonnes)
-    # The basis is `tonne` of dry solids or `m3` of fill, and `sizes` are in that unit.
+    # The basis is `tonne` of dry solids or `m3` of fill, and `stope_sizes` are in that unit.
     basis, binder_per_unit = tonnes_of_binder(mixes, search.binder, schema)
     volumes_or_estimates = np.where(np.isnan(volumes), dry_tonnes / dry_density, volumes)
-    sizes = dry_tonnes if basis == "tonne" else volumes_or_estimates
+    stope_sizes = dry_tonnes if basis == "tonne" else volumes_or_estimates
     table = pd.DataFrame({"dry_tonnes": dry_tonnes}, mixes.index)
-    table["binder_tonnes"] = sizes * binder_per_unit
+    table["binder_tonnes"] = stope_sizes * binder_per_unit
     if search.prices is not None:
-        table["cost"] = sizes * mixes[f"cost_per_{basis}"]
+        table["cost"] = stope_sizes * mixes[f"cost_per_{basis}"]
 
     findings = []
     has_binder_tonnes = table["binder_tonnes"].notna()
-    is_converted = has_binder_tonnes & np.isnan(tonnes if basis == "tonne" else volumes)
-    if specific_gravity is None and is_converted.any():
+    uses_density = has_binder_tonnes & np.isnan(tonnes if basis == "tonne" else volumes)
+    if specific_gravity is None and uses_density.any():
         text = (
             f"The tonnes of binder assume solids with a specific gravity of "
             f"{_USUAL_SPECIFIC_GRAVITY:g}. Give yours with --specific-gravity."

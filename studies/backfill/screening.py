@@ -1,8 +1,9 @@
 """Finding the results and the doses that lie far from all their neighbours, as mistyped ones do.
 
 Each test gives a *sign* for every row: +1 if it is far too strong, −1 if it is far too weak, and
-otherwise 0. A result that is too strong is left out, and one that is too weak still counts.
-`policy` holds the thresholds. A *role* is the age, the binder or the solids.
+otherwise 0. A result that is too strong is left out, and one that is too weak still counts,
+unless it has a *far input*: an age, binder or solids (the *roles*) far from the other mixes'. The
+user then decides. A *sound* row has passed the tests. `policy` holds the main thresholds.
 """
 
 from collections.abc import Sequence
@@ -30,8 +31,10 @@ _PRIOR_SD = 0.2
 _FEWEST_BATCHES, _MOST_BATCHES = 4, 200
 """Whole batches are tested only if their number is in this range. Among more, no single batch can
 shift the fitted law."""
+_MOST_SAMPLED_BATCHES = 200
+"""A far input is judged against at most this many sound batches, to save time."""
 _FEWEST_DOSES, _MOST_DOSES = 3, 8
-"""An input is tested dose by dose only if its number of levels is in this range."""
+"""An input is tested dose by dose only if its number of distinct values is in this range."""
 _BATCHES_PER_SUSPECT, _MOST_SUSPECTS = 5, 6
 """Rosner's test sets aside one suspect for so many batches, up to this limit."""
 _LEAN_RATIO = 1.5
@@ -51,7 +54,7 @@ _LEFT_OUT, _AS_WRITTEN = "left out", "as written"
 def screen(records: Records, may_drift: bool) -> tuple[Ints, Bools, list[Finding]]:
     """Each row's sign, whether it is left out, and findings.
 
-    Where strength may drift over time, whole batches are not tested.
+    If strength `may_drift` over time, whole batches are not tested.
     """
     usual_by_role = {role: _nearest_usual_values(records, role) for role in policy.FAR_VALUES}
     has_far_input = np.isfinite(list(usual_by_role.values())).any(axis=0)
@@ -65,11 +68,12 @@ def screen(records: Records, may_drift: bool) -> tuple[Ints, Bools, list[Finding
     signs[rows], findings = _far_results(with_usual_inputs, scales, may_drift)
     sound, is_left_out = records.take(rows[signs[rows] == 0]), signs > 0
     for role, usual_values in usual_by_role.items():
-        rows = np.flatnonzero(np.isfinite(usual_values) & (records.censoring == 0) & ~is_left_out)
-        if len(rows) and len(sound):
-            far = records.take(rows)
-            signs[rows] = _contradicted_by_strength(far, role, usual_values[rows], sound, scales)
-            is_left_out[rows], input_findings = _leave_out_far_inputs(far, role, signs[rows])
+        is_far = np.isfinite(usual_values) & (records.censoring == 0) & ~is_left_out
+        if is_far.any() and len(sound):
+            far = records.take(np.flatnonzero(is_far))
+            far_signs = _contradicted_by_strength(far, role, usual_values[is_far], sound, scales)
+            signs[is_far] = far_signs
+            is_left_out[is_far], input_findings = _leave_out_far_inputs(far, role, far_signs)
             findings += input_findings
     return signs, is_left_out, findings
 
@@ -152,17 +156,18 @@ def far_from_the_law(
         return np.zeros(len(records), dtype=int)
     columns, log_y = scales.columns(records.X), np.log(records.y)
     inputs = columns["numbers"]
-    if AGE in scales.numbers:
+    if AGE in scales.numbers:  # Add a curing curve for each type of binder.
         uncured = [columns[f"uncured {kind}"] for kind in range(scales.scatter_group_count)]
         inputs = np.column_stack([inputs, *uncured])
     materials = [columns[f"material {index}"] for index in range(len(scales.levels))]
-    labels = factorize_rows(materials) if materials else np.full(len(records), -1)
-    slope_sds, is_suspect = np.ones(inputs.shape[1]), np.zeros(len(records), dtype=bool)
+    material_ids = factorize_rows(materials) if materials else np.full(len(records), -1)
+    slope_sds = np.ones(inputs.shape[1])
+    is_suspect = np.zeros(len(records), dtype=bool)  # No row is suspected beforehand.
     steep_inputs = [columns[f"number {name}"] for name in steep_roles if name in scales.numbers]
     signs = np.zeros(len(records), dtype=int)
     for sign in (1, -1):
         y = -sign * log_y  # Negated, the results that are too strong lie below the line.
-        is_far = far_below(inputs, slope_sds, y, records.times, labels, is_suspect, _PRIOR_SD)
+        is_far = far_below(inputs, slope_sds, y, records.times, material_ids, is_suspect, _PRIOR_SD)
         if is_far.all():
             continue
         if all(np.ptp(each[~is_far]) >= np.ptp(each) / 4 for each in steep_inputs):
@@ -224,6 +229,7 @@ def _far_stronger_dose(means: _BatchMeans, doses: pd.DataFrame) -> Ints:
     """+1 for a dose's batches if most are far too strong, as when a typo is copied down a column.
 
     A dose that is typed too low makes richer ones look strong too, so the leanest is tried first.
+    Only the first such dose is marked, and never one that half of the batches or more have.
     """
     dose_masks = [
         (column == dose).to_numpy()
@@ -267,7 +273,7 @@ def _far_from_replicates(records: Records) -> Ints:
 
 
 def _stronger_than_later(records: Records) -> Ints:
-    """+1 for the results of an early age that, in most batches, are far above a later age's."""
+    """+1 for every result of an early age that, in the median batch, is far above a later age."""
     days = in_days(records.X[records.schema.roles[AGE]].to_numpy(), records.schema)
     results = pd.DataFrame({"batch": records.groups, "days": days, "log_y": np.log(records.y)})
     early = results[days <= policy.GAINS_UNTIL_DAYS]
@@ -280,7 +286,11 @@ def _stronger_than_later(records: Records) -> Ints:
 
 
 def _nearest_usual_values(records: Records, role: str) -> Floats:
-    """For each row whose input is far from nearly all others, the nearest usual value, else NaN."""
+    """For each row with a far input, the nearest usual value, else NaN.
+
+    A far input lies below a wide gap among the lowest values or, unless it is the age, far above
+    the usual ones.
+    """
     column, nearest_usual = records.schema.roles.get(role, ""), np.full(len(records), np.nan)
     if column not in records.X or column in records.schema.text_inputs:
         return nearest_usual
@@ -311,7 +321,7 @@ def _contradicted_by_strength(
     compared with the strength that a sample of the sound ones predicts at the usual value.
     """
     column, group_ids = far.schema.roles[role], np.unique(sound.groups)
-    sampled = group_ids[:: 1 + len(group_ids) // _MOST_BATCHES]
+    sampled = group_ids[:: 1 + len(group_ids) // _MOST_SAMPLED_BATCHES]
     sound = sound.take(np.flatnonzero(np.isin(sound.groups, sampled)))
     values, usual_X = far.X[column].to_numpy(), far.X.assign(**{column: usual_values})
     far_batch_ids = factorize_rows([far.groups, values])

@@ -27,7 +27,7 @@ from studies.backfill.points import Points, Segments, all_pairs
 from studies.backfill.policy import CautiousModel
 from studies.backfill.pumping import FlowModel
 from studies.backfill.question import Question, Requirement, cost_of, require_binder
-from studies.backfill.recipes import list_values, metering_of, strength_in_words
+from studies.backfill.recipes import list_values, meter_sd_of, strength_in_words
 from studies.findings import Finding, HasFindings, caution, detail
 from studies.records.columns import factorize_rows
 from studies.records.records import Schema
@@ -146,7 +146,7 @@ class Search:
         by_family = recipes.results["age"].groupby(recipes.families[recipes.results["recipe"]])
         self._tested_ages = {family: np.unique(ages) for family, ages in by_family}
         doses = recipes.table[recipes.continuous]
-        meter_sds = doses.max() * [metering_of(name, self.schema) for name in doses]
+        meter_sds = doses.max() * [meter_sd_of(name, self.schema) for name in doses]
         ranges = np.maximum(doses.max() - doses.min(), _MIN_RANGE_IN_METER_SDS * meter_sds)
         self._dose_ranges = np.maximum(np.array(ranges), 1e-12)
 

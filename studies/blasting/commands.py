@@ -1,7 +1,8 @@
 """The commands `predict`, `charge`, `plan`, `check` and `report` of a blasting study.
 
 Each command imports what it needs when it runs, so that `--help` is quick. `prior` is the published
-law of vibration or of airblast, `home` the site's folder, and `settings` the values of --set.
+law of vibration or of airblast, `home` the site's folder, `site` the name to print on a page or a
+chart, and `settings` the values of --set.
 """
 
 from __future__ import annotations
@@ -170,6 +171,7 @@ def _plan_command(prior: Prior) -> click.Command:
 
         design = parse_settings(settings, fitted.schema, LAYOUT)
         question = PlanQuestion.of(fitted, receptors, confidence, limit, frequency, design)
+        # A map alone needs no shot. Every other output does.
         needs_plan = not map_path or at is not None or charge is not None or as_json or bool(output)
         shot_plan = plan_shot(question, at, charge) if needs_plan else None
         printer.add_findings((shot_plan or question).findings)
@@ -239,6 +241,7 @@ def _check_command(prior: Prior) -> click.Command:
 def _read_report_options(
     picked: PickedStudy, settings: dict[str, str], receptors: Path | None, **report_options: object
 ) -> dict[str, object]:
+    """Check the options of `report`, and turn them into the arguments of `report.advice`."""
     from studies.answers.amounts import parse_settings
 
     if report_options["at"] and not receptors:
@@ -304,13 +307,13 @@ def _answering_model(
 def _model_if_any(
     home: Path, study_name: str | None, data: Path
 ) -> tuple[FittedSite | None, AnswerPrinter]:
-    """The study's model, or None if no study can answer: `check` must still list breaches."""
+    """The study's model, or None if no study can answer, since `check` must still list breaches.
+
+    If the user named the study, its refusal is raised instead.
+    """
     site_file, findings = _site_file(home), []
-    if (
-        study_name
-        or site_file.data
-        or Home(home).latest_per_site(click.get_current_context().obj.name)
-    ):
+    study_kind = click.get_current_context().obj.name
+    if study_name or site_file.data or Home(home).latest_per_site(study_kind):
         try:
             picked = pick_study(home, study_name)
             return picked.predictor, picked.printer
@@ -332,9 +335,9 @@ def _site_file(home: Path) -> SiteFile:
 
 
 def _split_distances(distances: tuple[str, ...]) -> list[str]:
-    for text in distances:
+    for text in (part for each in distances for part in re.split(r",\s+", each)):
         # Such as 1,200 or 12,5, whose comma may be a thousands separator or a decimal mark.
-        if re.fullmatch(r"(\d,\d{3}|\d+,\d)[^\d,]*", text.strip()):
+        if re.fullmatch(r"(\d,\d{3}(\.\d+)?|\d+,\d)[^\d,]*", text.strip()):
             raise InputError(
                 f"--distance {text} could be one number or two. Write one without a comma, or "
                 "repeat --distance."
@@ -396,8 +399,8 @@ _at_option = click.option(
     callback=_parse_at,
     help="Where the shot is, on the receptors' grid.",
 )
-# An option that names a file to write. It is eager, so that its warning is set up before any other
-# option can be refused.
+# An option that names a file to write. It is eager, so that its warning is set up before an
+# ordinary option can be refused.
 _printout_option = partial(
     click.option, type=FILE_PATH, is_eager=True, callback=_warn_unless_replaced
 )

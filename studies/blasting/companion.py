@@ -21,16 +21,16 @@ from wrf.errors import InputError
 from wrf.saving.archive import load_model
 
 
-def companion_name(is_airblast: bool) -> str:
-    """The name of the companion of an airblast study, or else of a vibration study."""
-    return "ppv" if is_airblast else "airblast"
+def companion_name(is_primary_airblast: bool) -> str:
+    """The name of the companion. The primary study is the one that the user asked."""
+    return "ppv" if is_primary_airblast else "airblast"
 
 
-def companion_option(home: str | None, is_airblast: bool, key: str) -> Any:
+def companion_option(home: str | None, is_primary_airblast: bool, key: str) -> Any:
     """An option that site.toml gives under the companion's heading, such as [airblast]; or None."""
     if home is None:
         return None
-    name = companion_name(is_airblast)
+    name = companion_name(is_primary_airblast)
     site_file = read_site_file(Home(home), name)
     return site_file.options[key] if site_file.has_own(name, key) else None
 
@@ -49,8 +49,8 @@ def unapplied_limit_findings(fitted: FittedSite) -> list[Finding]:
 
 def find_companion(fitted: FittedSite) -> FittedSite | None:
     """The model of `companion_study`, or None if the site has no records of that quantity."""
-    study = companion_study(fitted)
-    return study.predictor if study else None
+    companion = companion_study(fitted)
+    return companion.predictor if companion else None
 
 
 def companion_study(fitted: FittedSite) -> Current | None:
@@ -69,7 +69,8 @@ def companion_study(fitted: FittedSite) -> Current | None:
         return fitted_beside(study, home, provenance.study, site_file, sheet) if sheet else None
     if shared_sheet and not separate_sheet:
         # The companion may have been run on an older copy of the shared sheet, so that sheet is
-        # tried first. Failing that, the companion keeps the sheet that it was run on.
+        # tried first. The companion keeps its own sheet if the shared one is refused, or if that
+        # gives no refit and leaves open points.
         with suppress(InputError):
             on_shared_sheet = up_to_date(study, home, stored_run, site_file, shared_sheet)
             if on_shared_sheet.refit or not at_level(on_shared_sheet.provenance.findings, "open"):
@@ -81,7 +82,7 @@ def _has_readings_for(study: Study, fitted: FittedSite) -> bool:
     """Whether the sheet behind `fitted` also has a column of the other study's readings."""
     target = study.layout.target
     headings = map(read_heading, fitted.records.unused if fitted.records else ())
-    # A heading has a rank if its words name the target.
+    # A heading counts if it names the target (`rank` is None otherwise), or has one of its units.
     return any(each.rank(target) is not None or each.unit in target.units for each in headings)
 
 
@@ -102,7 +103,7 @@ def _run_of_same_shots(fitted: FittedSite, home: Home, study: Study) -> StudySum
 
 
 def _shot_counts(fitted: FittedSite) -> Counter[tuple[float, ...]]:
-    """Counts each (log distance, log charge), in metric units and rounded to hide conversions."""
+    """How often each shot occurs, as a rounded (log distance, log charge) in metres and kg."""
     scale = fitted.scale
     log_unit_factors = np.log([scale.metres_per_distance, scale.kilograms_per_charge])
     log_shots = scale.log_distance_and_charge(fitted.inputs_in_firing_order) + log_unit_factors

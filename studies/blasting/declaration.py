@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from studies.blasting.predictor import BlastPredictor
     from studies.spec.study import Field
 
-# Each model's key, and its description in the report.
+# The key of each model that only blasting has, and its description in the report.
 _MODEL_NAMES = (
     ("site_law", "scaled-distance law alone"),
     ("site_model", "law, plus place, time and design"),
@@ -62,5 +62,5 @@ def blast_study(name: str, title: str, target: Role, prior: Prior) -> Study[Blas
         commands=commands,
         field_model="site_model",
         model_names=_MODEL_NAMES,
-        fits_all_left_censored=True,
+        fits_all_left_censored=True,  # a run goes ahead even if every reading is below the trigger
     )

@@ -34,8 +34,8 @@ class BlastField:
 
     def models(self, schema: Schema, seed: int, n_jobs: int | None) -> dict[str, BaseEstimator]:
         return {
-            "stacked": stacked(schema, seed, n_jobs, scaling=self.prior.scaling),
-            "site_law": SiteLaw(schema, self.prior.scaling),
+            "stacked": stacked_forest(schema, seed, n_jobs, scaling=self.prior.scaling),
+            "site_law": SiteLawRegressor(schema, self.prior.scaling),
             "site_model": SiteModelRegressor(schema, self.prior),
         }
 
@@ -45,18 +45,19 @@ class BlastField:
         """The predictor that answers questions, from the site `model` fitted to the `records`."""
         assert isinstance(model, SiteModelRegressor)
         screened = Screened.of(records, self.prior)
-        # The other models follow the blasts in time, or leave out a spell of low readings.
+        # The other models can only raise the bound. They ignore unconfirmed kinds of blast, leave
+        # out a spell of low readings, or follow the blasts in time.
         other_models, quiet_spell_findings = screened.other_models()
-        scale = screened.scale
+        scale, site_model = screened.scale, model.model_
         site = Site.fit(screened, screened.findings + quiet_spell_findings)
         if site.laws.attenuates:
             line = QuotedLine.of(scale, site.laws.chosen, site.laws.chosen.margin)
         else:
-            line = prior_line(scale, model.model_.shots)
+            line = prior_line(scale, site_model.shots)
         provenance = Provenance(
             source=records.source, rows=len(records), simulated=records.simulated
         )
-        return BlastPredictor(scale, model.model_, line, site, provenance, records, other_models)
+        return BlastPredictor(scale, site_model, line, site, provenance, records, other_models)
 
     def predictor(self, records: Records) -> BlastPredictor:
         """Fit the model that answers questions, without tuning or comparing any others."""
@@ -66,10 +67,10 @@ class BlastField:
     def assess(
         self, train: Records, test: Records, model: object, *, seed: int, n_jobs: int | None
     ) -> pd.DataFrame:
-        """The bound's coverage when each fifth of the blasts is predicted from those before it.
+        """The bound's coverage when each later fifth of the blasts is predicted from those before.
 
-        As in the `charge` command, each blast's design and coordinates are withheld. Its kind,
-        such as production or presplit, is not.
+        `model` is not used, since each fifth needs a new fit. As in the `charge` command, each
+        blast's design and coordinates are withheld. Its kind, such as presplit, is not.
         """
         records = train.whole or train.joined(test)
         scale = LogScale(records.schema)
@@ -97,7 +98,10 @@ class BlastField:
 
 
 class SiteModelRegressor(FromRecords):
-    """An estimator of the mean reading, from the law, place and design. It ignores time."""
+    """An estimator of the mean reading, from the law, place and design. It ignores time.
+
+    `model_` is the fitted `SiteModel`.
+    """
 
     def __init__(self, schema: Schema, prior: Prior) -> None:
         self.schema = schema
@@ -111,7 +115,7 @@ class SiteModelRegressor(FromRecords):
         return LogScale(self.schema).from_log(self.model_.expected(X))
 
 
-class SiteLaw(FromRecords):
+class SiteLawRegressor(FromRecords):
     """The scaled-distance law, or the general law where that is clearly better.
 
     The general law fits the exponents of distance and charge separately. `scaling` is the charge's
@@ -126,7 +130,8 @@ class SiteLaw(FromRecords):
     def fit_records(self, records: Records) -> Self:
         scale, law = LogScale(self.schema), SiteLaws.fit(records, self.scaling).chosen
         self.terms_, self.line_ = law.terms, law.line
-        self.mean_shift_ = 0.0 if scale.in_decibels else law.line.textbook.variance / 2
+        residual_variance = law.line.textbook.variance  # as ordinary least squares estimates it
+        self.mean_shift_ = 0.0 if scale.in_decibels else residual_variance / 2
         return self
 
     def predict(self, X: pd.DataFrame) -> Floats:
@@ -136,7 +141,7 @@ class SiteLaw(FromRecords):
         )
 
 
-def stacked(
+def stacked_forest(
     schema: Schema, seed: int, n_jobs: int | None, *, scaling: float = 0.5
 ) -> StackedForestRegressor:
     """Forests that start from the site laws. `scaling` is the charge's power in scaled distance."""

@@ -8,7 +8,7 @@ TAGS = {
     "blast-law": "studies.blasting.model.laws:Law",
     "blast-laws": "studies.blasting.model.laws:SiteLaws",
     "blast-line": "studies.blasting.law_equations:QuotedLine",
-    "site-law": "studies.blasting.field:SiteLaw",
+    "site-law": "studies.blasting.field:SiteLawRegressor",
     "site-model-regressor": "studies.blasting.field:SiteModelRegressor",
     "site-model": "studies.blasting.model.site_model:SiteModel",
     "site-model-design": "studies.blasting.model.inputs:Design",

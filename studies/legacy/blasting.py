@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy.interpolate import RegularGridInterpolator
 
-from studies.blasting.field import SiteLaw
+from studies.blasting.field import SiteLawRegressor
 from studies.blasting.law_equations import QuotedLine
 from studies.blasting.model.laws import Law, SiteLaws
 from studies.blasting.predictor import BlastPredictor
@@ -40,7 +40,7 @@ _WORST_LOCATION_COUNT = 8
 """A row at no recorded location is tried at this many of the locations that read highest."""
 
 
-def site_law(state: State) -> SiteLaw | State:
+def site_law(state: State) -> SiteLawRegressor | State:
     """Convert a law that was logged to MLflow to today's estimator.
 
     A law stored as `refined` was inside a predictor. It stays a dictionary, which
@@ -48,7 +48,7 @@ def site_law(state: State) -> SiteLaw | State:
     """
     if state["refined"]:
         return state
-    law = SiteLaw(state["schema"], state["scaling"])
+    law = SiteLawRegressor(state["schema"], state["scaling"])
     law.terms_, law.line_, law.mean_shift_ = state["terms_"], state["line_"], state["mean_shift_"]
     return law
 

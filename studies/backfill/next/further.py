@@ -28,7 +28,7 @@ from studies.backfill.next.proposal import (
 from studies.backfill.policy import CautiousModel
 from studies.backfill.question import Question, cost_of, require_binder
 from studies.backfill.reading.ages import ON_TIME, in_days
-from studies.backfill.recipes import Recipes, Settings, metering_of, positions_among
+from studies.backfill.recipes import Recipes, Settings, meter_sd_of, positions_among
 from studies.findings import Finding, caution, detail, quoted
 from studies.records.records import AWAITED_GROUP, Records
 from wrf.errors import InputError
@@ -229,7 +229,7 @@ class _Round:
         recipes = self.recipes
         awaited_doses = awaited_mixes[recipes.continuous].to_numpy(dtype=float)
         doses = candidates[recipes.continuous].to_numpy(dtype=float)
-        meter_sds = doses * [metering_of(name, recipes.schema) for name in recipes.continuous]
+        meter_sds = doses * [meter_sd_of(name, recipes.schema) for name in recipes.continuous]
         gaps = (np.abs(awaited_doses[:, None] - doses) / meter_sds.clip(1e-9)).max(axis=2)
         awaited_families = recipes.families_of(awaited_mixes)
         gaps[awaited_families[:, None] != recipes.families_of(candidates)] = np.inf

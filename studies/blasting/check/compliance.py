@@ -62,9 +62,10 @@ class Compliance(HasFindings):
 
     readings: pd.DataFrame
     """A row for each reading of the period. Among its columns are `written` (the cell's text),
-    `censoring` (−1 below the trigger, +1 over the range), `group` (the blast's index), `deviations`
-    (standard deviations from the prediction), `status`, `why` (the reason if it is not judged), and
-    `strict_status` (the status under only the limits that every blast must meet)."""
+    `censoring` (−1 below the trigger, +1 if the true value may be higher), `group` (the blast's
+    index), `deviations` (standard deviations from the prediction), `status`, `why` (the reason if
+    it is not judged), and `strict_status` (the status under only the limits that every blast must
+    meet)."""
     shares: pd.DataFrame
     """Each limit that only a share of the blasts must meet, by receptor and year."""
     limits: dict[str, Limit]
@@ -108,7 +109,7 @@ class Compliance(HasFindings):
 
     @property
     def missed(self) -> pd.DataFrame:
-        """The `blast`, `date` and `receptor`, wherever a usually monitored receptor has no row."""
+        """The `blast`, `date` and `receptor` of each missing reading. See `Monitoring.missed`."""
         missed = self.monitoring.missed.join(self.monitoring.blasts, on="group")
         return missed[["blast", "date", "receptor"]]
 
@@ -119,7 +120,10 @@ class Compliance(HasFindings):
 
     @property
     def by_month(self) -> pd.DataFrame:
-        """For each month and receptor: the counts of readings by status, and the highest one."""
+        """For each month and receptor: the counts of readings by status, and the highest one.
+
+        `judged` counts the readings that have a limit, including the undecided ones.
+        """
         with_reading = self.readings[self.readings["status"] != NO_READING]
         with_reading = with_reading.sort_values(["reading", "censoring"], na_position="first")
         table = with_reading.assign(
@@ -177,9 +181,9 @@ class Compliance(HasFindings):
         sentences = [text for part in self.parts for text in part._quantity_gaps()]
         if self.has_other_limits and not self.companion and not at_level(self.findings, "open"):
             sentences.append(f"The sheet has no readings of {self.scale.other_quantity}.")
-        seldom_monitored = [name for part in self.parts for name in part.monitoring.seldom]
-        never_monitored = [name for part in self.parts for name in part.monitoring.never]
-        for how_often, names in (("Only at times", seldom_monitored), ("Never", never_monitored)):
+        seldom = [name for part in self.parts for name in part.monitoring.seldom_measured]
+        never = [name for part in self.parts for name in part.monitoring.never_measured]
+        for how_often, names in (("Only at times", seldom), ("Never", never)):
             if names:
                 sentences.append(f"{how_often} monitored: {'; '.join(dict.fromkeys(names))}.")
         return list(dict.fromkeys(sentences))
@@ -211,7 +215,8 @@ class Compliance(HasFindings):
 
     @property
     def _has_gaps(self) -> bool:
-        """Whether something is unsettled, missed, or undecided at a receptor that has readings."""
+        """Whether there is an open point, a missed reading, or an undecided row at a receptor that
+        has readings. A row whose seismograph was not triggered does not count."""
         receptors_read = self.readings["receptor"][self.readings["status"] != NO_READING]
         receptors_undecided = self.undecided["receptor"][self.undecided["why"] != NOT_TRIGGERED]
         if at_level(self.quantity_findings, "open") or len(self.monitoring.missed):
@@ -300,6 +305,7 @@ def check_readings(
     result = check.of_quantity(airblast, primary_limits, fitted)
     if not (other_limits or result.has_other_limits):
         return result
+    result = replace(result, has_other_limits=True)
 
     # A fault in the other quantity must not hide the primary quantity's breaches.
     other_model = None
@@ -308,7 +314,7 @@ def check_readings(
     try:
         companion = check.of_quantity(not airblast, other_limits, other_model, result.scale.schema)
     except NoReadingsError:
-        return replace(result, has_other_limits=True)
+        return result
     except InputError as fault:
         point = open_point(f"The limits on {other_quantity} cannot be checked. {fault}")
         return replace(result, quantity_findings=[*result.quantity_findings, point])
@@ -346,27 +352,29 @@ class _Check:
 
         # Every row is judged, whatever its date, since a date may be wrong.
         rows = measured.rows.copy()
-        points = scale.points(measured.X, "monitor")  # each row's easting and northing
+        coordinates = scale.points(measured.X, "monitor")
         rows["deviations"], deviation_findings = judging.deviations(fitted, measured)
         rows["is_low_outlier"] = judging.are_low_outliers(fitted, measured)
-        rows["receptor"] = monitors.receptor_names(rows["monitor"], points, receptors, decisions)
+        rows["receptor"] = monitors.receptor_names(
+            rows["monitor"], coordinates, receptors, decisions
+        )
         receptor_limits = monitors.limits_by_receptor(receptors, decisions)
         rows, limits_by_name = judging.judge(
             rows, common_limit, receptor_limits, measured.heading, scale.schema, decisions
         )
         if receptors:
-            monitors.mark_possible_receptors(rows, points, receptors, decisions)
+            monitors.mark_possible_receptors(rows, coordinates, receptors, decisions)
         judging.mark_distrusted(rows, measured, scale, decisions)
         judging.mark_blank_limits(rows, {} if is_airblast else receptor_limits, decisions)
         date_findings = mark_period(rows, measured, self.period, decisions)
 
-        closed_period = self.period.narrowed_to(rows["day"].to_numpy())
+        closed_period = self.period.with_ends_from(rows["day"].to_numpy())
         places = _limited_places(rows, common_limit, receptors)
         records = fitted.records if fitted else None
         study_rows = monitors.rows_of_study(records, places, decisions)
         if not receptors and monitors.matching_groups(study_rows, rows).isna().all():
             study_rows = study_rows.iloc[:0]  # the study's monitors may be another site's
-        monitoring = monitors.monitoring(rows, study_rows, places, closed_period)
+        monitoring = monitors.find_missing_readings(rows, study_rows, places, closed_period)
         shown_rows = rows[rows["is_shown"]]
         may_have_rows = shown_rows["day"].notna().any() or shown_rows["is_date_in_doubt"].any()
         if self.period.is_chosen and not may_have_rows and monitoring.missed.empty:
@@ -405,12 +413,12 @@ class _Check:
 
     def _open_points_of_study(self) -> list[Finding]:
         """The study's open points on particular rows, if it was fitted to the checked sheet."""
-        study = self.provenance
-        if isinstance(self.data, pd.DataFrame) or self.sheet or not study.sheet or study.stale:
+        study_file, is_stale = self.provenance.sheet, self.provenance.stale
+        if isinstance(self.data, pd.DataFrame) or self.sheet or not study_file or is_stale:
             return []
-        if Path(study.sheet).resolve() != Path(self.data).resolve():
+        if Path(study_file).resolve() != Path(self.data).resolve():
             return []
-        points = at_level(study.on_records, "open")
+        points = at_level(self.provenance.on_records, "open")
         return [each for each in points if {way.topic for way in each.ways} & {"rows", "change"}]
 
 
@@ -443,7 +451,10 @@ def _years(rows: pd.DataFrame, period: Period) -> pd.Series:
 def _require_a_limit(
     rows: pd.DataFrame, scale: LogScale, receptors: Receptors | None, decisions: Decisions
 ) -> None:
-    """Refuse if no reading has a limit, unless a decision says which place a monitor is at."""
+    """Refuse if no reading has or may have a limit.
+
+    With receptors, that is accepted once a decision says which place one of the monitors is at.
+    """
     is_settled = any(decisions.on("name", name) for name in rows["monitor"].dropna().unique())
     if rows["limit"].notna().any() or (rows["why"] != "").any() or (receptors and is_settled):
         return

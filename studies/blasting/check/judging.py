@@ -2,7 +2,7 @@
 
 `rows` has a row for each reading. Its `group` is the index of its blast, `written` is its cell's
 text, `row_limit` is the limit in its row of the sheet, and `censoring` is −1 below the trigger, +1
-over the instrument's range, and else 0. A reading that seems to meet its limit is still marked
+if the true value may be higher, and else 0. A reading that seems to meet its limit is still marked
 undecided if there is a reason to distrust it, and its `why` gives the reason. An open point is a
 question that the user must settle, by a decision in site.toml, before the limits can count as met.
 """
@@ -36,6 +36,7 @@ from studies.findings import (
     at_level,
     caution,
     detail,
+    folded,
     name_lines,
 )
 from studies.records.records import Records, Schema, merge_in_time
@@ -81,13 +82,14 @@ def judge(
         ).sort_index()
 
     decision = _weighting_question(heading).meaning(decisions)
+    # This is None if neither the heading nor the user says.
     weighted = is_weighted(heading) if decision is None else decision == "already weighted"
     judged = judged_as(bool(weighted))
     limits = [replace(limit, weighted=bool(weighted)) for limit, _ in by_limit]
     depends_on_weighting = any(each.when_weighted for limit in limits for each in limit.clauses)
     if weighted is None and depends_on_weighting:
-        may_break = (judged["status"] == COMPLIES) & (judged_as(True)["status"] != COMPLIES)
-        mark_undecided(judged, may_break, _MAY_BE_WEIGHTED)
+        may_exceed = (judged["status"] == COMPLIES) & (judged_as(True)["status"] != COMPLIES)
+        mark_undecided(judged, may_exceed, _MAY_BE_WEIGHTED)
     return judged, {_full_name(limit): limit for limit in limits}
 
 
@@ -119,24 +121,25 @@ def mark_distrusted(
     rows: pd.DataFrame, measured: Measured, scale: LogScale, decisions: Decisions
 ) -> None:
     """Mark as undecided the complying readings that have an open point, are of a blast that the
-    user left out, or are far too low. Also settle the rows whose seismograph was not triggered.
+    user left out, or are far too low. A row with no airblast because its seismograph was not
+    triggered gets that as its `why`, or complies if the user has so decided.
     """
     open_lines = [line for point in at_level(measured.findings, "open") for line in point.lines]
-    left_out = [each for each in decisions.on("rows") if each.means == LEFT_OUT]
-    blasts_left_out = [blast for decision in left_out for blast in decision.covers]
+    left_out = [each for each in decisions.on("rows") if folded(each.means) == LEFT_OUT]
+    blasts_left_out = [folded(blast) for decision in left_out for blast in decision.covers]
     blasts = rows["blast_name"]
+    is_left_out = blasts.map(folded).isin(blasts_left_out)
     is_confirmed = pd.notna(_too_low_question(scale).meanings_for(decisions, blasts))
     is_far_below = (rows["deviations"] < -policy.FAR_BELOW_EXPECTED) | rows["is_low_outlier"]
     reasons = {
         "the row is in doubt": rows["line"].isin(open_lines),
-        "readings of the blast are left out of the records": blasts.isin(blasts_left_out),
+        "readings of the blast are left out of the records": is_left_out,
         _FAR_BELOW: is_far_below & ~is_confirmed,
     }
     for why, has_reason in reasons.items():
         mark_undecided(rows, has_reason & (rows["status"] == COMPLIES), why)
 
-    # A seismograph whose geophone was not triggered records no airblast either. The user may
-    # decide that the airblast was then under the limit.
+    # A seismograph whose geophone was not triggered records no airblast either.
     is_untriggered = (rows["why"] == NO_READING) & rows["untriggered"]
     if is_untriggered.any() and _UNTRIGGERED_QUESTION.meaning(decisions):
         rows.loc[is_untriggered, ["status", "strict_status", "why"]] = COMPLIES, COMPLIES, ""
@@ -155,8 +158,8 @@ def mark_blank_limits(
     lowest_limits = rows["limit"].mask(is_blank).groupby(names).transform("min").to_numpy()
     readings, censoring = rows["reading"].to_numpy(), rows["censoring"].to_numpy()
     would_comply = compliance_status(readings, censoring, lowest_limits) == COMPLIES
-    may_break = is_blank & np.isfinite(lowest_limits) & ~would_comply & (rows["status"] != EXCEEDS)
-    mark_undecided(rows, may_break, "the row's limit is blank, unlike the monitor's others")
+    may_exceed = is_blank & np.isfinite(lowest_limits) & ~would_comply & (rows["status"] != EXCEEDS)
+    mark_undecided(rows, may_exceed, "the row's limit is blank, unlike the monitor's others")
     receptors_without_limit = [
         name
         for name, limit in receptor_limits.items()
@@ -165,8 +168,8 @@ def mark_blank_limits(
     lacks_limit = names.isin(receptors_without_limit) & (rows["status"] == NO_LIMIT)
     if lacks_limit.any():
         strictest = reduce(Limit.joined, receptor_limits.values())
-        would_break = np.isin(statuses(rows, strictest), [EXCEEDS, UNDECIDED])
-        mark_undecided(rows, lacks_limit & would_break, _NO_RECEPTOR_LIMIT)
+        would_exceed = np.isin(statuses(rows, strictest), [EXCEEDS, UNDECIDED])
+        mark_undecided(rows, lacks_limit & would_exceed, _NO_RECEPTOR_LIMIT)
 
 
 def shares(rows: pd.DataFrame, limits: dict[str, Limit], years: pd.Series) -> pd.DataFrame:
@@ -210,7 +213,7 @@ def limit_findings(
 def undecided_findings(
     rows: pd.DataFrame, heading: str, scale: LogScale, is_primary_quantity: bool
 ) -> Iterator[Finding]:
-    """The open points whose answers would decide the rows that this module marked undecided."""
+    """An open point for each `why` of this module that a decision of the user can remove."""
     if len(lines := rows["line"][rows["why"] == _MAY_BE_WEIGHTED]):
         text = (
             f"'{heading}' does not say whether it is already weighted by frequency. If it is, the "

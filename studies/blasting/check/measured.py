@@ -63,7 +63,8 @@ class Measured:
     """A row for each reading. The columns whose names do not explain them are:
 
     written, censoring, group
-        The cell's text; −1 below the trigger, +1 over the range, or else 0; and the blast's index.
+        The cell's text; −1 below the trigger, +1 if the true value may be higher, or else 0; and
+        the blast's index.
     day, swapped_day
         Days from 1970. The second has the day and the month swapped, if their order is unsettled.
     monitor, blast_name
@@ -154,7 +155,7 @@ def read_measured(
         "monitor": scale.locations(X).astype(object),
         "blast_name": np.array(parsed.sheet.names_of(range(len(table))), dtype=object),
         "row_limit": stated[LIMIT],
-        "vector_sum": readings if measure == "vector sum" else _vector_sums(table, scale),
+        "vector_sum": readings if measure == "vector sum" else _vector_sums(table, column, scale),
         "has_shot": has_shot,
         "untriggered": scale.is_airblast and _is_untriggered(parsed.sheet, schema),
     }
@@ -179,7 +180,8 @@ def as_dates(days: Floats) -> pd.Series:
 
 
 def _schema(table: Table, is_airblast: bool, known_schema: Schema | None) -> Schema:
-    """The study's `known_schema`, if any, with this quantity's target and the sheet's roles."""
+    """The study's `known_schema`, if any, with this quantity's target and the roles that only the
+    sheet has."""
     target_role = OVERPRESSURE if is_airblast else PPV
     reading_rules = LAYOUT.rules()
     schema = known_schema or Schema("", [], [], None, {}, {})
@@ -242,14 +244,15 @@ def _measure_of(column: Column, schema: Schema, role: Role) -> str | None:
     return next((each.name for each in role.meanings if heading.rank(each) is not None), None)
 
 
-def _vector_sums(table: Table, scale: LogScale) -> Floats:
-    """In the records' unit; NaN if the sheet has no column of them."""
+def _vector_sums(table: Table, reading_column: Column, scale: LogScale) -> Floats:
+    """In the records' unit; NaN if the sheet has none. With no unit, they take the readings'."""
     vector_sum = next(each for each in PPV.meanings if each.name == "vector sum")
     headings = candidates(table, replace(PPV, names=vector_sum.names))
     if scale.is_airblast or not headings:
         return np.full(len(table), np.nan)
     column = table.columns[headings[0]]
-    return scale.converted(column.numbers, unit) if (unit := unit_of(column)) else column.numbers
+    unit = unit_of(column) or unit_of(reading_column)
+    return scale.converted(column.numbers, unit) if unit else column.numbers
 
 
 def _is_untriggered(sheet: Sheet, schema: Schema) -> Bools:
@@ -274,7 +277,8 @@ def _blasts(
         groups = recorded_groups(replace(sheet, table=table), layout)[0]
         return groups, labels(table.columns[heading])
     # With no names, a blast is the readings of one date or, with no dates, consecutive rows of one
-    # charge. A second reading from the same monitor begins another blast.
+    # charge. A second reading from the same monitor begins another blast, and with no monitors so
+    # does another charge. With neither monitors nor charges, each row is a blast.
     charges, locations, no_names = X[scale.charge], scale.locations(X), np.full(len(X), np.nan)
     charge_codes = pd.factorize(charges.ffill())[0]
     time_codes = factorize_rows([sheet.dates.keys]) if sheet.dates else number_runs(charge_codes)

@@ -1,9 +1,9 @@
 """Which receptor each reading belongs to, and which receptors were not measured at a blast.
 
 `rows` are the checked sheet's rows, and their `group` is the index of their blast. `study_rows` are
-those of the records that a model was fitted on. A place is a receptor or a monitor's location, and
-a point is an easting and a northing, in metres. An open point, however, is a question that the user
-must settle, by a decision in site.toml, before the limits can count as met.
+those of the records that a model was fitted on. A place is a receptor or a monitor's location.
+Coordinates are an easting and a northing, in metres. An open point is a question that the user must
+settle, by a decision in site.toml, before the limits can count as met.
 """
 
 from collections.abc import Iterator
@@ -36,8 +36,8 @@ from wrf.typing import Floats
 
 UNNAMED = "unnamed"
 _MAX_METRES_FROM_RECEPTOR = 30.0
-"""A monitor this near to a receptor is taken to stand at it."""
-_BLASTS_OF_A_FIXED_MONITOR = 3
+"""An unnamed monitor this near to a place takes its name. A named one is only likely to be it."""
+_BLASTS_OF_A_PERMANENT_STATION = 3
 """A named monitor with readings of this many blasts is taken to be a permanent station."""
 
 
@@ -48,25 +48,26 @@ class Monitoring:
     blasts: pd.DataFrame
     """The `blast` and `date` of each blast of the period, by its `group` among the readings."""
     missed: pd.DataFrame
-    """The `group` and `receptor`, wherever a usually monitored receptor has no row."""
-    never: list[str]
+    """The `group` and `receptor`, wherever a usually monitored receptor has no row. If the sheet
+    lacks a whole blast and no receptor is usually monitored, the receptor is `any monitor`."""
+    never_measured: list[str]
     """The places that have no reading at all."""
-    seldom: list[str]
+    seldom_measured: list[str]
     """The places that are not usually measured, and were not at some blast of the period."""
 
 
 def receptor_names(
-    monitors: pd.Series, monitor_points: Floats, receptors: Receptors | None, decisions: Decisions
+    monitors: pd.Series, coordinates: Floats, receptors: Receptors | None, decisions: Decisions
 ) -> pd.Series:
     """Each reading's receptor. An unnamed reading takes the name of a place at its coordinates."""
     names = _settled_names(monitors, receptors.names if receptors else [], decisions)
-    named_points = pd.DataFrame(monitor_points, names.to_numpy())[names.notna().to_numpy()]
+    known_places = pd.DataFrame(coordinates, names.to_numpy())[names.notna().to_numpy()]
     if receptors:
-        named_points = pd.concat([named_points, pd.DataFrame(receptors.points, receptors.names)])
-    named_points, unnamed_rows = named_points.drop_duplicates(), np.flatnonzero(names.isna())
-    nearest, metres = nearest_to(monitor_points[unnamed_rows], named_points.to_numpy(dtype=float))
+        known_places = pd.concat([known_places, pd.DataFrame(receptors.points, receptors.names)])
+    known_places, unnamed_rows = known_places.drop_duplicates(), np.flatnonzero(names.isna())
+    nearest, metres = nearest_to(coordinates[unnamed_rows], known_places.to_numpy(dtype=float))
     filled_names, is_near = names.fillna(UNNAMED), metres <= _MAX_METRES_FROM_RECEPTOR
-    filled_names.iloc[unnamed_rows[is_near]] = named_points.index[nearest[is_near]].to_numpy()
+    filled_names.iloc[unnamed_rows[is_near]] = known_places.index[nearest[is_near]].to_numpy()
     return filled_names
 
 
@@ -81,13 +82,14 @@ def limits_by_receptor(receptors: Receptors | None, decisions: Decisions) -> dic
 
 
 def mark_possible_receptors(
-    rows: pd.DataFrame, monitor_points: Floats, receptors: Receptors, decisions: Decisions
+    rows: pd.DataFrame, coordinates: Floats, receptors: Receptors, decisions: Decisions
 ) -> None:
     """Mark as undecided the readings that may be a receptor's, and add their `possible_receptors`.
 
     A reading that is named like a receptor, or was taken beside it, is marked if the receptor has
     no reading of that blast. Otherwise a reading is marked only if it would not meet the receptor's
-    limit. A monitor known to be over `NEARBY` metres from a receptor is never taken for it.
+    limit. Never marked are a reading that is a breach already, a monitor known to be over `NEARBY`
+    metres from the receptor, and one that the user says is another place.
     """
     candidates: list[list[str]] = [[] for _ in range(len(rows))]
     names, monitors = rows["receptor"], rows["monitor"].fillna("")
@@ -97,18 +99,19 @@ def mark_possible_receptors(
     is_unmatched = ~names.isin(receptors.names) & ~monitors.isin(other_places)
     is_unmatched &= rows["strict_status"] != EXCEEDS
     blast_counts = rows.groupby("receptor")["group"].transform("nunique")
-    is_fixed = (blast_counts >= _BLASTS_OF_A_FIXED_MONITOR) & (names != UNNAMED)
-    for name, point, limit in zip(receptors.names, receptors.points, receptors.limits, strict=True):
-        metres_away = np.linalg.norm(monitor_points - point, axis=1)
+    is_permanent = (blast_counts >= _BLASTS_OF_A_PERMANENT_STATION) & (names != UNNAMED)
+    for name, where, limit in zip(receptors.names, receptors.points, receptors.limits, strict=True):
+        metres_away = np.linalg.norm(coordinates - where, axis=1)
         may_be_near = is_unmatched & ~(metres_away > NEARBY)  # true if the distance is unknown
         if not limit.clauses or not may_be_near.any():
             continue
         alike_names = [each for each in monitors[may_be_near].unique() if may_be_same(each, name)]
         is_likely = monitors.isin(alike_names) | (metres_away <= _MAX_METRES_FROM_RECEPTOR)
         receptor_has_row = rows["group"].isin(rows["group"][names == name])
-        is_another_place = (is_fixed & receptor_has_row) | (rows["row_limit"] != "")
-        may_break = (statuses(rows, limit) != COMPLIES) & (is_likely | ~is_another_place)
-        for row in np.flatnonzero(may_be_near & ((is_likely & ~receptor_has_row) | may_break)):
+        # A permanent station at a blast that the receptor has too, or a row with its own limit.
+        seems_separate = (is_permanent & receptor_has_row) | (rows["row_limit"] != "")
+        may_exceed = (statuses(rows, limit) != COMPLIES) & (is_likely | ~seems_separate)
+        for row in np.flatnonzero(may_be_near & ((is_likely & ~receptor_has_row) | may_exceed)):
             # The likeliest receptors come first.
             candidates[row].insert(0 if is_likely[row] else len(candidates[row]), name)
     rows["possible_receptors"] = pd.Series(candidates, dtype=object)
@@ -132,7 +135,7 @@ def possible_receptor_findings(rows: pd.DataFrame) -> Iterator[Finding]:
 def spelling_findings(
     rows: pd.DataFrame, missed: pd.DataFrame, decisions: Decisions
 ) -> Iterator[Finding]:
-    """An open point for each name that may misspell a monitor with no reading of the same blast."""
+    """An open point for each name that may be a misspelling of a receptor missed at that blast."""
     for name, its_rows in rows[rows["group"].isin(missed["group"])].groupby("monitor"):
         missed_receptors = missed["receptor"][missed["group"].isin(its_rows["group"])].unique()
         places, lines = similar_names(name, missed_receptors), its_rows["line"]
@@ -169,7 +172,7 @@ def matching_groups(study_rows: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
     return merged["group"].set_axis(study_rows.index)
 
 
-def monitoring(
+def find_missing_readings(
     rows: pd.DataFrame, study_rows: pd.DataFrame, places: list[str], period: Period
 ) -> Monitoring:
     """Find the period's blasts, and the readings that are missing from them.
@@ -212,8 +215,8 @@ def monitoring(
     return Monitoring(
         blasts[["blast"]].assign(date=as_dates(blasts["day"].to_numpy(dtype=float)).to_numpy()),
         pd.DataFrame(missed, columns=["group", "receptor"]),
-        never=[name for name in places if not was_measured[name]],
-        seldom=[name for name in places if is_seldom[name]],
+        never_measured=[name for name in places if not was_measured[name]],
+        seldom_measured=[name for name in places if is_seldom[name]],
     )
 
 

@@ -31,8 +31,9 @@ _OUT_OF_ORDER = "the date is out of order"
 
 _ODD_DATE_QUESTION = far_date_ambiguity(BLAST)
 _SHARE_IN_ORDER = 0.7
-"""A sheet is taken to be in order of date if this share of its rows are in that order. The blasts'
-numbers give the order if over this share of the rows have one."""
+"""A sheet is taken to be in order of date if this share of its rows are in that order."""
+_SHARE_NUMBERED = 0.7
+"""The blasts' numbers may give the order if over this share of the dated rows have one."""
 _LONG_GAP_DAYS = 60
 """The first or the last date may be mistyped if it lies this far from all the others."""
 
@@ -56,7 +57,7 @@ class Period:
     def contains(self, days: Floats) -> Bools:
         return (days >= self.start) & (days <= self.end)
 
-    def narrowed_to(self, days: Floats) -> Self:
+    def with_ends_from(self, days: Floats) -> Self:
         """The period with an infinite end replaced by the first or last of the `days` within it."""
         if not len(days_within := days[self.contains(days)]):
             return self
@@ -73,7 +74,7 @@ def mark_period(
     is_date_in_doubt
         The row may be of the period or not, and that matters. Such a row is marked undecided.
     is_shown
-        The row is listed in the check: it is of the period, undated, or its date is in doubt.
+        The row is listed in the check: it is surely of the period, undated, or in doubt as above.
     is_counted
         The row's blast counts as one of the period's.
     """
@@ -83,15 +84,16 @@ def mark_period(
     if rows["day"].isna().all():
         raise InputError(f"{measured.source} has no dates, so leave out --from and --to.")
     doubts = _date_doubts(rows, period, decisions)
-    may_break_limit = (rows["status"] == EXCEEDS) | ~rows["why"].isin(["", NOT_TRIGGERED])
+    may_exceed_limit = (rows["status"] == EXCEEDS) | ~rows["why"].isin(["", NOT_TRIGGERED])
     # With these doubts even a low reading matters: it may be counted for the wrong period or blast.
     may_be_miscounted = np.isin(doubts, [_UNLIKE_ITS_BLAST, _SWAPPED, _UNDATED])
-    is_in_doubt = (doubts != "") & (may_break_limit | (may_be_miscounted & rows["limit"].notna()))
+    is_in_doubt = (doubts != "") & (may_exceed_limit | (may_be_miscounted & rows["limit"].notna()))
     mark_undecided(rows, is_in_doubt, doubts)
     is_surely_inside = period.contains(rows["day"].to_numpy()) & (doubts == "")
-    is_counted = is_surely_inside | (doubts == _UNDATED)
-    rows["is_shown"], rows["is_date_in_doubt"] = is_counted | is_in_doubt, is_in_doubt
-    rows["is_counted"] = is_counted | (is_in_doubt & rows["group"].isin(rows["group"][is_counted]))
+    is_taken_as_inside = is_surely_inside | (doubts == _UNDATED)
+    is_blast_inside = rows["group"].isin(rows["group"][is_taken_as_inside])
+    rows["is_shown"], rows["is_date_in_doubt"] = is_taken_as_inside | is_in_doubt, is_in_doubt
+    rows["is_counted"] = is_taken_as_inside | (is_in_doubt & is_blast_inside)
 
     findings = []
     if measured.date_order_question and (is_in_doubt & (doubts == _SWAPPED)).any():
@@ -114,7 +116,7 @@ def _date_doubts(rows: pd.DataFrame, period: Period, decisions: Decisions) -> np
     why[~is_inside & (latest >= period.start) & (earliest <= period.end)] = _OUT_OF_ORDER
     inside_if_dated = pd.Series(np.where(is_dated, is_inside, np.nan))
     fraction_inside = inside_if_dated.groupby(rows["group"]).transform("mean")
-    # A row is in doubt unless most rows of its blast are on the same side of the period's ends.
+    # Doubt a row unless most dated rows of its blast are, like it, inside the period or outside.
     why[np.where(is_inside, fraction_inside <= 0.5, fraction_inside >= 0.5)] = _UNLIKE_ITS_BLAST
     is_settled = pd.notna(_ODD_DATE_QUESTION.meanings_for(decisions, rows["blast_name"]))
     why[is_settled] = ""
@@ -143,7 +145,7 @@ def _possible_days(days: Floats, blasts: pd.Series) -> tuple[Floats, Floats]:
     dated_rows = np.flatnonzero(np.isfinite(days))
     blast_numbers = blasts.iloc[dated_rows].astype(object).astype(str).str.extract(r"(\d+)\D*$")[0]
     candidate_orders = [dated_rows, dated_rows[::-1]]
-    if blast_numbers.notna().mean() > _SHARE_IN_ORDER:
+    if blast_numbers.notna().mean() > _SHARE_NUMBERED:
         by_number = np.argsort(blast_numbers.astype(float).ffill().to_numpy(), kind="stable")
         candidate_orders.insert(0, dated_rows[by_number])
     earliest, latest = days.copy(), days.copy()

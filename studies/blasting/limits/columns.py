@@ -46,7 +46,9 @@ CENSORING = "stated: censoring"
 WRITTEN = "stated: reading as written"
 """The text of the reading's cell."""
 STATED = (LIMIT, OTHER_LIMIT, FREQUENCY, READING, CENSORING, WRITTEN)
-"""The columns of `read_stated`: what a sheet states beside the model's inputs, or else NaN."""
+"""The columns of `read_stated`: what a sheet states beside the model's inputs.
+
+Where it states nothing, a limit is empty text, and a frequency or a reading is NaN."""
 
 COMPLIES, EXCEEDS, UNDECIDED = "complies", "exceeds", "undecided"
 
@@ -94,6 +96,7 @@ def read_stated(
 
     role = OVERPRESSURE if scale.is_airblast else PPV
     reading_column = measured_column(table, schema, role)
+    # Each column, with the heading in the records whose unit it takes if it states none.
     unit_checks = [(each, schema.target) for each in (*applied_columns, reading_column)]
     for role_name in ("distance", "charge"):
         if role_name in sheet.roles:
@@ -115,7 +118,7 @@ def group_by_limit(
     receptor_limits: dict[str, Limit],
     schema: Schema,
 ) -> list[tuple[Limit, Ints]]:
-    """Each distinct limit, with the indices of the rows that must meet it.
+    """The rows grouped by their own limit and their receptor: each group's limit and row indices.
 
     A row must meet the `common_limit`, the one in its own cell of `row_limits`, and its receptor's.
     """
@@ -154,7 +157,7 @@ def limit_columns(
     """
     columns = list(filter(_is_limit_column, _columns_written_by_user(table)))
     airblast_flags = [_is_for_airblast(column) for column in columns]
-    is_primary_airblast = is_airblast_study == is_primary_quantity
+    is_primary_airblast = is_airblast_study if is_primary_quantity else not is_airblast_study
     defaults_to_airblast = is_primary_airblast and not any(airblast_flags)
     for_airblast: list[Column] = []
     for_vibration: list[Column] = []
@@ -283,7 +286,7 @@ def _read_readings(
     merged = with_second_columns(column, role, sheet, replace(LAYOUT, target=role), used_headings)
     results, cell_findings = _read_cells(sheet, merged.column, role)
     readings, censoring, findings = results.y, results.censoring, [*merged.findings, *cell_findings]
-    # Each row's largest component, or NaN. A component with no unit takes the reading's unit.
+    # Each row's largest component where it is over the reading, and NaN elsewhere.
     peak_components = larger_components(merged.column, table, role)
     if unit and unit != schema.units.get(schema.target):
         readings = scale.converted(readings, unit)
@@ -349,9 +352,9 @@ def larger_charge_findings(table: Table, charges: Column) -> list[Finding]:
     return _remark_findings(table, names_larger_charge, risk)
 
 
-def _other_unit_findings(table: Table, readings: Column) -> list[Finding]:
+def _other_unit_findings(table: Table, reading_column: Column) -> list[Finding]:
     """An open point for a remark such as `air in Pa` beside a column in dB."""
-    if not (column_unit := unit_of(readings)):
+    if not (column_unit := unit_of(reading_column)):
         return []
 
     def names_another_unit(text: str, _row: int) -> bool:
@@ -361,12 +364,14 @@ def _other_unit_findings(table: Table, readings: Column) -> list[Finding]:
             for unit in units
         )
 
-    return _remark_findings(table, names_another_unit, f"'{readings.name}' may be in another unit")
+    risk = f"'{reading_column.name}' may be in another unit"
+    return _remark_findings(table, names_another_unit, risk)
 
 
 def _remark_findings(
     table: Table, contradicts: Callable[[str, int], bool], risk: str
 ) -> list[Finding]:
+    """An open point for each cell of a text column for which `contradicts(text, row)` is true."""
     return [
         open_point(
             f"Line {table.lines[row]} says {column.quote(row)}, so {risk}. Correct the number if "

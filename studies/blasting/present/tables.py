@@ -321,4 +321,4 @@ def _check_as_json(compliance: Compliance) -> dict[str, object]:
         table = table.rename(columns={"censoring": "side"})  # the key that users' programs read
         answer[name] = table.astype(object).where(table.notna(), None).to_dict("records")
     units = _units(compliance.scale, ["distance", "charge", "reading"])
-    return answer | {"never_monitored": compliance.monitoring.never, "units": units}
+    return answer | {"never_monitored": compliance.monitoring.never_measured, "units": units}

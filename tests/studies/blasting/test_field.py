@@ -9,7 +9,7 @@ from driving import fitted
 from benchmarks.site_model.known_site import KnownSite
 from studies.answers.coverage import coverage_warnings, describe_coverage
 from studies.blasting import AIRBLAST
-from studies.blasting.field import BlastField, stacked
+from studies.blasting.field import BlastField, stacked_forest
 from studies.blasting.present.tables import print_charges
 from studies.cli.asking import AnswerPrinter
 from studies.ppv import STUDY
@@ -93,26 +93,26 @@ def lawful_site(rows, scatter, scaling=0.5):
 @pytest.mark.parametrize("scaling", [1 / 2, 1 / 3])
 def test_a_dozen_readings_give_the_law(scaling):
     X, y, median = lawful_site(200, 0.02, scaling)
-    model = stacked(SCHEMA, 0, 1, scaling=scaling).fit(X[:12], y[:12])
+    model = stacked_forest(SCHEMA, 0, 1, scaling=scaling).fit(X[:12], y[:12])
     assert model.predict(X) == pytest.approx(median, rel=0.1)
 
 
 def test_predicts_the_mean_and_not_the_median():
     X, y, median = lawful_site(500, 0.6)
-    ratio = stacked(SCHEMA, 0, 1).fit(X, y).predict(X) / median
+    ratio = stacked_forest(SCHEMA, 0, 1).fit(X, y).predict(X) / median
     assert ratio.mean() == pytest.approx(np.exp(0.6**2 / 2), rel=0.07)
 
 
 def test_feet_and_pounds_give_the_same_answer():
     X, y, _ = lawful_site(120, 0.3)
     us = X / [0.3048, 0.45359237]
-    metric = stacked(SCHEMA, 0, 1).fit(X[:80], y[:80]).predict(X)
-    inches = stacked(SCHEMA, 0, 1).fit(us[:80], y[:80] / 25.4).predict(us)
+    metric = stacked_forest(SCHEMA, 0, 1).fit(X[:80], y[:80]).predict(X)
+    inches = stacked_forest(SCHEMA, 0, 1).fit(us[:80], y[:80] / 25.4).predict(us)
     assert inches * 25.4 == pytest.approx(metric, rel=1e-9)
 
 
 def test_a_charge_that_never_varied_has_no_effect():
     X, _, _ = lawful_site(40, 0)
     y = 1e4 * X.D**-1.5
-    model = stacked(SCHEMA, 0, 1).fit(X.assign(Q=50.0), y, groups=np.arange(40) % 4)
+    model = stacked_forest(SCHEMA, 0, 1).fit(X.assign(Q=50.0), y, groups=np.arange(40) % 4)
     assert model.predict(X) == pytest.approx(y.to_numpy(), rel=0.03)

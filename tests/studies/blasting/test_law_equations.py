@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.stats import norm
 
 from benchmarks.site_model.known_site import KnownSite
-from studies.blasting.field import SiteLaw
+from studies.blasting.field import SiteLawRegressor
 from studies.blasting.law_equations import both_lines, fit_forms, law_numbers, law_table
 from studies.blasting.model.laws import Law, scaled_distance_terms
 from studies.ppv import STUDY
@@ -61,7 +61,7 @@ def test_the_general_law_is_chosen_only_when_clearly_better(exponent, general):
 def test_the_site_law_predicts_the_mean_not_the_median():
     site = KnownSite(4000, 1, own_scatter=0.7)
     records = site.records(0)
-    predicted = SiteLaw(records.schema).fit(records.X, records.y).predict(records.X)
+    predicted = SiteLawRegressor(records.schema).fit(records.X, records.y).predict(records.X)
     ratio = np.median(predicted / site.median(*records.X.to_numpy().T))
     assert ratio == pytest.approx(np.exp((0.7**2 + 0.2**2) / 2), rel=0.03)
 
