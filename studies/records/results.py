@@ -306,6 +306,18 @@ def _may_say_worse(text: str, role: Role) -> bool:
     return is_about_result and (has_sign or mentions(words, vocabulary.BEYOND[role.adverse]))
 
 
+def _says_estimated(text: str) -> bool:
+    """Whether a remark says that the result is an estimate, as `projected from 7 days` does.
+
+    `distance estimated` and `as predicted` do not.
+    """
+    neutral_words = rf"{vocabulary.FILLERS}|{vocabulary.ABOUT_THE_RESULT}|\d+ ?(d|days?)?"
+    pattern = rf"^({vocabulary.ESTIMATED})($| (from|by|using|with|based|on|at|as|only|not))"
+    text = re.sub(r"\bEST\b", "", text)  # In capitals it is a time zone.
+    clauses = map(plain_words, re.split(r"[,;:()]| - ", text))
+    return any(mentions(without(each, neutral_words), pattern) for each in clauses)
+
+
 def _meaning_beside_number(words: str, role: Role) -> _Meaning:
     """The meaning of words that share a cell with a number."""
     phrase = read_phrase(words, role)
@@ -450,10 +462,14 @@ def _holds_remarks(column: Column, is_measured: Bools, layout: Layout) -> bool:
     """Whether the heading says remarks, or most measured rows are empty or have the same text.
 
     Columns of people, types, settings, numbers, codes or times do not count by their cells.
+    But a cell such as `estimated` counts in any column of text that is not about an input.
     """
     heading = heading_of(column)
     if heading.mentions(vocabulary.NOTES):
         return not heading.mentions(vocabulary.PEOPLE)
+    is_about_an_input = heading.names(*layout.roles) or heading.mentions(layout.setting_words)
+    if not (column.is_numeric or is_about_an_input) and any(map(_says_estimated, set(column.text))):
+        return True
     excluding_words = vocabulary.PEOPLE, vocabulary.TYPE, layout.setting_words
     if column.is_numeric or heading.mentions(*excluding_words):
         return False
@@ -492,7 +508,7 @@ def _row_meanings(
 def _remarks_on_numbers(
     results: Results, remarks: list[_Remarks], role: Role
 ) -> dict[int, _Meaning]:
-    """The meaning for each number whose remark says, or may say, that the truth was worse."""
+    """The meaning for each number whose remark calls it an estimate, or may say it was worse."""
     meanings: dict[int, _Meaning] = {}
     y, unit = results.y, unit_of(results.column)
     is_measured = np.isfinite(y) & (results.censoring == 0)
@@ -503,7 +519,7 @@ def _remarks_on_numbers(
             if role.adverse > 0 and phrase.is_recognised and phrase.censorings == {1}:
                 meanings |= dict.fromkeys(rows.tolist(), _Meaning(text, 1))
                 continue
-            if not _may_say_worse(text, role):
+            if not (_may_say_worse(text, role) or _says_estimated(text)):
                 # Ask only about the rows for which the remark gives a worse number. Once
                 # multiplied by `role.adverse`, worse is always greater.
                 amounts = [role.adverse * amount for amount in _results_in(text, role, unit)]

@@ -126,6 +126,11 @@ NOT_MEASURED = (
     r"|to be tested|tb[acd]|(still )?curing|false trigger|(battery (flat|dead)|(flat|dead) battery)"
     r"|perdid[oa]|pendiente|no ensayad[oa]|non teste|nicht (gemessen|gepruft)|未测"
 )
+ESTIMATED = (
+    r"est|estimated?|estimad[oa]|estimee?|geschatzt|project(ed|ion)|predict(ed|ion)|forecast(ed)?"
+    r"|(extra|inter)polat\w+|calculated|modell?ed|assumed|inferred|expected"
+)
+"""Words for a number that was worked out or guessed, and not measured."""
 FILLERS = (
     r"the|a|an|was|were|is|it|did|didn|has|had|been|and|too|to|of|all|cylinders?|specimens?|cubes?"
     r"|samples?|results?|reading|monitor|seismograph|instrument|geophone|unit|level|trigger"

@@ -183,7 +183,7 @@ def table_of(grid: Grid) -> Table:
     if len(hidden_rows):
         notes += (f"Hidden rows are used like any other: {table.name_lines(hidden_rows)}.",)
     return replace(
-        table,
+        table.with_dittos_resolved(),  # Only now, so that no ditto mark copies a note or a total.
         broken={line: reason for line, reason in misaligned.items() if line not in table.skipped},
         titles=tuple(cell_text(cell) for cell in cells[: header.row].flat if cell != ""),
         notes=notes,
@@ -197,7 +197,8 @@ def _from_frame(frame: pd.DataFrame) -> Table:
     if frame.empty or len(captions) < len(frame.columns):
         raise InputError("The table must have rows, and a different name for each column.")
     cells = _tidy_cells(frame.astype(object).where(frame.notna(), "").to_numpy())
-    return _parse_columns("the table", captions, cells, np.arange(len(frame)) + FIRST_LINE, None)
+    lines = np.arange(len(frame)) + FIRST_LINE
+    return _parse_columns("the table", captions, cells, lines, None).with_dittos_resolved()
 
 
 def _other_sheets(path: Path, sheet: str) -> dict[str, Table]:

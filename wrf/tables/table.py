@@ -28,6 +28,10 @@ MAX_UNPACKED_BYTES = 400_000_000
 MAX_ROWS = 500_000
 MAX_COLUMNS = 500
 MAX_CELLS = 10_000_000
+_DITTO_MARKS = frozenset(
+    {*'"“”„″〃', "''", "’’", '-"-', "ditto", "ditto.", "dito", "idem", "-do-", "同上"}
+    | {"as above", "same as above"}
+)
 _MAX_LINES_LISTED = 10
 _MAX_QUOTE_LENGTH = 40  # characters
 
@@ -142,6 +146,11 @@ class Column:
             self, cells=self.cells[rows], amounts=self.amounts[rows], affixes=self.affixes[rows]
         )
 
+    def with_dittos_resolved(self) -> Self:
+        """The column with each ditto mark replaced by the cell above it."""
+        own_rows = np.where(self._is_one_of(_DITTO_MARKS), 0, np.arange(len(self.cells)))
+        return self.take(np.maximum.accumulate(own_rows))
+
     def with_amounts(self, is_replaced: Bools, amounts: Floats, affixes: np.ndarray | str) -> Self:
         """The column with these `amounts` and `affixes` in the rows where `is_replaced`.
 
@@ -199,6 +208,10 @@ class Table:
     def take(self, rows: Ints) -> Self:
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[rows])
+
+    def with_dittos_resolved(self) -> Self:
+        columns = {name: column.with_dittos_resolved() for name, column in self.columns.items()}
+        return replace(self, columns=columns)
 
     def with_column(self, column: Column, after: str | None = None) -> Self:
         """Replace the column of this name, or else add it `after` another column or at the end."""

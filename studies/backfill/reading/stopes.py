@@ -6,7 +6,7 @@ Whatever cannot be read is refused, since a requirement that is lost would go un
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +40,7 @@ from studies.records.dates import is_date, read_dates
 from studies.records.records import Schema
 from studies.records.roles import match_name
 from studies.records.units import convert, find_unit, kind_of
+from studies.records.vocabulary import without
 from wrf.errors import InputError
 from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet
 from wrf.tables.table import Column, Table
@@ -141,10 +142,11 @@ def _meaning_of(column: Column) -> str:
     mentions = heading.mentions
     names_strength = mentions(_STRENGTH) and not mentions(_NOT_A_STRENGTH)
     is_stress_at_an_age = dimension == "pressure" and days_in_heading(column.name) is not None
+    limited_quantity = replace(heading, words=without(heading.words, f"{_MAXIMUM}|limit|cap"))
     fits = {
         YIELD_STRESS.name: YIELD_STRESS.is_named_by(column) and not mentions(_MINIMUM),
         SLUMP.name: SLUMP.is_named_by(column) and not mentions(_MAXIMUM),
-        "solids": heading.names(SOLIDS) and not mentions(_MINIMUM),
+        "solids": limited_quantity.names(SOLIDS) and not mentions(_MINIMUM),
         "safety factor": mentions(r"safety|f ?o ?s|^(s ?f|f ?s)$"),
         "strength": (names_strength and dimension in (None, "pressure")) or is_stress_at_an_age,
         "age": dimension == "time" or heading.names(AGE) or mentions("age"),
@@ -205,7 +207,7 @@ def _may_belong_under(column: Column, columns: _Columns, decisions: Decisions) -
     is_a_name = any(column is each for each in columns["stope"])
     is_explained = unit or is_date(column) or is_a_name or heading_of(column).mentions(_TONNES)
     if holds_numbers(column) and not is_explained:
-        return "'Strength', 'Age (days)' or 'Safety factor'"
+        return "'Strength', 'Age (days)', 'Max solids (%)' or 'Safety factor'"
     # A period that a cell names, or the days since another date, may be sooner than the row's age.
     ages = list(map(periods_in_days, columns["age"]))
     ages += [np.where(c.has_entry, days_in_heading(c.name) or 0, 0) for c in columns["strength"]]

@@ -234,3 +234,8 @@ def test_each_stope_is_told_its_own_reason_when_none_has_a_mix(schedule):
     )
     weak, old, stiff = schedule(text).table["problem"]
     assert "reaches 9000" in weak and "age of 90" in old and "pumping" in stiff
+
+
+def test_a_limit_on_cw_is_one_on_the_solids(schedule):
+    text = "Stope,Strength (kPa),Age (days),Max Cw\nA,800,28,0.71\n"
+    assert schedule(text).questions[0].max_solids == 71

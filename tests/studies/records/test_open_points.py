@@ -323,3 +323,19 @@ def test_an_untouched_log_needs_two_entries(shared):
     path = shared / "data" / "mine_log.csv"
     ways = [point.ways[0] for point in points(read(path, SITE))]
     assert len(ways) == 2 and not points(read(path, SITE, *ways))
+
+
+@pytest.mark.parametrize(
+    ("heading", "remark", "is_asked"),
+    [
+        ("Status", "estimated", True),
+        ("Reading type", "Predicted", True),
+        ("Remarks", "monitor off, PPV extrapolated from the school", True),
+        ("Remarks", "as predicted", False),
+        ("Remarks", "estimated distance", False),
+        ("Distance source", "estimated", False),
+    ],
+)
+def test_a_result_that_is_called_an_estimate_is_asked_about(site, heading, remark, is_asked):
+    sheet = site.assign(**{heading: ["measured", "measured", remark] * 20})
+    assert bool(points(read_records(sheet, SITE))) == is_asked

@@ -412,3 +412,13 @@ def test_a_guessed_code_page_is_named_with_a_word_in_it(tmp_path, encoding, name
 
 def test_plain_ascii_gets_no_note_on_its_encoding(read):
     assert read("Shot,Distance,Charge,PPV\n" + "1,250.5,30,4.2\n" * 40).attrs["notes"] == []
+
+
+@pytest.mark.parametrize("mark", ['""""', "Ditto", "〃", "''"])
+def test_a_ditto_mark_means_the_record_above(read, mark):
+    rows = f"North,12,3\n{mark},{mark},4\nTotal,24,7\n{mark},80,{mark}\nSouth,5,6\n"
+    assert read(f"site,depth,load\n{rows}").to_dict("list") == {
+        "site": ["North", "North", "North", "South"],
+        "depth": [12, 12, 80, 5],
+        "load": [3, 4, 4, 6],
+    }
