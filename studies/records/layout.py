@@ -96,6 +96,8 @@ class Role:
     assumed_unit: str | None = None
     partner: str | None = None
     per_group: bool = False
+    has_replicates: bool = False
+    """It is usual to measure it on several specimens, so an unexplained column may hold more."""
     is_stage: bool = False
     is_place: bool = False
     sure: int | None = None

@@ -127,7 +127,7 @@ def with_second_columns(
     sources = []
     for other in _candidate_columns(main, role, sheet, taken):
         pair = _Pair(main, other, role)
-        if role.name == layout.target.name:
+        if role.has_replicates:
             pair = _at_matching_stage(pair, sheet, layout)
         mask_by_meaning = pair.mask_by_meaning()
         ambiguity = Ambiguity("column", other.name, tuple(mask_by_meaning))
@@ -222,8 +222,9 @@ class _Pair:
     def are_like_replicates(self) -> bool:
         """Whether the values are close row by row, and the other column varies as results do."""
         main, other = self.main_values[self.has_both], self.other_values[self.has_both]
-        has_enough_rows = len(main) >= _MIN_ROWS_TO_CORRELATE
-        return has_enough_rows and is_near(other, main) and is_varied_like(other, main)
+        if not self.role.has_replicates or len(main) < _MIN_ROWS_TO_CORRELATE:
+            return False
+        return is_near(other, main) and is_varied_like(other, main)
 
     @property
     def are_alike_in_size(self) -> bool:
@@ -367,7 +368,7 @@ def _may_be_second(pair: _Pair, layout: Layout) -> bool:
         return is_target or has_unit or heading.names(role)
     if heading.mentions(layout.setting_words):
         return False
-    if is_target and pair.are_like_replicates:
+    if pair.are_like_replicates:
         return True
     if has_unit:
         return pair.is_occasional and (is_target or role.required)

@@ -109,6 +109,7 @@ STRENGTH = Role(
     r"|grade|class|log|ln|std|sd|age|units?",
     ("MPa", "kPa", "Pa", "psi", "ksi", "kgf/cm²"),
     required=True,
+    has_replicates=True,
     sure=2,  # A heading that only a later pattern matches is reported as a guess.
     usual=(0.02, 150),  # The range of a column's median, in MPa.
     floor=RangeEnd(  # How a cell says that its specimen was under the measurable range.
