@@ -22,7 +22,7 @@ from benchmarks.strength_model.laboratory import (
 from studies.backfill import STUDY
 from studies.records.reading import read_records
 from studies.runs.plan import Plan
-from studies.runs.scoring import _answering
+from studies.runs.scoring import _name_of_answering_model
 from studies.spec.options import Options
 from wrf import InputError
 
@@ -237,7 +237,10 @@ def test_in_a_large_programme_the_stack_answers_unless_it_is_clearly_worse(
         table["Curing temperature (°C)"] = np.repeat(np.resize([10, 20, 30, 20, 10], 96), 3)
     plan = Plan(STUDY, Options(), read_records(table, STUDY.layout))
     errors = {"stacked": [2, 2, 2], "strength_model": own_errors}
-    assert _answering(plan, {name: np.array(each) for name, each in errors.items()}) == answers
+    assert (
+        _name_of_answering_model(plan, {name: np.array(each) for name, each in errors.items()})
+        == answers
+    )
 
 
 def test_thousands_of_recipes_get_the_mix_that_the_law_asks_for():
