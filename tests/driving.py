@@ -28,9 +28,9 @@ from studies import backfill, ppv
 from studies.answers.coverage import coverage_to_json
 from studies.cli.main import command_line
 from studies.findings import Decisions
-from studies.home.folder import MODEL, Finished, Home
+from studies.home.folder import MODEL, Home, StudySummary
 from studies.runs.plan import Plan, gather_records
-from studies.runs.scoring import refitted
+from studies.runs.scoring import refitted_outcome
 from studies.runs.summary import write_study
 from studies.spec.options import Options
 from studies.spec.provenance import METHOD, set_provenance
@@ -215,7 +215,7 @@ def keep_run(study, data, facts=None, trees=None, **options):
     """Leave in the working folder what a run on `data` would, but for its forests and MLflow."""
     options = Options(data=data, space=SearchSpace(trees=trees), **options)
     plan, home = Plan(study, options, gather_records(study, options)), Home(".")
-    outcome = refitted(plan, facts or {})
+    outcome = refitted_outcome(plan, facts or {})
     result = {"source": plan.records.source, "rows": len(plan.records), "dates": plan.dates}
     result |= {"simulated": False, "target": plan.records.schema.target, "run_id": None}
     result |= {
@@ -223,7 +223,7 @@ def keep_run(study, data, facts=None, trees=None, **options):
         "chosen": "",
         "coverage": coverage_to_json(outcome.coverage),
     }
-    home.record(
+    home.write_summary(
         write_study(plan, home, outcome.predictor, EMPTY_REPORT, "", result | (facts or {}))
     )
     return plan.name
@@ -234,7 +234,7 @@ def keep_in(folder, kind, model, name, **facts):
     home, result = Home(folder), {"source": name, "rows": 1, "simulated": False, "target": ""}
     home.write(name, MODEL, lambda path: save_model(model, path))
     result |= {"run_id": None, **facts}
-    home.record(Finished(kind, name, {"data": name}, name, METHOD, "", "", result))
+    home.write_summary(StudySummary(kind, name, {"data": name}, name, METHOD, "", "", result))
 
 
 def keep_sample(folder, study, path):

@@ -39,7 +39,7 @@ _OPTIONAL_ANSWER_COLUMNS = """
     early_results required chance_of_reaching upper_recent verdict as_measured chance_of_exceeding
     problem
 """
-"""The columns that `predict` adds to some answers only."""
+"""The columns that only some answers of `predict` have, in this release or an earlier one."""
 _DIGITS_ON_SCREEN = 4  # significant digits
 _DIGITS_IN_FILE = 8
 _STATE_LABELS = {
@@ -49,7 +49,7 @@ _STATE_LABELS = {
     "older_method": "older method",
     "damaged": "damaged",
 }
-"""A flag in the JSON of `list` → its label in the table."""
+"""A key in the JSON of `list` → the label that the table shows if its value is true."""
 
 
 def predict_command(*field_options: Decorator) -> click.Command:
@@ -97,8 +97,8 @@ def predict_command(*field_options: Decorator) -> click.Command:
             answer[name] = [float(f"{value:.{digits}g}") for value in answer[name].tolist()]
         answer["based_on"] = " ".join(picked.printer.provenance.sentences)
         answer_columns = set(answer)
-        # Every answer has the column `outside`. If the file is an earlier answer, its old verdict
-        # must not stay beside the new bound.
+        # A file with the column `outside` is taken for an earlier answer. Its old verdict and the
+        # like must not stay beside the new bound.
         if "outside" in planned.table:
             answer_columns.update(_OPTIONAL_ANSWER_COLUMNS.split())
         if replaced_columns := [name for name in planned.table if name in answer_columns]:
@@ -119,7 +119,8 @@ def report_command(
 ) -> click.Command:
     """The `report` command, with a field's further click options.
 
-    `read_options` turns the values of `field_options` into the question that the report answers.
+    `read_options` is given the `PickedStudy` and the values of `field_options`. It returns the
+    question that the report answers, as keyword arguments for the field's `advice`.
     """
 
     @click.command()
@@ -200,7 +201,7 @@ def export(output: Path, width: float, as_json: bool, home: Path, name: str | No
 def list_studies(study: Study, home: Path, as_json: bool) -> None:
     """List the finished studies, the last run first."""
     home_folder = Home(home)
-    current_names = [each.name for each in home_folder.current(study.name)]
+    current_names = [each.name for each in home_folder.latest_per_site(study.name)]
     entries = [
         {
             **provenance_of(study, home_folder, each).as_json(),
@@ -209,7 +210,7 @@ def list_studies(study: Study, home: Path, as_json: bool) -> None:
             "current": each.name in current_names,
             "damaged": home_folder.damaged_files(each),
         }
-        for each in home_folder.finished(study.name)
+        for each in home_folder.studies_of_kind(study.name)
     ]
     for reason in home_folder.survey().unreadable.values():
         note(reason)
@@ -239,11 +240,11 @@ def links_as_text(links: dict[str, str]) -> str:
 
 
 def links_of_latest(home: Home, study_kind: str, port: int) -> dict[str, str]:
-    """The MLflow links of the study that was last logged to a local database, on `port`."""
+    """The MLflow links, on `port`, of the last-run study that is logged in a local database."""
     from studies.legacy.homes import links_of_format_1
     from wrf.tracking.ui import LOCAL_SERVER, on_port
 
-    logged_studies = [each for each in home.finished(study_kind) if each.run_ids]
+    logged_studies = [each for each in home.studies_of_kind(study_kind) if each.run_ids]
     for finished in logged_studies:
         links = finished.result["links"] if finished.format > 1 else links_of_format_1(finished)
         if all(link.startswith(f"{LOCAL_SERVER}/") for link in links.values()):

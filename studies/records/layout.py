@@ -55,6 +55,8 @@ class Role:
         The name of a role without which this one means nothing, as an easting needs its northing.
     per_group
         Each group has one value, as a blast has one charge, so the value tells groups apart.
+    has_replicates
+        It is usually measured on several specimens, so an unexplained column may hold more.
     is_stage
         A group's rows differ in it by design, as a mix's specimens do in age.
     is_place
@@ -97,7 +99,6 @@ class Role:
     partner: str | None = None
     per_group: bool = False
     has_replicates: bool = False
-    """It is usual to measure it on several specimens, so an unexplained column may hold more."""
     is_stage: bool = False
     is_place: bool = False
     sure: int | None = None

@@ -22,7 +22,7 @@ from benchmarks.strength_model.laboratory import (
 from studies.backfill import STUDY
 from studies.records.reading import read_records
 from studies.runs.plan import Plan
-from studies.runs.scoring import _answering
+from studies.runs.scoring import _name_of_answering_model
 from studies.spec.options import Options
 from wrf import InputError
 
@@ -237,7 +237,8 @@ def test_in_a_large_programme_the_stack_answers_unless_it_is_clearly_worse(
         table["Curing temperature (°C)"] = np.repeat(np.resize([10, 20, 30, 20, 10], 96), 3)
     plan = Plan(STUDY, Options(), read_records(table, STUDY.layout))
     errors = {"stacked": [2, 2, 2], "strength_model": own_errors}
-    assert _answering(plan, {name: np.array(each) for name, each in errors.items()}) == answers
+    cv_errors = {name: np.array(each) for name, each in errors.items()}
+    assert _name_of_answering_model(plan, cv_errors) == answers
 
 
 def test_thousands_of_recipes_get_the_mix_that_the_law_asks_for():
@@ -255,3 +256,13 @@ def test_a_day_comes_with_a_caution_if_the_mix_may_set_late_or_weakens():
     design = grid(["GU"], (3, 4, 5, 6), (72, 74, 76))
     model = model_of(Laboratory(LAWS["sulphate"]).sheet(design, np.random.default_rng(0)))
     assert "It weakens after" in model.days(150, {BINDER: 3, SOLIDS: 74}).notes[-1]
+
+
+def test_a_mix_is_not_ready_at_an_age_at_which_nothing_like_it_was_tested():
+    sheet = Laboratory().sheet(grid(["GU"], (3, 6, 9), (70, 74, 78)), np.random.default_rng(0))
+    is_dropped = (sheet[BINDER] > 3) & (sheet[SOLIDS] > 70) & (sheet[AGE] < 28)
+    model, mix = model_of(sheet[~is_dropped]), {BINDER: 9, SOLIDS: 78}
+    curing = model.days(500, mix)
+    outside = model.predict(pd.DataFrame(mix | {AGE: [7, curing.days]}))["outside"]
+    assert outside.tolist() == [True, False]
+    assert "nothing like it was tested at 7 days" in curing.notes[-1]
