@@ -286,7 +286,7 @@ class ChargeQuestion:
     def _limit_findings(self, is_outside: Bools) -> list[Finding]:
         bands = np.tile(self.band, (len(is_outside), 1))
         findings = self.limit.frequency_findings(bands, is_outside)
-        findings += self.limit.findings(self.fitted.schema.meaning)
+        findings += self.limit.findings(self.fitted.schema.meaning, self.confidence)
         return findings + unapplied_limit_findings(self.fitted)
 
 

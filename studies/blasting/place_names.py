@@ -1,7 +1,7 @@
 """Whether two names may be of one place, and what the user has settled about them.
 
-Similar names only lead to a question for the user. They are treated as one place only once the user
-has settled that in site.toml. `decisions` holds the user's answers from that file.
+Similar names lead to a question or to a more cautious answer. They are merged only once the user
+has said in site.toml that they are one place. `decisions` holds the user's answers from that file.
 """
 
 import re
@@ -22,6 +22,7 @@ _GENERIC_WORDS = {
     "house", "home", "residence", "dwelling", "property", "building", "cottage", "farm",
     "monitor", "seismograph", "geophone", "station", "point", "location", "receptor",
 }  # fmt: skip
+"""Names are also compared without these, so that Hill House may be Hill Farm."""
 _MIN_SIMILARITY = 0.75
 """Words that share this fraction of their letters, in order, may differ by a typo."""
 _SHORT_WORD_LETTERS = 4
@@ -49,16 +50,16 @@ def with_settled_names(
     names: pd.Series, standard_spellings: Iterable[str], decisions: Decisions
 ) -> pd.Series:
     """Each name replaced by the place that the user says it is, in its standard spelling."""
-    decision_by_name = {name: settled_place(name, decisions) for name in names.dropna().unique()}
+    settled_by_name = {name: settled_place(name, decisions) for name in names.dropna().unique()}
     place_by_name = {
-        name: place for name, place in decision_by_name.items() if place and place != ANOTHER_PLACE
+        name: place for name, place in settled_by_name.items() if place and place != ANOTHER_PLACE
     }
     respelt_places = respell(place_by_name.values(), standard_spellings)
     return names.replace(dict(zip(place_by_name, respelt_places, strict=True)))
 
 
 def possible_aliases(name: str, others: Iterable[str], decisions: Decisions) -> list[str]:
-    """The `similar_names`, unless the user says that one of a pair is another place."""
+    """The `similar_names`. A name that the user has marked as a separate place matches none."""
     if settled_place(name, decisions) == ANOTHER_PLACE:
         return []
     similar = similar_names(name, others)
@@ -75,7 +76,7 @@ def similar_names(name: str, others: Iterable[str]) -> list[str]:
 
 
 def may_be_same(one: str, other: str) -> bool:
-    """Whether two names differ only by abbreviations, typos, or words added or dropped."""
+    """Whether two names differ only by abbreviations, typos, order, or words added or dropped."""
     short, long = sorted((_words(one), _words(other)), key=len)
     numbers_in_short = set(filter(str.isdecimal, short))
     numbers_in_long = set(filter(str.isdecimal, long))
@@ -92,7 +93,10 @@ def may_be_same(one: str, other: str) -> bool:
 
 @lru_cache(4096)
 def _words(name: str) -> list[str]:
-    """The name's words and numbers, without case, accents, leading zeros or stop words."""
+    """The name's words and numbers, without case, accents or leading zeros.
+
+    Stop words are dropped, unless the name has no others.
+    """
     without_apostrophes = re.sub("['\N{RIGHT SINGLE QUOTATION MARK}]", "", name)
     decomposed = unicodedata.normalize("NFKD", without_apostrophes)
     unaccented = "".join(each for each in decomposed if not unicodedata.combining(each)).casefold()
@@ -102,13 +106,19 @@ def _words(name: str) -> list[str]:
 
 
 def _is_contraction(short: list[str], long: list[str]) -> bool:
-    """Whether `short` is `long` run together or as initials: `Hillfarm` or `HF` for `Hill Farm`."""
+    """Whether `short` is the initials of `long`, or its words run together, perhaps with a typo.
+
+    `HF`, `Hillfarm` and `Hilfarm` are contractions of `Hill Farm`.
+    """
     initials = "".join(word if word.isdecimal() else word[0] for word in long)
     return "".join(short) == initials or _may_be_typo("".join(short), "".join(long))
 
 
 def _words_match(short: list[str], long: list[str]) -> bool:
-    """Whether each word of the shorter name matches a different word of the longer."""
+    """Whether each word of `short` matches a different word of `long`, which has no fewer.
+
+    Above `_MAX_WORDS_PERMUTED` words, several may match the same one.
+    """
     if not short:
         return False
     if len(long) > _MAX_WORDS_PERMUTED:
@@ -121,7 +131,8 @@ def _may_be_same_word(one: str, other: str) -> bool:
     if one.isdecimal() or other.isdecimal():
         return one == other
     short, long = sorted((one, other), key=len)
-    if unicodedata.east_asian_width(short[0]) == "W":  # Chinese and Japanese have no spaces
+    # Chinese and Japanese have no spaces, so a "word" may be a whole name that contains the other.
+    if unicodedata.east_asian_width(short[0]) == "W":
         return short in long
     letters_left = iter(long)  # `in` consumes these, so the letters must come in the same order
     is_abbreviation = short[0] == long[0] and all(letter in letters_left for letter in short)

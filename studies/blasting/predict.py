@@ -41,7 +41,7 @@ from wrf.tables.reading import FIRST_LINE, read_matching_sheet
 from wrf.tables.table import Column
 from wrf.typing import Bools, Floats
 
-_TEXT_COLUMNS = [LIMIT, OTHER_LIMIT, WRITTEN]
+_STATED_AS_TEXT = [LIMIT, OTHER_LIMIT, WRITTEN]
 _SCORE_COUNT = 15
 """The number of z-scores at which the bound is computed, to interpolate the chance of exceeding."""
 
@@ -53,13 +53,17 @@ def predict_rows(
     limit: Limits | None = None,
     frequency: float | None = None,
 ) -> Answer:
-    """Each row's prediction and upper bound; with a limit, its verdict and chance of exceeding."""
+    """Each row's prediction and upper bound; with a limit, its verdict and chance of exceeding.
+
+    A row passes if its bound meets the limit, and so does any reading that it states. The chance is
+    kept between 1 − `highest_confidence` and that confidence, as the records support no more.
+    """
     scale, schema = fitted.scale, fitted.schema
     fitted.provenance.require_settled()
     fitted.require_bound(confidence)
     common_limit = fitted.read_limit(limit, frequency)
     stated = _stated_in(X, schema).reindex(columns=list(STATED))
-    stated[_TEXT_COLUMNS] = stated[_TEXT_COLUMNS].astype(object).fillna("")
+    stated[_STATED_AS_TEXT] = stated[_STATED_AS_TEXT].astype(object).fillna("")
     converted = convert_inputs(X, schema, LAYOUT)
     rows_as_given = fitted.read_rows(converted.X)
     rows = fitted.with_usable_designs(rows_as_given)
@@ -82,7 +86,7 @@ def predict_rows(
 
     findings: list[Finding] = []
     if has_limits:
-        limits, findings = _limit_values(fitted, rows, is_outside, common_limit, stated)
+        limits, findings = _limit_values(fitted, rows, is_outside, common_limit, stated, confidence)
         measured_statuses = _measured_statuses(stated, limits)
         passes = (upper <= limits) & ~np.isin(measured_statuses, [EXCEEDS, UNDECIDED])
         verdicts = np.select([np.isnan(limits), passes], ["", "pass"], "fail")
@@ -105,7 +109,7 @@ def _stated_in(X: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """The rows' limits, frequencies and readings, as the `STATED` columns.
 
     Rows that were read from a file have those columns already. In a table from a Python caller,
-    they are found here by their headings.
+    they are found here by their headings. A row that suggests a larger charge is refused.
     """
     if any(heading in X for heading in STATED):
         return X.reset_index(drop=True)
@@ -129,6 +133,7 @@ def _limit_values(
     is_outside: Bools,
     common_limit: Limit,
     stated: pd.DataFrame,
+    confidence: float,
 ) -> tuple[Floats, list[Finding]]:
     """Each row's limit, or NaN: the strictest of the common one, the row's and its receptor's."""
     scale, locations = fitted.scale, fitted.scale.locations(rows)
@@ -139,7 +144,7 @@ def _limit_values(
     groups = group_by_limit(common_limit, stated[LIMIT], locations, receptor_limits, scale.schema)
     require_use_of_frequency([limit for limit, _ in groups], common_limit.frequency)
     distances, hertz = rows[scale.distance].to_numpy(), stated[FREQUENCY].to_numpy(dtype=float)
-    bands = fitted.frequency_bands(locations)  # the range of the frequencies recorded at each
+    bands = fitted.frequency_bands(locations)  # each row's lowest and highest usual frequency
     values, findings = np.empty(len(rows)), []
     for limit, indices in groups:
         has_hertz = np.isfinite(hertz[indices])
@@ -148,18 +153,19 @@ def _limit_values(
         values[indices] = planned_limits.where(is_outside[indices])
         # A row's frequency replaces a recorded or assumed one. If the caller gave a frequency too,
         # the stricter limit applies.
-        ceiling = values[with_hertz] if limit.frequency else np.inf
-        values[with_hertz] = np.minimum(limit.at(distances[with_hertz], hertz[with_hertz]), ceiling)
+        at_callers_hertz = values[with_hertz] if limit.frequency else np.inf
+        at_rows_hertz = limit.at(distances[with_hertz], hertz[with_hertz])
+        values[with_hertz] = np.minimum(at_rows_hertz, at_callers_hertz)
         if limit.depends_on_frequency and has_hertz.any():
             findings.append(detail("A row that gives a frequency is judged at that frequency."))
         findings += limit.frequency_findings(bands[without_hertz], is_outside[without_hertz])
-        findings += limit.findings(scale.schema.meaning) + limit.conditions
+        findings += limit.findings(scale.schema.meaning, confidence) + limit.conditions
     return np.where(np.isfinite(values), values, np.nan), findings
 
 
 def _measured_statuses(stated: pd.DataFrame, limits: Floats) -> np.ndarray:
     """Whether each row's measured reading complies; empty where it has no reading, or no limit."""
-    # Censoring is −1 for a reading below the trigger, +1 for one that may be higher, or else 0.
+    # Censoring is −1 if the true reading may be lower, +1 if it may be higher, or else 0.
     readings, censoring = stated[[READING, CENSORING]].to_numpy(dtype=float).T
     has_reading = (stated[WRITTEN] != "") | np.isfinite(readings) | (np.abs(censoring) > 0)
     statuses = compliance_status(readings, censoring, limits)

@@ -1,4 +1,4 @@
-"""The Python interface of a blasting study. Each method calls the module that does the work."""
+"""The Python interface of a blasting study, and of a new site that has no records."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -83,12 +83,13 @@ class BlastPredictor(FittedSite):
         distance
             From the blast to the place to protect.
         limit
-            An amount, a standard's name, or a table of frequency and limit. All in a list apply.
+            An amount, a standard's name, or a table of frequency and limit as a `Path` or a
+            `DataFrame`. All in a list apply, and so does any limit in site.toml.
         confidence
             The share of readings that should stay under the limit.
         design
             Values of other inputs: the location, coordinates, or the blast's whole design. With no
-            location, the answer is for the location that reads highest.
+            location, the answer holds for every recorded location, and for one never monitored.
         frequency
             In Hz, for a limit that depends on it. By default the recorded frequencies, or 4 Hz.
 
@@ -120,7 +121,7 @@ class BlastPredictor(FittedSite):
         design: Settings = None,
         frequency: float | None = None,
     ) -> pd.DataFrame:
-        """As for `max_charges`, but a row for each distance, without the notes and the factors."""
+        """As for `max_charges`, but a table with a row for each distance, without the factors."""
         answers = self.max_charges(distances, limit, confidence, design=design, frequency=frequency)
         columns = ["distance", "limit", "max_charge", "site_law_charge", "outside"]
         if any(each.unmonitored_charge for each in answers):
@@ -177,7 +178,7 @@ class BlastPredictor(FittedSite):
         Returns
         -------
         `prediction`, `upper` and `outside`, on the index of `X`. With a limit, also `limit`,
-        `verdict` and `chance_of_exceeding`.
+        `verdict` and `chance_of_exceeding`, and `as_measured` if a row has a reading to judge.
         """
         answer = predict_rows(self, X, confidence, limit, frequency)
         return self.provenance.stamp(answer.table, answer.findings)
@@ -333,9 +334,9 @@ def new_site(
         it. Without a law, the answer also allows for how much sites differ.
     law_units
         `metric` for mm/s (or kPa), m and kg, or `us` for in/s (or psi), ft and lb. It is metric by
-        default, but must be given if any amount is in US units.
+        default, but must be given with a `law` if any of `units` is a US unit.
     units
-        The units of the answers' distance, charge and reading. By default they are metric.
+        The units of the answers' distance, charge and reading. By default m, kg and the prior's.
     prior
         The published law and scatter of vibration, or of airblast.
 

@@ -216,7 +216,10 @@ def _advice_for_charges(
 
 
 def _advice_for_receptors(question: PlanQuestion, at: Sequence[float] | None) -> Advice:
-    fitted, scales = question.primary.fitted, [each.fitted.scale for each in question.quantities]
+    fitted, scales = (
+        question.primary.fitted,
+        [each.fitted.scale for each in question.receptors_by_quantity],
+    )
     latest_shot = _latest_shot(question) if at is None else None
     plan = plan_shot(question, latest_shot or at)
     where = f"at {shot_place(plan.question)}"
@@ -236,7 +239,7 @@ def _advice_for_receptors(question: PlanQuestion, at: Sequence[float] | None) ->
         )
 
     basis, findings = [], plan.findings
-    if len(question.quantities) > 1:
+    if len(question.receptors_by_quantity) > 1:
         basis.append(
             f"All that is about {fitted.scale.quantity}. The charges for "
             f"{fitted.scale.other_quantity} rest on a study of their own."
@@ -244,7 +247,7 @@ def _advice_for_receptors(question: PlanQuestion, at: Sequence[float] | None) ->
         if (companion := companion_study(fitted)) and companion.coverage:
             basis += describe_coverage(coverage_from_json(companion.coverage))
         # `weak_spots` are the sentences on where the other quantity's bound held too seldom.
-        already_in_basis = question.quantities[1].fitted.provenance.weak_spots
+        already_in_basis = question.receptors_by_quantity[1].fitted.provenance.weak_spots
         findings = [each for each in findings if each.text not in already_in_basis]
     note = (
         "A shot anywhere else needs an answer of its own. A charge that is outside the data is "

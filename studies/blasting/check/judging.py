@@ -301,7 +301,7 @@ def _limit_values(rows: pd.DataFrame, limit: Limit) -> Floats:
 def _full_name(limit: Limit) -> str:
     """The limit's name, with the share of blasts after each number that has one."""
     names = (
-        each.name if each.share == 1 or each.source else f"{each.name} for {each.share:.0%}"
+        each.name if each.share == 1 or each.source else f"{each.name} for {each.share * 100:g}%"
         for each in limit.clauses
     )
     return " and ".join(dict.fromkeys(names))

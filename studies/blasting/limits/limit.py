@@ -19,7 +19,7 @@ from studies.answers.amounts import Amount, in_unit_of, read_amount, with_unit
 from studies.blasting.limits.standards import (
     REQUIRED_SHARE_OF_BLASTS,
     STANDARDS,
-    Points,
+    LimitPoints,
     Standard,
     interpolate,
     names_of_standards,
@@ -47,7 +47,7 @@ Text is never taken for a path, so that no request to a served model can name a 
 Limits: TypeAlias = OneLimit | Sequence[OneLimit]
 
 TOLERANCE = 1e-9
-"""The relative error allowed for a change of units, so that 91.44 m still counts as 300 ft."""
+"""The relative error allowed for rounding, so that 91.44 m still counts as 300 ft."""
 MAX_INCHES_WITHOUT_UNIT = 2.0
 """In in/s. No standard allows more, so a larger number with no unit may be meant as mm/s."""
 _MEASURE_TEXTS = {"largest": "the largest component", "vector sum": "the vector sum"}
@@ -63,11 +63,12 @@ class Clause:
     """One requirement. It steps with distance, or it follows a curve in frequency."""
 
     name: str
-    """As the user would write it."""
-    by_distance: Points = ()
+    """For messages: a standard's name, a table's name, or the amount with its unit."""
+    by_distance: LimitPoints = ()
     """Steps of (distance beyond which the value applies, value), from distance 0."""
     by_frequency: Callable[[float], float] | None = None
-    corners: tuple[float, ...] = ()
+    """The value at a frequency in Hz. If this is given, `by_distance` is empty."""
+    corners_hz: tuple[float, ...] = ()
     """The frequencies at which the curve may have a local minimum."""
     share: float = 1.0
     """The fraction of the blasts that must meet the clause."""
@@ -89,7 +90,7 @@ class Clause:
             step_starts, values = np.array(self.by_distance).T
             step_indices = np.searchsorted(step_starts * (1 + TOLERANCE), distances) - 1
             return np.where(distances > 0, values[step_indices], values.min())
-        corners_in_band = [np.clip(corner, low_hz, high_hz) for corner in self.corners]
+        corners_in_band = [np.clip(corner, low_hz, high_hz) for corner in self.corners_hz]
         frequencies = np.array([low_hz, high_hz, *corners_in_band])
         distinct_hz, distinct_indices = np.unique(frequencies, return_inverse=True)
         values = np.array([self.by_frequency(hertz) for hertz in distinct_hz.tolist()])
@@ -99,7 +100,7 @@ class Clause:
 class PlannedLimits(NamedTuple):
     """Each planned shot's limit if it is like the recorded shots (`inside`), and if it is not.
 
-    The recorded frequencies may give a higher limit than the assumed one, but only inside.
+    Inside, the recorded frequencies apply. Outside, the assumed one does too, if it is stricter.
     """
 
     inside: Floats
@@ -136,7 +137,7 @@ class Limit:
 
     @property
     def steps(self) -> Floats:
-        """The distances beyond which the limit takes a new value, from 0."""
+        """0, and then each distance beyond which a clause takes a new value."""
         return np.unique([0.0, *(start for each in self.clauses for start, _ in each.by_distance)])
 
     @property
@@ -179,7 +180,7 @@ class Limit:
             return f"{self.frequency:g} Hz"
         if np.isnan(band).any():
             return f"{ASSUMED_FREQUENCY:g} Hz (assumed)"
-        limits = self.planned(np.ones(1), band)
+        limits = self.planned(np.ones(1), band)  # a curve is the same at any distance
         if is_outside and limits.outside < limits.inside:
             return f"{ASSUMED_FREQUENCY:g} Hz (assumed outside the records)"
         return f"{number_text(band[0], 3)} to {number_text(band[1], 3)} Hz (recorded there)"
@@ -190,8 +191,11 @@ class Limit:
         texts = dict.fromkeys(map(self.frequency_text, bands[is_first], is_outside[is_first]))
         return [detail(f"The limit {self.name} is taken at {text}.") for text in texts if text]
 
-    def findings(self, measure: str | None) -> list[Finding]:
-        """Where the limit comes from, and whether it is for the `measure` that the records hold."""
+    def findings(self, measure: str | None, confidence: float | None = None) -> list[Finding]:
+        """Each clause's source, share and weighting, and whether it suits the records' `measure`.
+
+        An answer's `confidence` gets a caution if it is under the share that must meet a clause.
+        """
         findings = []
         for clause in self.clauses:
             subject = f"The limit {clause.name}"
@@ -200,9 +204,12 @@ class Limit:
             if clause.share < 1:
                 text = (
                     f"{subject} has a level that {clause.share * 100:g}% of each year's blasts "
-                    f"must meet. Planning takes a confidence of {clause.share:g} for it."
+                    f"must meet. Planning needs a confidence of {clause.share:g} for it."
                 )
-                findings.append(detail(text))
+                if confidence and confidence < clause.share - TOLERANCE:
+                    findings.append(caution(f"{text} This answer has only {confidence:g}."))
+                else:
+                    findings.append(detail(text))
             if clause.when_weighted and self.weighted:
                 text = f"The readings are weighted already, so the limit {clause.name} is flat."
                 findings.append(detail(text))
@@ -280,7 +287,7 @@ def is_weighted(heading: str) -> bool | None:
 
 
 def require_use_of_frequency(limits: Sequence[Limit], frequency: float | None) -> None:
-    """Refuse a frequency that none of the limits depends on."""
+    """Refuse a given frequency if none of the limits depends on frequency. None is accepted."""
     if frequency is None or any(limit.depends_on_frequency for limit in limits):
         return
     if name := next((limit.name for limit in limits if limit.clauses), None):
@@ -335,12 +342,16 @@ def _from_number(number: float, unit: str | None, schema: Schema) -> Clause:
     value = read_amount(number, schema.target, schema)
     if unit:
         return Clause(f"{value:g} {unit}", ((0, _converter(unit, schema)(value)),))
+    _require_plausible_without_unit(value, schema, "after it")
+    return Clause(with_unit(value, schema.target, schema), ((0, value),))
+
+
+def _require_plausible_without_unit(value: float, schema: Schema, where_to_write: str) -> None:
     if schema.units.get(schema.target) == "in/s" and value > MAX_INCHES_WITHOUT_UNIT:
         raise InputError(
             f"A limit of {value:g} in/s is over any standard's, so it may be in mm/s. Write its "
-            "unit after it."
+            f"unit {where_to_write}."
         )
-    return Clause(with_unit(value, schema.target, schema), ((0, value),))
 
 
 def _from_standard(name: str, standard: Standard, schema: Schema) -> list[Clause]:
@@ -362,8 +373,8 @@ def _from_standard(name: str, standard: Standard, schema: Schema) -> list[Clause
     )
     if standard.for_most_blasts is None:
         return [clause]
-    lower_steps = ((0, to_records_unit(standard.for_most_blasts)),)
-    return [replace(clause, by_distance=lower_steps, share=REQUIRED_SHARE_OF_BLASTS), clause]
+    lower_flat_limit = ((0, to_records_unit(standard.for_most_blasts)),)
+    return [replace(clause, by_distance=lower_flat_limit, share=REQUIRED_SHARE_OF_BLASTS), clause]
 
 
 def _from_table(table: Table, schema: Schema) -> Clause:
@@ -392,10 +403,13 @@ def _from_table(table: Table, schema: Schema) -> Clause:
             f"The frequencies of {table.name} fall on {table.name_lines(falling_rows + 1)}. List "
             "them from the lowest to the highest."
         )
+    if not unit:
+        _require_plausible_without_unit(values.max(), schema, f"in its heading in {table.name}")
     to_records_unit = _converter(unit, schema) if unit else float
     points = tuple(zip(hertz.tolist(), map(to_records_unit, values.tolist()), strict=True))
     curve, measure = partial(interpolate, points), measure_named(heading.words)
-    return Clause(table.name, by_frequency=curve, corners=tuple(hertz.tolist()), measure=measure)
+    corners_hz = tuple(hertz.tolist())
+    return Clause(table.name, by_frequency=curve, corners_hz=corners_hz, measure=measure)
 
 
 def _converter(unit: str, schema: Schema) -> Callable[[float], float]:

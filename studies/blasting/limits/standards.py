@@ -16,19 +16,22 @@ REQUIRED_SHARE_OF_BLASTS = 0.95
 """The share of each year's blasts that must meet a standard's lower limit, where it has one."""
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 
-Points = tuple[tuple[float, float], ...]
+LimitPoints = tuple[tuple[float, float], ...]
 """Pairs of (frequency or distance, limit), in ascending order of the first."""
 
 
 @dataclass(frozen=True)
 class Standard:
-    """A published limit. Every limit on vibration here is for the largest component."""
+    """A published limit, by frequency or by distance. It is for vibration or for airblast.
+
+    Each limit on vibration is applied to the largest component.
+    """
 
     source: str
     unit: str
     by_frequency: Callable[[float], float] | None = None
     """The limit at a frequency in Hz. It never falls as the frequency rises."""
-    by_distance: Points = ()
+    by_distance: LimitPoints = ()
     """Steps of (feet beyond which it applies, limit)."""
     for_most_blasts: float | None = None
     """A second, lower limit, which `REQUIRED_SHARE_OF_BLASTS` must meet in each year."""
@@ -38,7 +41,7 @@ class Standard:
     """A sentence on what must hold for the limit to apply."""
 
 
-def interpolate(points: Points, hertz: float, in_logs: bool = False) -> float:
+def interpolate(points: LimitPoints, hertz: float, in_logs: bool = False) -> float:
     """Interpolate between (frequency, limit) points, linearly or else on log-log axes.
 
     The limit is constant beyond the first and the last point. At a step, the lower limit applies.
@@ -78,8 +81,8 @@ def _dgms(limits: tuple[float, ...], hertz: float) -> float:
     return under_8_hz if hertz < 8 else up_to_25_hz if hertz <= 25 else over_25_hz
 
 
-def _capped_under_4_hz(points: Points, hertz: float, in_logs: bool = False) -> float:
-    """The curve through `points`, capped under 4 Hz at 0.6 mm of displacement."""
+def _capped_under_4_hz(points: LimitPoints, hertz: float, in_logs: bool = False) -> float:
+    """The curve through `points`, in mm/s, capped under 4 Hz at 0.6 mm of displacement."""
     limit = interpolate(points, hertz, in_logs)
     return min(limit, _velocity(0.6, hertz)) if hertz < 4 else limit
 
@@ -91,6 +94,7 @@ def _france(hertz: float) -> float:
 
 
 def _flat(source: str, unit: str, limit: float, for_most_blasts: float | None = None) -> Standard:
+    """A standard whose limit is the same at any frequency and distance."""
     return Standard(source, unit, by_distance=((0, limit),), for_most_blasts=for_most_blasts)
 
 
@@ -150,5 +154,5 @@ def names_of_standards(airblast: bool) -> list[str]:
 
 
 def as_limit(text: str, folder: Path = Path()) -> str | Path:
-    """A limit's text as `read_limit` takes it: a file name becomes a path in `folder`."""
+    """A path in `folder` if the text names a table's file, and otherwise the text itself."""
     return folder / text if text.lower().endswith(_TABLE_SUFFIXES) else text

@@ -45,7 +45,7 @@ class Grounds(NamedTuple):
     """Each ground that some receptor may stand on."""
 
     rows: pd.DataFrame
-    """The model's inputs, with nothing in them but a location."""
+    """The model's inputs, blank except for a location's name and coordinates."""
     receptor_indices: Ints
     """The index of the receptor that each ground is tried for."""
     uses_shot_point: Bools
@@ -69,18 +69,18 @@ def possible_grounds(
         return Grounds(rows, limited, np.ones(len(rows), dtype=bool))
     # A row with no name or coordinates would be tried at every location, which is slow. The
     # loudest locations replace it.
-    is_placed = rows.notna().any(axis=1).to_numpy()
-    # The loudest locations are found at only a few distances and one charge, and so may miss the
-    # monitor next to a receptor.
+    has_name_or_point = rows.notna().any(axis=1).to_numpy()
+    # A nearby monitor's ground is tried too, since the search for the loudest locations uses only
+    # a few distances and one charge, and so may miss it.
     near_a_monitor = limited[matched.monitored[limited] == "nearby"]
     neighbours = monitors.iloc[nearest_to(matched.points[near_a_monitor], monitors.to_numpy())[0]]
     neighbour_rows = _rows_at(fitted, neighbours.index.to_numpy(), neighbours.to_numpy())
-    receptor_of_row = np.append(limited[is_placed], near_a_monitor)
+    receptor_of_row = np.append(limited[has_name_or_point], near_a_monitor)
     loudest, uses_shot_point = _loudest_grounds(
         fitted, shots, distances[:, unmonitored], confidence
     )
     loudest_indices = np.tile(np.arange(len(loudest)), len(unmonitored))
-    tables = [rows[is_placed], neighbour_rows, loudest.iloc[loudest_indices]]
+    tables = [rows[has_name_or_point], neighbour_rows, loudest.iloc[loudest_indices]]
     return Grounds(
         pd.concat([each for each in tables if len(each)], ignore_index=True),
         np.append(receptor_of_row, unmonitored.repeat(len(loudest))),
@@ -95,12 +95,12 @@ class Cases:
     fitted: FittedSite
     confidence: float
     rows: pd.DataFrame
-    """The model's inputs, but for the distance and the charge, which `rows_at` fills in."""
+    """The model's inputs, except the distance and the charge, which `rows_at` fills in."""
     receptor_indices: Ints
     distances: Floats
     limits: PlannedLimits
     is_far_from_shots: Bools
-    """Whether the shot is far from every shot on record."""
+    """Whether the shot is far from every recorded one. False if either lacks coordinates."""
 
     @classmethod
     def of(
@@ -111,7 +111,10 @@ class Cases:
         confidence: float,
         ground_indices: Ints | None = None,
     ) -> Self:
-        """`ground_indices` has a row for each shot. By default, one shot tries every ground."""
+        """`ground_indices` has a row for each shot, of the grounds to try for it.
+
+        Without it, there must be just one shot, and every ground is tried.
+        """
         if ground_indices is None:
             ground_indices = np.arange(len(grounds.rows))[None]
         shot_of_case = np.arange(len(shots)).repeat(ground_indices.shape[1])
@@ -125,7 +128,7 @@ class Cases:
         limits = PlannedLimits(np.empty(len(rows)), np.empty(len(rows)))
         for index in np.unique(receptor_of_case):
             cases = np.flatnonzero(receptor_of_case == index)
-            limit, band = matched.receptors.limits[index], matched.bands[index]
+            limit, band = matched.receptors.limits[index], matched.frequency_bands[index]
             limits.inside[cases], limits.outside[cases] = limit.planned(distances[cases], band)
         to_recorded_shot = nearest_to(shots, fitted.recorded_shots)[1][shot_of_case]
         is_far = np.isfinite(to_recorded_shot) & (to_recorded_shot > policy.FAR_FROM_RECORDED_SHOTS)
@@ -133,7 +136,7 @@ class Cases:
 
     @cached_property
     def breaks(self) -> Floats:
-        """Sorted log charges. The bound has no local maximum between two neighbours."""
+        """Sorted log charges, common to all cases. Between neighbours, a bound peaks at an end."""
         return self.fitted.bound.breaks(self.rows_at(np.zeros(1, int), np.zeros(1)))[1]
 
     @property
@@ -156,26 +159,27 @@ class Cases:
             is_outside[differs] = self.is_outside(cases[differs], log_charges[differs])
         return limits.where(is_outside)
 
-    def excess_at_middle_charge(self) -> Floats:
-        """Each case's `_excess` at the median of `breaks`, by which cases can be ranked."""
+    def log_excess_at_middle_charge(self) -> Floats:
+        """Each case's `_log_excess` at the median of `breaks`, by which cases can be ranked."""
         all_cases = np.arange(len(self.rows))
-        return self._excess(all_cases, np.full(len(all_cases), np.median(self.breaks)))
+        return self._log_excess(all_cases, np.full(len(all_cases), np.median(self.breaks)))
 
     def largest_log_charges(self, groups: Ints) -> tuple[Floats, Ints]:
         """For each group in order, the log charge that all its cases allow, and its worst case.
 
         `groups` labels each case. In each group, the search is run for the case that is most over
         its limit. The others are tested at the resulting charge, and any that fail are searched.
+        The charge is capped at the design's total explosive.
         """
         log_charges = pd.Series(np.inf, range(len(groups)))  # ∞ for a case that is not searched
-        unsearched, excess = np.arange(len(groups)), self.excess_at_middle_charge()
+        unsearched, excess = np.arange(len(groups)), self.log_excess_at_middle_charge()
         while len(unsearched):
             excess_by_group = pd.Series(excess, unsearched).groupby(groups[unsearched])
             worst_cases = excess_by_group.idxmax().to_numpy()
             log_charges[worst_cases] = self._search(worst_cases)
             if len(unsearched := np.setdiff1d(unsearched, worst_cases)):
                 least_in_group = log_charges.groupby(groups).transform("min").to_numpy()
-                excess = self._excess(unsearched, least_in_group[unsearched])
+                excess = self._log_excess(unsearched, least_in_group[unsearched])
                 unsearched, excess = unsearched[excess > 0], excess[excess > 0]
         strictest_cases = log_charges.groupby(groups).idxmin().to_numpy()
         log_total_explosive = np.log(self.fitted.total_explosive(self.rows[:1]))
@@ -183,7 +187,7 @@ class Cases:
         return capped_log_charges[strictest_cases], strictest_cases
 
     def chances_of_exceeding(self, log_charge: float) -> tuple[pd.Series, float]:
-        """The chance at each receptor, and at any of them.
+        """The chance at each limited receptor, by its index, and the chance at any of them.
 
         A loud blast is loud at all receptors, so that part of the error is common to them. Their
         other errors are taken as independent, which can only overstate the chance.
@@ -219,7 +223,7 @@ class Cases:
 
         return largest_log_charges(largest_under, is_outside, self.limits.take(case_indices))
 
-    def _excess(self, cases: Ints, log_charges: Floats) -> Floats:
+    def _log_excess(self, cases: Ints, log_charges: Floats) -> Floats:
         """By how much each bound is over its limit, in logs."""
         log_limits = self.fitted.scale.to_log(self.limits_at(cases, log_charges))
         return self._log_bounds(cases, log_charges) - log_limits
@@ -253,8 +257,8 @@ def _loudest_grounds(
 ) -> tuple[pd.DataFrame, Bools]:
     """The locations that read highest somewhere in the range of `distances`.
 
-    They are found for a shot with no coordinates, and for each of `shots`. The second result is
-    true for the locations that were found with the coordinates of one of `shots`.
+    They are found for a shot with no coordinates, and for each of `shots` that has some. Returns
+    the `rows` and the `uses_shot_point` of `Grounds`, so a location found both ways has two rows.
     """
     scale, laws, monitors = fitted.scale, fitted.require_site().laws, monitor_points(fitted)
     # The last row is new ground: a place never monitored, which may be louder than any that was.
@@ -273,8 +277,8 @@ def _loudest_grounds(
         rows = scale.placed(probes, "shot", np.where(is_new_ground[:, None], np.nan, shot))
         _, log_bounds = fitted.bound.expected_and_bounds(rows, np.array([confidence]))
         log_bounds = log_bounds.reshape(-1, len(grounds))
-        # New ground has no known path, so it competes only if the shot is unplaced. It loses a tie,
-        # since its bound is the slowest to compute.
+        # New ground has no coordinates, so it competes only for the shot that has none. It is made
+        # to lose a tie, since its bound is the slowest to compute.
         log_bounds[:, -1] -= np.inf if has_point else _TIE_TOLERANCE
         loudest |= {(index, has_point) for index in log_bounds.argmax(axis=1).tolist()}
     indices, uses_shot_point = map(np.array, zip(*sorted(loudest), strict=True))

@@ -5,9 +5,9 @@ elevation, a rise is a receptor's height above the shot, and cover is the rock b
 and the workings. A map distance is horizontal, and a slant distance includes the rise. An open
 point is a finding that stops the plan until the user has settled it.
 
-A question's `quantities` are its receptors as matched to each model, of vibration and of airblast.
-`primary` is that of the study which the user ran. A model's `reach` is its farthest recorded
-distance, and a `shot` is one row of (east, north), both in metres.
+A question's `primary` is its receptors as matched to the model of the study that the user ran. A
+model's `reach` is its farthest recorded distance, and a `shot` is one row of (east, north), both in
+metres.
 """
 
 from collections.abc import Sequence
@@ -37,9 +37,9 @@ _SLANT_RATIO = 1.04
 
 
 def place_shot(question: PlanQuestion, at: Sequence[float] | None) -> PlanQuestion:
-    """The question with the shot `at` a place, and each receptor's height above it."""
+    """Check the distances, and return the question with the shot `at` a place, if one is given."""
     if at is None:
-        primary, shot = question.primary, question.shot
+        primary, shot = question.primary, question.shot_metres
         _require_distances(primary, shot)
         require_settled(_unplaced_shot_findings(primary) or _stray_receptor_findings(primary, shot))
         return question
@@ -47,19 +47,21 @@ def place_shot(question: PlanQuestion, at: Sequence[float] | None) -> PlanQuesti
         raise InputError(f"A shot is at an easting, a northing and perhaps a level, not at {at}.")
     if (coordinate := np.abs(at).max()) >= LARGEST_MEASURE:
         raise InputError(f"A coordinate of {coordinate:g} is too large to be a measurement.")
-    question = replace(question, at=tuple(at))
+    question = replace(question, shot_as_given=tuple(at))
     shot_level = at[2] * question.primary.receptors.metres_per_unit if len(at) == 3 else np.nan
-    rises, findings = _rises(question.primary, question.shot, shot_level)
+    rises, findings = _rises(question.primary, question.shot_metres, shot_level)
     require_settled(findings)
-    quantities = [replace(each, rises=rises) for each in question.quantities]
-    primary, shot = quantities[0], question.shot
-    for matched in quantities:
+    by_quantity = [
+        replace(each, heights_above_shot=rises) for each in question.receptors_by_quantity
+    ]
+    primary, shot = by_quantity[0], question.shot_metres
+    for matched in by_quantity:
         _require_distances(matched, shot)
     require_settled(
         _odd_shot_findings(primary, at, shot) or _stray_receptor_findings(primary, shot)
     )
-    findings = question.findings + findings + _file_distance_findings(primary)
-    return replace(question, quantities=quantities, findings=findings)
+    findings = question.findings + findings + _distance_source_findings(primary)
+    return replace(question, receptors_by_quantity=by_quantity, findings=findings)
 
 
 def _ask_unless_confirmed(fitted: FittedSite, subject: str, text: str) -> list[Finding]:
@@ -76,6 +78,7 @@ def _length_text(metres: float, fitted: FittedSite) -> str:
 
 
 def _require_distances(matched: MatchedReceptors, shot: Floats) -> None:
+    """Refuse if a receptor's distance from the shot is unknown, zero or impossibly large."""
     (distances,) = matched.distances_from(shot)
     scale, names = matched.fitted.scale, matched.receptors.names
     uses_coordinates = np.isfinite(shot).all() and np.isfinite(matched.points).any()
@@ -150,7 +153,7 @@ def _stray_receptor_findings(matched: MatchedReceptors, shot: Floats) -> list[Fi
     return open_points
 
 
-def _file_distance_findings(matched: MatchedReceptors) -> list[Finding]:
+def _distance_source_findings(matched: MatchedReceptors) -> list[Finding]:
     is_placed, findings = np.isfinite(matched.points[:, 0]), []
     if (is_placed & np.isfinite(matched.receptors.distances)).any():
         text = "Where a receptor has coordinates, they give its distance, and not the file."
@@ -167,15 +170,18 @@ def _file_distance_findings(matched: MatchedReceptors) -> list[Finding]:
 def _rises(
     matched: MatchedReceptors, shot: Floats, shot_level: float
 ) -> tuple[Floats, list[Finding]]:
-    """Each receptor's height above a shot at `shot_level`, in metres; 0 where no height is used."""
+    """Each receptor's height above a shot at `shot_level`, in metres, and findings.
+
+    A receptor's cover takes the place of a larger height. The height is 0 where none is used.
+    """
     fitted, receptors, findings = matched.fitted, matched.receptors, []
     map_distances = np.linalg.norm(shot - matched.points, axis=1)
     recorded_rises, receptor_levels = np.abs(_recorded_rises(fitted)), _receptor_levels(matched)
     uses_depths = receptors.by_depth or "shot_depth" in fitted.schema.roles
     if uses_depths and not (receptor_levels > 0).any():
-        # Everything is measured down from the surface.
+        # No receptor is above zero, so zero is the surface, and the shot's number is its depth.
         shot_level, receptor_levels = -abs(shot_level), np.nan_to_num(receptor_levels)
-    elif uses_depths and abs(shot_level) < np.nanmin(np.abs(receptor_levels - shot_level)):
+    elif uses_depths and abs(shot_level) < np.fmin.reduce(np.abs(receptor_levels - shot_level)):
         # The shot's number puts it nearer to the receptors as a depth than as a level.
         shot_level, receptor_levels = -abs(shot_level), np.zeros_like(receptor_levels)
         text = (
@@ -199,7 +205,7 @@ def _rises(
     if not could_matter(rises, map_distances):  # no rise is steep enough to change a distance much
         return rises, findings
     if fitted.records is not None and not len(recorded_rises):
-        uses_levels, level_findings = _use_of_levels(fitted)
+        uses_levels, level_findings = _may_use_levels(fitted)
         return (rises if uses_levels else np.zeros_like(rises)), findings + level_findings
     largest_recorded_rise = max(recorded_rises, default=np.inf)
     findings += _odd_level_findings(matched, np.abs(rises), map_distances, largest_recorded_rise)
@@ -242,8 +248,8 @@ def _missing_level_finding(
     )
 
 
-def _use_of_levels(fitted: FittedSite) -> tuple[bool, list[Finding]]:
-    """Whether a plan may use its levels when the records have none."""
+def _may_use_levels(fitted: FittedSite) -> tuple[bool, list[Finding]]:
+    """Whether to use a plan's levels if the records have none. Asks the user if unsettled."""
     ambiguity = Ambiguity("column", fitted.scale.distance, (ALONG_THE_GROUND, "straight line"))
     meaning = ambiguity.meaning(fitted.decisions)
     if meaning == ALONG_THE_GROUND:

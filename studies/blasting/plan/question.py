@@ -34,18 +34,19 @@ class MatchedReceptors:
     receptors: Receptors
     design: dict[str, float | str]
     """The kind of blast and its other inputs, as far as the user gave them."""
-    charge_factor: float
+    charge_unit_ratio: float
     """Converts this model's charges to the unit of the primary quantity's model."""
     points: Floats
-    """In metres: a receptor's own coordinates or, if it has no distance either, its monitor's."""
+    """(East, north) in metres. A receptor with no coordinates and no distance has its monitor's."""
     locations: pd.Series
     """The name of the recorded location that is this receptor, or NaN."""
     model_points: Floats
     """As `points`, but a receptor within `policy.SAME_SPOT` of an unnamed monitor moves onto it."""
     monitored: np.ndarray
-    """`yes` at a location, `nearby` within `NEARBY` metres of one, and otherwise `no`."""
-    rises: Floats
-    """The height above the shot, in metres."""
+    """`yes` if it has a location's name or stands at an unnamed monitor. Otherwise `nearby` within
+    `NEARBY` metres of a monitor, or else `no`."""
+    heights_above_shot: Floats
+    """In metres. They are 0 until `place_shot` sets them."""
 
     @classmethod
     def of(
@@ -53,9 +54,9 @@ class MatchedReceptors:
         fitted: FittedSite,
         receptors: Receptors,
         design: dict[str, float | str],
-        charge_factor: float = 1.0,
+        charge_unit_ratio: float = 1.0,
     ) -> Self:
-        _require_names_to_fit_coordinates(fitted, receptors)
+        _require_near_own_monitor(fitted, receptors)
         monitors = monitor_points(fitted)
         names = pd.Series(receptors.names, dtype=object)
         names = with_settled_names(names, fitted.locations, fitted.decisions)
@@ -68,27 +69,27 @@ class MatchedReceptors:
         model_points[is_at_unnamed_monitor] = monitors.iloc[monitor_indices[is_at_unnamed_monitor]]
         is_monitored = locations.notna().to_numpy() | is_at_unnamed_monitor
         monitored = np.select([is_monitored, to_monitor <= NEARBY], ["yes", "nearby"], "no")
-        rises = np.zeros(len(points))
         return cls(
             fitted,
             receptors,
             design,
-            charge_factor,
+            charge_unit_ratio,
             points,
             locations,
             model_points,
             monitored,
-            rises,
+            heights_above_shot=np.zeros(len(points)),
         )
 
     @cached_property
-    def bands(self) -> Floats:
+    def frequency_bands(self) -> Floats:
         """The lowest and the highest usual frequency at each receptor, in Hz; or NaN."""
         return self.fitted.frequency_bands(self.locations)
 
     def distances_from(self, shots: Floats) -> Floats:
         """Shots × receptors, in the records' unit: by coordinates, or else as the file has them."""
-        metres = np.hypot(np.linalg.norm(shots[:, None] - self.points, axis=2), self.rises)
+        map_metres = np.linalg.norm(shots[:, None] - self.points, axis=2)
+        metres = np.hypot(map_metres, self.heights_above_shot)
         distances = metres / self.fitted.scale.metres_per_distance
         return np.where(np.isnan(distances), self.receptors.distances, distances)
 
@@ -97,21 +98,21 @@ class MatchedReceptors:
 class PlanQuestion:
     """The receptors and the confidence, to be answered for a shot at any place."""
 
-    quantities: list[MatchedReceptors]
-    """The receptors for the primary quantity, and then for the other if that has limits too."""
+    receptors_by_quantity: list[MatchedReceptors]
+    """For the primary quantity, and then for the other if that has limits and records."""
     confidence: float
     findings: list[Finding]
-    at: Sequence[float] | None = None
+    shot_as_given: Sequence[float] | None = None
     """The shot's easting, northing and perhaps elevation on the receptors' grid, if given."""
 
     @property
     def primary(self) -> MatchedReceptors:
-        return self.quantities[0]
+        return self.receptors_by_quantity[0]
 
     @property
-    def shot(self) -> Floats:
+    def shot_metres(self) -> Floats:
         """One row of (east, north) in metres, or of NaN if the shot has no place."""
-        point = (np.nan, np.nan) if self.at is None else self.at[:2]
+        point = (np.nan, np.nan) if self.shot_as_given is None else self.shot_as_given[:2]
         return np.array([point]) * self.primary.receptors.metres_per_unit
 
     @classmethod
@@ -127,7 +128,8 @@ class PlanQuestion:
         fitted.provenance.require_settled()
         scale = fitted.scale
         receptors = read_receptors(source, scale).with_limit(fitted.read_limit(limit, frequency))
-        if fitted.site is None and (receptors.length_unit is None or receptors.has_bare_limits):
+        has_records = fitted.site is not None
+        if not has_records and (receptors.length_unit is None or receptors.has_bare_limits):
             raise InputError(
                 "With no records, the receptors must state their units, in headings such as "
                 "'Distance (m)' or 'Easting (ft)', and 'Limit (mm/s)'."
@@ -137,18 +139,18 @@ class PlanQuestion:
         findings = [*fitted.provenance.findings, *fitted.findings, *receptors.findings]
         companion, companion_findings = _match_companion(primary, source, findings)
         findings += companion_findings
-        quantities, is_limited = [primary], receptors.is_limited
+        by_quantity, is_limited = [primary], receptors.is_limited
         if companion:
-            quantities.append(companion)
+            by_quantity.append(companion)
             findings += _confidence_findings(fitted, confidence)
-        if companion and is_limited.any():  # then each receptor may have either kind of limit
+        if companion and is_limited.any():  # then a limit on either quantity is enough
             is_limited = is_limited | companion.receptors.is_limited
         if names := receptors.names_where(~is_limited):
             raise InputError(
                 f"There is no limit on {scale.quantity} for {quoted(names[:5])}. Give each "
                 "receptor one in a column named 'Limit', or give --limit for all."
             )
-        for matched in quantities:
+        for matched in by_quantity:
             quantity = matched.fitted.scale.quantity
             try:
                 matched.fitted.require_charges(confidence)
@@ -157,10 +159,10 @@ class PlanQuestion:
             if names := receptors.names_where(~matched.receptors.is_limited):
                 findings.append(detail(f"There is no limit on {quantity} at {listed(names)}."))
             for receptor_limit in matched.receptors.limits:
-                findings += receptor_limit.findings(matched.fitted.schema.meaning)
+                findings += receptor_limit.findings(matched.fitted.schema.meaning, confidence)
         findings += _monitoring_findings(primary)
         require_settled(findings)
-        return cls(quantities, confidence, list(dict.fromkeys(findings)))
+        return cls(by_quantity, confidence, list(dict.fromkeys(findings)))
 
 
 def monitor_points(fitted: FittedSite) -> pd.DataFrame:
@@ -175,7 +177,7 @@ def monitor_points(fitted: FittedSite) -> pd.DataFrame:
     return points.groupby(level=0).last().reindex(places.names)
 
 
-def _require_names_to_fit_coordinates(fitted: FittedSite, receptors: Receptors) -> None:
+def _require_near_own_monitor(fitted: FittedSite, receptors: Receptors) -> None:
     """Refuse a receptor that is far from the recorded monitor of the same name.
 
     A mistyped coordinate gives a wrong distance, and a wrong name uses another house's readings.
@@ -226,8 +228,8 @@ def _match_companion(
             findings.append(replace(each, text=f"For {other_quantity}: {each.text}"))
     # The companion's records may have other inputs, so it takes only the kind of blast.
     design = {name: each for name, each in primary.design.items() if name in companion.scale.kinds}
-    charge_factor = companion.scale.kilograms_per_charge / scale.kilograms_per_charge
-    return MatchedReceptors.of(companion, receptors, design, charge_factor), findings
+    charge_unit_ratio = companion.scale.kilograms_per_charge / scale.kilograms_per_charge
+    return MatchedReceptors.of(companion, receptors, design, charge_unit_ratio), findings
 
 
 def _confidence_findings(fitted: FittedSite, confidence: float) -> list[Finding]:
@@ -246,7 +248,7 @@ def _confidence_findings(fitted: FittedSite, confidence: float) -> list[Finding]
 
 
 def _monitoring_findings(matched: MatchedReceptors) -> list[Finding]:
-    if matched.fitted.site is None:
+    if matched.fitted.site is None:  # there are no records
         return []
     if not matched.fitted.scale.has_places:
         text = (

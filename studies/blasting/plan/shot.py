@@ -34,7 +34,7 @@ from wrf.typing import Bools, Floats
 _GRID_SIZE = 24
 """The number of points along each side of the pit's map."""
 _GROUNDS_PER_POINT = 12
-"""How many grounds each point of the map tries."""
+"""At each point of the map, only this many of the worst grounds are searched, for speed."""
 _GRID_MARGIN = 1.25 * policy.FAR_FROM_RECORDED_SHOTS
 """In metres around the shots, so that the map shows where a shot becomes outside the records."""
 _GRID_OFFSET = 0.00314  # metres, so that no point of the grid lies on a receptor
@@ -46,6 +46,7 @@ class Allowance:
 
     name: str
     distance: float
+    """In the records' unit, as are the limit and the charges."""
     limit: float | None
     """The limit on this study's quantity. None if only the other quantity is limited here."""
     max_charge: float
@@ -59,11 +60,11 @@ class Allowance:
     monitored: str
     """`yes`, `nearby` or `no`. Unless `yes`, its charge is no more than the loudest location's."""
     outside: bool
-    """Whether a shot of `max_charge` at this distance is unlike the shots on record."""
+    """Whether a shot of `max_charge` is unlike the shots on record, or far from them all."""
     unmonitored_charge: float | None
     """Under the limit `osmre`, the largest charge per delay if no seismograph records the blast."""
     verdict: str | None
-    """`pass` or `fail` for the user's proposed charge. With none, this and the chance are None."""
+    """`pass` or `fail` for the user's proposed charge. Without one, it and the chance are None."""
     chance_of_exceeding: float | None
 
 
@@ -101,8 +102,8 @@ class ShotPlan(HasFindings):
 
 
 @dataclass(frozen=True)
-class Pit:
-    """Allowed charges on a grid of northings × eastings, which are in metres."""
+class PitCharges:
+    """The allowed charge, and whether that shot is outside, at northings × eastings in metres."""
 
     eastings: Floats
     northings: Floats
@@ -118,7 +119,7 @@ class _QuantityAllowance(NamedTuple):
     limit: float
     is_outside: bool
     is_found: bool
-    """False if the search for the charge ran to the end of its range."""
+    """False if the charge lies at either end of the range searched, and so is no answer."""
     receptor_index: int
     case_index: int
     """The index in `cases` of the receptor's strictest case."""
@@ -133,17 +134,17 @@ def plan_shot(
     fitted, confidence = question.primary.fitted, question.confidence
     proposed_charge = None if charge is None else fitted.read_amount(charge, fitted.scale.charge)
     question = place_shot(question, at)
-    shot = question.shot
+    shot = question.shot_metres
     (distances,) = question.primary.distances_from(shot)
     quantity_allowances: list[_QuantityAllowance] = []
-    # The chances of exceeding vibration's and airblast's limits are taken as independent.
+    # The chances of staying under the limits. Vibration and airblast are taken as independent.
     chances_under, chance_all_under = np.ones(len(distances)), 1.0
-    for matched in question.quantities:
+    for matched in question.receptors_by_quantity:
         grounds = possible_grounds(matched, shot, matched.distances_from(shot), confidence)
         cases = Cases.of(matched, grounds, shot, confidence)
         quantity_allowances += _quantity_allowances(matched, cases)
         if proposed_charge:
-            log_charge = np.log(proposed_charge / matched.charge_factor)
+            log_charge = np.log(proposed_charge / matched.charge_unit_ratio)
             chances_over, chance_any_over = cases.chances_of_exceeding(log_charge)
             chances_under[chances_over.index] *= 1 - chances_over.to_numpy()
             chance_all_under *= 1 - chance_any_over
@@ -162,7 +163,7 @@ def plan_shot(
     least_unmonitored = min(filter(None, unmonitored_charges), default=None)
     findings = question.findings + _governing_findings(governing)
     findings += unmonitored_charge_findings([least_unmonitored], fitted.scale)
-    for matched in question.quantities:
+    for matched in question.receptors_by_quantity:
         findings += _blank_limit_findings(matched, distances)
     require_settled(findings)
     return ShotPlan(
@@ -182,26 +183,30 @@ def plan_shot(
     )
 
 
-def survey_pit(question: PlanQuestion) -> Pit:
+def charges_over_pit(question: PlanQuestion) -> PitCharges:
     """Charges on a grid over the recorded shots and any planned shot, at that shot's elevation."""
     primary = question.primary
     if names := primary.receptors.names_where(np.isnan(primary.points[:, 0])):
         name_list = site_findings.listed(names)
         raise InputError(f"A map needs each receptor's easting and northing. Missing: {name_list}.")
     covered_points = primary.fitted.recorded_shots
-    if question.at:
-        covered_points = np.vstack([covered_points, question.shot])
+    if question.shot_as_given:
+        covered_points = np.vstack([covered_points, question.shot_metres])
     if not len(covered_points):
         raise InputError("The records do not say where the pit is. Give a place in it with --at.")
     south_west = covered_points.min(axis=0) - _GRID_MARGIN
     north_east = covered_points.max(axis=0) + _GRID_MARGIN
     eastings, northings = np.linspace(south_west, north_east, _GRID_SIZE).T
     points = np.stack(np.meshgrid(eastings, northings), axis=-1).reshape(-1, 2) + _GRID_OFFSET
-    by_quantity = [_plan_grid(each, points, question.confidence) for each in question.quantities]
+    by_quantity = [
+        _plan_grid(each, points, question.confidence) for each in question.receptors_by_quantity
+    ]
     charges, is_outside = map(np.array, zip(*by_quantity, strict=True))
     is_outside = np.choose(charges.argmin(axis=0), is_outside)  # as for the stricter quantity
     shape = (_GRID_SIZE, _GRID_SIZE)
-    return Pit(eastings, northings, charges.min(axis=0).reshape(shape), is_outside.reshape(shape))
+    return PitCharges(
+        eastings, northings, charges.min(axis=0).reshape(shape), is_outside.reshape(shape)
+    )
 
 
 def _plan_grid(
@@ -209,8 +214,8 @@ def _plan_grid(
 ) -> tuple[Floats, Bools]:
     """The charge at each point of the grid, and whether that shot is outside the records.
 
-    Each ground's excess, log(bound / limit), is computed for a shot at the centre, and moved to
-    each point by the site law's distance exponent, b. A point tries only the worst grounds.
+    Only the worst grounds are searched at each point. To rank them, log(bound / limit) is computed
+    for a shot at the centre, and scaled to the point by the site law's distance exponent, b.
     """
     centre, distances = points.mean(axis=0, keepdims=True), matched.distances_from(points)
     corners = points[[0, _GRID_SIZE - 1, -_GRID_SIZE, -1]]
@@ -218,20 +223,22 @@ def _plan_grid(
     grounds = possible_grounds(matched, probe_shots, distances, confidence)
     central_cases = Cases.of(matched, grounds, centre, confidence)
     log_distance_ratios = np.log(central_cases.distances / distances[:, grounds.receptor_indices])
-    excess = central_cases.excess_at_middle_charge() + matched.fitted.line.b * log_distance_ratios
+    excess = (
+        central_cases.log_excess_at_middle_charge() + matched.fitted.line.b * log_distance_ratios
+    )
     ground_indices = np.argsort(-excess, axis=1)[:, :_GROUNDS_PER_POINT]
     cases = Cases.of(matched, grounds, points, confidence, ground_indices)
     point_of_case = np.arange(len(points)).repeat(ground_indices.shape[1])
     log_charges, strictest_cases = cases.largest_log_charges(point_of_case)
     is_outside = cases.is_outside(strictest_cases, log_charges)
-    return np.exp(log_charges) * matched.charge_factor, is_outside
+    return np.exp(log_charges) * matched.charge_unit_ratio, is_outside
 
 
 def _quantity_allowances(matched: MatchedReceptors, cases: Cases) -> Iterator[_QuantityAllowance]:
     log_charges, strictest_cases = cases.largest_log_charges(cases.receptor_indices)
     search_start, search_end = cases.search_ends
-    charges = [rounded(each) for each in np.exp(log_charges) * matched.charge_factor]
-    rounded_log_charges = np.log(np.array(charges) / matched.charge_factor)
+    charges = [rounded(each) for each in np.exp(log_charges) * matched.charge_unit_ratio]
+    rounded_log_charges = np.log(np.array(charges) / matched.charge_unit_ratio)
     limits = cases.limits_at(strictest_cases, rounded_log_charges).tolist()
     is_outside = cases.is_outside(strictest_cases, rounded_log_charges).tolist()
     for index, case_index in enumerate(strictest_cases):
@@ -254,14 +261,14 @@ def _allowance(
     proposed_charge: float | None,
     chance_of_exceeding: float,
 ) -> Allowance:
-    """What one receptor allows under all its limits. The primary quantity's part comes first."""
+    """What one receptor allows. `parts` has each quantity that it limits, the primary first."""
     strictest = min(parts, key=lambda each: each.charge)
     index = strictest.receptor_index
     limit_texts, frequency_text, joined_limit = {}, None, Limit()
     for part in parts:
         scale, limit = part.matched.fitted.scale, part.matched.receptors.limits[index]
         limit_texts[scale.quantity] = reading_text(part.limit, scale)
-        band = part.matched.bands[index]
+        band = part.matched.frequency_bands[index]
         frequency_text = frequency_text or limit.frequency_text(band, part.is_outside)
         joined_limit = joined_limit.joined(limit)
     verdict = None
@@ -287,7 +294,7 @@ def _governing_findings(governing: _QuantityAllowance) -> list[Finding]:
     """What to know about the receptor that governs, at the charge that it allows."""
     matched, fitted = governing.matched, governing.matched.fitted
     name = matched.receptors.names[governing.receptor_index]
-    charge = governing.charge / matched.charge_factor
+    charge = governing.charge / matched.charge_unit_ratio
     row = governing.cases.rows_at(np.array([governing.case_index]), np.log([charge]))
     findings = fitted.findings
     if matched.monitored[governing.receptor_index] != "yes":

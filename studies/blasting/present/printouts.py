@@ -1,7 +1,7 @@
 """What is printed on A4 and signed: the shot sheet, the regulator's page, and two wall charts.
 
 `site` is the site's name, for a title. A shot is `outside` if it is unlike any on record. A caution
-is a warning that goes with an answer, and `for_readers` removes its mentions of commands.
+is a warning that goes with an answer, and `for_readers` removes its advice on what to type.
 """
 
 import textwrap
@@ -26,7 +26,7 @@ from studies.blasting.limits.columns import COMPLIES, EXCEEDS, UNDECIDED
 from studies.blasting.limits.limit import Limit
 from studies.blasting.model.scale import LogScale
 from studies.blasting.plan.question import PlanQuestion
-from studies.blasting.plan.shot import Pit, ShotPlan, survey_pit
+from studies.blasting.plan.shot import PitCharges, ShotPlan, charges_over_pit
 from studies.blasting.present import tables
 from studies.blasting.site_findings import missing_unit_sentences
 from studies.findings import at_level, texts
@@ -47,18 +47,24 @@ _LINES_PER_ROW = 1.3
 _MIN_RECEPTOR_ROWS = 3
 _MAX_NAME_CHARACTERS = 48
 _MAX_CHARTS_PER_QUANTITY = 4
-# A status → its marker and colour. A censoring code → its marker, and words for the legend.
-_MARKERS = {COMPLIES: ("o", PALETTE[0]), UNDECIDED: ("D", PALETTE[1]), EXCEEDS: ("X", PALETTE[3])}
+_STATUS_MARKERS = {
+    COMPLIES: ("o", PALETTE[0]),
+    UNDECIDED: ("D", PALETTE[1]),
+    EXCEEDS: ("X", PALETTE[3]),
+}
+"""A reading's marker and colour, by its status."""
 _CENSORED_MARKERS = {-1: ("v", ", below the trigger"), 1: ("^", ", over the range")}
+"""A censored reading's marker and words for the legend, by its censoring."""
 
 # How both maps mark places. In Matplotlib, `ls` is the line's style, `ms` the marker's size, and
 # `mfc` and `mec` its face and edge colours.
 _PAST_SHOT_STYLE = {"label": "past shots", "ls": "", "marker": ".", "color": INK, "ms": 4}
 _RECEPTOR_STYLE = {"label": "receptors", "ls": "", "marker": "^", "color": PALETTE[3], "ms": 8}
 _SHOT_STYLE = {"label": "this shot", "ls": "", "marker": "*", "mfc": "white", "mec": INK, "ms": 16}
-_MAP_REACH = 1.5
-"""A shot's map reaches this many times as far as its farthest numbered receptor. A pit's map shows
-the receptors within this many widths of the pit from its centre."""
+_SHOT_MAP_REACH = 1.5
+"""A shot's map shows places up to this many times as far off as its farthest numbered receptor."""
+_PIT_MAP_REACH = 1.5
+"""A pit's map shows the receptors within this many widths of the pit from its centre."""
 
 _A4_INCHES = (11.69, 8.27)
 _MARGIN_LINE_CHARACTERS = 40
@@ -79,7 +85,7 @@ _LABEL_STYLE = {
     "textcoords": "offset points",
     "bbox": {"color": "white", "alpha": 0.8, "pad": 1, "linewidth": 0},
 }
-_PINK = "#f2c4b0"
+_UNDER_SCALE_PINK = "#f2c4b0"
 # Choices of ticks within a power of ten, from the finest to the coarsest.
 _TICKS_PER_DECADE = (
     (1, 1.2, 1.4, 1.6, 1.8, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9),
@@ -94,7 +100,7 @@ _TICKS_PER_DECADE = (
 
 
 def shot_sheet(plan: ShotPlan, site: str | None) -> str:
-    """One page of A4, as HTML. To fit, it lists fewer receptors, but never drops a caution."""
+    """The plan as HTML. To fit one page of A4, it lists fewer receptors, but drops no caution."""
     question, provenance = plan.question, plan.question.primary.fitted.provenance
     title, verdict = f"Shot sheet: {site or provenance.source}", tables.plan_verdict(plan)
     cautions = for_readers(texts(at_level(plan.findings, "caution")))
@@ -105,7 +111,7 @@ def shot_sheet(plan: ShotPlan, site: str | None) -> str:
     table["receptor"] = [shorten(name, _MAX_NAME_CHARACTERS) for name in table["receptor"]]
     table["limit"] = [each.limits[each.limited_by] for each in plan.strictest_first]
     picture, unlisted_note = None, ""
-    if question.at and np.isfinite(question.primary.receptors.points).any():
+    if question.shot_as_given and np.isfinite(question.primary.receptors.points).any():
         picture = png(_shot_map(plan, row_count))
         table["no."] = table.index + 1
     if unlisted := plan.strictest_first[row_count:]:
@@ -183,12 +189,12 @@ def _confidence_text(confidence: float) -> str:
 
 
 def _shot_map(plan: ShotPlan, numbered_count: int) -> Figure:
-    """The shot and what lies around it. The strictest receptors are numbered."""
+    """The shot, the past shots and the receptors, of which the strictest are numbered."""
     receptors, fitted = plan.question.primary.receptors, plan.question.primary.fitted
     order = [receptors.names.index(each.name) for each in plan.strictest_first]
-    shot, points = plan.question.shot[0], receptors.points[order]  # eastings and northings
+    shot, points = plan.question.shot_metres[0], receptors.points[order]  # eastings and northings
     figure, axes = new_figure(size=(3.9, 3.6))
-    reach = _MAP_REACH * np.nanmax(np.abs(points[:numbered_count] - shot), initial=1)
+    reach = _SHOT_MAP_REACH * np.nanmax(np.abs(points[:numbered_count] - shot), initial=1)
     for places, style in ((fitted.recorded_shots, _PAST_SHOT_STYLE), (points, _RECEPTOR_STYLE)):
         in_view = places[np.abs(places - shot).max(axis=1) < reach]
         if len(in_view):
@@ -211,7 +217,7 @@ def _shot_map(plan: ShotPlan, numbered_count: int) -> Figure:
 
 
 def _limit_charts(compliance: Compliance) -> Iterator[tuple[str, Figure]]:
-    """A caption and a chart for each of the limits that have the most exceedances."""
+    """A caption and a chart for each limit. If there are many, those most often exceeded."""
     readings, scale = compliance.readings.dropna(subset=["reading", "limit"]), compliance.scale
     exceedance_counts = (readings["status"] == EXCEEDS).groupby(readings["limit_name"]).sum()
     for name in exceedance_counts.nlargest(_MAX_CHARTS_PER_QUANTITY).index:
@@ -223,7 +229,7 @@ def _limit_charts(compliance: Compliance) -> Iterator[tuple[str, Figure]]:
 
 
 def _readings_chart(readings: pd.DataFrame, limit: Limit, scale: LogScale) -> Figure:
-    """The readings and their limit, against frequency if that is known, and else distance."""
+    """The readings and their limit, against frequency if any reading has one, or else distance."""
     figure, axes = new_figure(size=(5.2, 3.2))
     distances, frequencies = readings["distance"].to_numpy(), readings["frequency"]
     if frequencies.notna().any():
@@ -243,7 +249,7 @@ def _readings_chart(readings: pd.DataFrame, limit: Limit, scale: LogScale) -> Fi
 
     drawn_readings = readings[readings[column] > 0]
     for (status, censoring), group in drawn_readings.groupby(["status", "censoring"]):
-        marker, colour = _MARKERS[status]
+        marker, colour = _STATUS_MARKERS[status]
         marker, label_suffix = _CENSORED_MARKERS.get(censoring, (marker, ""))
         size = 3.5 if status == COMPLIES else 6
         label = status + label_suffix
@@ -260,17 +266,17 @@ def _readings_chart(readings: pd.DataFrame, limit: Limit, scale: LogScale) -> Fi
 
 
 def wall_chart(question: ChargeQuestion, distances: Sequence[Amount], site: str | None) -> Figure:
-    """One curve of charge against distance, with its value written at the given `distances`."""
-    labelled_distances, scale = question.read_distances(distances), question.fitted.scale
-    if len(np.unique(labelled_distances)) < 2:
+    """Charge against distance. The `distances` are marked, and some or all labelled."""
+    marked_distances, scale = question.read_distances(distances), question.fitted.scale
+    if len(np.unique(marked_distances)) < 2:
         raise InputError("A chart needs several values of --distance.")
     # The points are dense, and lie on both sides of each step in the limit, so that the straight
     # segments between them do not overstate the charge.
-    near, far = labelled_distances.min(), labelled_distances.max()
+    near, far = marked_distances.min(), marked_distances.max()
     steps = question.limit.steps  # the distances at which the limit changes
     steps = steps[(steps >= near) & (steps < far)]
     inner_distances = np.geomspace(near, far, _CURVE_POINTS)[1:-1]
-    x_values = np.unique([*labelled_distances, *inner_distances, *steps, *(steps * (1 + 1e-6))])
+    x_values = np.unique([*marked_distances, *inner_distances, *steps, *(steps * (1 + 1e-6))])
     answers = question.charges_at(x_values)
     charges = np.array([each.max_charge for each in answers])
     is_outside = np.array([each.outside for each in answers])
@@ -284,14 +290,14 @@ def wall_chart(question: ChargeQuestion, distances: Sequence[Amount], site: str 
     if not is_outside.all():
         inside_charges = np.where(is_outside, np.nan, charges)
         axes.plot(x_values, inside_charges, color=PALETTE[0], lw=2.5, label="inside the records")
-    is_labelled = np.isin(x_values, labelled_distances) & np.isfinite(charges)
-    points = np.column_stack([x_values, charges])[is_labelled]
+    is_marked = np.isin(x_values, marked_distances) & np.isfinite(charges)
+    points = np.column_stack([x_values, charges])[is_marked]
     axes.plot(*points.T, "o", color=PALETTE[0])
     for point in points[:: 1 + len(points) // _MAX_POINT_LABELS]:
         axes.annotate(number_text(as_loaded(point[1])), point, (-4, 8), ha="right", **_LABEL_STYLE)
     label = scale.schema.label
     axes.set(xscale="log", yscale="log", xlabel=label(scale.distance), ylabel=label(scale.charge))
-    # The factors leave a little room around the curve, for its labels.
+    # The axes reach a few percent past the curve, to leave room for its labels.
     x_ticks = round_numbers(near / 1.05, far * 1.02, _MAX_DISTANCE_TICKS)
     y_ticks = round_numbers(np.nanmin(charges) / 1.02, np.nanmax(charges) * 1.08, _MAX_CHARGE_TICKS)
     axes.set_xticks(x_ticks, map(number_text, x_ticks))
@@ -306,11 +312,11 @@ def wall_chart(question: ChargeQuestion, distances: Sequence[Amount], site: str 
 def pit_map(question: PlanQuestion, plan: ShotPlan | None, site: str | None) -> Figure:
     """Contours of the allowed charge, with the receptors, and the shot if there is a `plan`."""
     question = plan.question if plan else question
-    pit, primary = survey_pit(question), question.primary  # `pit` has the charges over a grid
+    pit, primary = charges_over_pit(question), question.primary
     fitted, receptors = primary.fitted, primary.receptors
     centre = [pit.eastings.mean(), pit.northings.mean()]
     metres_off_centre = np.abs(primary.points - centre).max(axis=1)
-    reach = _MAP_REACH * max(np.ptp(pit.eastings), np.ptp(pit.northings))
+    reach = _PIT_MAP_REACH * max(np.ptp(pit.eastings), np.ptp(pit.northings))
     nearest_first = np.argsort(metres_off_centre)
     shown_indices = nearest_first[metres_off_centre[nearest_first] <= reach]
     facts = _map_facts(question, plan, off_map_count=len(primary.points) - len(shown_indices))
@@ -325,8 +331,8 @@ def pit_map(question: PlanQuestion, plan: ShotPlan | None, site: str | None) -> 
     for index in shown_indices[:_MAX_NAMES_ON_MAP]:
         name = shorten(receptors.names[index], 24)
         axes.annotate(name, points[index], (0, 8), ha="center", size=9, **_LABEL_STYLE)
-    if question.at:
-        axes.plot(*question.at[:2], **_SHOT_STYLE)
+    if question.shot_as_given:
+        axes.plot(*question.shot_as_given[:2], **_SHOT_STYLE)
     hatch_key = Patch(fill=False, hatch="//", edgecolor=PALETTE[7], label="outside the records")
     below_map = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.07), "ncols": 4}
     axes.legend(handles=[*axes.lines, hatch_key], frameon=False, fontsize=9, **below_map)
@@ -351,7 +357,10 @@ def _frame_as_map(axes: Axes, unit: str | None) -> None:
 
 
 def round_numbers(lowest: float, highest: float, max_count: int) -> Floats:
-    """Up to `max_count` round numbers that cover the range, about evenly spaced in logs."""
+    """Round numbers that cover the range, about evenly spaced in logs.
+
+    There are at most `max_count`, unless even the powers of ten are more than that.
+    """
     decades = 10.0 ** np.arange(np.floor(np.log10(lowest)), np.log10(highest) + 1)
     for multiples in _TICKS_PER_DECADE:
         ticks = np.outer(decades, multiples).ravel()
@@ -401,6 +410,7 @@ def _new_wall_chart(
 
 
 def _chart_facts(question: ChargeQuestion, answers: list[Charge]) -> dict[str, str]:
+    """The texts for the margin of a chart of charges, by their titles."""
     scale, schema, limit = question.fitted.scale, question.fitted.schema, question.limit
     design = {schema.roles.get(key, key): value for key, value in (question.design or {}).items()}
     limit_texts = dict.fromkeys(reading_text(each.limit, scale) for each in answers)
@@ -424,9 +434,9 @@ def _chart_facts(question: ChargeQuestion, answers: list[Charge]) -> dict[str, s
 def _map_facts(question: PlanQuestion, plan: ShotPlan | None, off_map_count: int) -> dict[str, str]:
     off_map_text = f", of which {off_map_count} beyond the map" if off_map_count else ""
     facts = {"Receptors": f"{len(question.primary.points)}{off_map_text}"}
-    for quantity in question.quantities:
-        names = dict.fromkeys(limit.name for limit in quantity.receptors.limits if limit.clauses)
-        facts[f"Limits on {quantity.fitted.scale.quantity}"] = ", ".join(names)
+    for matched in question.receptors_by_quantity:
+        names = dict.fromkeys(limit.name for limit in matched.receptors.limits if limit.clauses)
+        facts[f"Limits on {matched.fitted.scale.quantity}"] = ", ".join(names)
     facts["Confidence"] = _confidence_text(question.confidence)
     if plan:
         charge = charge_text(plan.max_charge, plan.scale)
@@ -439,25 +449,27 @@ def _map_facts(question: PlanQuestion, plan: ShotPlan | None, off_map_count: int
 
 
 def _draw_contours(
-    figure: Figure, axes: Axes, pit: Pit, metres_per_unit: float, bar_label: str
+    figure: Figure, axes: Axes, pit: PitCharges, metres_per_unit: float, bar_label: str
 ) -> None:
     """Draw the charges as coloured bands, hatched where a shot is outside the records."""
-    # The colours cover the part of the pit that is inside the records, if there is one.
-    coloured_charges = pit.charges if pit.outside.all() else pit.charges[~pit.outside]
+    # The scale starts near the least charge inside the records, or of all if none is inside.
+    charges_on_scale = pit.charges if pit.outside.all() else pit.charges[~pit.outside]
     highest = pit.charges.max()
-    lowest = min(max(coloured_charges.min(), highest / _WIDEST_CHARGE_RATIO), highest / 2)
+    lowest = min(max(charges_on_scale.min(), highest / _WIDEST_CHARGE_RATIO), highest / 2)
     contour_charges = round_numbers(lowest, highest, _MAX_CONTOURS)
-    labels_by_level = {np.log(each): f"{each:g}" for each in contour_charges}
-    levels = list(labels_by_level)
+    label_by_log_charge = {np.log(each): f"{each:g}" for each in contour_charges}
+    log_contours = list(label_by_log_charge)
     grid = (pit.eastings / metres_per_unit, pit.northings / metres_per_unit)
     log_charges = np.log(pit.charges)
-    colours = colormaps["YlGnBu_r"](np.linspace(0.4, 1, len(labels_by_level)))
-    colours[0] = to_rgba(_PINK)  # for charges under the lowest contour
-    bands = axes.contourf(*grid, log_charges, levels, colors=colours, extend="min")
-    lines = axes.contour(*grid, log_charges, levels, colors=INK, linewidths=0.5, linestyles="-")
-    axes.clabel(lines, fmt=labels_by_level, fontsize=9)
+    colours = colormaps["YlGnBu_r"](np.linspace(0.4, 1, len(label_by_log_charge)))
+    colours[0] = to_rgba(_UNDER_SCALE_PINK)  # for charges under the lowest contour
+    bands = axes.contourf(*grid, log_charges, log_contours, colors=colours, extend="min")
+    lines = axes.contour(
+        *grid, log_charges, log_contours, colors=INK, linewidths=0.5, linestyles="-"
+    )
+    axes.clabel(lines, fmt=label_by_log_charge, fontsize=9)
     # `outside` is 0 or 1. The hatching starts at 0.25, so that it errs toward covering more.
     hatched = axes.contourf(*grid, pit.outside, [0.25, 2], colors="none", hatches=["//"])
     hatched.set(edgecolor=PALETTE[7], linewidth=0)
     bar = figure.colorbar(bands, axes.inset_axes((1.02, 0.1, 0.025, 0.8)), label=bar_label)
-    bar.set_ticks(levels, labels=list(labels_by_level.values()))
+    bar.set_ticks(log_contours, labels=list(label_by_log_charge.values()))

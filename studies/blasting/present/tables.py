@@ -56,7 +56,7 @@ def print_charges(
     scale: LogScale,
     as_json: bool = False,
 ) -> None:
-    """A row for each answer, and then the factors from the site law's 95% line to its bound."""
+    """Print a row for each answer, and the factors that lead from the 95% line to its bound."""
     table, printed_table = pd.DataFrame(map(vars, answers)), pd.DataFrame()
     units = _units(scale, table.columns)
     if as_json:
@@ -132,20 +132,23 @@ def plan_verdict(plan: ShotPlan) -> list[str]:
     if plan.charge is None:
         return [load_sentence, limit_sentence]
     charge = with_unit(plan.charge, scale.charge, scale.schema)
+    chance = _chance_text(plan.chance_of_exceeding)
     return [
         f"{charge} per delay {'passes' if plan.verdict == 'pass' else 'fails'}. {load_sentence}",
         limit_sentence,
-        f"At {charge}, the chance of exceeding any limit is {_percent(plan.chance_of_exceeding)}.",
+        f"At {charge}, the chance of exceeding any limit is {chance}.",
     ]
 
 
 def shot_place(question: PlanQuestion) -> str:
-    """The planned shot's coordinates in words."""
+    """The planned shot's coordinates in words or, with none, `the distances in the table`."""
     receptors, vertical_axis = question.primary.receptors, "level"
     if receptors.by_depth or "shot_depth" in question.primary.fitted.schema.roles:
         vertical_axis = "depth or level" if (receptors.levels > 0).any() else "depth"
     unit = receptors.coordinate_unit or ""
-    coordinates = zip(("easting", "northing", vertical_axis), question.at or (), strict=False)
+    coordinates = zip(
+        ("easting", "northing", vertical_axis), question.shot_as_given or (), strict=False
+    )
     text = ", ".join(
         f"{axis} {number_text(value, 10)} {unit}".strip() for axis, value in coordinates
     )
@@ -160,12 +163,12 @@ def receptor_table(plan: ShotPlan) -> pd.DataFrame:
             # The answer comes first, since a narrow screen shows only the first columns.
             "max charge": _allowed_text(each, plan),
             "verdict": each.verdict,
-            "chance": _percent(each.chance_of_exceeding),
+            "chance": _chance_text(each.chance_of_exceeding),
             "distance": distance_text(each.distance, plan.scale, 3),
             "vibration limit": each.limits.get("vibration"),
             "airblast limit": each.limits.get("airblast"),
             "frequency": each.frequency,
-            "limited by": each.limited_by if len(plan.question.quantities) > 1 else None,
+            "limited by": each.limited_by if len(plan.question.receptors_by_quantity) > 1 else None,
             "monitored": each.monitored,
             "outside the data": "yes" if each.outside else "no",
         }
@@ -181,7 +184,7 @@ def _allowed_text(allowance: Allowance, plan: ShotPlan) -> str:
     return charge_text(allowance.max_charge, plan.scale)
 
 
-def _percent(chance: float | None) -> str | None:
+def _chance_text(chance: float | None) -> str | None:
     if chance is None:
         return None
     if chance < 0.001:
@@ -246,8 +249,8 @@ def by_blast(compliance: Compliance) -> pd.DataFrame:
     missed = [part.monitoring.missed for part in parts]
     blank = rows[rows["why"].isin([NO_READING, NOT_TRIGGERED])].reset_index()
     # Where only one of the two quantities is blank, the receptor's name is followed by which.
-    is_one_blank = blank.groupby(["group", "receptor"])["line"].transform("size") < len(parts)
-    blank.loc[is_one_blank, "receptor"] += " (" + blank["quantity"] + ")"
+    is_only_one_blank = blank.groupby(["group", "receptor"])["line"].transform("size") < len(parts)
+    blank.loc[is_only_one_blank, "receptor"] += " (" + blank["quantity"] + ")"
     missed_names = pd.concat([*missed, blank]).groupby("group")["receptor"].unique().map("; ".join)
 
     table = compliance.monitoring.blasts[["date", "blast"]].assign(result=NO_LIMIT)
@@ -263,7 +266,10 @@ def by_blast(compliance: Compliance) -> pd.DataFrame:
 
 
 def _by_month(compliance: Compliance) -> pd.DataFrame:
-    """For each month and receptor: both quantities' counts, and each one's highest reading."""
+    """For each month and receptor: the counts, and each quantity's highest reading.
+
+    `over` and `undecided` are summed over the quantities. `readings` is the larger of their counts.
+    """
     keys, counts, highest_columns = ["month", "receptor"], [], {}
     for part in compliance.parts:
         months, schema = part.by_month.set_index(keys), part.scale.schema
@@ -285,7 +291,7 @@ def _attention_tables(compliance: Compliance) -> dict[str, pd.DataFrame]:
         f"{'high' if deviation > 0 else 'low'}, by {abs(deviation):.1f} σ"
         for deviation in compliance.unusual["deviations"]
     ]
-    shares["required"] = [f"{each:.0%}" for each in shares["required"]]
+    shares["required"] = [f"{each * 100:g}%" for each in shares["required"]]
     # The share that met the limit is rounded down, so that a failure never reads as 95.0%.
     shares["met"] = [f"{np.floor(each * 1000 + 1e-6) / 1000:.1%}" for each in shares["met"]]
     shares = shares.rename(columns={"limit": heading("limit", scale.schema.target, scale.schema)})
@@ -299,7 +305,7 @@ def _attention_tables(compliance: Compliance) -> dict[str, pd.DataFrame]:
 
 
 def _readings_table(readings: pd.DataFrame, scale: LogScale, columns: list[str]) -> pd.DataFrame:
-    """Which reading each row is, and then these `columns`. Empty columns are left out."""
+    """The `_IDENTIFYING_COLUMNS` and then these `columns`. Empty columns are left out."""
     schema, table = scale.schema, readings[_IDENTIFYING_COLUMNS + columns].copy()
     numbers = with_signs(readings["reading"], readings["censoring"])
     cell_texts = readings["written"].replace("", "–")

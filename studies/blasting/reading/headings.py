@@ -4,12 +4,13 @@ A `Role` is a meaning that a column can have. Its arguments are its name, its la
 patterns (the most certain first), a pattern that rules a heading out, and its units. Patterns match
 whole words of a heading in lower case, without its unit, accents or punctuation. Of its keywords:
 
-- `sure` is the number of leading patterns that are certain. A match of a later one is a guess.
+- `sure` is how many of the first patterns are certain (by default, all). Later ones give a guess.
 - `usual` is the range, in the first unit, of such a column's median.
 - `floor` and `ceiling` are how cells say that a value is below or above a range. `zero` means that
   0 says so too, and `adverse` that values at that end are the dangerous ones.
-- `text` marks a column of labels, `signed` one that may be negative, and `per_group` one that has
-  one value for each blast. `partner` is a role without which this one is of no use.
+- `text` marks a column of labels, `signed` one that may be negative, `positive` one that cannot be
+  0, `per_group` one with one value for each blast, and `is_place` one that names the monitors.
+- `partner` is a role without which this one is of no use.
 - `components` are a reading's directions, and `meanings` the measures that a reading may be.
 
 No slow library is imported here.
@@ -40,7 +41,8 @@ _VIBRATION = (
     r"vib|vibrations?|vibracion|vibracao|tremor|velocity|velocidade?|vitesse|velocita|v ?max"
     r"|schwinggeschwindigkeit|erschutterung|titresim|parcacik hizi|скорость"
 )
-_VELOCITY = r"ppv|vpp|v|peak|vel|velocity|velocidade?|vitesse"
+# What may come before a direction's letter, as in `PPV T` or `Vz`
+_COMPONENT_PREFIX = r"ppv|vpp|v|peak|vel|velocity|velocidade?|vitesse"
 _DIRECTION = r"trans?|transvers\w*|vert|vertical|long|longitudinal|radial|[tvlrxyz]"
 
 
@@ -56,10 +58,10 @@ def _component_role(name: str, words: str) -> Role:
 # The reading
 
 DIRECTIONS = (
-    _component_role("transverse", rf"trans?|transvers\w*|({_VELOCITY}) ?[ty]|t (ppv|peak)"),
-    _component_role("vertical", rf"vert|vertical|({_VELOCITY}) ?[vz]|v (ppv|peak)"),
+    _component_role("transverse", rf"trans?|transvers\w*|({_COMPONENT_PREFIX}) ?[ty]|t (ppv|peak)"),
+    _component_role("vertical", rf"vert|vertical|({_COMPONENT_PREFIX}) ?[vz]|v (ppv|peak)"),
     _component_role(
-        "longitudinal", rf"long|longitudinal|radial|({_VELOCITY}) ?[lrx]|[lr] (ppv|peak)"
+        "longitudinal", rf"long|longitudinal|radial|({_COMPONENT_PREFIX}) ?[lrx]|[lr] (ppv|peak)"
     ),
 )
 # A lone letter may mean something else, as T may mean stemming. It counts as a direction only if
@@ -102,6 +104,7 @@ PPV = Role(
         replace(role, names=(*role.names, *letters), sure=2)
         for role, letters in zip(DIRECTIONS, _DIRECTION_LETTERS, strict=True)
     ),
+    # The last pattern matches any heading, so a reading is by default the largest component.
     meanings=(
         Role("vector sum", "the vector sum; most limits mean the largest component", (VECTOR_SUM,)),
         *DIRECTIONS,
@@ -125,7 +128,7 @@ OVERPRESSURE = Role(
 FREQUENCY = Role(
     "frequency",
     "the reading's frequency",
-    (r"freq\w*|frec\w*|zc|fft|hz|频率|主频|частота", r"\w+"),
+    (r"freq\w*|frec\w*|zc|fft|hz|频率|主频|частота", r"\w+"),  # any other heading is a guess
     r"mic\w*|air\w*|sound|noise|sampl\w*|rate|natural|joints?|fractures?|filter",
     ("Hz",),
     sure=1,
@@ -236,7 +239,7 @@ BARE_LEVEL_OR_DEPTH = Role(
 """A heading of an elevation (first pattern) or a depth (second pattern) that names neither the shot
 nor the monitor. In a quarry, such a depth may be the depth of the holes."""
 
-_WORDS_BY_SUBJECT = {
+_WORDS_BY_PLACE = {
     "shot": rf"{_BLAST}|source|src|взрыв\w*|爆源|爆心",
     "monitor": r"monitor\w*|mon|station|seis\w*|sismografo|geophone|geofono|sensor|instrument"
     r"|receptor|receiver|house|location|estacion|capteur|messpunkt|messort|测点",
@@ -254,37 +257,37 @@ def _in_either_order(first: str, second: str, filler_words: str) -> str:
     return rf"^{filler}(({first}){filler}({second})|({second}){filler}({first})){filler}$"
 
 
-def _coordinate_role(subject: str, axis: str) -> Role:
+def _coordinate_role(place: str, axis: str) -> Role:
     """A role for headings such as `Shot easting` and `X coordinate of blast`."""
-    pattern = _in_either_order(_WORDS_BY_SUBJECT[subject], _WORDS_BY_AXIS[axis], _FILLER_WORDS)
+    pattern = _in_either_order(_WORDS_BY_PLACE[place], _WORDS_BY_AXIS[axis], _FILLER_WORDS)
     (other_axis,) = set(_WORDS_BY_AXIS) - {axis}
     return Role(
-        f"{subject}_{axis}",
-        f"{subject}'s {axis}",
+        f"{place}_{axis}",
+        f"{place}'s {axis}",
         (pattern,),
         units=(*_LENGTH_UNITS, "°"),
         signed=True,
-        partner=f"{subject}_{other_axis}",
+        partner=f"{place}_{other_axis}",
     )
 
 
 COORDINATES = tuple(
-    _coordinate_role(subject, axis) for subject in _WORDS_BY_SUBJECT for axis in _WORDS_BY_AXIS
+    _coordinate_role(place, axis) for place in _WORDS_BY_PLACE for axis in _WORDS_BY_AXIS
 )
-_SHOT_OR_FACE = rf"{_WORDS_BY_SUBJECT['shot']}|face|tunnel|heading|stope"
+_SHOT_OR_FACE = rf"{_WORDS_BY_PLACE['shot']}|face|tunnel|heading|stope"
 
 
-def _height_role(name: str, subject_words: str, height_words: str, *whole_headings: str) -> Role:
-    """A role for headings such as `Shot RL` and `Level of monitor`."""
-    pattern = _in_either_order(subject_words, height_words, rf"{_FILLER_WORDS}|(reduced|ground) ")
+def _height_role(name: str, place_words: str, height_words: str, *other_patterns: str) -> Role:
+    """A role for the likes of `Shot RL` and `Level of monitor`, or `other_patterns`."""
+    pattern = _in_either_order(place_words, height_words, rf"{_FILLER_WORDS}|(reduced|ground) ")
     label = name.replace("_", "'s ")
-    any_heading = "|".join([pattern, *whole_headings])
+    any_heading = "|".join([pattern, *other_patterns])
     return Role(name, label, (any_heading,), units=_LENGTH_UNITS, signed=True)
 
 
 HEIGHTS = (
     _height_role("shot_level", _SHOT_OR_FACE, LEVEL),
-    _height_role("monitor_level", rf"{_WORDS_BY_SUBJECT['monitor']}|building|surface", LEVEL),
+    _height_role("monitor_level", rf"{_WORDS_BY_PLACE['monitor']}|building|surface", LEVEL),
     _height_role(
         "shot_depth", r"tunnel|face", DEPTH, COVER, r"^depth below (ground|surface)( level)?$"
     ),

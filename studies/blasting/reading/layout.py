@@ -65,8 +65,8 @@ _DESIGN_WORDS = (
     r"|espacamento|tampao|razao de carga|banquette|bourrage|trous|vorgabe|seitenabstand|besatz"
     r"|孔距|排距|孔深|孔数|孔径|总药量|高程差?"
 )
-# Each entry has a pattern for headings, and the reason that the user is given.
-_NEVER_INPUTS = (
+# Each entry has a pattern for headings, and the reason given for leaving such a column out.
+_NOT_INPUTS_BY_DEFAULT = (
     (NOT_MEASURED, "a prediction or a limit"),
     (r"^(blast|shot|firing) time( of \w+)?$", "a date or time"),
     (r"blaster|shot ?firer|spreng(berechtigte|meiste)\w*|boutefeu", "remarks"),
@@ -93,7 +93,7 @@ LAYOUT = Layout(
     ),
     design=(_HOLES, _TOTAL_CHARGE),
     setting_words=_DESIGN_WORDS,
-    never_inputs=_NEVER_INPUTS,
+    never_inputs=_NOT_INPUTS_BY_DEFAULT,
     # Headings of a scaled distance, which is computed from the distance and the charge
     derived_words=r"sd|srsd|crsd|escalada|escalonada|reducida|reduite|比例距离",
     rules=_reading_rules,

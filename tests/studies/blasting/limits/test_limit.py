@@ -96,6 +96,18 @@ def test_a_table_of_limits_is_never_guessed(table, message):
         read_limit(pd.DataFrame(table), SCHEMA)
 
 
+def test_a_table_with_no_unit_is_refused_if_it_is_too_high_for_inches():
+    table = pd.DataFrame({"Frequency (Hz)": [10, 50], "Limit": [5, 15]})
+    with pytest.raises(InputError, match="may be in mm/s"):
+        read_limit(table, replace(SCHEMA, units={"PPV": "in/s"}))
+
+
+@pytest.mark.parametrize(("confidence", "level"), [(0.95, "caution"), (0.99, "detail")])
+def test_a_confidence_under_the_required_share_is_pointed_out(season, confidence, level):
+    findings = season.max_charge(300, "5 mm/s for 99%", confidence).findings
+    assert [each.level for each in findings if "99% of each year" in each.text] == [level]
+
+
 def test_a_limit_for_another_measure_is_pointed_out(season):
     sums = fitted(read_records(SITE / "vector_sum.csv", LAYOUT))
     assert "records hold the vector sum" in " ".join(sums.max_charge(300, "as2187-sensitive").notes)

@@ -1,3 +1,5 @@
+import warnings
+
 """With levels, a distance is the straight line through the rock."""
 
 import numpy as np
@@ -82,6 +84,8 @@ def test_a_plan_may_give_the_shots_depth_if_the_records_do(tmp_path):
     for third in (20, 45):
         plan = model.plan(bare.assign(Level=65), (2600135, 1200008.9, third))
         assert plan.receptors[0].distance == pytest.approx(20)
+    with warnings.catch_warnings(action="error"), pytest.raises(OpenPointError, match="no level"):
+        model.plan(bare.assign(Level=65), AT[:2])
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from studies.blasting.charge import as_loaded
 from studies.blasting.companion import find_companion
 from studies.blasting.plan.cases import chance_of_any, possible_grounds
 from studies.blasting.plan.question import PlanQuestion
-from studies.blasting.plan.shot import survey_pit
+from studies.blasting.plan.shot import charges_over_pit
 from studies.records.reading import read_records
 from studies.report.pages import advice_of
 from wrf import InputError
@@ -123,7 +123,7 @@ def test_shots_stay_under_in_the_loud_direction_and_gain_in_the_quiet_one():
 
 
 def test_the_map_is_the_plan_at_each_of_its_points(season):
-    pit = survey_pit(PlanQuestion.of(season, RECEPTORS, 0.95))
+    pit = charges_over_pit(PlanQuestion.of(season, RECEPTORS, 0.95))
     for row, column in [(0, 0), (12, 12), (16, 9), (5, 20)]:
         plan = season.plan(RECEPTORS, (pit.eastings[column], pit.northings[row]))
         assert pit.charges[row, column] == pytest.approx(plan.max_charge, rel=0.01)
