@@ -1,6 +1,6 @@
-import warnings
-
 """With levels, a distance is the straight line through the rock."""
+
+import warnings
 
 import numpy as np
 import pandas as pd
