@@ -12,23 +12,27 @@ metres.
 
 from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
-import pandas as pd
-
 from studies.answers.amounts import in_unit_of
 from studies.blasting import policy
 from studies.blasting.charge import distance_text
 from studies.blasting.fitted import FittedSite
-from studies.blasting.plan.question import MatchedReceptors, PlanQuestion
-from studies.blasting.reading.places import ALONG_THE_GROUND, could_matter
+from studies.blasting.plan.question import MatchedReceptors
+from studies.blasting.plan.question import PlanQuestion
+from studies.blasting.reading.places import ALONG_THE_GROUND
+from studies.blasting.reading.places import could_matter
 from studies.blasting.receptors import nearest_to
 from studies.blasting.site_findings import listed
-from studies.findings import Ambiguity, Finding, caution, detail, require_settled
+from studies.findings import Ambiguity
+from studies.findings import Finding
+from studies.findings import caution
+from studies.findings import detail
+from studies.findings import require_settled
 from studies.records.units import LARGEST_MEASURE
 from wrf.errors import InputError
 from wrf.text import number_text
 from wrf.typing import Floats
+import numpy as np
+import pandas as pd
 
 _MAX_RECEPTOR_DISTANCE = 100_000.0
 """In metres. A receptor that is farther from the shot must be on another grid."""
@@ -135,22 +139,38 @@ def _odd_shot_findings(
 
 
 def _stray_receptor_findings(matched: MatchedReceptors, shot: Floats) -> list[Finding]:
-    """An open point for each receptor whose coordinates put it implausibly far away."""
+    """An open point for each receptor that is implausibly far away."""
     fitted, open_points = matched.fitted, []
     metres = matched.distances_from(shot)[0] * fitted.scale.metres_per_distance
     swapped_distances = np.linalg.norm(matched.points[:, ::-1] - shot, axis=1)
-    (to_recorded_shot,) = nearest_to(shot, fitted.recorded_shots)[1]
     is_stray = policy.are_stray(metres, swapped_distances, fitted.reach)
-    is_too_far = policy.are_too_far_to_be_monitored(metres, to_recorded_shot, fitted.reach)
-    is_stray |= (matched.monitored == "yes") & is_too_far
-    for index in np.flatnonzero(np.isfinite(matched.receptors.points[:, 0]) & is_stray):
+    is_stray &= np.isfinite(matched.receptors.points[:, 0])
+    for index in np.flatnonzero(matched.monitored == "yes"):
+        shot_gap, reach = _shot_gap_and_reach(fitted, matched.locations[index], shot)
+        is_stray[index] |= policy.is_too_far_to_be_monitored(metres[index], shot_gap, reach)
+    for index in np.flatnonzero(is_stray):
         name = matched.receptors.names[index]
         text = (
             f"{name} is {_length_text(metres[index], fitted)} from the shot, far beyond the "
-            "records. If its coordinates are mistyped or swapped, the plan does not protect it."
+            "records. If its coordinates or its distance are mistyped, swapped or in another unit, "
+            "the plan does not protect it."
         )
         open_points += _ask_unless_confirmed(fitted, f"far from {name}", text)
     return open_points
+
+
+def _shot_gap_and_reach(fitted: FittedSite, location: str, shot: Floats) -> tuple[float, float]:
+    """In metres, how near the shot is to one recorded at `location`, and its longest distance.
+
+    For a location with few readings, both are those of the whole site.
+    """
+    scale, X = fitted.scale, fitted.inputs_in_firing_order
+    its_rows = X[scale.locations(X) == location]
+    shots, reach = fitted.recorded_shots, fitted.reach
+    if len(its_rows) >= policy.FEW_READINGS:
+        shots = scale.points(its_rows, "shot")
+        reach = its_rows[scale.distance].max() * scale.metres_per_distance
+    return nearest_to(shot, shots)[1].item(), reach
 
 
 def _distance_source_findings(matched: MatchedReceptors) -> list[Finding]:

@@ -51,7 +51,8 @@ def test_a_house_never_monitored_gets_the_worst_even_if_a_monitor_is_near(season
     assert new <= min(monitored) < 0.6 * max(monitored)
 
     houses = "Name,E,N,Limit\nFar,451500,5619800,3\nNear,451190,5619490,3\nAt,451155,5619480,3"
-    far, near, at = season.plan(table(houses), AT).receptors
+    houses += "\nRose Cottage,450700,5620330,3\nHill Farm,451380,5620260,3"
+    far, near, at = season.plan(table(houses), AT).receptors[:3]
     assert [each.monitored for each in (far, near, at)] == ["no", "nearby", "nearby"]
     own = season.plan(table(houses.replace("At,", "Old Chapel,")), AT).receptors[2]
     assert own.monitored == "yes" and at.max_charge < 0.7 * own.max_charge
@@ -148,7 +149,7 @@ def test_the_map_is_the_plan_at_each_of_its_points(season):
         ("Distance,Limit\n300,5", None, "needs a column 'Name'"),
         ("Name,Distance,Airblast limit (dB)\nA,300,120", None, "no limit on vibration for 'A'"),
         ("Name,E,N,Limit\nA,451000,5620000,5", AT, "at A itself"),
-        ("Name,E,N,Limit\nA,451380,5620260,5", (1e308, 0), "an easting, a northing"),
+        ("Name,E,N,Limit\nA,451380,5620260,5", (1e308, 0), "too large to be a measurement"),
     ],
 )
 def test_receptors_are_never_guessed(season, text, at, message):
