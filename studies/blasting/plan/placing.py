@@ -12,27 +12,23 @@ metres.
 
 from collections.abc import Sequence
 from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
 from studies.answers.amounts import in_unit_of
 from studies.blasting import policy
 from studies.blasting.charge import distance_text
 from studies.blasting.fitted import FittedSite
-from studies.blasting.plan.question import MatchedReceptors
-from studies.blasting.plan.question import PlanQuestion
-from studies.blasting.reading.places import ALONG_THE_GROUND
-from studies.blasting.reading.places import could_matter
+from studies.blasting.plan.question import MatchedReceptors, PlanQuestion
+from studies.blasting.reading.places import ALONG_THE_GROUND, could_matter
 from studies.blasting.receptors import nearest_to
 from studies.blasting.site_findings import listed
-from studies.findings import Ambiguity
-from studies.findings import Finding
-from studies.findings import caution
-from studies.findings import detail
-from studies.findings import require_settled
+from studies.findings import Ambiguity, Finding, caution, detail, require_settled
 from studies.records.units import LARGEST_MEASURE
 from wrf.errors import InputError
 from wrf.text import number_text
 from wrf.typing import Floats
-import numpy as np
-import pandas as pd
 
 _MAX_RECEPTOR_DISTANCE = 100_000.0
 """In metres. A receptor that is farther from the shot must be on another grid."""
