@@ -7,7 +7,7 @@ answer in the same way before any study of it has been run.
 A question is a command or method that uses the model, such as `predict`. The home is the folder of
 site.toml and the studies. The method is this package's way of reading and fitting, whose version is
 `METHOD`. An open point is a doubt about the sheet, which stops every answer until the user settles
-it by a decision in site.toml. `finished` is a study's stored summary.
+it by a decision in site.toml.
 Slow imports are inside functions, so that a question on an unchanged study skips them.
 """
 
@@ -68,7 +68,7 @@ class Current:
 
     study: Study
     home: Home
-    finished: StudySummary
+    summary: StudySummary
     provenance: Provenance
     refit: Refit | None = None
 
@@ -77,7 +77,7 @@ class Current:
         if self.refit:
             predictor = self.refit.predictor
         else:
-            predictor = _load(self.study, self.home.model_of(self.finished))
+            predictor = _load(self.study, self.home.model_of(self.summary))
         if not hasattr(predictor, "provenance"):  # it cannot refuse open points by itself
             self.provenance.require_settled()
         return set_provenance(predictor, self.provenance)
@@ -85,7 +85,7 @@ class Current:
     @property
     def coverage(self) -> list[dict[str, Any]]:
         """How often the answering model's confidence bound held on rows that it had not seen."""
-        return self.refit.coverage if self.refit else self.finished.result.get("coverage", [])
+        return self.refit.coverage if self.refit else self.summary.result.get("coverage", [])
 
 
 def load(study: Study[PredictorT], home: str | Path = ".", name: str | None = None) -> PredictorT:
@@ -137,8 +137,8 @@ def answering(study: Study, home: Home, name: str | None = None, *, refits: bool
     if name is None and refits:
         latest = latest_study(study, home, site_file)
         return up_to_date(study, home, latest, site_file, site_file.data)
-    finished = _latest_run(study, home, site_file) if name is None else pick(home, study.name, name)
-    return _as_stored(study, home, finished, site_file)
+    summary = _latest_run(study, home, site_file) if name is None else pick(home, study.name, name)
+    return _as_stored(study, home, summary, site_file)
 
 
 def latest_study(study: Study, home: Home, site_file: SiteFile) -> StudySummary:
@@ -150,14 +150,14 @@ def latest_study(study: Study, home: Home, site_file: SiteFile) -> StudySummary:
 
 
 def up_to_date(
-    study: Study, home: Home, finished: StudySummary, site_file: SiteFile, sheet: Path | None
+    study: Study, home: Home, summary: StudySummary, site_file: SiteFile, sheet: Path | None
 ) -> Current:
     """The study, refitted if `sheet`, site.toml or the method has changed since its last fit.
 
     If `sheet` is None, it is the file that the study was run on. If the sheet has lost rows, there
     is no refit, and the result has an open point.
     """
-    stored = _as_stored(study, home, finished, site_file)
+    stored = _as_stored(study, home, summary, site_file)
     sheet_of_run = stored.provenance.sheet
     sheet = sheet or (Path(sheet_of_run) if sheet_of_run else None)
     if sheet is None:
@@ -165,13 +165,13 @@ def up_to_date(
     if not sheet.is_file():
         raise InputError(f"There is no file {sheet}, which {SITE_FILE} names as the data.")
 
-    options, digest = options_now(study, finished, site_file, sheet), digest_of(sheet)
+    options, digest = options_now(study, summary, site_file, sheet), digest_of(sheet)
     last_refit = _last_refit(stored)
     if last_refit and last_refit.matches(digest, options):
         return _with_refit(stored, last_refit, sheet)
 
-    if finished.data_file:
-        is_edited = digest != finished.data_file.digest
+    if summary.data_file:
+        is_edited = digest != summary.data_file.digest
     else:  # a placeholder, a study stored by release 0.1.0, or one that was run on no file
         is_edited = bool(stored.provenance.stale) or str(sheet) != sheet_of_run
     reason = f"{sheet.name} has changed" if is_edited else _other_reason_to_refit(stored, options)
@@ -183,7 +183,7 @@ def up_to_date(
     if last_refit and last_refit.digest != digest and not last_refit.records.simulated:
         earlier_records.insert(0, last_refit.records)
     if lost_rows_point := _lost_rows_point(stored, earlier_records, records, sheet):
-        if last_refit and not finished.was_run:  # a placeholder has no other model
+        if last_refit and not summary.was_run:  # a placeholder has no other model
             stored = _with_refit(stored, last_refit, sheet)
         # A row that cannot be read only seems lost, so the open points from reading come first.
         open_points = at_level(records.findings, "open") or [lost_rows_point]
@@ -217,21 +217,21 @@ def fitted_beside(
 
 
 def options_now(
-    study: Study, finished: StudySummary, site_file: SiteFile, sheet: Path | None
+    study: Study, summary: StudySummary, site_file: SiteFile, sheet: Path | None
 ) -> Options:
     """The options of the study's run, with site.toml's decisions, and with any option on how to
     read the sheet that has since changed there.
     """
-    values = values_in_command(finished.command)
+    values = values_in_command(summary.command)
     for key in reading_keys(study.layout):
-        if site_file.options.get(key) != finished.site_options.get(key):
+        if site_file.options.get(key) != summary.site_options.get(key):
             values[key] = site_file.options.get(key)
     return options_from(study.layout, values | {"data": sheet, "decisions": site_file.decisions})
 
 
-def _as_stored(study: Study, home: Home, finished: StudySummary, site_file: SiteFile) -> Current:
-    provenance = replace(provenance_of(study, home, finished), decisions=site_file.decisions)
-    return Current(study, home, finished, provenance)
+def _as_stored(study: Study, home: Home, summary: StudySummary, site_file: SiteFile) -> Current:
+    provenance = replace(provenance_of(study, home, summary), decisions=site_file.decisions)
+    return Current(study, home, summary, provenance)
 
 
 def _placeholder(study: Study, name: str, sheet: Path) -> StudySummary:
@@ -268,7 +268,7 @@ def _latest_run(study: Study, home: Home, site_file: SiteFile) -> StudySummary:
 
 def _other_reason_to_refit(stored: Current, options: Options) -> str:
     """Why the model must be fitted again although its sheet is unchanged, if it must."""
-    if stored.finished.method != METHOD:
+    if stored.summary.method != METHOD:
         return _NEWER_METHOD_REASON
     if _reading_settings(options) != _reading_settings(_options_of_run(stored)):
         return f"{SITE_FILE} has changed"
@@ -279,7 +279,7 @@ def _read_again(stored: Current, options: Options, sheet: Path) -> Records:
     try:
         return _read_records(stored.study, options)
     except InputError as refusal:
-        if not stored.finished.was_run:
+        if not stored.summary.was_run:
             raise
         raise InputError(
             f"{sheet.name} must be read again, and cannot be. {refusal} A question takes such "
@@ -291,8 +291,8 @@ def _without_sheet(stored: Current) -> Current:
     """With no sheet to read, use the last refit if there is one. Otherwise a study by an older
     method is refitted on its stored records.
     """
-    refit, file = _last_refit(stored), stored.finished.data_file
-    if refit is None and stored.finished.method < METHOD:
+    refit, file = _last_refit(stored), stored.summary.data_file
+    if refit is None and stored.summary.method < METHOD:
         for records in _stored_records(stored):
             digest = file.digest if file else None
             refit = _refit(stored, records, _options_of_run(stored), digest, _NEWER_METHOD_REASON)
@@ -308,14 +308,14 @@ def _lost_rows_point(
     from studies.home.sites import lost_lines
     from studies.legacy.homes import lacks_rows
 
-    finished = stored.finished
-    arguments = [each for each in finished.command if not each.startswith("--study=")]
+    summary = stored.summary
+    arguments = [each for each in summary.command if not each.startswith("--study=")]
     command = run_command(stored.study, stored.home, arguments, sheet)
     remedy = f"Put the right sheet back or, if this one is meant, run: {command}"
     for old_records in earlier:
         lines = lost_lines(old_records, records)
         if len(lines) == len(old_records):
-            old_name = finished.name if finished.was_run else old_records.source
+            old_name = summary.name if summary.was_run else old_records.source
             return open_point(f"{sheet.name} is not of the site of {old_name}. {remedy}")
         if len(lines):
             text = (
@@ -325,8 +325,8 @@ def _lost_rows_point(
             )
             groups = old_records.group_names[np.isin(old_records.lines, lines)]
             return _LOST_ROWS.ask(text, lines, groups) if all(groups) else open_point(text, lines)
-    if lacks_rows(stored.home, finished, records):  # for release 0.1.0, which kept no records
-        return open_point(f"{sheet.name} lacks rows that {finished.name} was fitted on. {remedy}")
+    if lacks_rows(stored.home, summary, records):  # for release 0.1.0, which kept no records
+        return open_point(f"{sheet.name} lacks rows that {summary.name} was fitted on. {remedy}")
     return None
 
 
@@ -339,9 +339,9 @@ def _refit(
     from studies.runs.scoring import refitted_outcome
     from wrf.saving.archive import save_model
 
-    study, home, name = stored.study, stored.home, stored.finished.name
-    outcome = refitted_outcome(Plan(study, options, records), stored.finished.result)
-    reason = reason if stored.finished.was_run else ""
+    study, home, name = stored.study, stored.home, stored.summary.name
+    outcome = refitted_outcome(Plan(study, options, records), stored.summary.result)
+    reason = reason if stored.summary.was_run else ""
     provenance = replace(outcome.provenance, study=stored.provenance.study, refitted=reason)
     settings, coverage = _reading_settings(options), coverage_to_json(outcome.coverage)
     refit = Refit(digest, settings, records, outcome.predictor, coverage, provenance)
@@ -362,7 +362,7 @@ def _with_refit(stored: Current, refit: Refit, sheet: Path | None) -> Current:
 
 
 def _last_refit(stored: Current) -> Refit | None:
-    path = stored.home.refit_of(stored.finished.name, stored.study.name)
+    path = stored.home.refit_of(stored.summary.name, stored.study.name)
     if path.is_file():
         with suppress(InputError):  # a damaged refit is made again
             return Refit(**_load(stored.study, path))
@@ -371,15 +371,15 @@ def _last_refit(stored: Current) -> Refit | None:
 
 def _stored_records(stored: Current) -> list[Records]:
     """The records of the study's run, or an empty list if it kept none."""
-    if RECORDS not in stored.finished.digests:
+    if RECORDS not in stored.summary.digests:
         return []
-    return [_load(stored.study, stored.home.folder_of(stored.finished.name) / RECORDS)]
+    return [_load(stored.study, stored.home.folder_of(stored.summary.name) / RECORDS)]
 
 
 def _options_of_run(stored: Current) -> Options:
-    finished = stored.finished
-    site_file_at_run = SiteFile(finished.site_options, finished.decisions)
-    return options_now(stored.study, finished, site_file_at_run, None)
+    summary = stored.summary
+    site_file_at_run = SiteFile(summary.site_options, summary.decisions)
+    return options_now(stored.study, summary, site_file_at_run, None)
 
 
 def _reading_settings(options: Options) -> list[Any]:

@@ -84,16 +84,16 @@ def export(
 
 def export_study(current: Current, output: Path, width: float) -> list[Path]:
     """As `export`, for a study that has already been picked."""
-    study, finished, provenance = current.study, current.finished, current.provenance
+    study, summary, provenance = current.study, current.summary, current.provenance
     if not _MIN_WIDTH_MM <= width <= _MAX_WIDTH_MM:
         allowed_range = f"from {_MIN_WIDTH_MM} to {_MAX_WIDTH_MM} mm"
         raise InputError(f"The width must be {allowed_range}, not {width:g}.")
-    if SECTIONS not in finished.digests:
+    if SECTIONS not in summary.digests:
         raise InputError(
-            f"An earlier release ran {finished.name}, and did not keep the data of its figures. "
+            f"An earlier release ran {summary.name}, and did not keep the data of its figures. "
             f"{provenance.refit}"
         )
-    folder, predictor = current.home.folder_of(finished.name), current.predictor
+    folder, predictor = current.home.folder_of(summary.name), current.predictor
     advice = pages.advice_of(study, predictor, provenance)
     sections = [pages.as_section(advice), *load_sections(folder / SECTIONS)]
     sections += study.field().sections(predictor, load_model(folder / RECORDS))

@@ -106,8 +106,8 @@ def report(site: Site) -> ResponseReturnValue:
     if "current" in request.args:
         arguments = ["report", f"--home={site.folder}"]
         return send_output(site.study, arguments, Output("Report", "output", ".html"))
-    finished = answering(site.study, site.home, refits=False).finished
-    content = (site.home.folder_of(finished.name) / REPORT).read_bytes()
+    summary = answering(site.study, site.home, refits=False).summary
+    content = (site.home.folder_of(summary.name) / REPORT).read_bytes()
     return file_response(content, "Report", ".html")
 
 

@@ -131,8 +131,8 @@ def report_command(
         picked: PickedStudy, output: Path | None, site: str | None = None, **field_values: object
     ) -> None:
         """Print the path of a study's report, or write one to hand in."""
-        stored_report = picked.home.folder_of(picked.finished.name) / REPORT
-        if REPORT in picked.home.damaged_files(picked.finished):
+        stored_report = picked.home.folder_of(picked.summary.name) / REPORT
+        if REPORT in picked.home.damaged_files(picked.summary):
             remedy = "Run the study's command again, which rebuilds it."
             raise InputError(f"{stored_report} is missing or damaged. {remedy}")
         require_html(output)
@@ -144,7 +144,7 @@ def report_command(
             picked.provenance.require_settled()
         # Whoever reads a copy does not see the terminal's warning that the sheet has changed. So
         # an outdated report is written again, unless the study is of format 1 and has no records.
-        is_outdated = bool(picked.provenance.stale) and picked.finished.format > 1
+        is_outdated = bool(picked.provenance.stale) and picked.summary.format > 1
         if has_question or picked.refit or (output and is_outdated):
             from studies.exporting import report_for_question
 
@@ -184,7 +184,7 @@ def export(output: Path, width: float, as_json: bool, home: Path, name: str | No
         from studies.exporting import DOCUMENT, export_study
 
         files = export_study(picked, output, width)
-    if not picked.finished.compared:
+    if not picked.summary.compared:
         note("This is a plain run. For all of the papers' tables and figures, run `compare` first.")
     if as_json:
         picked.printer.print_json({"files": list(map(str, files))})
@@ -245,8 +245,8 @@ def links_of_latest(home: Home, study_kind: str, port: int) -> dict[str, str]:
     from wrf.tracking.ui import LOCAL_SERVER, on_port
 
     logged_studies = [each for each in home.studies_of_kind(study_kind) if each.run_ids]
-    for finished in logged_studies:
-        links = finished.result["links"] if finished.format > 1 else links_of_format_1(finished)
+    for summary in logged_studies:
+        links = summary.result["links"] if summary.format > 1 else links_of_format_1(summary)
         if all(link.startswith(f"{LOCAL_SERVER}/") for link in links.values()):
             return on_port(links, port)
     return on_port({"runs": ""}, port)  # MLflow's front page

@@ -63,40 +63,40 @@ class Experiments:
 
 
 def make_current(
-    experiments: Experiments, title: str, home: Home, finished: StudySummary
+    experiments: Experiments, title: str, home: Home, summary: StudySummary
 ) -> StudySummary:
     """Mark a study as its site's current one, describe it, and register its model.
 
     This is called whenever the study is run, even if it was already finished. `title` names
     the kind of study. Returns the summary, with its views' links and its model's address.
     """
-    runs, result = experiments.main, finished.result
+    runs, result = experiments.main, summary.result
     uri, title = without_credentials(runs.destination.uri), escape_markdown(title)
     # A site's studies are found in two ways: runs from an early release have no `site` tag, and
     # runs from other machines have no summary in this home.
     site_summaries = [
-        each for each in home.studies_of_kind(finished.kind) if each.site == finished.site
+        each for each in home.studies_of_kind(summary.kind) if each.site == summary.site
     ]
     site_run_ids = {each.result["run_id"] for each in site_summaries}
     for run in runs.search("tags.kind = 'study'"):
-        is_of_site = run.info.run_id in site_run_ids or run.data.tags.get("site") == finished.site
+        is_of_site = run.info.run_id in site_run_ids or run.data.tags.get("site") == summary.site
         is_marked_earlier = run.data.tags.get("of_study", "").startswith("earlier")
         if is_of_site and not is_marked_earlier and run.info.run_id != result["run_id"]:
             _mark_study(experiments, run, is_current=False)
     study_run = runs.client.get_run(result["run_id"])
-    tags = {"site": finished.site, "data": result["source"], "last_run": finished.run_at}
+    tags = {"site": summary.site, "data": result["source"], "last_run": summary.run_at}
     runs.set_tags(study_run, tags)
     view_paths = _mark_study(experiments, study_run, is_current=True)
 
-    about_data = escape_markdown(" ".join(stored_provenance(finished).sentences))
+    about_data = escape_markdown(" ".join(stored_provenance(summary).sentences))
     how_to_load = _how_to_load(uri, result["model_uri"])
-    model_name = _find_or_register_model(runs, title, finished, uri)
+    model_name = _find_or_register_model(runs, title, summary, uri)
     set_alias(runs.client, model_name, "current", result["model_uri"], about_data)
     address = f"models:/{model_name}@current"
     view_links = [f"[{view}]({path.removeprefix('/')})" for view, path in view_paths.items()]
     about_study = [
         f"**{title}**: a study of {escape_markdown(result['target'])}. {about_data}",
-        escape_markdown(_about_scores(finished)),
+        escape_markdown(_about_scores(summary)),
         f"Its report is under Artifacts. Its views: {', '.join(view_links)}. "
         "To load its model for use:",
         how_to_load,
@@ -108,7 +108,7 @@ def make_current(
     runs.describe(result["model_run_id"], about_model, replaces=ABOUT_MODEL_FOR_USE)
 
     links = {view: server_of(uri) + path for view, path in view_paths.items()}
-    return replace(finished, result=result | {"links": links, "registered_model": address})
+    return replace(summary, result=result | {"links": links, "registered_model": address})
 
 
 def escape_markdown(text: str) -> str:
@@ -181,13 +181,13 @@ def _trials_view(live_filter: str, heading: str) -> View:
     return View(live_filter, _CV_RMSE, widths, charts=charts, heading=heading)
 
 
-def _find_or_register_model(runs: StudyRuns, title: str, finished: StudySummary, uri: str) -> str:
+def _find_or_register_model(runs: StudyRuns, title: str, summary: StudySummary, uri: str) -> str:
     """The name of the site's registered model in MLflow, which is made now if there is none."""
-    site_digest = fingerprint(finished.kind, finished.site)[:16]
+    site_digest = fingerprint(summary.kind, summary.site)[:16]
     if name := registered_name(runs.client, site_digest):
         return name
-    stem = "simulated" if finished.simulated else PurePath(finished.result["source"]).stem
-    name = "-".join(filter(None, [slug(finished.kind), slug(stem), site_digest[:6]]))
+    stem = "simulated" if summary.simulated else PurePath(summary.result["source"]).stem
+    name = "-".join(filter(None, [slug(summary.kind), slug(stem), site_digest[:6]]))
     description = (
         f"**{title}** at one site. Each version is a study's model for use, and the alias "
         "`current` follows the study that was run last.\n\n"
@@ -197,8 +197,8 @@ def _find_or_register_model(runs: StudyRuns, title: str, finished: StudySummary,
     return name
 
 
-def _about_scores(finished: StudySummary) -> str:
-    result = finished.result
+def _about_scores(summary: StudySummary) -> str:
+    result = summary.result
     sentences = result["summary"][:2]  # on the model that answers, and how often its bound held
     if result["models"]:
         sentences.append(

@@ -50,7 +50,7 @@ _WEIGHTING_SORT_TAGS = {"uniform": "equal", "r2": "rule", "rmse": "rule"}
 
 def log_study(
     runs: StudyRuns,
-    finished: StudySummary,
+    summary: StudySummary,
     outcome: Outcome,
     models: Models,
     report: Report,
@@ -60,9 +60,9 @@ def log_study(
     """Log the runs that are missing, and return the study's summary with their ids.
 
     `models` include any that `compare` added. `model_path` is the file of the model for use. The
-    run id of each scored model is written in place, into the `finished` that was passed.
+    run id of each scored model is written in place, into the `summary` that was passed.
     """
-    plan, revision = outcome.plan, finished.revision
+    plan, revision = outcome.plan, summary.revision
     shared_params, dataset = _shared_params(plan), _dataset(plan)
     other_identity_params = {
         f"search_{k}": v for k, v in plan.identity.items() if k not in shared_params
@@ -80,7 +80,7 @@ def log_study(
         run_ids[run.name] = runs.ensure(f"model/{run.name}", revision, parent_id, complete_run)
     runs.add("study", replace(_study_run(outcome), dataset=dataset, write_artifacts=report.write))
 
-    for model_results in (finished.result["models"], finished.compared.get("models", {})):
+    for model_results in (summary.result["models"], summary.compared.get("models", {})):
         for name, model_result in model_results.items():
             model_result["run_id"] = run_ids[name]
     mlflow_ids = {
@@ -89,7 +89,7 @@ def log_study(
         "experiment_id": runs.experiment_id,
         "model_uri": runs.model_uri(run_ids[_FOR_USE_RUN_NAME]),
     }
-    return replace(finished, result=finished.result | mlflow_ids)
+    return replace(summary, result=summary.result | mlflow_ids)
 
 
 def log_trials(destination: RunDestination, trials: list[FrozenTrial]) -> set[str]:

@@ -148,11 +148,11 @@ def run_plan(
         with cores:
             store = Store(storage_url)
             steps = _Steps(plan, home, store, tracking_uri, mlflow_sessions, show_step, cores)
-            finished = steps.resume()
+            summary = steps.resume()
     return {
-        **finished.result,
-        **(finished.compared if options.compare else {}),
-        "links": _links(finished, home, tracking_uri),
+        **summary.result,
+        **(summary.compared if options.compare else {}),
+        "links": _links(summary, home, tracking_uri),
         "notes": notes,
         "storage": masked(storage_url),
         "tracking_uri": masked(tracking_uri),
@@ -199,18 +199,18 @@ class _Steps:
             earlier = self.home.find_undamaged(plan.name)
             if earlier and earlier.revision == revision and self._is_complete(earlier):
                 delete_refit(plan, self.home)
-                finished = with_run_details(plan, self.home, earlier)
+                summary = with_run_details(plan, self.home, earlier)
             else:
                 # A run that adds no trials must not lose the study's comparison.
                 if earlier and earlier.compared and earlier.result["trials"] == len(trials):
                     self.plan = _with_comparison(plan, earlier)
-                finished = self._score_and_log(optuna_study, trials, revision)
+                summary = self._score_and_log(optuna_study, trials, revision)
 
             from studies.runs.mlflow_pages import make_current
 
-            finished = make_current(self._experiments, plan.study.title, self.home, finished)
-            self.home.write_summary(finished)
-            return finished
+            summary = make_current(self._experiments, plan.study.title, self.home, summary)
+            self.home.write_summary(summary)
+            return summary
 
     @cached_property
     def _training(self) -> Training:
@@ -251,16 +251,16 @@ class _Steps:
             progress=lambda n_done: self.show_step(f"Tuning: {n_done} of {plan.trials}"),
         )
 
-    def _is_complete(self, finished: StudySummary) -> bool:
+    def _is_complete(self, summary: StudySummary) -> bool:
         """Whether the study's files and MLflow runs all exist, with any comparison requested."""
         options = self.plan.options
-        has_comparison = comparison_settings(options).items() <= finished.compared.items()
+        has_comparison = comparison_settings(options).items() <= summary.compared.items()
         if options.compare and not has_comparison:
             return False
-        if not finished.run_ids or self.home.damaged_files(finished):
+        if not summary.run_ids or self.home.damaged_files(summary):
             return False
         logged_run_ids = self._experiments.main.run_ids() | self._experiments.trials.run_ids()
-        return set(finished.run_ids) <= logged_run_ids
+        return set(summary.run_ids) <= logged_run_ids
 
     def _score_and_log(
         self, optuna_study: optuna.Study, trials: list[FrozenTrial], revision: str
@@ -305,11 +305,11 @@ class _Steps:
             # A hundred trials take as long to log as all the other runs, so a worker logs them.
             log = partial(log_trials, experiments.trials.destination, trials)
             trials_task = cores.start(log, first=True)
-            finished = self._write_to_home(outcome, comparison, report, revision)
+            summary = self._write_to_home(outcome, comparison, report, revision)
             show_step("Logging to MLflow")
             runs, model_path = experiments.main, self.home.folder_of(plan.name) / MODEL
-            finished = log_study(runs, finished, outcome, models, report, image_tasks, model_path)
-            return replace(finished, run_ids=sorted(runs.run_ids() | trials_task.result()))
+            summary = log_study(runs, summary, outcome, models, report, image_tasks, model_path)
+            return replace(summary, run_ids=sorted(runs.run_ids() | trials_task.result()))
 
     def _write_to_home(
         self, outcome: Outcome, comparison: Comparison | None, report: Report, revision: str
@@ -323,12 +323,12 @@ class _Steps:
             SECTIONS: partial(save_sections, report.sections_to_store),
             REPORT: partial(Path.write_bytes, data=report.html.encode()),
         }
-        finished = write_study(self.plan, self.home, outcome.predictor, files, revision, result)
+        summary = write_study(self.plan, self.home, outcome.predictor, files, revision, result)
         if comparison:
             compared = comparison_result(outcome, comparison, result["summary"])
-            finished = replace(finished, compared=compared)
-        self.home.write_summary(finished)
-        return finished
+            summary = replace(summary, compared=compared)
+        self.home.write_summary(summary)
+        return summary
 
 
 def _revision(plan: Plan, trials: list[FrozenTrial]) -> str:
@@ -365,14 +365,14 @@ def _notes_on_missing_additions(plan: Plan, earlier: StudySummary) -> list[str]:
     ]
 
 
-def _links(finished: StudySummary, home: Home, tracking_uri: str) -> dict[str, str]:
+def _links(summary: StudySummary, home: Home, tracking_uri: str) -> dict[str, str]:
     """The links to MLflow. For the home's own database, they use the `ui` command's port."""
     from wrf.tracking.ui import DEFAULT_PORT, on_port, port_of
 
     if tracking_uri != sqlite_url(home.mlflow_db):
-        return finished.result["links"]
-    port = port_of(home.mlflow_db) or finished.site_options.get("port", DEFAULT_PORT)
-    return on_port(finished.result["links"], port)
+        return summary.result["links"]
+    port = port_of(home.mlflow_db) or summary.site_options.get("port", DEFAULT_PORT)
+    return on_port(summary.result["links"], port)
 
 
 @contextmanager

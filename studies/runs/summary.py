@@ -142,7 +142,7 @@ def write_study(
     `report_files` maps a file's name to the function that writes it. `revision` is a digest of all
     that the files are made from.
     """
-    finished = StudySummary(
+    summary = StudySummary(
         kind=plan.study.name,
         name=plan.name,
         identity=plan.identity,
@@ -153,7 +153,7 @@ def write_study(
         result=result,
         findings=[each.as_json() for each in findings_of_fit(plan.records, predictor)],
     )
-    provenance = replace(stored_provenance(finished), decisions=plan.records.decisions)
+    provenance = replace(stored_provenance(summary), decisions=plan.records.decisions)
     writers: dict[str, Callable[[Path], object]] = {
         MODEL: partial(save_model, set_provenance(predictor, provenance)),
         RECORDS: partial(save_model, plan.records),
@@ -161,7 +161,7 @@ def write_study(
     }
     digests = {file: home.write(plan.name, file, write) for file, write in writers.items()}
     delete_refit(plan, home)
-    return with_run_details(plan, home, replace(finished, digests=digests))
+    return with_run_details(plan, home, replace(summary, digests=digests))
 
 
 def delete_refit(plan: Plan, home: Home) -> None:
@@ -169,19 +169,19 @@ def delete_refit(plan: Plan, home: Home) -> None:
     home.refit_of(plan.name, plan.study.name).unlink(missing_ok=True)
 
 
-def with_run_details(plan: Plan, home: Home, finished: StudySummary) -> StudySummary:
+def with_run_details(plan: Plan, home: Home, summary: StudySummary) -> StudySummary:
     """A copy of the summary, with this run's time, data file and options."""
     data_file = None
     if plan.data_path and plan.data_digest:
         data_file = DataFile.at(plan.data_path, home.folder, plan.data_digest)
     return replace(
-        finished,
+        summary,
         site_options=dict(plan.options.site_options),
         settled=list(map(asdict, plan.options.decisions.entries)),
         run_at=_now(),
-        command=plan.command(finished.result["trials"] or plan.options.trials),
+        command=plan.command(summary.result["trials"] or plan.options.trials),
         data_file=data_file,
-        result=finished.result | {"source": plan.records.source},
+        result=summary.result | {"source": plan.records.source},
     )
 
 
