@@ -29,7 +29,7 @@ def unlisted_monitor_findings(
     for name in _unlisted_locations(matched):
         is_there = (records.X[scale.location] == name).to_numpy()
         usual_distance = records.X[scale.distance][is_there].median()
-        metres = np.linalg.norm(monitor_points(fitted).loc[name] - question.shot[0])
+        metres = np.linalg.norm(monitor_points(fitted).loc[name] - question.shot_metres[0])
         distance = metres / scale.metres_per_distance if metres > 0 else usual_distance
         row = fitted.read_design({**matched.design, scale.location: name})
         row = scale.moved(row, np.log([[distance, charge]]))
