@@ -419,3 +419,13 @@ def test_plain_ascii_gets_no_note_on_its_encoding(read):
 )
 def test_a_footer_of_extremes_is_left_out_unless_it_has_a_new_number(read, footer, rows):
     assert len(read(f"shot,depth,load\nA,10,2\nB,20,7\nC,30,3\n{footer}\n")) == rows
+
+
+@pytest.mark.parametrize("mark", ['""""', "Ditto", "〃", "''"])
+def test_a_ditto_mark_means_the_record_above(read, mark):
+    rows = f"North,12,3\n{mark},{mark},4\nTotal,24,7\n{mark},80,{mark}\nSouth,5,6\n"
+    assert read(f"site,depth,load\n{rows}").to_dict("list") == {
+        "site": ["North", "North", "North", "South"],
+        "depth": [12, 12, 80, 5],
+        "load": [3, 4, 4, 6],
+    }
