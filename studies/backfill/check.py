@@ -212,7 +212,7 @@ def check_results(
     """`common_requirements` holds the (strength, age) for every batch, in the records' units."""
     planned, schema, decisions = specimens.planned, records.schema, provenance.decisions
     table, dates = planned.sheet.table, planned.sheet.dates
-    if specimens.column is None:
+    if specimens.results_heading is None:
         text = f"{table.name} has no results to check. Put them in a column named "
         open_points = [each.with_ways for each in at_level(specimens.findings, "open")]
         raise InputError("\n\n".join([f"{text}'{schema.target}'.", *open_points]))

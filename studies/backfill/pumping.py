@@ -45,11 +45,11 @@ class FlowModel:
     model: StrengthModel
     recipes: Recipes
     readings: Floats
-    """One reading for each batch whose cell holds a number."""
+    """Each batch's stiffest reading, if that is a number. Those that are too runny are included."""
     recipe_medians: Floats
-    """Each recipe's median reading: NaN if it has none, and infinite if too stiff to read."""
+    """Each recipe's median reading: NaN if it has none, and infinite if they are unreadable."""
     max_solids: float
-    """The highest solids content that has a reading."""
+    """The highest solids with an accepted reading. Infinite unless solids are continuous."""
     findings: list[Finding]
 
     @classmethod
@@ -73,16 +73,17 @@ class FlowModel:
                 f"A bound on the {test.name} needs readings from {_FEWEST_BATCHES} batches, and "
                 f"the records have {is_numeric.sum()}. Use --max-solids instead."
             )
-        numbers, is_too_runny = readings[is_numeric], np.zeros(len(first_rows), dtype=bool)
+        numeric_readings = readings[is_numeric]
+        is_too_runny = np.zeros(len(first_rows), dtype=bool)
         batches = records.take(first_rows[is_numeric])
-        model, is_too_runny[is_numeric] = _fit_fluidity(test, batches, numbers, recipes)
+        model, is_too_runny[is_numeric] = _fit_fluidity(test, batches, numeric_readings, recipes)
         accepted = pd.Series(readings).mask(is_too_runny)
         medians = accepted.groupby(recipes.recipe_of_row[programme_rows[first_rows]]).median()
         recipe_medians = medians.reindex(recipes.table.index).to_numpy()
         max_solids = np.inf
         if recipes.solids in recipes.continuous:
             max_solids = records.X[recipes.solids].iloc[first_rows[np.isfinite(accepted)]].max()
-        findings = [detail(f"The bound on the {test.name} rests on {len(numbers):,} batches.")]
+        findings = [detail(f"The bound on the {test.name} rests on {len(batches):,} batches.")]
         masks_by_fault = {
             "is no number, so that mix is not offered": ~is_numeric,
             "is far runnier than those like it, so it is left out": is_too_runny,
@@ -92,7 +93,9 @@ class FlowModel:
                 lines = records.lines[first_rows[has_fault]]
                 findings.append(caution(f"The {test.name} on {name_lines(lines)} {fault}.", lines))
         unit = flow_units(records.beside).get(test.name)
-        return cls(test, unit, model, recipes, numbers, recipe_medians, max_solids, findings)
+        return cls(
+            test, unit, model, recipes, numeric_readings, recipe_medians, max_solids, findings
+        )
 
     def limit(self, amount: Amount) -> FlowLimit:
         name = self.test.name
@@ -102,11 +105,12 @@ class FlowModel:
         return FlowLimit(self, value)
 
     def bounds(self, rows: pd.DataFrame, confidence: float, more_batches: int = 0) -> Floats:
-        """Rows × (median, bound) for a new batch. The bound is NaN above `max_solids`.
+        """Rows × (median, bound) for a new batch.
 
         With `more_batches`, the bound is the one expected after testing so many like each row.
+        Without, it is NaN above `max_solids`.
         """
-        fluidities = self.model.strengths(rows, np.array([0.5, confidence]))[1]
+        _, fluidities = self.model.strengths(rows, np.array([0.5, confidence]))
         if more_batches:
             medians, bounds = fluidities.T
             remaining_fraction = self._remaining_margin_fraction(rows, more_batches)
@@ -184,9 +188,11 @@ def _fit_fluidity(
     fresh_mixes = recipes.programme.table.assign(**{recipes.age: 0.0} if recipes.age else {})
     scales = Scales.fit(fresh_mixes, recipes.programme, recipes.binder)
     may_drift = is_plant_log(batches, recipes.binder)
+    # An input is divided by its sd, so a larger one shrinks its prior effect.
     discounts = np.where(np.array(scales.numbers) == BINDER, _BINDER_DISCOUNT, 1)
     scales = replace(scales, sds=scales.sds * discounts)
     with one_blas_thread():
+        # These screens give +1 for a value that is far too high, and −1 for one far too low.
         is_too_runny = far_from_the_law(batches, scales, [SOLIDS]) > 0
         if not may_drift:
             is_too_runny |= far_batches(batches, scales) > 0

@@ -244,7 +244,7 @@ class Search:
                 row |= zip((each.bound_column for each in requirements), lower[index], strict=False)
                 row["governs"] = requirements[ratios[index].argmin()].in_words(self.schema)
             for limit in self.questions[question_id].flow_limits:
-                row |= zip(limit.flow.test.columns, flows[limit.flow][index], strict=True)
+                row |= zip(limit.flow.test.answer_columns, flows[limit.flow][index], strict=True)
             answer_rows.append(row)
         table = points.table(self.recipes).join(pd.DataFrame(answer_rows))
         if (binder_fraction := self.binder.share(table)) is not None:

@@ -36,6 +36,7 @@ def strength_against_age(
     confidence: float,
     requirements: Sequence[Requirement] = (),
 ) -> Figure:
+    """Curves for the first mixes, as many as the palette has colours."""
     schema, age_column = model.recipes.schema, model.recipes.schema.roles["age"]
     recipe_columns = [column for column in schema.inputs if column != age_column]
     varied_columns = [column for column in recipe_columns if mixes[column].nunique() > 1]
@@ -75,7 +76,7 @@ def strength_against_age(
 
 
 def _curing_curve(model: CautiousModel, mix: pd.DataFrame, confidence: float) -> pd.DataFrame:
-    """One mix at each tested age, with `prediction`, `lower`, and `measured` if it was tested."""
+    """One mix's `prediction`, `lower` and any `measured`, at each age tested for its tailings."""
     programme, age_column = model.recipes.programme, model.recipes.schema.roles["age"]
     tested_rows = programme.table.assign(measured=programme.strengths)
     same_tailings = tested_rows
@@ -87,7 +88,7 @@ def _curing_curve(model: CautiousModel, mix: pd.DataFrame, confidence: float) ->
 
 
 def strength_against_date(checked: Checked) -> Figure:
-    """If the log has no dates, its results are drawn against their lines."""
+    """If the log has no dates, its results are drawn against their line numbers."""
     figure, axes = new_figure(size=(8.0, 4.0))
     results = checked.results
     is_dated = results["date"].notna().any()

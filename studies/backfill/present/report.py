@@ -71,7 +71,7 @@ def advice(
     stopes: Path | None = None,
     **options: Any,
 ) -> Advice:
-    """`options` holds the other arguments of `mixes`, or with `stopes` those of `schedule`."""
+    """`options` go to `predictor.mixes` or, if `stopes` is given, to `predictor.schedule`."""
     predictor.provenance.require_settled()
     confidence = options.setdefault("confidence", 0.95)
     superlative = leanest_or_cheapest(options.get("costs"))
@@ -123,8 +123,8 @@ def sections(predictor: BackfillPredictor, records: Records) -> list[Section]:
 
 def check_page(checked: Checked) -> str:
     method = (
-        f"A batch is at risk if, given its early results, under {checked.confidence:.0%} of its "
-        f"specimens should reach the strength. A result is unusual if it lies over "
+        f"A batch is at risk if, given its early results, under {100 * checked.confidence:g}% of "
+        f"its specimens should reach the strength. A result is unusual if it lies over "
         f"{UNUSUAL_SCORE:g} standard deviations (σ) from what the earlier batches predict. “Line” "
         f"is its line in {checked.source}."
     )
@@ -142,7 +142,7 @@ def check_page(checked: Checked) -> str:
 
 
 class _MixAdvice:
-    """Advice on one strength, on several example strengths, or on each of several tailings."""
+    """Advice on the user's strength, or else on examples. Each of several tailings gets a row."""
 
     def __init__(
         self, predictor: BackfillPredictor, age: Amounts | None, options: dict[str, Any]
@@ -221,7 +221,7 @@ class _MixAdvice:
         answers = {key: mixes for key, mixes in outcomes.items() if isinstance(mixes, Mixes)}
         if not answers:
             return self._for_one_answer(outcomes[strengths[0]])
-        table, notes = self._best_of_each(list(answers.values()), hidden_columns=[])
+        table, notes = self._best_of_each(list(answers.values()), also_hidden=[])
         required = [mixes.required for mixes in answers.values()]
         table.insert(0, heading("to reach", self.schema.target, self.schema), required)
         strength, example = list(answers.items())[len(answers) // 2]
@@ -274,10 +274,10 @@ class _MixAdvice:
         )
 
     def _best_of_each(
-        self, answers: list[Mixes], hidden_columns: list[str]
+        self, answers: list[Mixes], also_hidden: list[str]
     ) -> tuple[pd.DataFrame, list[str]]:
         best_mixes = pd.concat([each.table.head(1) for each in answers], ignore_index=True)
-        best_mixes = best_mixes.drop(columns=[*hidden_columns, "prediction", "measured"])
+        best_mixes = best_mixes.drop(columns=[*also_hidden, "prediction", "measured"])
         table, notes = mix_table(best_mixes, self.schema, [each.question for each in answers])
         return table, notes + trial_batch_note(best_mixes) + _abbreviations_note(self.schema)
 
@@ -295,7 +295,8 @@ class _MixAdvice:
         }
 
     def _example_strengths(self) -> list[str]:
-        """Round strengths just under some tested mixes' bounds, so that a mix should reach each."""
+        """Quantiles of the tested mixes' lower bounds, rounded down to one digit, so that they are
+        likely to have an answer. If no quantile is positive, the highest strength, rounded."""
         programme = self.programme
         masks = [
             programme.matching(_tailings_settings(programme, settings))
@@ -335,7 +336,7 @@ def _tailings_settings(programme: Programme, settings: Settings) -> dict[str, fl
 
 
 def _identifying_columns(programme: Programme) -> list[str]:
-    """As few of the tailings' columns as tell each tailings from the rest, chosen greedily."""
+    """A few columns, chosen greedily, that together tell each tailings from the rest."""
     tailings = programme.table[programme.tailings].drop_duplicates()
     names: list[str] = []
     while not names or tailings.duplicated(names).any():
@@ -378,7 +379,7 @@ def _basis(predictor: BackfillPredictor) -> list[str]:
 
 
 def _residuals_section(predictor: BackfillPredictor) -> Section:
-    records, deviations = predictor.records, predictor.deviations
+    records, deviations = predictor.records, predictor.deviations  # Residuals, in σ.
     assert records is not None
     is_unusual = np.abs(deviations) > UNUSUAL_SCORE
     label = "σ stronger than expected"
@@ -426,8 +427,8 @@ def _curves_section(predictor: BackfillPredictor, records: Records) -> Section:
 def _abbreviations_note(schema: Schema) -> list[str]:
     """A sentence that explains the sheet's short headings, such as CTR, if it has any."""
     meanings = [
-        f"{heading} is {_ROLE_WORDS[role]}"
-        for role, heading in schema.roles.items()
-        if role in _ROLE_WORDS and len(heading) <= _LONGEST_ABBREVIATION
+        f"{name} is {_ROLE_WORDS[role]}"
+        for role, name in schema.roles.items()
+        if role in _ROLE_WORDS and len(name) <= _LONGEST_ABBREVIATION
     ]
     return [f"{', '.join(meanings)}."] if meanings else []

@@ -34,7 +34,9 @@ _KEPT_IF_EMPTY = ("measured", "later_age", "later_lower")
 """The columns of a stope's mix that JSON gives even if empty. Its other empty columns exist only
 for other stopes' questions, and are omitted."""
 _CHECK_TABLES = ("failures", "undecided", "unjudged", "overdue", "unusual", "at_risk")
+"""The tables of `Checked` that JSON gives, each under its attribute's name."""
 _CENSORING_SIGNS = {-1: "<", 0: "", 1: ">"}
+"""A result's `side`, which is −1 if the true strength is lower and +1 if higher → its sign."""
 
 
 def print_mixes(printer: AnswerPrinter, mixes: Mixes, schema: Schema, as_json: bool) -> None:
@@ -140,7 +142,7 @@ def print_proposal(printer: AnswerPrinter | None, proposal: Proposal, as_json: b
 def mix_table(
     mixes: pd.DataFrame, schema: Schema, questions: Sequence[Question]
 ) -> tuple[pd.DataFrame, list[str]]:
-    """`Mixes.table` for people. Inputs that are the same in every row move into a note."""
+    """`Mixes.table` for people. Inputs that have no role and do not vary move into a note."""
     constants = {
         name: next(iter(mixes[name].dropna()), None)
         for name in schema.inputs
@@ -174,7 +176,7 @@ def schedule_table(schedule: Schedule, schema: Schema) -> tuple[pd.DataFrame, li
 
 
 def schedule_sheet(schedule: Schedule, schema: Schema) -> pd.DataFrame:
-    """The schedule for a file, with every column of each recipe under the records' headings."""
+    """The schedule for a file. Unlike `schedule_table`, it keeps the inputs that do not vary."""
     if "batched" not in schedule.table:  # No stope has a mix.
         return schedule.table.rename(columns=_HEADINGS)
     table = schedule.table.drop(columns=schedule.table.filter(regex="^lower_at_").columns)
@@ -220,7 +222,7 @@ def leanest_or_cheapest(costs: Prices | None) -> str:
 
 
 def recipe_in_words(mixes: pd.DataFrame, schema: Schema, omitted_inputs: Collection[str]) -> str:
-    """The first mix, without its age and the `omitted_inputs` inputs."""
+    """The first mix, without its age and the `omitted_inputs`."""
     mix = mixes.iloc[0]
     omitted_columns = (*omitted_inputs, schema.roles.get("age"))
     inputs = [name for name in schema.inputs if name not in omitted_columns]
@@ -285,7 +287,7 @@ def _with_headings(
             words = f"bound{each.at_age_in_words(schema)}"
             headings[each.bound_column] = heading(words, schema.target, schema)
         for limit in question.flow_limits:
-            median_column, bound_column = limit.flow.test.columns
+            median_column, bound_column = limit.flow.test.answer_columns
             unit = f" ({limit.flow.unit})" if limit.flow.unit else ""
             headings[bound_column] = f"{limit.flow.test.name} bound{unit}"
             hidden_columns.append(median_column)
@@ -309,6 +311,7 @@ def _other_unjudged(checked: Checked) -> pd.DataFrame:
     """The unjudged requirements of the batches that are not undecided, overdue or still curing."""
     pending, unjudged = checked.pending, checked.unjudged
     oldest_ages = checked.results.dropna(subset="strength").groupby("batch")["days"].max()
+    # A pending batch is still curing, unless it has a result from after the required age.
     has_later_result = pending["batch"].map(oldest_ages) > pending["days"]
     listed_rows = pd.concat([checked.undecided, checked.overdue, pending[~has_later_result]])
     is_listed = unjudged["batch"].isin(listed_rows["batch"].dropna())

@@ -39,17 +39,18 @@ from wrf.typing import Floats
 ON_TIME = 0.05
 """A test within this fraction of a required age counts as made at it, as 27 days does for 28."""
 _TOLERANCE_DAYS = 3
-"""A test within this many days of its stated age, as after a weekend, counts as made at it."""
+"""A stated age agrees with a date, remark or second age that is within this many days of it."""
 _TOLERANCE_FRACTION = 0.1
-"""A test within this fraction of its stated age also counts as made at it."""
+"""A stated age also agrees with one that is within this fraction of it."""
 # What the user may decide about a column of dates that disagrees with the ages.
 _DAY_OF_THE_TEST, _ANOTHER_DAY = "the day of the test", "not the day of the test"
-# The same for a second column of ages, in the words that any second column is settled with.
+# What the user may decide about a second column of ages. Other second columns use this wording too.
 _TRUE_AGE, _NOT_THE_AGE = f"a corrected {AGE.label}", f"not the {AGE.label}"
 
 
 def with_ages(sheet: Sheet) -> Sheet:
-    """The sheet with its ages checked, or else taken from its one period or from two dates."""
+    """The sheet with its ages checked. If no heading names them, they are taken from its only
+    column in days or weeks, or else counted from the date of casting to that of the test."""
     if AGE.name in sheet.roles:
         if ages_in_days(sheet) is None:
             return sheet
@@ -85,10 +86,10 @@ def casting_dates(sheet: Sheet) -> Dates | None:
     casting_columns = _with_heading_word(columns, CASTING) or non_test_columns
     if casting_columns:
         # The dates of the tests may show an order of day and month that those of casting do not.
-        day_first_values = {
-            read_dates(each, sheet.decisions).day_first for each in test_columns
-        } - {None}
-        day_first = day_first_values.pop() if len(day_first_values) == 1 else sheet.day_first
+        known_orders = {read_dates(each, sheet.decisions).day_first for each in test_columns} - {
+            None
+        }
+        day_first = known_orders.pop() if len(known_orders) == 1 else sheet.day_first
         return choose_dates(casting_columns, sheet.decisions, day_first)
     columns_with_age = [each for each in test_columns if days_in_heading(each.name) is not None]
     ages = days_in_heading(columns_with_age[0].name) if columns_with_age else ages_in_days(sheet)
@@ -104,7 +105,7 @@ def is_test_date(column: Column) -> bool:
 
 
 def ages_in_days(sheet: Sheet) -> Floats | None:
-    """None if the sheet has no column of ages in a unit of time."""
+    """Each row's age. None if the sheet has no column of ages, or its unit is not one of time."""
     if AGE.name not in sheet.roles:
         return None
     column = sheet.column(AGE.name)
@@ -155,7 +156,10 @@ def read_age(age: float | str | None, schema: Schema) -> float | None:
 
 
 def check_one_age(table: Table, schema: Schema) -> list[str]:
-    """Refuse rows of another age than the records' only one. Return a note if ages go unused."""
+    """If age is no input of the model, refuse a table whose ages it cannot answer for.
+
+    If the records state no age and the table has just one, return a note that it is not used.
+    """
     age_columns = candidates(table, AGE, schema.inputs)
     if schema.roles.get("age") in schema.inputs or not age_columns:
         return []
@@ -295,14 +299,14 @@ def _may_hold_ages(column: Column) -> bool:
     # In `28 days` the word belongs to the heading's own age, and the cells are not periods.
     counts_days = unit in ("days", "weeks") or heading.mentions("days?")
     is_period = counts_days and days_in_heading(column.name) is None
-    is_named = is_period or heading.mentions(AGE_WORDS) or heading.surely_names(AGE)
-    return is_named and unit in (None, *AGE.units) and not is_date(column)
+    suggests_ages = is_period or heading.mentions(AGE_WORDS) or heading.surely_names(AGE)
+    return suggests_ages and unit in (None, *AGE.units) and not is_date(column)
 
 
 def _ages_described_by(column: Column, sheet: Sheet) -> Floats:
     """The stated ages of the tests that a column of dates or ages is about; NaN for the others.
 
-    It is about the age in its heading, or else the last test on each line.
+    The column is about the tests at the age in its heading, or else the oldest on each line.
     """
     ages, days = np.asarray(ages_in_days(sheet)), days_in_heading(column.name)
     oldest_on_line = pd.Series(ages).groupby(sheet.table.lines).transform("max").to_numpy()
@@ -310,7 +314,11 @@ def _ages_described_by(column: Column, sheet: Sheet) -> Floats:
 
 
 def _with_later_ages(sheet: Sheet, ages: Floats, other_ages: Floats, ambiguity: Ambiguity) -> Sheet:
-    """Where the column that `ambiguity` is about disagrees with `ages`, the later age counts."""
+    """Where `other_ages` differ from `ages` by more than the tolerance, the later age counts.
+
+    `ambiguity` names the column that gave `other_ages`. Raising an age is an open point until the
+    user has settled it.
+    """
     table, age_column, source = sheet.table, sheet.column(AGE.name), ambiguity.subject
     is_early = other_ages < ages - _tolerance(ages)
     is_late = other_ages > ages + _tolerance(ages)

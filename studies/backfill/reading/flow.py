@@ -20,21 +20,21 @@ class FlowTest:
     """A test of how readily fresh paste flows."""
 
     name: str
-    words: str
-    """A pattern of the words by which a heading names the test."""
-    excluding_words: str
-    """A pattern of the words that rule a heading out."""
+    heading_pattern: str
+    """The words by which a heading names the test."""
+    excluded_pattern: str
+    """The words that rule a heading out."""
     usual_unit: str
     sign: int
     """+1 if a stiffer paste gives a higher reading, and −1 if it gives a lower one."""
-    columns: tuple[str, str]
+    answer_columns: tuple[str, str]
     """The names of an answer's columns for the median reading and for its confidence bound."""
 
     def is_named_by(self, column: Column) -> bool:
         heading, unit = heading_of(column), unit_of(column)
         unit_fits = unit is None or kind_of(unit) == kind_of(self.usual_unit)
-        is_excluded = heading.mentions(self.excluding_words)
-        return unit_fits and heading.mentions(self.words) and not is_excluded
+        is_excluded = heading.mentions(self.excluded_pattern)
+        return unit_fits and heading.mentions(self.heading_pattern) and not is_excluded
 
 
 YIELD_STRESS = FlowTest(
@@ -94,11 +94,15 @@ def _holds_readings(column: Column, test: FlowTest) -> bool:
 
 
 def _readings(column: Column, test: FlowTest, unit: str | None) -> Floats:
-    """A cell such as `>900 Pa` or `too stiff` is read as infinitely stiff, and `<20 Pa` as 20."""
+    """The column in `unit`, with NaN where it is empty. A yield stress of `<20 Pa` is read as 20.
+
+    For caution, any other entry that gives no sure number is read as infinitely stiff: `>900 Pa`,
+    any words, an error, a negative, or every cell if the column's decimal mark is unclear.
+    """
     values, column_unit = quantities(column), unit_of(column)
     for affix in column.distinct_affixes:  # An affix is the text beside a cell's number.
-        is_runnier = affix[0] in ("<≤" if test.sign > 0 else ">≥")
-        if is_runnier and find_unit(affix.lstrip(SIGNS)) in (None, column_unit):
+        is_at_least_this_runny = affix[0] in ("<≤" if test.sign > 0 else ">≥")
+        if is_at_least_this_runny and find_unit(affix.lstrip(SIGNS)) in (None, column_unit):
             values[column.affixes == affix] = column.amounts[column.affixes == affix]
     is_readable = (values >= 0) & (not column.ambiguity)
     values[~is_readable] = test.sign * np.inf

@@ -1,4 +1,4 @@
-"""The layout of a laboratory's sheet: the columns that it has, and those that are never inputs."""
+"""The layout of a laboratory's sheet: the columns that it has, and those not chosen as inputs."""
 
 from studies.backfill.reading.vocabulary import (
     AGE,
@@ -14,7 +14,7 @@ from studies.records.layout import Layout
 from studies.records.sheet import ReadingRules
 
 # Regular expressions for the words of a heading.
-_INGREDIENTS = (
+_INGREDIENTS_AND_CURING = (
     rf"{BINDER_WORDS}|tailings?|relaves?|slag|ggbf?s|escoria|laitier|huttensand|(fly ?)?ash|ceniza"
     r"|cendres?|flugasche|lime|gypsum|sand|aggregate|water|fines|admixture|additive|fib(er|re)s?"
     r"|curing( temp\w*)?|(super)?plastici[sz]er|silica fume|(blast )?furnace|(coarse|fine) aggr\w*"
@@ -44,7 +44,7 @@ LAYOUT = Layout(
     roles=(AGE, BINDER, SOLIDS),
     group=MIX,
     outcomes=(STRENGTH, OTHER_RESULTS),
-    setting_words=_INGREDIENTS,
+    setting_words=_INGREDIENTS_AND_CURING,
     never_inputs=(
         (TARGET_STRENGTH, "a prediction or a limit"),
         (_SPECIMEN_NAMES, "an identifier"),

@@ -16,7 +16,7 @@ from studies.backfill.reading.results import A_REQUIREMENT, DAY, RESULT, Specime
 from studies.backfill.reading.vocabulary import AGE, OTHER_RESULTS, REQUIRED, STRENGTH
 from studies.backfill.reading.wide import days_in_heading, read_result_heading
 from studies.findings import Ambiguity, Decisions, Finding, caution, detail, name_lines
-from studies.records.columns import heading_of, holds_numbers, quantities, unit_of
+from studies.records.columns import heading_of, holds_numbers, quantities, unit_of, without_signs
 from studies.records.dates import is_date, read_dates
 from studies.records.records import Schema
 from studies.records.results import amounts_in
@@ -36,7 +36,8 @@ _FACTOR_STEP = 0.05
 """Safety factors are usually multiples of this."""
 _THOUSANDS_COMMA = re.compile(r"(?<=\d)(?<!\b0),(?=\d{3}\b)")
 _SOONEST_DUE_DAYS = 3
-"""A date, or a period not in days, that ends sooner after casting is of demoulding or delivery."""
+"""A date, or a period in hours or weeks, that falls sooner than this after casting is taken for
+that of delivery or demoulding, and not for when the strength is due."""
 _WRONG_UNIT_RATIO = 50
 """A requirement this many times under the median result is probably in another unit."""
 
@@ -49,7 +50,8 @@ class LogRequirements:
 
     `table` has a row for each `batch` and `age`, with the `strength` that is surely required.
     Its `most` is the highest strength that may be required, where a cell is empty or unreadable.
-    `columns` names the log's columns that state a required strength.
+    `other_columns` are the log's filled columns with no role, and `columns` names those of them
+    that state a required strength.
     """
 
     def __init__(
@@ -65,13 +67,15 @@ class LogRequirements:
         self.sheet, self.batches, self.ages = specimens.planned.sheet, batches, ages
         self.has_ages = schema.roles.get("age") in schema.inputs
         self.findings: list[Finding] = []
-        # The model's inputs stay in `other_columns`, since one may really be a requirement.
-        with_role = (specimens.column, *self.sheet.roles.values())
+        # An input with no role stays in `other_columns`, since it may really be a requirement.
+        with_role = (specimens.results_heading, *self.sheet.roles.values())
         columns = self.sheet.table.columns.values()
         self.other_columns = [c for c in columns if c.name not in with_role and c.has_entry.any()]
         self.columns = [each.name for each in self.other_columns if self._holds_requirements(each)]
         self.table = self._read(from_question)
-        self.findings += ask_about_notes(specimens.planned.as_written, decisions, any_number=False)
+        self.findings += ask_about_notes(
+            specimens.planned.as_written, decisions, with_numbers=False
+        )
 
     def _read(self, from_question: Sequence[tuple[float | None, float | None]]) -> pd.DataFrame:
         all_batches = pd.DataFrame({"batch": np.unique(self.batches)})
@@ -91,7 +95,8 @@ class LogRequirements:
             column = self.sheet.table.columns[name]
             parts.append(self._requirements_in(column, stated_ages.fillna(question_age)))
         table = _strictest(pd.concat(parts))
-        # A batch's stated age and safety factor apply only to its latest requirement.
+        # A batch's latest requirement is added again, at any sooner age that the log gives, and
+        # times its safety factor.
         latest = table.groupby("batch").last()
         latest["age"] = self._sooner_ages(latest["age"])
         if not self.columns:
@@ -123,7 +128,8 @@ class LogRequirements:
         return False
 
     def _requirements_in(self, column: Column, due_ages: pd.Series) -> pd.DataFrame:
-        """One column's requirements. Where a batch has none, its `most` is the column's highest."""
+        """One column's requirements. If a batch's cells are empty, its `most` is the column's
+        highest at that age. If one is unreadable, its `most` is infinite."""
         rows = pd.DataFrame({"batch": self.batches, "strength": self._required_strengths(column)})
         rows["is_unreadable"] = rows["strength"].isna() & column.has_entry
         days = days_in_heading(column.name)
@@ -136,6 +142,7 @@ class LogRequirements:
         else:
             rows["age"] = due_ages
         self.findings.append(detail(f"Each batch must also reach its own '{column.name}'."))
+        # A positive number is unreadable if `_required_strengths` found it implausibly small.
         if (rows["is_unreadable"] & (_required_numbers(column) > 0)).any():
             text = f"Some of '{column.name}' are far below every result. Give their unit."
             self.findings.append(caution(text))
@@ -152,7 +159,7 @@ class LogRequirements:
     def _required_strengths(self, column: Column) -> Floats:
         """The column in the records' unit, with NaN for what cannot be a requirement."""
         column.check()
-        results = self.sheet.table.columns[self.specimens.column or column.name]
+        results = self.sheet.table.columns[self.specimens.results_heading or column.name]
         unit = unit_of(column) or unit_of(results)
         values = in_records_unit(_required_numbers(column), unit, self.schema)
         least_plausible = self.specimens.stated[RESULT].median() / _WRONG_UNIT_RATIO
@@ -168,7 +175,8 @@ class LogRequirements:
         return due_ages
 
     def _sooner_ages(self, due_ages: pd.Series) -> pd.Series:
-        """Each batch's age, lowered by any sooner period or date that is settled as its due age."""
+        """Each batch's due age, lowered by the columns of periods or dates that the user has said
+        give it. An unsettled column that would lower it is an open point."""
         if not self.has_ages:
             return due_ages
         soonest = due_ages
@@ -215,14 +223,14 @@ class LogRequirements:
                 self.findings.append(ambiguity.ask(text, lines, batch_names[is_higher]))
 
     def _last_results(self) -> SeriesGroupBy:
-        """Each batch's results at the oldest age for which it has any."""
+        """The results at each batch's oldest age that has any, grouped by batch."""
         results = self.specimens.stated[RESULT]
         ages = pd.Series(self.ages).where(results.notna())
         is_last = ages == ages.groupby(self.batches).transform("max")
         return results.where(is_last).groupby(self.batches)
 
     def _would_fail_a_batch(self, column: Column) -> bool:
-        """Whether the column has one value for each batch, and some batch falls under it."""
+        """Whether the column is constant within batches, and some batch's last results miss it."""
         if not holds_numbers(column):
             return False
         requirements = self._by_batch(self._required_strengths(column))
@@ -256,8 +264,8 @@ class LogRequirements:
         is_test_age = np.isclose(ages, self.ages, rtol=ON_TIME)
         if is_test_age[np.isfinite(ages)].all():
             return None
-        is_relevant = days > 0 if unit == "days" else days >= _SOONEST_DUE_DAYS
-        return self._by_batch(np.where(is_relevant, ages, np.nan))
+        may_be_due = days > 0 if unit == "days" else days >= _SOONEST_DUE_DAYS
+        return self._by_batch(np.where(may_be_due, ages, np.nan))
 
     def _in_age_unit(self, days: Floats) -> Floats:
         return convert(days, "days", age_unit(self.schema))
@@ -285,7 +293,8 @@ def amounts_named(column: Column, unit: str) -> list[list[float]]:
 
 
 def may_be_a_factor(column: Column) -> bool:
-    """Whether bare numbers, some over 1, are called a factor or are as small and round as one."""
+    """Whether a column with no unit, and some number over 1, may hold safety factors: by its
+    heading, or because its numbers are small multiples of `_FACTOR_STEP`, and not all whole."""
     values = quantities(column)
     values = values[np.isfinite(values)]
     if unit_of(column) or not (values > 1).any():
@@ -295,17 +304,17 @@ def may_be_a_factor(column: Column) -> bool:
     return bool((is_round and is_small) or heading_of(column).mentions(_FACTOR_WORDS))
 
 
-def ask_about_notes(table: Table, decisions: Decisions, *, any_number: bool) -> list[Finding]:
+def ask_about_notes(table: Table, decisions: Decisions, *, with_numbers: bool) -> list[Finding]:
     """An open point for each title, note or comment that speaks of a safety factor.
 
-    With `any_number`, also for a title that names a stress, and for any note with a number.
+    With `with_numbers`, also for a title that names a stress, and for any note with a number.
     """
     notes = {*table.free_text.values(), *table.comments.values()} - {*table.titles}
     open_points = []
     for text in [*table.titles, *sorted(notes)]:
         has_number = bool(re.search(r"\d", text) if text in notes else amounts_in(text, "kPa"))
         ambiguity = Ambiguity("word", text, (_NO_REQUIREMENT,))
-        may_ask_more = mentions(plain_words(text), _FACTOR_WORDS) or (any_number and has_number)
+        may_ask_more = mentions(plain_words(text), _FACTOR_WORDS) or (with_numbers and has_number)
         if may_ask_more and ambiguity.meaning(decisions) is None:
             fact = f"In {table.name}, the note '{text}' may ask for more than the columns do."
             advice = "If so, put that in a column, and remove the note."
@@ -342,4 +351,5 @@ def _is_other_quantity(words: str) -> bool:
 
 def _required_numbers(column: Column) -> Floats:
     """The column's numbers, with `≥ 900` read as 900."""
-    return np.where(np.isin(column.affixes, [">", "≥", ">="]), column.amounts, quantities(column))
+    is_minimum = [affix.startswith((">", "≥")) for affix in column.affixes]
+    return np.where(is_minimum, quantities(without_signs(column)), quantities(column))

@@ -20,6 +20,7 @@ from studies.findings import (
     Ambiguity,
     Decisions,
     Finding,
+    at_level,
     caution,
     detail,
     name_lines,
@@ -47,7 +48,7 @@ from wrf.typing import Bools, Floats, Ints
 
 # The names of the columns of `Specimens.stated`, which says what each row states.
 RESULT = "stated: strength"
-"""In the records' unit. NaN where the cell is empty, or has only words such as `too soft`."""
+"""In the records' unit. NaN where the cell is empty, unusable, or only words such as `too soft`."""
 CENSORING = "stated: censoring"
 """−1 where the true strength is below the result, +1 where it is above, and otherwise 0."""
 WRITTEN = "stated: strength as written"
@@ -57,6 +58,7 @@ NAME = "stated: mix"
 DAY = "stated: day"
 """The day of casting, counted from 1 January 1970, or NaN."""
 LINE = "stated: line"
+"""The row's line in the file. The results of a wide sheet's line share it."""
 STATED = [RESULT, CENSORING, WRITTEN, NAME, DAY, LINE]
 
 A_REQUIREMENT = "the required strength"
@@ -76,8 +78,8 @@ class Specimens:
     """Each row's inputs, in the model's names and units, with the sheet that they came from."""
     stated: pd.DataFrame
     """The `STATED` columns, for the same rows."""
-    column: str | None
-    """The heading of the results, if the file has any."""
+    results_heading: str | None
+    """None if the file has no column of results."""
     findings: list[Finding]
 
 
@@ -115,14 +117,14 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
     # On a line that could not be parsed, the cells may be in the wrong columns.
     unusable_rows = [*why_unusable, *np.flatnonzero(np.isin(table.lines, list(table.broken)))]
     stated.loc[unusable_rows, [RESULT, CENSORING]] = [np.nan, 0]
-    findings += _replace_means_by_minima(stated, sheet, schema)
+    findings += _replace_means_by_minima(stated, sheet, schema, unit)
     if records_unit and unit != records_unit:
         verb = f"is converted from {unit} to" if unit else "states no unit, so it is taken to be in"
         findings.append(detail(f"'{column.name}' {verb} {records_unit}."))
     if unreadable_rows := sorted(row for row in why_unusable if column.has_entry[row]):
         lines, why = table.lines[unreadable_rows], why_unusable[unreadable_rows[0]]
         findings.append(detail(f"No strength can be read on {name_lines(lines)} ({why}).", lines))
-    return stated[STATED], findings
+    return stated[STATED], list(dict.fromkeys(findings))
 
 
 def in_records_unit(strengths: Floats, unit: str | None, schema: Schema) -> Floats:
@@ -161,7 +163,8 @@ def number_batches(rows: pd.DataFrame, stated: pd.DataFrame, schema: Schema) -> 
     ageless_names = [_without_age(*each) for each in zip(names, ages, strict=True)]
     if names.notna().any() and (names != ageless_names)[names.notna()].all():
         names = pd.Series(ageless_names, dtype=object)
-    # The dates are those of the tests if subtracting the ages leaves a third fewer batches.
+    # If every row is named, and subtracting the ages leaves at least a third fewer batches, the
+    # dates are taken as those of the tests.
     by_casting_date = factorize_rows([names.to_numpy(), days, *inputs])
     by_test_date = factorize_rows([names.to_numpy(), days - ages.round(), *inputs])
     is_third_fewer = 3 * len(set(by_test_date)) <= 2 * len(set(by_casting_date))
@@ -186,7 +189,9 @@ def _batch_names(table: Table, schema: Schema) -> np.ndarray:
     return pd.Series(names).groupby(factorize_names(names)).transform("first").to_numpy()
 
 
-def _replace_means_by_minima(stated: pd.DataFrame, sheet: Sheet, schema: Schema) -> list[Finding]:
+def _replace_means_by_minima(
+    stated: pd.DataFrame, sheet: Sheet, schema: Schema, means_unit: str | None
+) -> list[Finding]:
     """Where a line gives its weakest specimen beside a mean, write the weakest into `stated`."""
     findings = []
     for name, column in sheet.table.columns.items():
@@ -197,14 +202,20 @@ def _replace_means_by_minima(stated: pd.DataFrame, sheet: Sheet, schema: Schema)
         meaning = Ambiguity("column", name, (A_REQUIREMENT,)).meaning(sheet.decisions)
         if meaning == A_REQUIREMENT or not has_fitting_unit(column, STRENGTH):
             continue
-        minima = in_records_unit(column.numbers, unit_of(column), schema)
+        cells = read_target(column, sheet, LAYOUT)
+        findings += at_level(cells.findings, "open")
+        minima = in_records_unit(cells.results.y, unit_of(column) or means_unit, schema)
+        censoring = cells.results.censoring
         results, ages = stated[RESULT], ages_in_days(sheet)
         if heading.days is not None and ages is not None:
             results = results[np.isclose(ages, heading.days)]
         rows = results.dropna().groupby(stated[LINE]).idxmin().to_numpy(dtype=int)
-        rows = rows[minima[rows] < _ROUNDING_RATIO * results[rows]]
+        is_lower = (minima[rows] < _ROUNDING_RATIO * results[rows]) & (censoring[rows] <= 0)
+        is_too_soft = np.isnan(minima[rows]) & (censoring[rows] < 0)
+        rows = rows[is_lower | is_too_soft]
         if len(rows):
-            stated.loc[rows, RESULT], stated.loc[rows, WRITTEN] = minima[rows], column.text[rows]
+            stated.loc[rows, RESULT], stated.loc[rows, CENSORING] = minima[rows], censoring[rows]
+            stated.loc[rows, WRITTEN] = cells.results.column.text[rows]
             lines = sheet.table.lines[rows]
             text = (
                 f"'{name}' is taken as the result on {name_lines(lines)}, since it is the weakest."
@@ -214,13 +225,14 @@ def _replace_means_by_minima(stated: pd.DataFrame, sheet: Sheet, schema: Schema)
 
 
 def _find_results(sheet: Sheet, schema: Schema) -> tuple[Column | None, list[Finding]]:
-    """The column of measured strengths, or else None and open points on the columns that may be it.
+    """The column of measured strengths, if any, and open points on others that may hold them.
 
     A weak result that went unread would leave its batch to pass on its recipe alone.
     """
     columns, open_points = _result_candidates(sheet, schema)
     if not columns:
         return None, open_points
+    # A heading that names an age must name the one age of the records, or of all the rows.
     only_days, ages = None, ages_in_days(sheet)
     if "age" not in schema.roles:
         only_days = only_age(schema)

@@ -2,7 +2,7 @@
 
 A mix must be offered with everything that made it as strong as it was. So an additive that few
 mixes have is still an input, types of specimen are kept apart, and an unused column that marks
-stronger mixes is an *open point*: a doubt that the user must settle.
+stronger or weaker mixes is an *open point*: a doubt that the user must settle.
 """
 
 from collections.abc import Mapping
@@ -73,6 +73,7 @@ class LabRules(ReadingRules):
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
         """The sheet with its ages, its absent additives and its types of specimen filled in."""
         sheet = with_ages(sheet)
+        # `model_units` has the age when planned rows are read for a model that needs one.
         if AGE.name in model_units and AGE.name not in sheet.roles:
             sheet = with_age_from_heading(sheet)
         return _with_specimen_type(_with_additives_filled(sheet))
@@ -160,18 +161,22 @@ def _holds_short_lived_names(column: Column, table: Table) -> bool:
 
 
 def _is_additive(column: Column) -> bool:
+    """Whether the heading names an additive or a part of a blended binder, such as slag."""
     heading = heading_of(column)
     names_additive = heading.mentions(vocabulary.BINDER_PARTS, vocabulary.ADDITIVES)
     return names_additive and not heading.mentions(vocabulary.PROPERTIES)
 
 
 def _with_additives_filled(sheet: Sheet) -> Sheet:
-    """Write 0 or `none` in the empty cells of an additive that only some mixes have."""
+    """Write 0 or `none` in the empty cells of an additive that only some mixes have.
+
+    The user may settle any column as one. A few empty amounts of a binder's part are an open point.
+    """
     for name, column in sheet.table.columns.items():
         is_empty = ~column.has_entry
         if name in sheet.roles.values() or is_empty.all() or not is_empty.any():
             continue
-        lines, is_amount = sheet.table.lines[is_empty], holds_numbers(column)
+        lines, is_numeric = sheet.table.lines[is_empty], holds_numbers(column)
         meaning = Ambiguity("column", name, (_NONE_WHERE_EMPTY, _NO_PART)).meaning(sheet.decisions)
         if meaning is None and _is_additive(column):
             is_often_empty = is_empty.mean() >= _OFTEN_EMPTY_FRACTION
@@ -181,7 +186,7 @@ def _with_additives_filled(sheet: Sheet) -> Sheet:
                 make_finding = detail if is_empty.mean() > 0.5 else caution
                 text = f"Where '{name}' is empty, a mix is taken to have none."
                 sheet = sheet.noting(make_finding(text, lines))
-            elif is_amount and heading_of(column).mentions(vocabulary.BINDER_PARTS):
+            elif is_numeric and heading_of(column).mentions(vocabulary.BINDER_PARTS):
                 text = (
                     f"'{name}' is empty on {name_lines(lines)}. If those mixes had some, they "
                     "would be offered without it."
@@ -190,14 +195,17 @@ def _with_additives_filled(sheet: Sheet) -> Sheet:
                 sheet = sheet.noting(open_point)
         if meaning == _NONE_WHERE_EMPTY:
             filled = replace(column, cells=np.where(is_empty, "none", column.cells))
-            if is_amount:
+            if is_numeric:
                 filled = with_quantities(column, is_empty, np.zeros(len(is_empty)))
             sheet = replace(sheet, table=sheet.table.with_column(filled))
     return sheet
 
 
 def _with_specimen_type(sheet: Sheet) -> Sheet:
-    """Rename a column of shapes or sizes, since a heading such as `Specimen` suggests an ID."""
+    """Replace a column of shapes or sizes by `SPECIMEN_TYPE`, with each in a standard wording.
+
+    Under its own heading, such as `Specimen`, it would be taken for an ID.
+    """
     table = sheet.table
     if SPECIMEN_TYPE in table.columns:
         return sheet
@@ -217,6 +225,7 @@ def _with_specimen_type(sheet: Sheet) -> Sheet:
 
 
 def _ask_about_sizes(column: Column, chosen: ChosenInputs) -> list[Finding]:
+    """An open point if several specimens seem to come from another size of mould."""
     sizes, ambiguity = quantities(column), Ambiguity("column", column.name, ("no matter",))
     usual_size = pd.Series(sizes).quantile(0.5, interpolation="nearest")
     is_unusual = (sizes > usual_size * _MOULD_SIZE_RATIO) | (sizes < usual_size / _MOULD_SIZE_RATIO)
@@ -233,7 +242,10 @@ def _ask_about_sizes(column: Column, chosen: ChosenInputs) -> list[Finding]:
 
 
 def _ask_about_effect(column: Column, why_unused: str, chosen: ChosenInputs) -> list[Finding]:
-    """An open point if an unused column marks mixes whose strength the inputs do not explain."""
+    """An open point if an unused column marks mixes whose strength the inputs do not explain.
+
+    Failing that, a column of remarks is searched for treatments.
+    """
     ambiguity = Ambiguity("column", column.name, (_NONE_WHERE_EMPTY, _NO_PART))
     if ambiguity.meaning(chosen.sheet.decisions) == _NO_PART:
         return []
@@ -270,7 +282,7 @@ def _ask_about_treatment(
     is_treated = np.isin(column.text, treatments)
     if not is_treated.any() or is_treated.all():
         return []
-    excess, p_value = _effect_of(is_treated, chosen, beyond=_LEAST_LOG_EFFECT)
+    excess, p_value = _effect_of(is_treated, chosen, null_effect=_LEAST_LOG_EFFECT)
     if excess < 0 and p_value < _P_VALUE_OF_NO_EFFECT:
         return []
     lines = chosen.sheet.table.lines[is_treated]
@@ -296,10 +308,13 @@ def _splits_of(column: Column) -> list[Bools]:
     return [each for each in distinct if each.any() and not each.all()]
 
 
-def _effect_of(is_marked: Bools, chosen: ChosenInputs, beyond: float = 0.0) -> tuple[float, float]:
-    """The marked rows' gain in log strength, less `beyond`, and its two-sided p-value.
+def _effect_of(
+    is_marked: Bools, chosen: ChosenInputs, null_effect: float = 0.0
+) -> tuple[float, float]:
+    """The marked rows' gain in log strength, less `null_effect`, and its two-sided p-value.
 
-    This is a t-test in a regression of the batches' means on the mark and the inputs.
+    This is a t-test in a regression of the batches' means on the mark and the inputs. The answer
+    is (0, 1) if the batches are too few, or the inputs explain the mark.
     """
     rows = np.flatnonzero((chosen.results.censoring == 0) & (chosen.results.y > 0))
     X, is_marked = chosen.X.iloc[rows], is_marked[rows]
@@ -309,7 +324,7 @@ def _effect_of(is_marked: Bools, chosen: ChosenInputs, beyond: float = 0.0) -> t
     inputs = Encoder.fit(X).encode(X)
     is_positive = inputs.min(axis=0) > 0
     inputs[:, is_positive] = np.log(inputs[:, is_positive])
-    log_y = np.log(chosen.results.y[rows]) - beyond * is_marked
+    log_y = np.log(chosen.results.y[rows]) - null_effect * is_marked
     columns = np.column_stack([log_y, is_marked, np.ones(len(rows)), inputs])
     means = pd.DataFrame(columns).groupby(batches).mean().to_numpy()
     # Regress the inputs out of the strength and the mark, and then one residual on the other.

@@ -1,6 +1,7 @@
 """Reading a mine's list of stopes, which has a row for each requirement.
 
-Whatever cannot be read is refused, since a requirement that is lost would go unmet.
+A cell, column or note that may hold a requirement is refused if it is not understood, since a
+requirement that is lost would go unmet.
 """
 
 from collections import defaultdict
@@ -89,7 +90,7 @@ class Stopes:
 def read_stopes(
     source: Path | str | pd.DataFrame, schema: Schema, sheet: str | None, decisions: Decisions
 ) -> Stopes:
-    """The units of `schema` must include those of the slump and the yield stress."""
+    """`schema.units` must also have the records' units of slump and yield stress, if any."""
 
     def with_meanings(table: Table) -> tuple[Table, _Columns]:
         return table, _columns_by_meaning(table, schema)
@@ -99,8 +100,9 @@ def read_stopes(
         open_point(f"In {table.name}, line {line} cannot be read: {why}. Correct it.", [line])
         for line, why in (table.broken | table.suspect).items()
     )
-    require_settled(ask_about_notes(table, decisions, any_number=True))
+    require_settled(ask_about_notes(table, decisions, with_numbers=True))
     findings = [*map(detail, table.notes), *_check_unused(table, columns, decisions)]
+    # A skipped line gets a caution, unless its reason quotes a cell such as 'Total'.
     if lines := [line for line, why in table.skipped.items() if "'total" not in why.lower()]:
         text = f"In {table.name}, no stope is read on {name_lines(lines)}."
         findings.append(caution(text, lines))
@@ -126,7 +128,7 @@ def read_stopes(
 
 @contextmanager
 def locating_errors(source: str, lines: list[int]) -> Iterator[None]:
-    """Raise any InputError again as an open point, a doubt to be settled, that names the lines."""
+    """Turn an InputError into an open point (a doubt for the user) that names the lines."""
     try:
         yield
     except InputError as error:
@@ -136,7 +138,7 @@ def locating_errors(source: str, lines: list[int]) -> Iterator[None]:
 
 
 def _meaning_of(column: Column) -> str:
-    """The first meaning that the column's heading or unit fits."""
+    """The first meaning that the column's heading or unit fits, or else `unused`."""
     heading, unit = heading_of(column), unit_of(column)
     dimension = kind_of(unit) if unit else None
     mentions = heading.mentions
@@ -183,7 +185,8 @@ def _columns_by_meaning(table: Table, schema: Schema) -> _Columns:
 
 
 def _check_unused(table: Table, columns: _Columns, decisions: Decisions) -> list[Finding]:
-    """Refuse unused columns that may hold a requirement, and name the others."""
+    """Of the unused columns that the user has not settled, refuse those that may hold a
+    requirement, and name the others in a caution."""
     unused = [c for c in columns["unused"] if requirement_ambiguity(c).meaning(decisions) is None]
     require_settled(
         requirement_ambiguity(each).ask(
@@ -233,6 +236,7 @@ def _read_stope(
         ]
 
     def size(meaning: str, unit: str) -> float:
+        """The stope's tonnes or volume in `unit`, or NaN."""
         written = [_number_and_unit(column, row) for column, row in cells(meaning)]
         sizes = {convert(value, cell_unit or unit, unit) for value, cell_unit in written}
         lines_with_size = {table.lines[row] for _, row in cells(meaning)}
@@ -288,8 +292,8 @@ def _requirements(
 def _amount(column: Column, row: int, name: str, schema: Schema) -> Amount:
     """A cell as text with its unit, or as a bare number in the unit that `schema` has for `name`.
 
-    It is a bare number if only the heading states the unit. Only bare numbers are checked for
-    plausibility, and 0.8 under `kPa` must be.
+    It is a bare number if the cell itself states no unit, but its column and `schema` do. Later
+    steps check only bare numbers for plausibility, and 0.8 under `kPa` needs that check.
     """
     value, unit = _number_and_unit(column, row)
     if unit and name in schema.units and not find_unit(column.affixes[row].lstrip(SIGNS)):

@@ -16,11 +16,12 @@ BINDER_WORDS = (
     r"binder|cement|opc|cemento|cimento|ciment|liant|zement|aglomerante|baglayici|цемент\w*|水泥"
 )
 _NO_BINDER_PART_BEFORE = r"^(?:(?!slag|ggbf?s|ash\b|lime|gypsum|silica|replace|substitut).)*"
-"""Keeps headings such as `Slag (% of binder)` and `Slag cement` from being read as the binder."""
+"""Keeps `Slag (% of binder)` and `Slag cement` from matching the binder's two surest patterns."""
 _MIX = r"mix|mixture|recipe|recette|rezeptur|mezcla|melange|mistura|mischung"
 _IDENTIFIER = r"no?|nr|num|number|numero|id|ref|name|code|design|de"
 """Words for an identifier, as in `Mix no` or `Batch ID`."""
 TARGET_STRENGTH = r"(target|design|specified) (\d+ ?(d|days?) )?(ucs|strength)"
+"""Words for the strength that a mix was designed to reach."""
 REQUIRED = (
     r"required|requirement|reqd?|target|design|specified|spec|specification|criteri\w*|limite?"
     r"|requerid[ao]|requise?|exigid[ao]|exigee?|especificad[ao]|diseno|objetivo|soll\w*|设计|要求"
@@ -37,6 +38,7 @@ ADDITIVES = (
     r"|reducers?|polymers?|flocculants?|sand|aggregate|treatment|aditivos?|adjuvants?|fibras?"
     r"|zusatz\w*|外加剂|纤维"
 )
+"""Words for what a mix may have besides tailings, water and binder."""
 PROPERTIES = (
     r"grade|class|strength|fineness|blaine|price|cost|density|gravity|moisture|lot|date|ucs"
 )
@@ -48,7 +50,7 @@ INGREDIENTS = (
 KINDS = r"grade|type|class|strength|fineness|blaine"
 """Words that make a heading say which kind of an ingredient was used, rather than how much."""
 MATERIALS = r"tailings?|relaves?|mine|site|source|material|ore|type|tipo|blend|binder"
-"""Words that mark a column of text as naming a material, such as the tailings or the binder."""
+"""Words that mark a column as being about a material, such as the tailings or the binder."""
 TREATMENTS = (
     r"accelerat\w*|steam\w*|autoclav\w*|oven|heat(ed)?|(hot|warm) (cur\w*|bath|room|box)|dried"
     r"|[3-9]\d ?(deg )?c|under (load|pressure|stress)|consolidated|admixtures?|additives?|activator"
@@ -56,6 +58,7 @@ TREATMENTS = (
 )
 """Remarks that suggest a specimen was made or cured in a way that adds strength."""
 SPECIMEN_SIZES = r"diameter|dia|diametro|diametre|durchmesser|height|ht|altura|hauteur|hohe|[hl] d"
+"""Words for a specimen's dimensions. `h d` and `l d` are its height over its diameter."""
 SPECIMEN_SHAPES = {
     "cube": r"cubes?|cubos?|cubic[oa]?|wurfel\w*|立方体",
     "cylinder": r"cyl|cylinders?|cilindr[oi]s?|cylindres?|zylinder\w*|圆柱体?",
@@ -69,6 +72,7 @@ SPECIMENS = (
     r"|probetas?|cilindros?|muestras?|cp|corpo de prova|eprouvettes?|provino|probe|prufkorper"
     rf"|wurfel|numune|образец|试[件样块]|{DUPLICATES}"
 )
+"""Words for one specimen or its test, as in `Cyl 2` or `Break 1`."""
 LOADS = r"loads?|forces?|cargas?|charge de rupture|bruch(last|kraft)|荷载|kn|lbf|kgf"
 """Words for the force at which a specimen broke."""
 MEANS = r"avg?|ave|average|mean|promedio|medi[ao]|moy|moyenne|mittel\w*|ortalama|средн\w+|平均值?"

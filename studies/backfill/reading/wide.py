@@ -1,7 +1,8 @@
 """Reading a wide sheet, with a column for each age or specimen, as a row for each result.
 
 A *series* is columns such as `Cyl 1` to `Cyl 3`, or `UCS 7d` and `UCS 28d`. Specimens are read
-rather than their mean, since a bound that was fitted to means would be too high for one specimen.
+rather than their mean, since a lower bound on strength that was fitted to means would be too high
+for one specimen.
 """
 
 import re
@@ -30,7 +31,7 @@ from wrf.typing import Bools, Floats
 _SUMMARY_REASON = "a summary of the specimens"
 _AFTER_CURING_REASON = "measured after curing, so not known beforehand"
 _USUAL_DAYS = {7, 14, 28}
-"""A number in a heading is surely an age if it is one of these."""
+"""A series with an unknown name may be numbered by age if it has one of these numbers."""
 _MOST_SPECIMENS = 12
 """A column `n` counts specimens only if it never exceeds this. Else it may be the porosity."""
 _FEWEST_ROWS_TO_COMPARE = 4
@@ -42,9 +43,10 @@ _ROUNDING_FRACTION = 0.01
 _PROPORTIONAL_CORRELATION = 0.95
 """A series whose mean is this well correlated with a strength may hold its specimens."""
 _SAME_MOULD_RATIO = 1.25
-"""Up to this many times the usual strength per unit of load, specimens are of the usual size."""
+"""A row's strength per unit of load may be this many times the usual one in the usual mould."""
 
-_WORDS_NAMING_NO_QUANTITY = ("", "r", "rc", "f")  # as in `R28`
+_WORDS_NAMING_NO_QUANTITY = ("", "r", "rc", "f")
+"""These symbols may stand for strength, as in `R28`, but are too short to show it alone."""
 _NOT_AT_FAILURE = r"rate|curing|consolidation|applied"
 """Words for a load other than the one that broke a specimen."""
 _QUALIFIERS = r"unconfined|uniaxial|simple|uniaxiale|la|[a-zа-я]"
@@ -52,6 +54,7 @@ _QUALIFIERS = r"unconfined|uniaxial|simple|uniaxiale|la|[a-zа-я]"
 _FILLERS = r"at|after|a|los|aux?|aos|nach|de|no|nr|of|curing|cured?|age|time|period|days?"
 """Words that only join a heading's parts."""
 _FINAL_LETTER = re.compile(r"(?<!\bf)(^| )([a-f]|i{1,3})$")
+"""A specimen's letter, A to F, or its Roman numeral, I to III. The c of `f'c` is not one."""
 _NUMBER_THEN_WORD = re.compile(r"(?<![\d.,])(\d+(?:[.,]\d+)?)[ _-]?(天|[^\W\d_\u4e00-\u9fff]+)")
 _DAY_THEN_NUMBER = re.compile(r"(?i)(?<![^\W_])(?:day|d[ií]a|jour|tag|age|edad|j)[ _-]?(\d+)(?!\d)")
 _DIMENSIONS = re.compile(r"\d+(?: ?[x×*] ?\d+)+")
@@ -72,8 +75,9 @@ class ResultHeading:
     """The numbers that have no unit. They may count either specimens or days."""
     subject: Subject
     statistic: Literal["mean", "other"] | None
-    is_lettered: bool
-    """Whether the heading ends in a letter that tells specimens apart, as `UCS B` does."""
+    is_marked_as_specimen: bool
+    """Whether something other than `numbers` marks the column as one of several specimens: a final
+    letter, as in `UCS B`, or its being worked out from one specimen's load."""
     condition: str
     """Any words other than those for strength and specimens, such as `soaked`."""
 
@@ -90,8 +94,8 @@ class ResultHeading:
     @property
     def is_one_of_a_series(self) -> bool:
         """Whether the heading names an age, or one of several specimens."""
-        is_numbered = bool(self.numbers) or self.is_lettered
-        return self.has_age or (is_numbered and self.subject != "nothing")
+        may_be_a_specimen = bool(self.numbers) or self.is_marked_as_specimen
+        return self.has_age or (may_be_a_specimen and self.subject != "nothing")
 
 
 Headings = dict[str, ResultHeading]
@@ -99,7 +103,7 @@ Headings = dict[str, ResultHeading]
 
 
 def long_form(table: Table, target: str | None, columns_by_role: Mapping[str, str]) -> LongForm:
-    """The table with a row for each result. If `target` names a column, only that one is read.
+    """The table with a row for each result. If `target` names a column, nothing is stacked.
 
     `columns_by_role` maps a role to the column that the user gave it.
     """
@@ -117,10 +121,10 @@ def long_form(table: Table, target: str | None, columns_by_role: Mapping[str, st
         with_strengths, headings, findings = _with_loads_as_strengths(table, headings)
     results = _result_columns(with_strengths, headings, has_age_column)
     target_column = match_name(target, table.columns) if target else None
-    strength_columns = [name for name, each in headings.items() if each.subject != "other"]
-    if target_column and target_column not in strength_columns:
+    possible_strengths = [name for name, each in headings.items() if each.subject != "other"]
+    if target_column and target_column not in possible_strengths:
         return LongForm(table, None, dict.fromkeys(results, _AFTER_CURING_REASON))
-    not_inputs = _never_inputs(with_strengths, headings, results)
+    not_inputs = _reasons_not_inputs(with_strengths, headings, results)
     if target_column or (has_age_column and any(each.has_age for each in results.values())):
         return LongForm(table, None, not_inputs)
     if not results:
@@ -234,6 +238,7 @@ def _may_hold_results(column: Column) -> bool:
         return False
     if np.isfinite(column.amounts).any() or column.is_empty.all():
         return True
+    # A column with no numbers may still hold words such as `crumbled`.
     return mentions(plain_words(column.text[~column.is_empty][0]), STRENGTH.floor.words)
 
 
@@ -252,7 +257,8 @@ def _guess_by_unit(table: Table, headings: Headings) -> Headings:
     wordings = {each.words for each in series.values()}
     if len(series) < 2 or len(wordings) > 1 or any(e.subject != "other" for e in series.values()):
         return {}
-    # Beside an unknown word, 1, 2 and 3 may be months as well as specimens.
+    # Numbers beside an unknown word may be months, or may count specimens. So give up, unless they
+    # look like days or another column gives the ages.
     numbers = {each.numbers[0] for each in series.values() if not each.has_age}
     if numbers and not numbers & _USUAL_DAYS and not candidates(table, AGE):
         return {}
@@ -266,21 +272,23 @@ def _with_loads_as_strengths(
     columns, headings, findings = dict(table.columns), dict(headings), []
     for names in _numbered_series(table, headings):
         load_heading, loads = headings[names[0]], [table.columns[name] for name in names]
-        strength_names = [
+        possible_means = [
             name
             for name, each in headings.items()
             if each.may_be_a_result and load_heading.days in (None, each.days)
             if each.subject == "strength" or each.is_one_of_a_series
         ]
         is_load = mentions(load_heading.words, vocabulary.LOADS)
-        if len(strength_names) != 1 or not is_load or mentions(load_heading.words, _NOT_AT_FAILURE):
+        if len(possible_means) != 1 or not is_load or mentions(load_heading.words, _NOT_AT_FAILURE):
             continue
-        mean_column, mean_heading = table.columns[strength_names[0]], headings[strength_names[0]]
+        mean_column, mean_heading = table.columns[possible_means[0]], headings[possible_means[0]]
         headings[mean_column.name] = replace(mean_heading, statistic="mean")
         for load, specimen in zip(loads, _strengths_from_loads(loads, mean_column), strict=True):
             del columns[load.name], headings[load.name]
             columns[specimen.name] = specimen
-            headings[specimen.name] = replace(mean_heading, statistic=None, is_lettered=True)
+            headings[specimen.name] = replace(
+                mean_heading, statistic=None, is_marked_as_specimen=True
+            )
         text = (
             f"{quoted(names)} are taken as the loads of the specimens whose mean is "
             f"'{mean_column.name}'. Each specimen's strength is worked out in proportion to its "
@@ -294,13 +302,14 @@ def _strengths_from_loads(loads: list[Column], mean_column: Column) -> list[Colu
     """A column of strengths for each of the loads. Words such as `crumbled` are kept."""
     forces = pd.DataFrame({each.name: each.amounts for each in loads})
     forces, means = forces.where(forces > 0), quantities(mean_column)
-    # Each line's factor is its strength per unit of load, which the size of its specimens sets.
+    # Each row's factor is its strength per unit of load, which the size of its specimens sets.
     factors = means / forces.mean(axis=1)
-    # A mean that leaves out a weak specimen raises the factor, but never exceeds the strongest.
+    # If the laboratory left a weak specimen out of the mean, that factor is too high. The mean over
+    # the highest load is not, so it tells this case from a smaller mould.
     usual_factor = factors.median()
     may_be_usual_size = means / forces.max(axis=1) <= _SAME_MOULD_RATIO * usual_factor
     factors = factors.mask(may_be_usual_size & (factors > usual_factor), usual_factor)
-    # A line with no mean yet gets the sheet's lowest factor.
+    # A row with no mean yet gets the sheet's lowest factor.
     factors = factors.where(mean_column.has_entry, factors[factors > 0].min())
     # A unit that every load's cell states, as in `4.2 kN`, is dropped.
     units = {a.lstrip(SIGNS) for each in loads for a in each.affixes[np.isfinite(each.amounts)]}
@@ -318,25 +327,27 @@ def _strengths_from_loads(loads: list[Column], mean_column: Column) -> list[Colu
 
 
 def _result_columns(table: Table, headings: Headings, has_age_column: bool) -> Headings:
-    """The columns that hold specimens' strengths or their means. Empty if the sheet is long."""
+    """The columns that hold a series of strengths, or their means. Empty if there is no series."""
     if not has_age_column:
         headings = _with_numbers_as_ages(headings)
-    relevant = {name: each for name, each in headings.items() if each.may_be_a_result}
-    series = {name: each for name, each in relevant.items() if each.is_one_of_a_series}
-    means = {name: each for name, each in relevant.items() if each.statistic == "mean"}
-    for name, each in relevant.items():
+    possible_results = {name: each for name, each in headings.items() if each.may_be_a_result}
+    series = {name: each for name, each in possible_results.items() if each.is_one_of_a_series}
+    means = {name: each for name, each in possible_results.items() if each.statistic == "mean"}
+    for name, each in possible_results.items():
         # If a strength summarises other columns, those are its specimens.
-        is_numbered = name in series and name not in means
-        may_summarise = each.has_age or (each.subject == "strength" and not is_numbered)
+        is_specimen = name in series and name not in means
+        may_summarise = each.has_age or (each.subject == "strength" and not is_specimen)
         if may_summarise and (parts := _specimens_summarised_by(name, table, headings)):
             means[name] = replace(each, statistic="mean")
             series |= dict.fromkeys(parts, replace(each, statistic=None))
     if not series:
         return {}
-    strength_names = [name for name, each in relevant.items() if each.subject == "strength"]
-    if unnumbered := [name for name in strength_names if name not in series | means]:
+    named_strengths = [n for n, each in possible_results.items() if each.subject == "strength"]
+    if unnumbered := [name for name in named_strengths if name not in series | means]:
         # A column `UCS` holds the results of a long sheet, unless `UCS 2`, `UCS 3`... follow it.
-        joined = {name: each for name, each in relevant.items() if name in (*unnumbered, *series)}
+        joined = {
+            name: each for name, each in possible_results.items() if name in (*unnumbered, *series)
+        }
         wordings = {(each.words, each.days, each.statistic) for each in joined.values()}
         starts_series = len(unnumbered) == len(wordings) == 1 and _counts_from(2, series, series)
         return joined if starts_series else {}
@@ -383,14 +394,15 @@ def _numbered_series(table: Table, headings: Headings) -> list[list[str]]:
     """Each set of columns whose headings differ only by 1, 2, 3 or by A, B, C."""
     by_wording: dict[object, list[str]] = {}
     for name, heading in headings.items():
-        if (heading.numbers or heading.is_lettered) and not heading.statistic:
+        if (heading.numbers or heading.is_marked_as_specimen) and not heading.statistic:
             wording = heading.words, heading.days, unit_of(table.columns[name])
             by_wording.setdefault(wording, []).append(name)
     return [
         names
         for names in by_wording.values()
         if len(names) > 1
-        if all(headings[name].is_lettered for name in names) or _counts_from(1, names, headings)
+        if all(headings[name].is_marked_as_specimen for name in names)
+        or _counts_from(1, names, headings)
     ]
 
 
@@ -423,7 +435,8 @@ def _unread_series_findings(table: Table, headings: Headings) -> list[Finding]:
 
 
 def _with_numbers_as_ages(headings: Headings) -> Headings:
-    """`UCS 7` and `UCS 28` name ages, whereas consecutive numbers count specimens."""
+    """If no result's heading states an age, take numbers with gaps, as in `UCS 7` and `UCS 28`, as
+    days. Consecutive numbers count specimens."""
     if any(each.has_age and each.subject != "other" for each in headings.values()):
         return headings
     ages = {
@@ -436,7 +449,7 @@ def _with_numbers_as_ages(headings: Headings) -> Headings:
     return headings | {name: replace(headings[name], days=days) for name, days in ages.items()}
 
 
-def _never_inputs(table: Table, headings: Headings, results: Headings) -> dict[str, str]:
+def _reasons_not_inputs(table: Table, headings: Headings, results: Headings) -> dict[str, str]:
     """Column → why it must not become an input if it is not read as the target."""
     if not results and all(each.subject != "strength" for each in headings.values()):
         return {}
@@ -471,7 +484,7 @@ def _stack(table: Table, results: Headings, not_inputs: dict[str, str]) -> LongF
     suffix = f" ({unit})" if unit else ""
     target = f"Strength{suffix}" if f"UCS{suffix}" in table.columns else f"UCS{suffix}"
 
-    results = _in_order_of_age(results)
+    results = _checked_in_order_of_age(results)
     columns, headings = [table.columns[name] for name in results], list(results.values())
     for column in columns:
         column.check()
@@ -489,8 +502,10 @@ def _stack(table: Table, results: Headings, not_inputs: dict[str, str]) -> LongF
     for column in new_columns:
         long_table = long_table.with_column(column, after=columns[0].name)
 
-    specimens_ages = {each.days for each in headings if not each.statistic}
-    stacked = [n for n, h in results.items() if not h.statistic or h.days not in specimens_ages]
+    ages_with_specimens = {each.days for each in headings if not each.statistic}
+    stacked = [
+        n for n, h in results.items() if not h.statistic or h.days not in ages_with_specimens
+    ]
     # An unlabelled mean is removed, since later steps would take it for the results.
     removed = [name for name in unlabelled_means if name not in stacked]
     remaining = {
@@ -503,9 +518,8 @@ def _stack(table: Table, results: Headings, not_inputs: dict[str, str]) -> LongF
     return LongForm(long_table, target, not_inputs, list(map(detail, notes)))
 
 
-def _in_order_of_age(results: Headings) -> Headings:
-    """The columns, youngest first. If any has an age, those with none are not read: a mean is
-    dropped, and a specimen is refused."""
+def _checked_in_order_of_age(results: Headings) -> Headings:
+    """If any column has an age, a mean with none is dropped, and a specimen with none refused."""
     with_age = {name: each for name, each in results.items() if each.has_age}
     unclear = [name for name, each in results.items() if not each.has_age and not each.statistic]
     if with_age and unclear:
@@ -534,7 +548,7 @@ def _affixes_with_unit(column: Column, unit: str | None) -> np.ndarray:
     column_unit = unit_of(column)
     if column_unit is None or column_unit == unit or kind_of(column_unit) != "pressure":
         return column.affixes
-    lacks_unit = np.isin(column.affixes, ["", "<", ">"])
+    lacks_unit = [not affix.strip(SIGNS) for affix in column.affixes]
     return np.where(lacks_unit, column.affixes + column_unit, column.affixes)
 
 

@@ -85,6 +85,7 @@ def test_the_stricter_of_a_pours_own_requirement_and_the_questions_applies(plant
         ("Design strength (MPa)", 5, 12),
         ("Target", 5000, 12),
         ("Resistencia requerida (kPa)", "≥ 5000", 12),
+        ("Required (kPa)", "≥ 5 MPa", 12),
         ("Required 7 day UCS (kPa)", 5000, 24),
         (REQUIRED, np.tile([5000, 5000, 6000, 6000], 6), 24),
         (REQUIRED, np.tile([100, 100, 500, 500], 6), 0),

@@ -162,6 +162,23 @@ def test_a_minimum_of_something_else_is_no_result(schema):
     assert read_specimens(rows, schema).stated[RESULT].tolist() == [400]
 
 
+@pytest.mark.parametrize(
+    ("heading", "minimum", "result", "censoring"),
+    [
+        ("Min UCS", "0.4", 400, 0),
+        ("Min UCS (MPa)", "400 kPa", 400, 0),
+        ("Min UCS", "<0.1", 100, -1),
+        ("Min UCS", "too soft", np.nan, -1),
+    ],
+)
+def test_a_minimum_is_read_like_any_result(schema, heading, minimum, result, censoring):
+    means, minima = [">0.9", "0.9", "0.9"], [minimum, "0.5", "0.6"]
+    rows = pd.DataFrame({"Binder (%)": 3, "Age": 28, "UCS (MPa)": means, heading: minima})
+    stated = read_specimens(rows, schema).stated
+    np.testing.assert_allclose(stated[RESULT], [result, 500, 600])
+    assert stated[CENSORING].tolist() == [censoring, 0, 0]
+
+
 def test_dates_that_give_no_age_are_named():
     sheet = log(**{"Date": "cast", "Reported": "tested"}).drop(columns="Age (days)")
     assert any("No age is read" in note for note in read_records(sheet, LAYOUT).notes)

@@ -293,3 +293,10 @@ def test_an_unknown_series_that_follows_the_strength_gets_a_caution(long):
     sheet = loads_of(wide, "Kuorma {}").assign(**{"UCS (kPa)": wide.mean(axis=1).round()})
     cautions = at_level(read_records(sheet.reset_index(), LAYOUT).findings, "caution")
     assert any("a single specimen may be weaker" in each.text for each in cautions)
+
+
+def test_a_censored_result_keeps_its_columns_unit_whatever_its_sign(long):
+    late = ["1", ">2", "≥2", ">=2", "≤0.2", "<=0.2"]
+    sheet = pd.DataFrame({"Binder (%)": 5, "UCS 7d (kPa)": 100, "UCS 28d (MPa)": late})
+    stated = read_specimens(sheet, read_records(long, LAYOUT).schema).stated
+    assert stated[RESULT].tolist()[1::2] == [1000, 2000, 2000, 2000, 200, 200]
