@@ -146,7 +146,7 @@ FILLERS = (
     r"|threshold|detection|lo[dq]|recorded"
 )
 """Words that complete a phrase without changing its meaning."""
-HARMLESS_MARKS = r"est|estimated?|approx\w*|about|ca|circa|aprox\w*|env|peak|max|[a-flrtvxyz]"
+HARMLESS_MARKS = r"approx\w*|about|ca|circa|aprox\w*|env|peak|max|[a-flrtvxyz]"
 """Words for "about" or "peak", and the letter of a footnote or an axis. None changes a number."""
 ABOUT_THE_RESULT = (
     r"true|actual|real|peak|reading|value|result|ppv|strength|ucs|range|scale|geophone|sensor"

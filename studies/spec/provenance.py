@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-METHOD = 5
+METHOD = 4
 """The version of the method. Increase it when a release reads sheets or fits models differently.
 Older studies are then refitted by their next question or run."""
 

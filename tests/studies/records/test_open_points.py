@@ -55,7 +55,7 @@ def test_a_marked_reading_is_that_reading():
 
 @pytest.mark.parametrize(
     ("cell", "side"),
-    [("8.4 (est)", 0), ("approx. 8.4", 0), ("8.4 T", 0), ("8.4 clipped", 1), ("8.4+", 1)],
+    [("approx. 8.4", 0), ("8.4 T", 0), ("8.4 clipped", 1), ("8.4+", 1)],
 )
 def test_known_words_beside_a_number(cell, side):
     records = read(changed(season(), 4, **{PPV: cell}), SITE)
@@ -64,7 +64,17 @@ def test_known_words_beside_a_number(cell, side):
 
 @pytest.mark.parametrize(
     "cell",
-    ["below limit", "NT, cable cut", "see B21", "?", "#DIV/0!", "0.3 zoll/s", "8.4/9.1", 9999],
+    [
+        "8.4 (est)",
+        "below limit",
+        "NT, cable cut",
+        "see B21",
+        "?",
+        "#DIV/0!",
+        "0.3 zoll/s",
+        "8.4/9.1",
+        9999,
+    ],
 )
 def test_a_list_of_words_never_decides_that_a_reading_was_low(cell):
     (point,) = points(read(changed(season(), 4, **{PPV: cell}), SITE))
