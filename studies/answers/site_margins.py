@@ -9,23 +9,24 @@ from functools import wraps
 from typing import Any, TypeVar
 
 PredictorClass = TypeVar("PredictorClass", bound=type)
-_MARGINS_WITH_UNITS = ("max_yield_stress", "min_slump")
-_MARGINS = ("confidence", "safety_factor", "max_solids", *_MARGINS_WITH_UNITS)
+_NUMERIC_DEFAULTS = ("confidence", "safety_factor", "max_solids")
+_OTHER_DEFAULTS = ("max_yield_stress", "min_slump", "receptors")  # such as "300 Pa", or a path
 
 
 def with_site_margins(cls: PredictorClass) -> PredictorClass:
-    """Make each public method of a predictor follow `provenance.site_options`, as commands do.
+    """Make a predictor's public methods apply site.toml's limit, margins and receptors.
 
     The site's limit on vibration or airblast applies as well as any that the caller gives. The
-    site's margins apply only where the caller leaves the argument out, or passes None.
+    site's margins and receptors apply only where the caller leaves the argument out, or passes
+    None. Its other options are not passed to the methods.
     """
     for name, method in list(vars(cls).items()):
         if inspect.isfunction(method) and not name.startswith("_"):
-            setattr(cls, name, _with_site_options(method))
+            setattr(cls, name, _method_with_site_margins(method))
     return cls
 
 
-def _with_site_options(method: Callable[..., Any]) -> Callable[..., Any]:
+def _method_with_site_margins(method: Callable[..., Any]) -> Callable[..., Any]:
     signature = inspect.signature(method)
 
     @wraps(method)
@@ -38,8 +39,10 @@ def _with_site_options(method: Callable[..., Any]) -> Callable[..., Any]:
             callers_value = call.arguments.get(name)
             if name == "limit":
                 call.arguments[name] = value if callers_value is None else [callers_value, value]
-            elif name in _MARGINS and callers_value is None:
-                call.arguments[name] = value if name in _MARGINS_WITH_UNITS else float(value)
+            elif callers_value is None and name in _NUMERIC_DEFAULTS:
+                call.arguments[name] = float(value)
+            elif callers_value is None and name in _OTHER_DEFAULTS:
+                call.arguments[name] = value
         return method(*call.args, **call.kwargs)
 
     return wrapper

@@ -207,7 +207,7 @@ class BlastPredictor(FittedSite):
 
     def plan(
         self,
-        receptors: Source,
+        receptors: Source | None = None,
         at: Sequence[float] | None = None,
         charge: Amount | None = None,
         confidence: float = 0.95,
@@ -225,6 +225,7 @@ class BlastPredictor(FittedSite):
         ----------
         receptors
             A file or a table: a name, a distance or coordinates, and a limit for each.
+            By default, those of site.toml.
         at
             The shot's easting and northing, and perhaps its level, on the receptors' grid.
         charge
@@ -246,7 +247,7 @@ class BlastPredictor(FittedSite):
 
     def charge_map(
         self,
-        receptors: Source,
+        receptors: Source | None = None,
         at: Sequence[float] | None = None,
         confidence: float = 0.95,
         *,

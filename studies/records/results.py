@@ -217,19 +217,29 @@ def largest_component(table: Table, names: list[str], role: Role) -> Column:
     """A target column made of the largest component in each row."""
     columns = [table.columns[name] for name in names]
     censoring = np.array([_censoring_signs(column) for column in columns])
+    magnitudes = np.abs([stated_numbers(column, role) for column in columns])
+    is_unknown = np.zeros(censoring.shape, dtype=bool)
     for index, column in enumerate(columns):
         column.check()
+        numbers, _, words = _read_cells(column, role)
         for row in np.flatnonzero(np.isnan(column.amounts) & (column.cells != "")).tolist():
-            censoring[index, row] = _meaning_without_number(column.text[row], role).censoring or 0
+            meaning = _meaning_without_number(column.text[row], role)
+            if np.isfinite(numbers[row]):  # such as `approx. 5`
+                meaning = _meaning_beside_number(words[row], role)
+                magnitudes[index, row] = np.nan if meaning.is_unknown else numbers[row]
+            censoring[index, row] = meaning.censoring or 0
+            is_unknown[index, row] = meaning.is_unknown and column.has_entry[row]
     units = {unit_of(column) for column in columns}
     if len(units) > 1:
         raise InputError(f"{quoted(names)} differ in unit. Choose one with --target.")
     unit = units.pop()
-    magnitudes = np.abs([stated_numbers(column, role) for column in columns])
     # In choosing the largest, a word for "over" beats any number. So does an unknown word, which
-    # then becomes an open point. A word for "under" beats only an empty cell.
-    is_unknown = np.array([column.has_entry for column in columns]) & (censoring == 0)
-    word_sizes = np.select([(censoring > 0) | is_unknown, censoring < 0], [np.inf, -1], default=-2)
+    # then becomes an open point. Below every number come, in order: a word such as "lost", a word
+    # for "under", and an empty cell.
+    has_entry = np.array([column.has_entry for column in columns])
+    word_sizes = np.select(
+        [(censoring > 0) | is_unknown, censoring < 0, has_entry], [np.inf, -2, -1], default=-3
+    )
     sizes = np.where(np.isnan(magnitudes), word_sizes, magnitudes)
     largest_index = np.lexsort((-censoring, -sizes), axis=0)[0]
     affixes = np.choose(largest_index, [column.affixes for column in columns])

@@ -239,7 +239,7 @@ def _may_hold_results(column: Column) -> bool:
     if np.isfinite(column.amounts).any() or column.is_empty.all():
         return True
     # A column with no numbers may still hold words such as `crumbled`.
-    return mentions(plain_words(column.text[~column.is_empty][0]), STRENGTH.floor.words)
+    return any(mentions(plain_words(text), STRENGTH.floor.words) for text in set(column.text))
 
 
 def _guess_by_unit(table: Table, headings: Headings) -> Headings:

@@ -119,13 +119,15 @@ class PlanQuestion:
     def of(
         cls,
         fitted: FittedSite,
-        source: Source,
+        source: Source | None,
         confidence: float = 0.95,
         limit: Limits | None = None,
         frequency: float | None = None,
         design: Settings = None,
     ) -> Self:
         fitted.provenance.require_settled()
+        if source is None:
+            raise InputError("Give the receptors, or name their file in site.toml.")
         scale = fitted.scale
         receptors = read_receptors(source, scale).with_limit(fitted.read_limit(limit, frequency))
         has_records = fitted.site is not None
