@@ -29,14 +29,16 @@ from studies.spec.options import Options, options_from, reading_keys, values_in_
 from studies.spec.provenance import METHOD, Provenance, set_provenance
 from studies.spec.study import PredictorT, Study
 from wrf.errors import InputError
-from wrf.identity import digest_of
+from wrf.identity import file_digest
 from wrf.paths import full_path
 
 if TYPE_CHECKING:
     from studies.records.records import Records
 
 _ON_PURPOSE = ("removed on purpose",)  # the only decision that settles lost rows
-_LOST_ROWS = Ambiguity("rows", "no longer in the sheet", _ON_PURPOSE, for_named_groups=_ON_PURPOSE)
+_LOST_ROWS = Ambiguity(
+    "rows", "no longer in the sheet", _ON_PURPOSE, meanings_needing_groups=_ON_PURPOSE
+)
 LINES_IN_EARLIER_SHEET = "(then on "
 """In a finding, this comes before line numbers of an earlier sheet. The web page looks for it."""
 _NEWER_METHOD_REASON = "The method is newer"
@@ -122,7 +124,7 @@ def load(study: Study[PredictorT], home: str | Path = ".", name: str | None = No
     options = read_site_file(current.home, study.name).options
     watched_files = [] if name else [current.home.folder / SITE_FILE, current.provenance.sheet]
     paths = [Path(file) for file in watched_files if file]
-    digests = {str(path): digest_of(path) if path.is_file() else "" for path in paths}
+    digests = {str(path): file_digest(path) if path.is_file() else "" for path in paths}
     provenance = replace(current.provenance, site_options=options, loaded_from=digests)
     return replace(current, provenance=provenance).predictor
 
@@ -165,7 +167,7 @@ def up_to_date(
     if not sheet.is_file():
         raise InputError(f"There is no file {sheet}, which {SITE_FILE} names as the data.")
 
-    options, digest = options_now(study, summary, site_file, sheet), digest_of(sheet)
+    options, digest = options_now(study, summary, site_file, sheet), file_digest(sheet)
     last_refit = _last_refit(stored)
     if last_refit and last_refit.matches(digest, options):
         return _with_refit(stored, last_refit, sheet)
@@ -206,7 +208,7 @@ def fitted_beside(
     arguments = host.command if host else []
     reading_options = [each for each in arguments if re.match(_COLUMN_OR_SHEET_OPTION, each)]
     placeholder = replace(_placeholder(study, host_name, sheet), command=reading_options)
-    options, digest = options_now(study, placeholder, site_file, sheet), digest_of(sheet)
+    options, digest = options_now(study, placeholder, site_file, sheet), file_digest(sheet)
     name = f"{study.name} beside {host_name}"
     provenance = Provenance(name, home=str(home.folder), decisions=site_file.decisions)
     unfitted = Current(study, home, placeholder, provenance)
@@ -306,7 +308,7 @@ def _lost_rows_point(
     import numpy as np
 
     from studies.home.sites import lost_lines
-    from studies.legacy.homes import lacks_rows
+    from studies.legacy.homes import is_shorter_or_of_another_site
 
     summary = stored.summary
     arguments = [each for each in summary.command if not each.startswith("--study=")]
@@ -325,7 +327,9 @@ def _lost_rows_point(
             )
             groups = old_records.group_names[np.isin(old_records.lines, lines)]
             return _LOST_ROWS.ask(text, lines, groups) if all(groups) else open_point(text, lines)
-    if lacks_rows(stored.home, summary, records):  # for release 0.1.0, which kept no records
+    if is_shorter_or_of_another_site(
+        stored.home, summary, records
+    ):  # for release 0.1.0, which kept no records
         return open_point(f"{sheet.name} lacks rows that {summary.name} was fitted on. {remedy}")
     return None
 

@@ -33,7 +33,7 @@ class Decision:
     """The meaning that the user chose."""
     covers: tuple[str, ...] = ()
     """The blasts or mixes to which the decision applies. If empty, it applies to all, unless its
-    meaning is one of an `Ambiguity`'s `for_named_groups`."""
+    meaning is one of an `Ambiguity`'s `meanings_needing_groups`."""
     reason: str = ""
     """The user's note on why."""
 
@@ -88,7 +88,7 @@ class Finding:
     """The alternative entries for site.toml that would settle an open point, or a caution."""
 
     @property
-    def with_ways(self) -> str:
+    def text_with_decisions(self) -> str:
         """The text, followed by the entries for site.toml that would settle the point."""
         if not self.ways:
             return self.text
@@ -165,10 +165,15 @@ class OpenPointError(InputError):
         self.findings = list(findings)
 
     def __str__(self) -> str:
-        return "\n\n".join([no_answer(self.findings), *(each.with_ways for each in self.findings)])
+        return "\n\n".join(
+            [
+                no_answer_sentence(self.findings),
+                *(each.text_with_decisions for each in self.findings),
+            ]
+        )
 
 
-def no_answer(points: Sequence[Finding]) -> str:
+def no_answer_sentence(points: Sequence[Finding]) -> str:
     """The sentence that stands in place of an answer."""
     if len(points) == 1:
         return "There is no answer until this open point is settled."
@@ -200,7 +205,7 @@ class Ambiguity:
     meanings: tuple[str, ...]
     """The possible meanings, with any cautious one first. Users' files hold these words, so
     never edit them."""
-    for_named_groups: tuple[str, ...] = ()
+    meanings_needing_groups: tuple[str, ...] = ()
     """The meanings that leave results out, or that vouch for particular rows. They apply only to
     the blasts or mixes that a decision names, so that no decision can hide a later failure."""
 
@@ -221,7 +226,7 @@ class Ambiguity:
                 continue
             for group in decision.covers:
                 by_group.setdefault(folded(group), set()).add(meaning)
-            if not decision.covers and meaning not in self.for_named_groups:
+            if not decision.covers and meaning not in self.meanings_needing_groups:
                 for_all_groups.add(meaning)
         return [
             self._single_meaning(by_group.get(folded(group or ""), for_all_groups))
@@ -234,7 +239,12 @@ class Ambiguity:
         """The open point for the unsettled `lines`, whose blasts or mixes are `groups`."""
         names = tuple(dict.fromkeys(map(str, groups)))
         ways = (
-            Decision(self.topic, self.subject, each, names if each in self.for_named_groups else ())
+            Decision(
+                self.topic,
+                self.subject,
+                each,
+                names if each in self.meanings_needing_groups else (),
+            )
             for each in self.meanings
         )
         return open_point(text, lines, ways)
@@ -255,7 +265,7 @@ class Ambiguity:
 
 
 def name_lines(lines: Iterable[SupportsInt]) -> str:
-    """Line numbers for a finding's text, such as `lines 4, 9 and 12 more`."""
+    """Line numbers for a finding's text, such as `lines 4, 9`. A long list is cut short."""
     numbers = _sorted_lines(lines)
     listed = ", ".join(map(str, numbers[:_MAX_LINES_LISTED]))
     if len(numbers) > _MAX_LINES_LISTED:
@@ -270,7 +280,7 @@ def quoted(names: Iterable[str]) -> str:
 
 
 def folded(text: str) -> str:
-    """A key that is equal for texts that differ only in case or spacing."""
+    """A key that is equal for texts that differ only in case or in runs of spaces."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 

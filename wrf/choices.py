@@ -6,8 +6,9 @@ This module is quick to import, so that a command's --help can show them.
 from wrf.errors import InputError
 
 SAMPLER_NAMES = ("tpe", "random", "firefly", "gwo", "woa", "tsa")
-"""What proposes tuning trials: Optuna's TPE, random search, or a swarm (`gwo` is the grey wolf
-optimiser, `woa` the whale optimisation algorithm, and `tsa` the tunicate swarm algorithm)."""
+"""What proposes tuning trials: Optuna's TPE, random search, or a swarm (`firefly` is the firefly
+algorithm, `gwo` the grey wolf optimiser, `woa` the whale optimisation algorithm, and `tsa`
+the tunicate swarm algorithm)."""
 WEIGHTINGS = ("uniform", "r2", "rmse", "gwo", "woa", "tsa", "exact")
 """How trees are weighted: equally, by each tree's R² or RMSE, by a swarm, or by an exact solver."""
 FORESTS = ("published", "mixed")

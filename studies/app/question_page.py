@@ -32,7 +32,7 @@ from studies.app.rendering import (
 from studies.app.sites import Site
 from studies.app.uploads import store_upload, upload_of
 from studies.app.wording import options_in
-from studies.blasting.limits.standards import as_limit
+from studies.blasting.limits.standards import path_or_text
 from studies.cli.main import run_for_web_page
 from studies.cli.output import Transcript
 from studies.current import answering
@@ -105,7 +105,7 @@ class QuestionForm:
             if option == QUANTITY_FIELD:  # its only choice that is not empty is airblast
                 study = shipped("airblast")
             elif option == "limit":  # a limit may name a file, which is in the receptors' folder
-                arguments.append(f"--limit={as_limit(value, site.receptors_folder)}")
+                arguments.append(f"--limit={path_or_text(value, site.receptors_folder)}")
             else:  # with `=`, a value that starts with a dash is not read as an option
                 arguments.append(f"--{option}={value}")
         if arguments[0] == "check" and "data" not in typed:

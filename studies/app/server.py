@@ -45,7 +45,7 @@ from studies.app.sites import (
     sample_site,
     sites_in,
 )
-from studies.findings import OpenPointError, no_answer, texts
+from studies.findings import OpenPointError, no_answer_sentence, texts
 from wrf.errors import InputError, describe_os_error
 from wrf.paths import full_path
 
@@ -142,7 +142,7 @@ def create_app(
     app.jinja_options = {"autoescape": True, "trim_blocks": True, "lstrip_blocks": True}
     app.add_template_filter(reworded)
     app.jinja_env.globals |= {"QUESTIONS": QUESTIONS, "SUFFIXES": SUFFIXES, "this_url": this_url}
-    app.jinja_env.globals |= {"no_answer": no_answer, "MAX_ROWS": _MAX_ROWS_SHOWN}
+    app.jinja_env.globals |= {"no_answer_sentence": no_answer_sentence, "MAX_ROWS": _MAX_ROWS_SHOWN}
     app.add_url_rule("/", "sites", _sites_screen, methods=["GET", "POST"])
     app.add_url_rule("/stop", "stop", _stop, methods=["POST"])
     app.add_url_rule(f"{_SITE_ROUTE}/study/progress", "progress", _progress)
@@ -252,7 +252,7 @@ def _stop() -> ResponseReturnValue:
 def _error_screen(error: Exception) -> ResponseReturnValue:
     status, text = 400, str(error)
     if isinstance(error, OpenPointError):
-        text = " ".join([no_answer(error.findings), *texts(error.findings)])
+        text = " ".join([no_answer_sentence(error.findings), *texts(error.findings)])
     elif isinstance(error, OSError):
         text = describe_os_error(error)
     elif isinstance(error, HTTPException):

@@ -33,7 +33,7 @@ from studies.home.site_file import (
 from studies.home.user_files import replace_whole
 from studies.spec.study import Study, shipped
 from wrf.errors import InputError
-from wrf.identity import digest_of, fingerprint
+from wrf.identity import file_digest, fingerprint
 from wrf.paths import files_folder
 
 FIELDS = {"blasting": ("ppv", "airblast"), "backfill": ("backfill",)}
@@ -127,7 +127,7 @@ class Site:
     def digest(self) -> str:
         """A hash of site.toml, the sheet and the receptors, to tell when one has changed."""
         files = (self.folder / SITE_FILE, self.sheet, self.receptors_file)
-        return fingerprint([digest_of(each) for each in files if each and each.is_file()])[:12]
+        return fingerprint([file_digest(each) for each in files if each and each.is_file()])[:12]
 
     def uploaded(self, folder: str) -> list[Path]:
         """The workbooks and text tables in one of the site's subfolders, the newest first."""

@@ -214,7 +214,7 @@ def check_results(
     table, dates = planned.sheet.table, planned.sheet.dates
     if specimens.results_heading is None:
         text = f"{table.name} has no results to check. Put them in a column named "
-        open_points = [each.with_ways for each in at_level(specimens.findings, "open")]
+        open_points = [each.text_with_decisions for each in at_level(specimens.findings, "open")]
         raise InputError("\n\n".join([f"{text}'{schema.target}'.", *open_points]))
     sheet_findings = [*specimens.findings, *map(detail, check_one_age(table, schema))]
     log = _Log(specimens, model.recipes)

@@ -54,7 +54,8 @@ _MIN_CHANCE = 0.001
 _SAME_BATCH_DAYS = 3
 """Rows whose dates are within this many days may be of one batch."""
 _MAX_PAIRS = 2_000_000
-"""About this many pairs of an empty row and a result are compared at most, to limit memory."""
+"""About this many pairs of an empty row and a result are compared at most, to limit memory.
+Beyond it, the results nearest the top of the sheet are not paired, and no finding says so."""
 _MAY_NOT_SET = "A mix that is like one too weak to test at that age has a lower bound of 0."
 _OUTSIDE = "Outside what was tested, the lower bound promises nothing. Test such a mix first."
 _INFORMED_ROWS = (
@@ -65,7 +66,7 @@ _UNCERTAIN_BATCH = (
     "The row on {} may be of the same batch as a result with another name or date. It gets the "
     "weaker answer, with that result or without."
 )
-_UNSET_BATCH = "The batch on {} had not set at its latest test, so its lower bound is 0."
+_BATCH_HAS_NOT_SET = "The batch on {} had not set at its latest test, so its lower bound is 0."
 _WEAK_BATCH = (
     "The batch on {} is unusually weak so far, and is not expected to catch up. To see whether the "
     "whole plant has slipped, use check."
@@ -87,17 +88,17 @@ def predict_rows(
     check_confidence(confidence)
     recipes, schema = model.recipes, model.recipes.schema
     converted = convert_inputs(X, schema)
-    stated, stated_findings = _stated_in(X, recipes.programme, decisions)
+    stated, stated_findings = _stated_in_frame(X, recipes.programme, decisions)
     rows = recipes.completed(as_inputs(converted.X, schema, []))
     findings = [*converted.findings, *stated_findings]
     z_scores = np.union1d([] if required is None else _Z_SCORES, ndtri(confidence))
     informed = None
-    if stated is not None and recipes.programme.has_counts:
+    if stated is not None and recipes.programme.has_counts:  # Format 1 models have no counts.
         informed = _with_early_results(model, rows, stated, ndtr(z_scores))
     strengths = informed.strengths if informed else model.strengths(rows, ndtr(z_scores))
     lower = strengths.bounds[:, np.searchsorted(z_scores, ndtri(confidence))]
-    is_barred = strengths.is_outside | strengths.may_not_set | converted.untested
-    table = {"prediction": strengths.expected, "lower": lower, "outside": is_barred}
+    is_flagged_outside = strengths.is_outside | strengths.may_not_set | converted.untested
+    table = {"prediction": strengths.expected, "lower": lower, "outside": is_flagged_outside}
     if informed:
         table["early_results"] = informed.counts
         findings += informed.findings
@@ -128,7 +129,7 @@ def stated_in_sheet(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Fi
     return stated, [*findings, *map(caution, check_one_age(sheet.table, schema))]
 
 
-def _stated_in(
+def _stated_in_frame(
     X: pd.DataFrame, programme: Programme, decisions: Decisions
 ) -> tuple[pd.DataFrame | None, list[Finding]]:
     """The results, names and dates in a caller's table, or None if it has none that matter."""
@@ -192,7 +193,8 @@ def _with_early_results(
     measured = Measured(batches, np.where(is_used, results, np.nan), censoring)
     expected, bounds, is_outside, may_not_set = model.strengths(rows, confidences, measured)
 
-    # A batch whose latest results are unusually weak keeps at most their share of usual strength.
+    # If a batch's latest results are unusually weak, it is capped at the fraction of usual strength
+    # that they reached.
     ages = rows[programme.age].fillna(0) if programme.age else pd.Series(0, rows.index)
     is_latest = is_used & (ages == ages.where(is_used).groupby(batches).transform("max"))
     latest_results = pd.Series(results).where(is_latest & (censoring == 0))
@@ -202,27 +204,27 @@ def _with_early_results(
     expected[is_weak] *= factors
     bounds[is_weak] *= factors[:, None]
 
-    # A row that only may be of a result's batch gets the weaker answer, with it or without.
+    # If a row's batch is uncertain, take the lower of the answers with and without the result.
     is_paired = np.isin(np.arange(len(rows)), pairs["empty"])
     if is_paired.any():
         without_results = model.strengths(rows[is_paired], confidences)
         expected[is_paired] = np.minimum(expected[is_paired], without_results.expected)
         bounds[is_paired] = np.minimum(bounds[is_paired], without_results.bounds)
-    is_unset = is_empty & np.isin(batches, batches[is_latest & (censoring < 0)])
-    bounds[is_unset] = 0
+    has_not_set = is_empty & np.isin(batches, batches[is_latest & (censoring < 0)])
+    bounds[has_not_set] = 0
 
     counts = np.where(is_empty, np.bincount(batches, is_used)[batches], 0).astype(int)
     findings = [detail(_INFORMED_ROWS.format(np.count_nonzero(counts)))] if counts.any() else []
     mask_by_caution = {
         _UNCERTAIN_BATCH: is_paired,
-        _UNSET_BATCH: is_unset,
+        _BATCH_HAS_NOT_SET: has_not_set,
         _WEAK_BATCH: is_weak,
         _IMPLAUSIBLE_RESULT: is_implausible,
     }
     for text, mask in mask_by_caution.items():
         if len(lines := stated[LINE][mask]):
             findings.append(caution(text.format(name_lines(lines)), lines))
-    strengths = Strengths(expected, bounds, is_outside, may_not_set | is_unset)
+    strengths = Strengths(expected, bounds, is_outside, may_not_set | has_not_set)
     return _InformedStrengths(strengths, counts, findings)
 
 
@@ -232,7 +234,8 @@ def _possible_pairs(
     """Pairs of an `empty` row whose batch has no result, and a `result` that may be of that batch.
 
     The result's batch has only younger rows. It has the same `stem`, a name without its suffix, or
-    else the same recipe and perhaps the same day. `empty` and `result` are the rows' positions.
+    else the same recipe and the same day (or a near or missing date, if either has no name).
+    `empty` and `result` are the rows' positions.
     """
     age_column = programme.age
     has_result = stated[RESULT].notna() | (stated[CENSORING] != 0)

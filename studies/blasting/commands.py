@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from studies.blasting.limits.standards import as_limit, names_of_standards
+from studies.blasting.limits.standards import names_of_standards, path_or_text
 from studies.blasting.model.priors import Prior
 from studies.blasting.policy import ASSUMED_FREQUENCY
 from studies.blasting.reading.headings import is_of_airblast
@@ -382,7 +382,7 @@ def _limit_option(prior: Prior, purpose: str, required: bool = False) -> Decorat
         "--limit",
         multiple=True,
         required=required,
-        callback=lambda _context, _option, texts: list(map(as_limit, texts)) or None,
+        callback=lambda _context, _option, texts: list(map(path_or_text, texts)) or None,
         help=f"{purpose} A number, with its unit if you wish; a file of frequency and limit; or "
         f"one of: {standard_names}. Repeat it, and all apply.".strip(),
     )

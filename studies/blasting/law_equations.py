@@ -31,7 +31,7 @@ class QuotedLine:
 
     @classmethod
     def rounded(cls, scale: LogScale, intercept: float, b: float, a: float) -> Self:
-        """`intercept` is the log reading at a distance and charge of 1. `b` is not rounded."""
+        """`intercept` is the log reading at a distance and charge of 1. The caller rounds `b`."""
         return cls(float(f"{scale.from_log(np.array(intercept)):.4g}"), b, round(a, 3))
 
     @classmethod
@@ -82,9 +82,10 @@ def fit_forms(site: Site, records: Records) -> list[tuple[Form, Law]]:
     return [(form, Law.fit(form.terms, records)) for form in forms]
 
 
-def law_numbers(site: Site, records: Records) -> pd.DataFrame:
-    """A row for each form, with its least-squares estimates and their 95% intervals.
+def law_estimates(site: Site, records: Records) -> pd.DataFrame:
+    """A row for each form, with its estimates and their 95% intervals.
 
+    The fit is by least squares, or by Tobit regression if any reading is censored.
     The 95% line's K is given twice: for independent rows, and with a random effect for each blast.
     """
     scale, log_shots = site.scale, site.scale.log_distance_and_charge(records.X)
@@ -110,14 +111,16 @@ def law_numbers(site: Site, records: Records) -> pd.DataFrame:
                 "R² in logs": explained_variance / total_variance,
                 "scatter in ln": np.sqrt(line.textbook.variance),
                 "K of the 95% line": scale.from_log(intercept + law.margin),
-                "the same, with a blast effect": scale.from_log(intercept + grouped_margin),
+                "K of the 95% line, with a blast effect": scale.from_log(
+                    intercept + grouped_margin
+                ),
             }
         )
     return pd.DataFrame(table_rows)
 
 
-def law_table(numbers: pd.DataFrame) -> pd.DataFrame:
-    """The table from `law_numbers` as it is shown, with each interval beside its estimate."""
+def formatted_law_table(numbers: pd.DataFrame) -> pd.DataFrame:
+    """The table from `law_estimates` as it is shown, with each interval beside its estimate."""
 
     def with_interval(symbol: str) -> list[str]:
         rows = numbers[[symbol, f"{symbol} low (95%)", f"{symbol} high (95%)"]].to_numpy()
@@ -129,14 +132,14 @@ def law_table(numbers: pd.DataFrame) -> pd.DataFrame:
     columns = {
         "median K (95% interval)": with_interval("K"),
         "95% K": numbers["K of the 95% line"],
-        "95% K, blast effect": numbers["the same, with a blast effect"],
+        "95% K, blast effect": numbers["K of the 95% line, with a blast effect"],
         "b (95% interval)": with_interval("b"),
         "a (95% interval)": with_interval("a"),
     }
     return numbers[["law", "form"]].assign(**columns).join(numbers[["R² in logs", "scatter in ln"]])
 
 
-def both_lines(scale: LogScale, law: Law) -> str:
+def median_and_95_sentence(scale: LogScale, law: Law) -> str:
     """A sentence with the law's median and its 95% line."""
     intercept, *exponents = law.line.coefficients
     if len(exponents) == 2:

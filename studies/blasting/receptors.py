@@ -30,7 +30,7 @@ from studies.blasting.limits.limit import (
     read_limit,
     split_limits,
 )
-from studies.blasting.limits.standards import as_limit, names_of_standards
+from studies.blasting.limits.standards import names_of_standards, path_or_text
 from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.headings import COVER, DEPTH, DISTANCE, LEVEL, LOCATION
 from studies.blasting.reading.monitors import NUMBER, is_headed_as_frequency, read_frequencies
@@ -303,7 +303,7 @@ def _limits(
     limit_by_cell = {}
     for cell in dict.fromkeys(cells):
         texts = [text.strip() for text in cell.split(";") if text.strip()]
-        limits = [as_limit(text, folder) if folder else text for text in texts]
+        limits = [path_or_text(text, folder) if folder else text for text in texts]
         try:
             limit_by_cell[cell] = read_limit(limits, scale.schema)
         except InputError as mistake:

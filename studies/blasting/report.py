@@ -21,7 +21,13 @@ from studies.blasting.charge import Charge, as_loaded, charge_text, distance_tex
 from studies.blasting.check.judging import sequential_z_scores
 from studies.blasting.companion import companion_study
 from studies.blasting.fitted import Settings
-from studies.blasting.law_equations import Form, both_lines, fit_forms, law_numbers, law_table
+from studies.blasting.law_equations import (
+    Form,
+    fit_forms,
+    formatted_law_table,
+    law_estimates,
+    median_and_95_sentence,
+)
 from studies.blasting.limits.limit import MAX_INCHES_WITHOUT_UNIT, Limits
 from studies.blasting.model.laws import Law, regression_columns
 from studies.blasting.model.scale import LogScale
@@ -369,7 +375,7 @@ def _laws_section(site: Site, records: Records) -> Section:
     if site.laws.chosen is site.laws.general:
         opening = "The general law predicts unseen blasts clearly better, so it is the site law"
     paragraphs = [
-        f"{opening}. {both_lines(site.scale, site.laws.chosen)}",
+        f"{opening}. {median_and_95_sentence(site.scale, site.laws.chosen)}",
         "Half of all readings exceed the median, so never load to it. The charges on the first "
         "page come from the site model, and may be above or below those of the 95% line.",
         "K, b and the 95% line are the least-squares figures that a spreadsheet gives. They treat "
@@ -388,8 +394,11 @@ def _laws_section(site: Site, records: Records) -> Section:
     # The Indian standard is the same fit as Langefors–Kihlström, so it is not drawn again.
     drawn_laws = [(form, law) for form, law in forms_and_laws if form.name != "Indian standard"]
     chart: Callable[[], Figure] = partial(_laws_figure, site.scale, drawn_laws, records)
-    numbers = law_numbers(site, records)
-    tables, figures = {"Site laws": law_table(numbers)}, {"Site laws on scaled distance": chart}
+    numbers = law_estimates(site, records)
+    tables, figures = (
+        {"Site laws": formatted_law_table(numbers)},
+        {"Site laws on scaled distance": chart},
+    )
     return Section("The site law", paragraphs, tables, figures, {"Site laws": numbers})
 
 

@@ -44,9 +44,10 @@ class Site:
     """The least log scaled distance on record."""
     locations: list[str]
     design: list[str]
-    """The inputs that a row must give, all together, for its design to count."""
+    """The inputs that a row must give, all together, for its design to count. `scale.design`
+    is the full list of the design's inputs."""
     design_domain: Domain | None
-    """The same, in all of `domain_columns`; None if the records have no design."""
+    """The region that the records cover in `domain_columns`; None if no design input varies."""
     domain_columns: list[str]
     """The distance, the charge, and the inputs of the design that vary."""
     contradiction: str | None
@@ -58,9 +59,9 @@ class Site:
     too_high: list[int] = field(default_factory=list)
     """The sheet's line numbers of rows that lie far above the law, and are used."""
     positive_inputs: list[str] = field(default_factory=list)
-    """The numeric inputs of the design that have always been above zero."""
+    """The numeric inputs of the design that vary, and have always been above zero."""
     categories: dict[str, list[str]] = field(default_factory=dict)
-    """Each text input of the design, and each column of kinds → its recorded values."""
+    """Each text input of the design that varies, and each column of kinds → its recorded values."""
     findings: list[Finding] = field(default_factory=list)
     """The findings on lasting changes that the user declares, and on runs of low readings."""
 
@@ -76,8 +77,8 @@ class Site:
         categorical_inputs = [*text_inputs, *scale.kinds]
         domain_columns = shot_columns + varying_inputs
         contradiction = _contradiction(all_records.take(np.flatnonzero(~is_too_low)), prior)
-        outlier_blast_count = len(set(all_records.groups[is_too_low]))
-        if outlier_blast_count > 1 and is_too_low.mean() > policy.MANY_OUTLIERS_SHARE:
+        low_outlier_blast_count = len(set(all_records.groups[is_too_low]))
+        if low_outlier_blast_count > 1 and is_too_low.mean() > policy.MANY_OUTLIERS_SHARE:
             contradiction = contradiction or _contradiction(all_records, prior)
         return cls(
             scale,
@@ -102,7 +103,7 @@ class Site:
         return policy.highest_confidence(self.laws.blasts)
 
     def with_usable_designs(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The rows, with any design blanked that is incomplete, impossible or has a new text."""
+        """The rows, with any design blanked that is incomplete, impossible or of a new category."""
         is_usable = rows[self.design].notna().all(axis=1)
         is_usable &= ~self.invalid_value_mask(rows).drop(columns=list(self.scale.kinds)).any(axis=1)
         is_usable &= rows[self.scale.charge] <= self.total_explosive(rows)
@@ -153,8 +154,10 @@ def _contradiction(records: Records, prior: Prior) -> str | None:
         # So few blasts may lie near a line by chance, so assume at least the usual scatter.
         half_widths *= max(prior.scatter / np.sqrt(law.line.textbook.variance + _TOLERANCE), 1)
     minimum_exponents = policy.MIN_EXPONENT_FRACTION * prior.b * np.array([1, prior.scaling])
-    may_be_zero = exponents <= half_widths + _TOLERANCE
-    is_too_small = may_be_zero & (exponents + half_widths < minimum_exponents) & laws.varied
+    is_not_clearly_positive = exponents <= half_widths + _TOLERANCE
+    is_too_small = (
+        is_not_clearly_positive & (exponents + half_widths < minimum_exponents) & laws.varied
+    )
     rises_with_distance = exponents[0] + half_widths[0] < 0
     # Monitors that never move may stand on ground that is loud enough to cancel the distance.
     if is_too_small[0] and (rises_with_distance or not _has_fixed_monitors(records)):

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from studies.answers.amounts import missing_unit_notes, with_unit
 from studies.blasting import policy
 from studies.blasting.fitting import IS_KIND_COLUMN, kind_ambiguity
-from studies.blasting.law_equations import both_lines
+from studies.blasting.law_equations import median_and_95_sentence
 from studies.blasting.model.inputs import BLANK, Places
 from studies.blasting.model.scale import LogScale
 from studies.blasting.place_names import name_ambiguity
@@ -97,7 +97,11 @@ def missing_unit_sentences(scale: LogScale) -> list[str]:
 def law_sentences(site: Site) -> list[str]:
     """The site law, if the records give one, with a warning against loading to its median."""
     warning = "Half of all readings exceed the median, so never load to it."
-    return [f"{both_lines(site.scale, site.laws.chosen)} {warning}"] if site.laws.attenuates else []
+    return (
+        [f"{median_and_95_sentence(site.scale, site.laws.chosen)} {warning}"]
+        if site.laws.attenuates
+        else []
+    )
 
 
 def summary(site: Site) -> list[str]:

@@ -102,7 +102,7 @@ def print_findings(findings: Iterable[Finding], show: Callable[[str], None] = no
     """
     findings = list(findings)
     for point in at_level(findings, "open"):
-        show(f"Open: {point.with_ways}\n")
+        show(f"Open: {point.text_with_decisions}\n")
     for each in at_level(findings, "caution"):
         show(wrapped(f"Caution: {each.text}"))
     if is_verbose():

@@ -17,7 +17,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from studies.findings import Decision, Decisions
 from studies.home.user_files import replace_whole
 from wrf.errors import InputError
-from wrf.identity import FORMAT, check_format, digest_of, fingerprint
+from wrf.identity import FORMAT, check_format, file_digest, fingerprint
 from wrf.paths import files_folder, full_path
 
 # The files in a study's folder.
@@ -117,7 +117,7 @@ class StudySummary:
         return [
             file
             for file, digest in self.digests.items()
-            if not (folder / file).is_file() or digest_of(folder / file) != digest
+            if not (folder / file).is_file() or file_digest(folder / file) != digest
         ]
 
 
@@ -196,7 +196,7 @@ class Home:
         path = self.folder_of(name) / file
         path.parent.mkdir(parents=True, exist_ok=True)
         replace_whole(path, write_to)
-        return digest_of(path)
+        return file_digest(path)
 
     def write_summary(self, summary: StudySummary) -> None:
         """Write a study's summary, and delete any model of format 1 that the study replaces."""

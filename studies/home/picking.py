@@ -15,7 +15,7 @@ from studies.home.folder import Home, StudySummary
 from studies.spec.provenance import METHOD, Provenance
 from studies.spec.study import SHIPPED, Study
 from wrf.errors import InputError
-from wrf.identity import digest_of
+from wrf.identity import file_digest
 
 _RECORD_KEYS = ("data", "columns")
 """The entries of a study's `identity` that say which records it was fitted on."""
@@ -94,7 +94,7 @@ def provenance_of(study: Study, home: Home, summary: StudySummary) -> Provenance
     sheet, is_stale = None, None  # `is_stale` stays None if it cannot be told
     if file := summary.data_file:
         if sheet := file.find(home.folder):
-            is_stale = digest_of(sheet) != file.digest
+            is_stale = file_digest(sheet) != file.digest
     elif summary.format == 1 and not summary.simulated:  # release 0.1.0 stored no path
         from studies.legacy.homes import find_sheet
 

@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 DESCRIPTION_OF_FORMAT_1 = (
     "The study. Its report is under Artifacts; its models and trials are nested below it."
 )
-"""The description that format 1 gave a study's MLflow run. No user wrote it, so it may go."""
+"""The description that format 1 gave a study's MLflow run. No user wrote it, so it may be
+overwritten or removed."""
 
 
 class _SummaryOfFormat1(StudySummary):
@@ -105,14 +106,15 @@ def find_sheet(study: Study, home: Home, summary: StudySummary) -> tuple[Path | 
         if records and records.fingerprint == summary.identity["data"]:
             return path, False
         if path in original_paths or (records and _is_of_site(home, summary, records)):
-            # The file was edited, or this release reads it differently. A later date shows an edit.
+            # The file was edited, or this release reads it differently.
+            # A file that is newer than the model was edited.
             model_path = home.model_of(summary)
             is_newer = model_path.exists() and path.stat().st_mtime > model_path.stat().st_mtime
             return path, True if is_newer else None
     return None, None
 
 
-def lacks_rows(home: Home, summary: StudySummary, records: Records) -> bool:
+def is_shorter_or_of_another_site(home: Home, summary: StudySummary, records: Records) -> bool:
     """Whether the study is of format 1, and `records` are of another site or have fewer rows.
 
     Rows that this release leaves out are counted as present.
@@ -123,7 +125,7 @@ def lacks_rows(home: Home, summary: StudySummary, records: Records) -> bool:
     return row_count < summary.result["rows"] or not _is_of_site(home, summary, records)
 
 
-def after_upgrade(plan: Plan, home: Home) -> tuple[Plan, list[str]]:
+def plan_after_upgrade(plan: Plan, home: Home) -> tuple[Plan, list[str]]:
     """The plan and its notes, given that an earlier release may have read its sheet differently.
 
     Such a sheet gets a new study, and a note says why until that study exists. If the old study has

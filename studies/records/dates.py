@@ -28,7 +28,7 @@ _NAME_THEN_DAY = re.compile(
 _WEEKDAY = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 # A serial is a date as spreadsheets store it: a count of days from the end of 1899.
 _FIRST_SERIAL = 20_000  # In 1954. A serial must be above this.
-_LAST_SERIAL = 60_000  # In 2064. Under a vague heading like `Day`, dates run from 1970 to this.
+_LAST_SERIAL_IF_VAGUE = 60_000  # In 2064. Under a heading like `Day`, dates run from 1970 to this.
 _SERIAL_OF_1970 = 25_569
 _SECONDS_PER_DAY = 86_400
 _CENTURY_PIVOT = 69  # As in POSIX, a two-digit year below this is in the 2000s.
@@ -43,7 +43,10 @@ _PAPERWORK_DATE = 3  # `Report date`
 
 
 def is_time(column: Column) -> bool:
-    """Whether the column holds dates or times, even ones in a form that cannot be read."""
+    """Whether the column holds dates or times, even ones in a form that cannot be read.
+
+    A heading such as `Day` or `Time` is enough, whatever the cells hold.
+    """
     heading = read_heading(column.name)
     if heading.mentions(vocabulary.TIME) or is_date(column):
         return True
@@ -63,7 +66,7 @@ def is_date(column: Column) -> bool:
     if mentions(words, vocabulary.DATE):
         is_dated = numbers > _FIRST_SERIAL
     elif words and re.fullmatch(vocabulary.DAY, words):
-        is_dated = (numbers > _SERIAL_OF_1970) & (numbers < _LAST_SERIAL)
+        is_dated = (numbers > _SERIAL_OF_1970) & (numbers < _LAST_SERIAL_IF_VAGUE)
     if not sample.is_numeric or (is_dated.any() and not is_dated.all()):
         is_dated |= _written_dates(sample.text)["text"].notna().to_numpy()
     return bool(is_dated.mean() > _MIN_DATED_FRACTION)
@@ -168,6 +171,7 @@ def _heading_rank(column: Column) -> int:
     words = read_heading(column.name).stem
     if mentions(plain_words(column.name), vocabulary.PAPERWORK):
         return _PAPERWORK_DATE
+    # The added space splits German compounds, such as Sprengdatum.
     subject = without(words.replace("datum", " datum"), vocabulary.DATE)
     subject = without(subject, vocabulary.DATE_FILLERS)
     if not subject:
@@ -245,7 +249,8 @@ def _possible_days(written: pd.DataFrame, numbers: Floats) -> dict[bool, Floats]
     days = days_by_order[day_first]
     # A spreadsheet that expects the other order stores 05/11 as a date with day and month swapped,
     # and leaves 25/11 as text. Stored dates arrive here year first, and may need swapping back.
-    # Both readings are then returned, so that the order counts as unknown.
+    # Both readings are then returned, so that the order counts as unknown. They differ only in
+    # whether the stored dates are swapped back: the text dates are the same in both.
     is_stored_date = (written["form"] == _YEAR_FIRST).to_numpy()
     may_be_swapped = is_stored_date.any() and np.isfinite(exchanged_days[is_stored_date]).all()
     if may_be_swapped and (needs_day_first | needs_month_first)[has_either_order].all():

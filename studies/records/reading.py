@@ -99,16 +99,21 @@ def read_records(
         return table, _identify_columns(table, layout, target, typed_names, split, decisions)
 
     # 1. Find the sheet, and the columns of the target, the roles and the groups.
-    as_written, whole_sheet = read_matching_sheet(source, sheet, identify, _HOW_TO_CHOOSE_SHEET)
+    before_reshaping, whole_sheet = read_matching_sheet(
+        source, sheet, identify, _HOW_TO_CHOOSE_SHEET
+    )
     findings = _with_guesses_joined(whole_sheet.findings)
     whole_sheet = with_dates_and_names(replace(whole_sheet, findings=[]), layout)
 
     # 2. Read the results, and leave out the rows that cannot be used.
     usable = usable_rows(whole_sheet, layout)
     used_sheet, table, results = usable.sheet, usable.sheet.table, usable.results
-    meaning, meaning_findings = _target_meaning(used_sheet, layout, results)
-    findings += [*map(caution, table.notes), *other_sheet_findings(as_written, layout, decisions)]
-    findings += meaning_findings + used_sheet.findings
+    measure, measure_findings = _target_measure(used_sheet, layout, results)
+    findings += [
+        *map(caution, table.notes),
+        *other_sheet_findings(before_reshaping, layout, decisions),
+    ]
+    findings += measure_findings + used_sheet.findings
 
     # 3. Choose the inputs, and find the groups.
     if inputs is not None:
@@ -125,11 +130,11 @@ def read_records(
     # 4. Read the inputs' values.
     X, unused_cells = _read_inputs(used_sheet, layout, selection.inputs)
     _refuse_copies(table, groups)
-    schema = _schema(used_sheet, layout, results, selection, X, meaning)
+    schema = _schema(used_sheet, layout, results, selection, X, measure)
     findings += _input_value_findings(table, X, schema)
 
     # 5. Put the rows in order of time, and add the findings of the study's field.
-    order = find_order(used_sheet, as_written, groups, layout)
+    order = find_order(used_sheet, before_reshaping, groups, layout)
     findings += order.findings
     chosen_inputs = ChosenInputs(used_sheet, results, X, groups, selection.unused)
     findings += layout.rules().review(chosen_inputs)
@@ -157,7 +162,7 @@ def read_records(
         group_names=np.array(used_sheet.names_of(range(len(table))), dtype=object),
         decisions=decisions,
         awaited=_awaited_rows(whole_sheet, layout, usable.blank_rows, schema),
-        headings=list(as_written.columns),
+        headings=list(before_reshaping.columns),
     )
 
 
@@ -187,7 +192,7 @@ def _identify_columns(
     sheet = with_roles(sheet, layout, user_columns)
     sheet = fill_down(sheet, layout, sheet.group, [sheet.target, *sheet.components])
     before_completion = sheet.table
-    sheet = rules.complete(sheet, {})
+    sheet = rules.complete(sheet, model_units={})
     sheet = with_guessed_roles(sheet, layout)
     sheet = with_settled_names(sheet, layout)
     for role in layout.roles:
@@ -205,7 +210,7 @@ def _with_guesses_joined(findings: list[Finding]) -> list[Finding]:
     return [caution(" ".join(guesses)), *not_guesses] if guesses else not_guesses
 
 
-def _target_meaning(
+def _target_measure(
     sheet: Sheet, layout: Layout, results: Results
 ) -> tuple[str | None, list[Finding]]:
     """Which measure the target is, such as the vector sum, by its components or its heading."""
@@ -250,7 +255,7 @@ def _read_inputs(
 ) -> tuple[pd.DataFrame, list[LeftOut]]:
     """The columns as floats or as labels, and the cells that are unreadable or impossible."""
     table, role_of = sheet.table, layout.by_column(sheet.roles)
-    values_by_name, unread_cells = {}, []
+    values_by_name, unused_cells = {}, []
     for name in names:
         column, role = table.columns[name], role_of.get(name)
         is_text = role.text if role else not holds_numbers(column)
@@ -263,8 +268,8 @@ def _read_inputs(
         reasons = {row: column.why_no_number(row) for row in unread_rows}
         reasons |= impossible_values(column, numbers, role)
         numbers[list(reasons)] = np.nan
-        unread_cells += [LeftOut(int(table.lines[row]), why) for row, why in reasons.items()]
-    return pd.DataFrame(values_by_name), list(dict.fromkeys(unread_cells))
+        unused_cells += [LeftOut(int(table.lines[row]), why) for row, why in reasons.items()]
+    return pd.DataFrame(values_by_name), list(dict.fromkeys(unused_cells))
 
 
 def _schema(
@@ -273,11 +278,11 @@ def _schema(
     results: Results,
     selection: Selection,
     X: pd.DataFrame,
-    meaning: str | None,
+    measure: str | None,
 ) -> Schema:
     constant_names = [name for name, why in selection.unused.items() if why == CONSTANT]
     constants, _ = _read_inputs(sheet, layout, constant_names)
-    constants = constants.dropna(axis=1, how="all")  # An impossible number is no condition.
+    constants = constants.dropna(axis=1, how="all")  # Drop those whose one value is impossible.
     text_inputs = [name for name, cells in X.items() if cells.dtype != float]
     numeric_names = [name for name, each in (*X.items(), *constants.items()) if each.dtype == float]
     numeric_columns = [results.column, *(sheet.table.columns[name] for name in numeric_names)]
@@ -292,7 +297,7 @@ def _schema(
         derived=selection.derived,
         levels={name: sorted(X[name].dropna().unique()) for name in text_inputs},
         constants={name: cells.dropna().tolist()[0] for name, cells in constants.items()},
-        meaning=meaning,
+        meaning=measure,
         day_first=sheet.dates.day_first if sheet.dates else None,
     )
 

@@ -117,7 +117,8 @@ def read_target(column: Column, sheet: Sheet, layout: Layout) -> TargetCells:
         elif meaning.censoring and cells[row] == "":
             cells[row] = meaning.words
 
-    # A column whose heading does not name the target may be another quantity, and so negative.
+    # A column whose heading does not name the target may be another quantity, so negative values
+    # and other units are allowed.
     is_other_quantity = not role.positive and not heading_of(column).names(role)
     value_role = replace(role, signed=True, units=()) if is_other_quantity else role
     why_impossible = impossible_values(column, y, value_role)
@@ -286,8 +287,8 @@ def read_phrase(text: str, role: Role) -> Phrase:
                 words = without(words, end.words)
         says_not_measured |= mentions(words, vocabulary.NOT_MEASURED)
         is_recognised &= not without(without(words, vocabulary.NOT_MEASURED), vocabulary.FILLERS)
-    # A filler such as `trigger` says nothing when it stands alone.
     is_negated = mentions(plain_words(text), vocabulary.NEGATION)
+    # A filler such as `trigger` says nothing when it stands alone.
     says_something = bool(censorings) or says_not_measured or is_negated
     return Phrase(frozenset(censorings), says_not_measured, is_recognised and says_something)
 
@@ -410,7 +411,7 @@ def _are_placeholders(y: Floats, censoring: Ints, sheet: Sheet, layout: Layout) 
     role = layout.target
     is_nines = np.isin(y, _PLACEHOLDERS) & (censoring == 0)
     real_results = y[(y > 0) & ~is_nines]
-    if role.positive:
+    if role.positive:  # For such a target, as for vibration, nines are never a real reading.
         return is_nines
     if not role.adverse or not len(real_results):
         return np.zeros(len(y), dtype=bool)
@@ -420,8 +421,8 @@ def _are_placeholders(y: Floats, censoring: Ints, sheet: Sheet, layout: Layout) 
     ages = quantities(sheet.table.columns[age_columns[0]]) if age_columns else np.zeros(len(y))
     group_names = np.array(sheet.names_of(range(len(y))), dtype=object)
     # A 0 is suspect if the same mix had already gained strength at no greater age.
-    is_strong = y >= np.quantile(real_results, _WEAK_QUANTILE)
-    first_strong_age = pd.Series(ages).where(is_strong).groupby(group_names).transform("min")
+    is_not_weak = y >= np.quantile(real_results, _WEAK_QUANTILE)
+    first_strong_age = pd.Series(ages).where(is_not_weak).groupby(group_names).transform("min")
     return is_placeholder | ((y == 0) & (first_strong_age.to_numpy() <= ages))
 
 
@@ -459,8 +460,8 @@ def _rows_piled_at_top(y: pd.Series) -> list[int]:
     values, counts = np.unique(y, return_counts=True)
     if len(values) <= _VALUES_COMPARED:
         return []
-    usual_count = counts[-1 - _VALUES_COMPARED : -1].max()
-    is_piled = counts[-1] >= max(_MIN_CLIPPED_RESULTS, _CLIPPED_COUNT_RATIO * usual_count)
+    largest_count_below = counts[-1 - _VALUES_COMPARED : -1].max()
+    is_piled = counts[-1] >= max(_MIN_CLIPPED_RESULTS, _CLIPPED_COUNT_RATIO * largest_count_below)
     return y.index[y == values[-1]].tolist() if is_piled else []
 
 
@@ -490,7 +491,7 @@ class _Remarks:
 
 def _find_remarks(sheet: Sheet, results: Results, layout: Layout) -> list[_Remarks]:
     """The comments, flags and columns of remarks that may explain a result, in any language."""
-    table, is_measured = sheet.table, np.isfinite(results.y) & (results.y != 0)
+    table, has_nonzero_number = sheet.table, np.isfinite(results.y) & (results.y != 0)
     is_plan, all_false = results.column.is_empty.all(), np.zeros(len(table), dtype=bool)
     remarks = []
     if table.comments:
@@ -506,22 +507,25 @@ def _find_remarks(sheet: Sheet, results: Results, layout: Layout) -> list[_Remar
             subject, answers = name.rstrip("? "), pd.Series(column.text).str.casefold()
             is_denial = answers.isin(vocabulary.NO).to_numpy()
             texts = np.where(is_denial, f"not {subject}", subject).astype(object)
-        elif _holds_remarks(column, is_measured, layout):
+        elif _holds_remarks(column, has_nonzero_number, layout):
             texts, is_denial = column.text, all_false
         else:
             continue
         texts = np.where(column.is_empty, "", texts)
-        counts = pd.Series(texts[is_measured]).value_counts()
-        is_routine = pd.Series(texts).isin(counts.index[2 * counts > is_measured.sum()]).to_numpy()
+        counts = pd.Series(texts[has_nonzero_number]).value_counts()
+        is_routine = (
+            pd.Series(texts).isin(counts.index[2 * counts > has_nonzero_number.sum()]).to_numpy()
+        )
         remarks.append(_Remarks(texts, is_routine | is_plan, is_denial))
     return remarks
 
 
-def _holds_remarks(column: Column, is_measured: Bools, layout: Layout) -> bool:
+def _holds_remarks(column: Column, has_nonzero_number: Bools, layout: Layout) -> bool:
     """Whether the heading says remarks, or most measured rows are empty or have the same text.
 
-    Columns of people, types, settings, numbers, codes or times do not count by their cells.
-    But a cell such as `estimated` counts in any column of text that is not about an input.
+    Columns of people, types, settings, numbers, codes or times are not taken for remarks merely
+    for being mostly empty or alike. But a cell such as `estimated` makes remarks of any column of
+    text that is not about an input.
     """
     heading = heading_of(column)
     if heading.mentions(vocabulary.NOTES):
@@ -533,10 +537,12 @@ def _holds_remarks(column: Column, is_measured: Bools, layout: Layout) -> bool:
     if column.is_numeric or heading.mentions(*excluding_words):
         return False
     texts = pd.Series(np.where(column.is_empty, "", column.text))
-    has_codes = texts[~is_measured].str.fullmatch(r"\S*\d\S*").any()  # such as a blast's, B21
-    if has_codes or not is_measured.any() or is_time(column):
+    has_codes = (
+        texts[~has_nonzero_number].str.fullmatch(r"\S*\d\S*").any()
+    )  # such as a blast's, B21
+    if has_codes or not has_nonzero_number.any() or is_time(column):
         return False
-    fractions = texts[is_measured].value_counts(normalize=True)
+    fractions = texts[has_nonzero_number].value_counts(normalize=True)
     is_mostly_empty = fractions.get("", 0) >= 0.5
     return bool(is_mostly_empty or fractions.max() >= _MIN_SAME_TEXT_FRACTION)
 

@@ -69,6 +69,7 @@ def _spelling_key(text: str) -> str:
     text = re.sub(r"[\s.^·*\u0300-\u036f]", "", text)
     text = re.sub(r"(/(sec|secs|seg|second|sn)|s-1)$", "/s", text)
     # Drop a final `/delay` or `/hole`, since a charge per delay or per hole is still a mass.
+    # `/d` is taken for `/delay`, so `t/d` reads as tonnes.
     return re.sub(r"/(d|delay|del|retardo|hole|8ms)$", "", text)
 
 
@@ -96,8 +97,8 @@ def is_unconvertible_unit(text: str) -> bool:
     # Keep the divisor's bare unit: drop a root or `linear` before it, and a power after it.
     denominator = re.sub(r"^(√|sqrt|lin|linear)|[\d/⁄()]+$", "", denominator).strip("()")
     is_divisor = denominator in _UNIT_BY_SPELLING or denominator in _UNCONVERTIBLE_DIVISORS
-    is_rate = numerator in _UNIT_BY_SPELLING and is_divisor
-    is_unit = is_rate or bool(_UNCONVERTIBLE_UNITS.fullmatch(spelling))
+    is_quotient = numerator in _UNIT_BY_SPELLING and is_divisor
+    is_unit = is_quotient or bool(_UNCONVERTIBLE_UNITS.fullmatch(spelling))
     return is_unit and spelling not in _UNIT_BY_SPELLING
 
 

@@ -23,7 +23,7 @@ class CheckPage:
     """Sentences on the results that broke a limit or missed a requirement."""
     gaps: list[str] = field(default_factory=list)
     """Sentences on what was not measured or not judged."""
-    counts: list[str]
+    count_sentences: list[str]
     """Sentences on how many results were checked, and how they came out."""
     cautions: list[str]
     tables: dict[str, pd.DataFrame]

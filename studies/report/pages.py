@@ -18,7 +18,7 @@ import pandas as pd
 
 from studies.answers.amounts import missing_unit_notes
 from studies.answers.coverage import describe_coverage
-from studies.findings import at_level, caution, no_answer, texts
+from studies.findings import at_level, caution, no_answer_sentence, texts
 from studies.report.columns import blocks_of, row_heights
 from studies.report.wording import for_readers
 from studies.spec.provenance import Provenance
@@ -93,7 +93,7 @@ def advice_of(
     """
     provenance = provenance or getattr(predictor, "provenance", None) or Provenance()
     if open_points := at_level(provenance.on_records, "open"):
-        return Advice("Open points", [no_answer(open_points)], findings=open_points)
+        return Advice("Open points", [no_answer_sentence(open_points)], findings=open_points)
     if advise := getattr(study.field(), "advice", None):
         advice = advise(predictor, **question)
     else:

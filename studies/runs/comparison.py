@@ -2,7 +2,7 @@
 
 A verdict comes from repeated nested cross-validation: the whole procedure, with its tuning and
 its choice of model by inner folds, is repeated on each outer fold. The swarms at other sizes and
-the firefly's forest are not repeated, and so get no verdict.
+the forest tuned by the firefly algorithm are not repeated, and so get no verdict.
 
 docs/methods.md describes the papers. A swarm is an optimiser that searches for tree weights. Its
 rules are its update equations: "published" by its authors, or "improved" by this package. A learner
@@ -57,7 +57,7 @@ class Comparison:
     tuner: ForestTuner
     """The run's tuner, which can give the CV error of any number and depth of trees."""
     sampler_errors: dict[str, list[list[float]]]
-    """For each sampler, a list for each seed of its trials' CV errors."""
+    """Sampler → seed → each trial's CV error."""
     outer_errors: pd.DataFrame
     """The RMSE on the outer folds, with a row for each fold and a column for each model."""
     verdicts: pd.DataFrame
@@ -103,7 +103,7 @@ def compare(
         fold_keys.append(key)
         if key not in stored:
             train, test = map(plan.measured.take, split)
-            run_fold = partial(whole_procedure, training.procedure, train, test, n_trials)
+            run_fold = partial(outer_fold_errors, training.procedure, train, test, n_trials)
             fold_tasks[key] = cores.start(run_fold)
 
     models = outcome.models | _score_papers_models(plan, tuned, show_step)
@@ -133,7 +133,7 @@ def reserved_names(plan: Plan) -> list[str]:
     return [*names, other_forest, "firefly", CHOSEN, MEAN]
 
 
-def whole_procedure(
+def outer_fold_errors(
     procedure: Procedure, train: Records, test: Records, n_trials: int
 ) -> dict[str, float]:
     """Each judged model's RMSE on `test`, after tuning, fitting and choosing on `train` alone."""
@@ -156,6 +156,7 @@ def whole_procedure(
     models |= _fit_learners(train, options.seed)
 
     # The choice leaves out all swarms, since `exact` finds the weights that they search for.
+    # It also leaves out the learners and the other kind of forest.
     cv_errors = {
         name: training.tuner.fold_errors(tuned.fold_params, name).mean()
         for name in (*weights.FORMULAS, "exact")

@@ -23,7 +23,7 @@ from studies.spec.study import Study
 from wrf.choices import name_of
 from wrf.data.splits import Split, hold_out
 from wrf.errors import InputError
-from wrf.identity import digest_of, fingerprint
+from wrf.identity import file_digest, fingerprint
 from wrf.tuning.space import FIXABLE, SearchSpace, identity_of
 
 
@@ -44,7 +44,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         if self.data_path and self.data_digest is None:
-            object.__setattr__(self, "data_digest", digest_of(self.data_path))
+            object.__setattr__(self, "data_digest", file_digest(self.data_path))
         records = self.records
         # Python gives the undecodable bytes of a file's name as surrogates.
         if any("\ud800" <= character <= "\udfff" for character in records.source):

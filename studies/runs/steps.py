@@ -26,7 +26,7 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from studies.home.folder import MODEL, REPORT, SECTIONS, Home, StudySummary
 from studies.home.site_file import checked_site_file
-from studies.legacy.homes import after_upgrade
+from studies.legacy.homes import plan_after_upgrade
 from studies.runs import warm_up
 from studies.runs.plan import Plan, gather_records
 from studies.runs.summary import (
@@ -132,7 +132,7 @@ def run_plan(
             from studies.runs.candidates import fingerprint_additions
 
             plan = replace(plan, additions=fingerprint_additions(plan))
-        plan, notes = after_upgrade(plan, home)
+        plan, notes = plan_after_upgrade(plan, home)
         if earlier := home.find_undamaged(plan.name):
             check_identity(plan.name, earlier.identity, plan.identity)
             # If Optuna's database is lost, only the summary says which swarm equations were used.
@@ -190,7 +190,9 @@ class _Steps:
 
     def resume(self) -> StudySummary:
         """Do whichever steps are not finished, and mark the study as its site's current one."""
-        optuna_study = self.store.study(self.plan.name, self.plan.identity, self.plan.swarm_rules)
+        optuna_study = self.store.open_study(
+            self.plan.name, self.plan.identity, self.plan.swarm_rules
+        )
         self.plan = plan = replace(self.plan, original_swarm_rules=swarm_rules_of(optuna_study))
         self._tune(optuna_study)
         with self.store.lock(f"results of {plan.name}"):

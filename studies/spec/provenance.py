@@ -23,7 +23,7 @@ from studies.findings import (
     require_settled,
     texts,
 )
-from wrf.identity import digest_of
+from wrf.identity import file_digest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,7 +67,7 @@ class Provenance:
     decisions: Decisions = NONE_SETTLED
     """The user's decisions in site.toml. A question consults them for its own open points."""
     sheet: str | None = None
-    """The data file's path, if the file was found."""
+    """The data file's path (not a worksheet's name), if the file was found."""
     site_options: Mapping[str, object] = field(default_factory=dict)
     """The options in site.toml, if the model was loaded with `studies.load`."""
     loaded_from: Mapping[str, str] = field(default_factory=dict)
@@ -123,12 +123,15 @@ class Provenance:
         return [f"{STUDY_PREFIX}{self.title}.", *self.warnings]
 
     def require_settled(self) -> None:
-        """Refuse a question if the records have an open point, or a `loaded_from` file changed."""
+        """Refuse a question if the records have an open point, or a `loaded_from` file changed.
+
+        A file that was deleted does not count as changed.
+        """
         require_settled(self.on_records)
         require_settled(
             open_point(f"{path} has changed since this model was loaded. Call studies.load again.")
             for path, digest in self.loaded_from.items()
-            if Path(path).is_file() and digest_of(Path(path)) != digest
+            if Path(path).is_file() and file_digest(Path(path)) != digest
         )
 
     def stamp(self, answer: pd.DataFrame, findings: Iterable[Finding] = ()) -> pd.DataFrame:

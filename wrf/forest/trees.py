@@ -26,7 +26,7 @@ _STORED_FIELDS = {
 
 
 class _ThreadLocalRandom(threading.local):
-    """A reusable random generator for each thread. Making one is as slow as a small tree."""
+    """A random generator that each thread reuses. Making one is as slow as growing a small tree."""
 
     def __init__(self) -> None:
         self.random_state = np.random.RandomState()
@@ -58,7 +58,7 @@ def predict_tree(tree: DecisionTreeRegressor, rows: Floats) -> Floats:
 
 
 class Trees:
-    """Fitted trees. They are saved as NumPy arrays, so another scikit-learn can load them."""
+    """Fitted trees, saved as NumPy arrays so that another version of scikit-learn can load them."""
 
     def __init__(self, estimators: Sequence[DecisionTreeRegressor]) -> None:
         self.estimators = list(estimators)
@@ -93,6 +93,7 @@ class Trees:
 
     def __reduce__(self) -> tuple[type, tuple[list[DecisionTreeRegressor]]]:
         # A pickle or a copy keeps the trees whole, with their settings, impurities and counts.
+        # This bypasses `__getstate__`, which only the package's own saving calls.
         return type(self), (self.estimators,)
 
     def __getstate__(self) -> dict[str, Any]:

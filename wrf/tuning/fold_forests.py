@@ -5,8 +5,8 @@ depth `d`. So the largest forest is grown once, and a tuning trial grows nothing
 matrix at its depth, which holds the mean product of the residuals of each pair of members.
 
 A member is what gets one weight: one tree of the `published` kind of forest, or three trees of the
-`mixed` kind. Its output is the mean of its trees, which `PreparedRows.predictions` turns into a
-prediction of the target.
+`mixed` kind. Its output is the mean of its trees for a held-out row, and one tree's for a
+training row. `PreparedRows.predictions` turns that into a prediction of the target.
 """
 
 import math
@@ -33,9 +33,9 @@ class FoldGrams(NamedTuple):
     """A fold's Gram matrices, each depths × members × members."""
 
     training: Floats
-    """On the training rows, in standard deviations of their target."""
+    """Of the training rows' residuals, in standard deviations of their target."""
     held_out: Floats
-    """On the held-out rows, in the target's unit."""
+    """Of the held-out rows' residuals, in the target's unit."""
 
     def gram(self, member_count: int, depth: int) -> Floats:
         """The Gram matrix from which the weights of a forest of this size are found."""
@@ -56,8 +56,8 @@ def grow_fold(
     nodes = _grow_nodes(grower, held_out_rows, member_count, max_depth, growing_jobs)
     deepest = max(int(nodes.depths.max()), 1)
 
-    def grams(rows: PreparedRows, leaves: Ints, y: Floats, unit: float) -> Floats:
-        """The Gram matrix of the members' residuals at each depth, divided by `unit` squared."""
+    def grams(rows: PreparedRows, leaves: Ints, y: Floats, residual_scale: float) -> Floats:
+        """The Gram matrix of the members' residuals at each depth, in `residual_scale`s."""
 
         def chunk_sums(chunk: Ints) -> Floats:
             """The sums of products of residuals, over the rows with these indices."""
@@ -77,7 +77,7 @@ def grow_fold(
         for start in range(0, len(chunks), _CHUNKS_AT_ONCE):
             for sums in in_threads(chunk_sums, chunks[start : start + _CHUNKS_AT_ONCE], n_jobs):
                 total += sums
-        return total / (len(y) * unit**2)
+        return total / (len(y) * residual_scale**2)
 
     return FoldGrams(
         grams(grower.prepared, nodes.training_leaves, grower.rows.y, target_sd(grower.rows.y)),

@@ -33,15 +33,18 @@ def quiet_optuna() -> Iterator[None]:
 
 
 class Store:
-    """An Optuna storage: a SQLite or PostgreSQL URL, a storage object, or None for memory."""
+    """An Optuna storage: a SQLite or PostgreSQL URL, a storage object, or None for memory.
+
+    An `RDBStorage` on any other kind of database is refused.
+    """
 
     def __init__(self, storage: str | BaseStorage | None = None) -> None:
         url = _url_of(storage.url if isinstance(storage, RDBStorage) else storage)
         database_file: Path | None = None
         self._lock_folder: Path | None = None
-        self._server: sql.Engine | None = None
+        self._postgres_lock_engine: sql.Engine | None = None
         if url is not None and url.get_backend_name() == "postgresql":
-            self._server = _postgres_engine(url)
+            self._postgres_lock_engine = _postgres_engine(url)
         elif url is not None and url.database and url.database != ":memory:":
             database_file = Path(url.database)
             self._lock_folder = Path(f"{database_file}.locks")
@@ -62,8 +65,8 @@ class Store:
         Nothing is locked unless the storage is PostgreSQL, a SQLite file or a journal.
         """
         key = fingerprint(name)[:15]  # 15 hex digits fit PostgreSQL's 64-bit integer.
-        if self._server is not None:
-            with self._server.connect() as connection:
+        if self._postgres_lock_engine is not None:
+            with self._postgres_lock_engine.connect() as connection:
                 connection.execute(sql.text("SELECT pg_advisory_lock(:k)"), {"k": int(key, 16)})
                 try:
                     yield
@@ -75,7 +78,9 @@ class Store:
         else:
             yield
 
-    def study(self, name: str, identity: dict[str, Any], rules: str = "published") -> optuna.Study:
+    def open_study(
+        self, name: str, identity: dict[str, Any], rules: str = "published"
+    ) -> optuna.Study:
         """Open or create the study, refusing one that holds other data or settings.
 
         `identity` describes the data and settings. A new study also records `rules`: the update

@@ -142,7 +142,9 @@ def tune(
     if not isinstance(weighting, str):  # A user's swarm class is known by a hash of a short run.
         identity["own_weighting"] = fingerprint(swarm_trace(weighting))[:8]
     store = Store(storage)
-    study = store.study(study_name or f"wrf-{fingerprint(identity)[:10]}", identity, tuner.rules)
+    study = store.open_study(
+        study_name or f"wrf-{fingerprint(identity)[:10]}", identity, tuner.rules
+    )
     tuner.rules = swarm_rules_of(study)  # A resumed study keeps the rules that it began with.
     warn_of_kept_trials(study, sampler)
     tuner.run(store, study, trials, sampler, callbacks=callbacks)
@@ -221,7 +223,7 @@ class ForestTuner:
     ) -> list[FrozenTrial]:
         """The trials of a study that is not stored."""
         store = Store()
-        study = store.study("in memory", {})
+        study = store.open_study("in memory", {})
         self.run(store, study, trials, deepcopy(sampler), sampler_seed)
         return study.get_trials(deepcopy=False)
 

@@ -79,7 +79,7 @@ def run_weight_study(
             )
             trials_to_store.append(summary_trial)
     identity = {"method": name_of(method), "swarm_size": swarm_size, "seed": seed}
-    study = store.study(name, identity, rules)
+    study = store.open_study(name, identity, rules)
     with store.lock(f"trials of {name}"):
         stored_count = len(study.get_trials(deepcopy=False))
         study.add_trials(trials_to_store[stored_count:])

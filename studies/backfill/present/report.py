@@ -132,7 +132,7 @@ def check_page(checked: Checked) -> str:
         title=f"Backfill strength check: {checked.source}",
         status=checked.status,
         verdict=checked.summary[0],
-        counts=checked.summary[1:],
+        count_sentences=checked.summary[1:],
         cautions=texts(at_level(checked.findings, "open", "caution")),
         tables=check_tables(checked),
         charts_title="The results",

@@ -196,7 +196,9 @@ def _replace_means_by_minima(
     findings = []
     for name, column in sheet.table.columns.items():
         heading, words = read_result_heading(column), heading_of(column).words
-        is_strength = heading.subject != "other" and not mentions(words, f"{REQUIRED}|{LIMITS}")
+        is_strength = heading.subject != "other quantity" and not mentions(
+            words, f"{REQUIRED}|{LIMITS}"
+        )
         if not is_strength or not mentions(words, _MINIMUM) or name in schema.inputs:
             continue
         meaning = Ambiguity("column", name, (A_REQUIREMENT,)).meaning(sheet.decisions)

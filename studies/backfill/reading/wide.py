@@ -43,13 +43,13 @@ _ROUNDING_FRACTION = 0.01
 _PROPORTIONAL_CORRELATION = 0.95
 """A series whose mean is this well correlated with a strength may hold its specimens."""
 _SAME_MOULD_RATIO = 1.25
-"""A row's strength per unit of load may be this many times the usual one in the usual mould."""
+"""Up to this multiple of the median strength per unit load, a mould may be the usual one."""
 
 _WORDS_NAMING_NO_QUANTITY = ("", "r", "rc", "f")
 """These symbols may stand for strength, as in `R28`, but are too short to show it alone."""
 _NOT_AT_FAILURE = r"rate|curing|consolidation|applied"
 """Words for a load other than the one that broke a specimen."""
-_QUALIFIERS = r"unconfined|uniaxial|simple|uniaxiale|la|[a-zа-я]"
+_NEUTRAL_WORDS = r"unconfined|uniaxial|simple|uniaxiale|la|[a-zа-я]"
 """Words that say nothing about a specimen's condition."""
 _FILLERS = r"at|after|a|los|aux?|aos|nach|de|no|nr|of|curing|cured?|age|time|period|days?"
 """Words that only join a heading's parts."""
@@ -59,9 +59,9 @@ _NUMBER_THEN_WORD = re.compile(r"(?<![\d.,])(\d+(?:[.,]\d+)?)[ _-]?(天|[^\W\d_\
 _DAY_THEN_NUMBER = re.compile(r"(?i)(?<![^\W_])(?:day|d[ií]a|jour|tag|age|edad|j)[ _-]?(\d+)(?!\d)")
 _DIMENSIONS = re.compile(r"\d+(?: ?[x×*] ?\d+)+")
 
-Subject = Literal["strength", "specimen", "nothing", "other"]
+Subject = Literal["strength", "specimen", "nothing", "other quantity"]
 """What a heading's words name. `specimen`: only a specimen, as in `Cyl 2`. `nothing`: no
-quantity, as in `7 days` or `R28`. `other`: a quantity that is not strength."""
+quantity, as in `7 days` or `R28`. `other quantity`: one that is not strength."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class ResultHeading:
     numbers: tuple[int, ...]
     """The numbers that have no unit. They may count either specimens or days."""
     subject: Subject
-    statistic: Literal["mean", "other"] | None
+    statistic: Literal["mean", "other statistic"] | None
     is_marked_as_specimen: bool
     """Whether something other than `numbers` marks the column as one of several specimens: a final
     letter, as in `UCS B`, or its being worked out from one specimen's load."""
@@ -89,7 +89,7 @@ class ResultHeading:
     @property
     def may_be_a_result(self) -> bool:
         """Whether the column may hold strengths or their means."""
-        return self.subject != "other" and self.statistic != "other"
+        return self.subject != "other quantity" and self.statistic != "other statistic"
 
     @property
     def is_one_of_a_series(self) -> bool:
@@ -121,7 +121,9 @@ def long_form(table: Table, target: str | None, columns_by_role: Mapping[str, st
         with_strengths, headings, findings = _with_loads_as_strengths(table, headings)
     results = _result_columns(with_strengths, headings, has_age_column)
     target_column = match_name(target, table.columns) if target else None
-    possible_strengths = [name for name, each in headings.items() if each.subject != "other"]
+    possible_strengths = [
+        name for name, each in headings.items() if each.subject != "other quantity"
+    ]
     if target_column and target_column not in possible_strengths:
         return LongForm(table, None, dict.fromkeys(results, _AFTER_CURING_REASON))
     not_inputs = _reasons_not_inputs(with_strengths, headings, results)
@@ -141,8 +143,8 @@ def long_form(table: Table, target: str | None, columns_by_role: Mapping[str, st
 
 
 def read_result_heading(column: Column) -> ResultHeading:
-    # A column's caption is the text in a second row of headings, such as a unit or an age.
     name = unicodedata.normalize("NFKC", re.sub(r" \(column \d+\)", "", column.name))
+    # A column's caption is the text in a second row of headings, such as a unit or an age.
     if column.caption not in name and not find_unit(column.caption.strip("()[]")):
         name += f" {column.caption}"
     days, without_age = _split_age(name)
@@ -153,18 +155,20 @@ def read_result_heading(column: Column) -> ResultHeading:
         days = convert(float(numbers[0]), unit, "days") if numbers and days is None else days
         unit = None
     words = " ".join(re.sub(r"\d+", " ", heading.words).split())
-    statistic: Literal["mean", "other"] | None = "mean" if mentions(words, MEANS) else None
+    statistic: Literal["mean", "other statistic"] | None = (
+        "mean" if mentions(words, MEANS) else None
+    )
     if mentions(words, vocabulary.OTHER_STATISTICS):
-        statistic = "other"
+        statistic = "other statistic"
     words = without(words, f"{vocabulary.OTHER_STATISTICS}|{MEANS}")
     # In `7 day E` the letter is a specimen's, but in `E 7 day` it is a modulus.
     is_lettered = all(_FINAL_LETTER.search(each) for each in (words, read_heading(name).words))
     words = without(_FINAL_LETTER.sub("", words) if is_lettered else words, _FILLERS)
-    unit_fits = statistic == "other" or unit is None or unit in STRENGTH.units
-    subject = _subject(words) if unit_fits else "other"
+    unit_fits = statistic == "other statistic" or unit is None or unit in STRENGTH.units
+    subject = _subject(words) if unit_fits else "other quantity"
     if subject == "nothing" and statistic == "mean" and unit:
         subject = "strength"
-    condition = without(words, "|".join([*STRENGTH.names, SPECIMENS, _QUALIFIERS]))
+    condition = without(words, "|".join([*STRENGTH.names, SPECIMENS, _NEUTRAL_WORDS]))
     return ResultHeading(words, days, numbers, subject, statistic, is_lettered, condition)
 
 
@@ -205,10 +209,10 @@ def _days_in_period(word: str) -> float | None:
 def _subject(words: str) -> Subject:
     quantity = without(words, SPECIMENS)
     if STRENGTH.rank(quantity) is not None:
-        return "other" if mentions(words, STRENGTH.unless) else "strength"
+        return "other quantity" if mentions(words, STRENGTH.unless) else "strength"
     if words in _WORDS_NAMING_NO_QUANTITY or find_unit(words) in (*STRENGTH.units, *AGE.units):
         return "nothing"
-    return "other" if quantity else "specimen"
+    return "other quantity" if quantity else "specimen"
 
 
 def _candidate_headings(table: Table, columns_with_role: Collection[str]) -> Headings:
@@ -255,7 +259,11 @@ def _guess_by_unit(table: Table, headings: Headings) -> Headings:
         if (each.has_age or each.numbers) and has_unit and not (is_other_quantity or is_symbol):
             series[name] = each
     wordings = {each.words for each in series.values()}
-    if len(series) < 2 or len(wordings) > 1 or any(e.subject != "other" for e in series.values()):
+    if (
+        len(series) < 2
+        or len(wordings) > 1
+        or any(e.subject != "other quantity" for e in series.values())
+    ):
         return {}
     # Numbers beside an unknown word may be months, or may count specimens. So give up, unless they
     # look like days or another column gives the ages.
@@ -304,8 +312,8 @@ def _strengths_from_loads(loads: list[Column], mean_column: Column) -> list[Colu
     forces, means = forces.where(forces > 0), quantities(mean_column)
     # Each row's factor is its strength per unit of load, which the size of its specimens sets.
     factors = means / forces.mean(axis=1)
-    # If the laboratory left a weak specimen out of the mean, that factor is too high. The mean over
-    # the highest load is not, so it tells this case from a smaller mould.
+    # If the laboratory left a weak specimen out of the mean, that factor is too high. The mean
+    # divided by the highest load is not, so it tells this case from a smaller mould.
     usual_factor = factors.median()
     may_be_usual_size = means / forces.max(axis=1) <= _SAME_MOULD_RATIO * usual_factor
     factors = factors.mask(may_be_usual_size & (factors > usual_factor), usual_factor)
@@ -437,7 +445,7 @@ def _unread_series_findings(table: Table, headings: Headings) -> list[Finding]:
 def _with_numbers_as_ages(headings: Headings) -> Headings:
     """If no result's heading states an age, take numbers with gaps, as in `UCS 7` and `UCS 28`, as
     days. Consecutive numbers count specimens."""
-    if any(each.has_age and each.subject != "other" for each in headings.values()):
+    if any(each.has_age and each.subject != "other quantity" for each in headings.values()):
         return headings
     ages = {
         name: each.numbers[0]
@@ -459,7 +467,7 @@ def _reasons_not_inputs(table: Table, headings: Headings, results: Headings) -> 
         column = table.columns[name]
         is_count = np.isin(np.nan_to_num(column.numbers), range(_MOST_SPECIMENS + 1)).all()
         is_porosity = heading_of(column).words == "n" and not is_count
-        is_other_quantity = heading.subject == "other" or is_porosity
+        is_other_quantity = heading.subject == "other quantity" or is_porosity
         if heading.statistic and not is_other_quantity:
             reasons[name] = _SUMMARY_REASON
         elif name in results:
@@ -484,7 +492,7 @@ def _stack(table: Table, results: Headings, not_inputs: dict[str, str]) -> LongF
     suffix = f" ({unit})" if unit else ""
     target = f"Strength{suffix}" if f"UCS{suffix}" in table.columns else f"UCS{suffix}"
 
-    results = _checked_in_order_of_age(results)
+    results = _sorted_by_age(results)
     columns, headings = [table.columns[name] for name in results], list(results.values())
     for column in columns:
         column.check()
@@ -503,6 +511,7 @@ def _stack(table: Table, results: Headings, not_inputs: dict[str, str]) -> LongF
         long_table = long_table.with_column(column, after=columns[0].name)
 
     ages_with_specimens = {each.days for each in headings if not each.statistic}
+    # A mean at an age with specimens is not listed, though it is read for a row that has none.
     stacked = [
         n for n, h in results.items() if not h.statistic or h.days not in ages_with_specimens
     ]
@@ -518,8 +527,8 @@ def _stack(table: Table, results: Headings, not_inputs: dict[str, str]) -> LongF
     return LongForm(long_table, target, not_inputs, list(map(detail, notes)))
 
 
-def _checked_in_order_of_age(results: Headings) -> Headings:
-    """If any column has an age, a mean with none is dropped, and a specimen with none refused."""
+def _sorted_by_age(results: Headings) -> Headings:
+    """Youngest first. If any has an age, a mean with none is dropped, and a specimen refused."""
     with_age = {name: each for name, each in results.items() if each.has_age}
     unclear = [name for name, each in results.items() if not each.has_age and not each.statistic]
     if with_age and unclear:

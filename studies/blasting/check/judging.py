@@ -86,7 +86,7 @@ def judge(
     weighted = is_weighted(heading) if decision is None else decision == "already weighted"
     judged = judged_as(bool(weighted))
     limits = [replace(limit, weighted=bool(weighted)) for limit, _ in by_limit]
-    depends_on_weighting = any(each.when_weighted for limit in limits for each in limit.clauses)
+    depends_on_weighting = any(each.limit_if_weighted for limit in limits for each in limit.clauses)
     if weighted is None and depends_on_weighting:
         may_exceed = (judged["status"] == COMPLIES) & (judged_as(True)["status"] != COMPLIES)
         mark_undecided(judged, may_exceed, _MAY_BE_WEIGHTED)

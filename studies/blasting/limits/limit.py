@@ -76,7 +76,7 @@ class Clause:
     """`largest` or `vector sum`, if the clause says which of them is limited."""
     source: str | None = None
     """The published standard that the clause is from, if any."""
-    when_weighted: float | None = None
+    limit_if_weighted: float | None = None
     """The flat value for a reading that is weighted by frequency already."""
     condition: str | None = None
     """A sentence on what must hold for the clause to apply."""
@@ -210,10 +210,10 @@ class Limit:
                     findings.append(caution(f"{text} This answer has only {confidence:g}."))
                 else:
                     findings.append(detail(text))
-            if clause.when_weighted and self.weighted:
+            if clause.limit_if_weighted and self.weighted:
                 text = f"The readings are weighted already, so the limit {clause.name} is flat."
                 findings.append(detail(text))
-            elif clause.when_weighted:
+            elif clause.limit_if_weighted:
                 text = (
                     f"{subject} takes the readings as not yet weighted by frequency. If they are, "
                     "put 'weighted' in their heading."
@@ -227,8 +227,8 @@ class Limit:
     def _applied_clauses(self) -> list[Clause]:
         """The clauses, with a flat value in place of the curve if the readings are weighted."""
         return [
-            Clause(each.name, ((0, each.when_weighted),))
-            if self.weighted and each.when_weighted
+            Clause(each.name, ((0, each.limit_if_weighted),))
+            if self.weighted and each.limit_if_weighted
             else each
             for each in self.clauses
         ]
@@ -368,7 +368,9 @@ def _from_standard(name: str, standard: Standard, schema: Schema) -> list[Clause
         (lambda hertz: to_records_unit(curve(hertz))) if curve else None,
         measure=None if is_of_airblast(standard.unit) else "largest",
         source=standard.source,
-        when_weighted=to_records_unit(standard.when_weighted) if standard.when_weighted else None,
+        limit_if_weighted=to_records_unit(standard.limit_if_weighted)
+        if standard.limit_if_weighted
+        else None,
         condition=standard.condition,
     )
     if standard.for_most_blasts is None:

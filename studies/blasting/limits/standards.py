@@ -34,8 +34,9 @@ class Standard:
     by_distance: LimitPoints = ()
     """Steps of (feet beyond which it applies, limit)."""
     for_most_blasts: float | None = None
-    """A second, lower limit, which `REQUIRED_SHARE_OF_BLASTS` must meet in each year."""
-    when_weighted: float | None = None
+    """A second, lower limit, which a share of each year's blasts must meet: see
+    `REQUIRED_SHARE_OF_BLASTS`."""
+    limit_if_weighted: float | None = None
     """The flat limit on a reading that the instrument has weighted by frequency already."""
     condition: str | None = None
     """A sentence on what must hold for the limit to apply."""
@@ -137,7 +138,7 @@ STANDARDS = {
         f"{_BS}, houses", "mm/s", partial(_capped_under_4_hz, _HOUSE_CURVE, in_logs=True)
     ),
     "nbr9653": Standard("NBR 9653:2018", "mm/s", partial(_capped_under_4_hz, _HOUSE_CURVE)),
-    "france-1994": Standard(_ARRETE, "mm/s", _france, when_weighted=10),
+    "france-1994": Standard(_ARRETE, "mm/s", _france, limit_if_weighted=10),
     "osmre-0.1hz": _flat(f"{_CFR}(b), a microphone flat to 0.1 Hz", "dB", 134),
     "osmre-2hz": _flat(f"{_CFR}(b), a microphone flat to 2 Hz", "dB", 133),
     "osmre-6hz": _flat(f"{_CFR}(b), a microphone flat to 6 Hz", "dB", 129),
@@ -153,6 +154,6 @@ def names_of_standards(airblast: bool) -> list[str]:
     return [name for name, each in STANDARDS.items() if is_of_airblast(each.unit) == airblast]
 
 
-def as_limit(text: str, folder: Path = Path()) -> str | Path:
+def path_or_text(text: str, folder: Path = Path()) -> str | Path:
     """A path in `folder` if the text names a table's file, and otherwise the text itself."""
     return folder / text if text.lower().endswith(_TABLE_SUFFIXES) else text

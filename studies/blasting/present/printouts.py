@@ -173,7 +173,7 @@ def compliance_page(compliance: Compliance, site: str | None) -> str:
         verdict=compliance.verdict,
         breaches=compliance.breaches,
         gaps=for_readers(compliance.gaps),
-        counts=compliance.counts,
+        count_sentences=compliance.counts,
         cautions=for_readers(warnings + texts(at_level(compliance.findings, "caution"))),
         tables={"Each blast": tables.by_blast(compliance), **tables.check_tables(compliance)},
         charts_title="The readings and their limits",

@@ -10,7 +10,12 @@ from scipy.stats import norm
 
 from benchmarks.site_model.known_site import KnownSite
 from studies.blasting.field import SiteLawRegressor
-from studies.blasting.law_equations import both_lines, fit_forms, law_numbers, law_table
+from studies.blasting.law_equations import (
+    fit_forms,
+    formatted_law_table,
+    law_estimates,
+    median_and_95_sentence,
+)
 from studies.blasting.model.laws import Law, scaled_distance_terms
 from studies.ppv import STUDY
 from studies.records.reading import read_records
@@ -41,12 +46,16 @@ def test_each_law_and_its_bound_are_statsmodels(name):
     assert upper[:, 0] == pytest.approx(expected, abs=1e-8)
 
     low, high = reference.conf_int()[1]
-    quoted = law_table(law_numbers(SITE, CLEAN)).set_index("law").loc[name, "b (95% interval)"]
+    quoted = (
+        formatted_law_table(law_estimates(SITE, CLEAN))
+        .set_index("law")
+        .loc[name, "b (95% interval)"]
+    )
     assert quoted == f"{reference.params[1]:.4g} ({low:.4g} to {high:.4g})"
 
 
 def test_the_site_law_is_quoted_with_its_units():
-    assert both_lines(SITE.scale, SITE.laws.chosen).startswith(
+    assert median_and_95_sentence(SITE.scale, SITE.laws.chosen).startswith(
         "The site law's median is PPV (mm/s) = 765.7 · (D/Q^0.5)^-1.526 and its 95% line is"
     )
 
@@ -55,7 +64,7 @@ def test_the_site_law_is_quoted_with_its_units():
 def test_the_general_law_is_chosen_only_when_clearly_better(exponent, general):
     site = fitted(KnownSite(80, 3, charge_exponent=exponent).records(0)).site
     assert (site.laws.chosen is site.laws.general) == general
-    assert ("(D/Q^0.5)" in both_lines(site.scale, site.laws.chosen)) != general
+    assert ("(D/Q^0.5)" in median_and_95_sentence(site.scale, site.laws.chosen)) != general
 
 
 def test_the_site_law_predicts_the_mean_not_the_median():

@@ -12,7 +12,7 @@ from driving import CLEAN, EMPTY_REPORT, answer, call
 from studies import backfill, ppv
 from studies.home.folder import RECORDS, Home
 from studies.home.picking import pick, provenance_of
-from studies.legacy.homes import after_upgrade
+from studies.legacy.homes import plan_after_upgrade
 from studies.runs.plan import Plan, gather_records
 from studies.runs.summary import write_study
 from studies.spec.options import Options
@@ -154,14 +154,14 @@ def test_a_sheet_that_is_now_read_differently_starts_a_new_study_and_says_why(pl
     (place.folder_of(old.name) / "summary.json").unlink()
     old = replace(old, name=name or "ppv-site-0", method=1, result=old.result | {"rows": 55})
     place.write_summary(replace(old, identity=old.identity | {"data": "as read then"}))
-    plan, (why,) = after_upgrade(planned(None, "site.csv", name=name), place)
+    plan, (why,) = plan_after_upgrade(planned(None, "site.csv", name=name), place)
     assert plan.name != old.name
     assert "This release reads it differently (rows: 55 then, 60 now)" in why
     assert "To refit it" in provenance_of(ppv.STUDY, place, place.find(old.name)).refit
     new = kept(place, None, "site.csv", name=plan.options.name)
     advice = provenance_of(ppv.STUDY, place, place.find(old.name)).warnings[-1]
     assert advice.endswith(f"{new.name} has replaced it. Ask that one, with --study={new.name}.")
-    assert after_upgrade(planned(SITE.iloc[1:], "site.csv", name=name), place)[1] == []
+    assert plan_after_upgrade(planned(SITE.iloc[1:], "site.csv", name=name), place)[1] == []
 
 
 @pytest.mark.parametrize("name", [None, "pit"])

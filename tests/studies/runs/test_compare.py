@@ -73,7 +73,7 @@ def test_compare_adds_a_run_for_each_model_and_resumes(finished, home, monkeypat
 
     # With its report gone, even a plain run rebuilds all of it, from what was finished.
     Path(result["report"]).unlink()
-    monkeypatch.setattr(comparison, "whole_procedure", lambda *_: pytest.fail("repeated"))
+    monkeypatch.setattr(comparison, "outer_fold_errors", lambda *_: pytest.fail("repeated"))
     with blank_figures_in(MODEL_RUNS, REPORT):
         assert list(answer("--data", CLEAN, *QUICK, "--home", home)["models"]) == MODELS
     assert "Study C" in Path(result["report"]).read_text("utf-8")
@@ -102,7 +102,7 @@ def test_the_verdict_finds_a_planted_gain_and_none_in_noise(planted):
     options = Options(table, folds=4, repeats=2, space=SearchSpace(12))
     plan = Plan(STUDY, options, gather_records(STUDY, options))
     errors = pd.DataFrame(
-        comparison.whole_procedure(Procedure.of(plan), *map(plan.records.take, split), n_trials=5)
+        comparison.outer_fold_errors(Procedure.of(plan), *map(plan.records.take, split), n_trials=5)
         for split in comparison.outer_splits(plan)
     )
     verdict = verdicts(errors, "rf", 4)["verdict"]

@@ -75,6 +75,6 @@ def test_a_refused_database_keeps_its_bytes(tmp_path, starts_as_optunas, script,
 def test_optunas_own_database_is_opened(tmp_path, script):
     optuna.storages.RDBStorage(sqlite_url(tmp_path / "a.db"))
     run_sql(tmp_path / "a.db", script)
-    study = Store(sqlite_url(tmp_path / "a.db")).study("ours", {})
+    study = Store(sqlite_url(tmp_path / "a.db")).open_study("ours", {})
     study.optimize(lambda trial: 2.0, 1)
     assert study.best_value == 2
