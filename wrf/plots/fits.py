@@ -90,7 +90,8 @@ def gain_chart(
 ) -> Figure:
     """How soon each model finds the rows whose measured `y` is above `threshold`: the hits.
 
-    Rows are taken in the order of the model's `predictions`, the highest first.
+    Rows are taken in the order of the model's `predictions`, the highest first. `target_label`
+    names the target in the title.
     """
     is_hit = np.asarray(y, dtype=float) > threshold
     figure, axes = new_figure(size=(5.2, 4.2))

@@ -9,16 +9,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from studies.blasting import policy
+from studies.blasting.fitted import FittedSite
 from studies.blasting.place_names import possible_aliases
 from studies.blasting.plan.question import MatchedReceptors, PlanQuestion, monitor_points
 from studies.blasting.receptors import NEARBY, blank_limit, nearest_to
-from studies.findings import Finding, detail
+from studies.findings import Finding, caution, detail
 
 
 def unlisted_monitor_findings(
     question: PlanQuestion, charge: float, limit: float
 ) -> Iterator[Finding]:
-    """A finding for each such place, which is open if `charge` could put it over `limit`.
+    """A finding for each such place, which is more than a detail if it could exceed `limit`.
 
     `charge` is what the plan allows, and `limit` is the strictest limit of any receptor.
     """
@@ -26,7 +27,11 @@ def unlisted_monitor_findings(
     scale, records = fitted.scale, fitted.records
     if records is None or not scale.location:
         return
-    for name in _unlisted_locations(matched):
+    monitored_names = _usually_monitored(fitted)
+    unlisted_names = list(_unlisted(monitored_names, matched))
+    # If most monitored places are missing, the list is plainly about other places, with no slip.
+    may_be_forgotten = 2 * len(unlisted_names) <= len(monitored_names)
+    for name in unlisted_names:
         is_there = (records.X[scale.location] == name).to_numpy()
         usual_distance = records.X[scale.distance][is_there].median()
         metres = np.linalg.norm(monitor_points(fitted).loc[name] - question.shot_metres[0])
@@ -42,24 +47,34 @@ def unlisted_monitor_findings(
             f"{name} is usually monitored, but is not a receptor, so the plan does not protect it."
         )
         is_at_risk = log_bound > scale.to_log(np.array(limit))
-        if is_at_risk and not is_near_field and not ambiguity.meaning(fitted.decisions):
-            yield ambiguity.ask(f"{text} If it has a limit, add it to the receptors by this name.")
-        else:
+        advice = "If it has a limit, add it to the receptors by this name."
+        if not is_at_risk or is_near_field or ambiguity.meaning(fitted.decisions):
             yield detail(text)
+        elif may_be_forgotten:
+            yield ambiguity.ask(f"{text} {advice}")
+        else:
+            yield caution(f"{text} {advice}")
 
 
-def _unlisted_locations(matched: MatchedReceptors) -> Iterator[str]:
-    """The usually monitored locations, except those that a receptor is, or may be."""
-    fitted, records = matched.fitted, matched.fitted.records
+def _usually_monitored(fitted: FittedSite) -> list[str]:
+    """The locations that were measured at a large share of the blasts."""
+    records = fitted.records
     assert records is not None
-    locations, points = fitted.scale.locations(records.X), monitor_points(fitted)
+    locations = fitted.scale.locations(records.X)
+    blast_counts = {name: len(set(records.groups[locations == name])) for name in fitted.locations}
+    fewest_blasts = policy.USUALLY_MONITORED * len(set(records.groups))
+    return [name for name, count in blast_counts.items() if count >= fewest_blasts]
+
+
+def _unlisted(location_names: list[str], matched: MatchedReceptors) -> Iterator[str]:
+    """These locations, except those that a receptor is, or may be."""
+    fitted, points = matched.fitted, monitor_points(matched.fitted)
     # A receptor that is no location is answered as the worst one, which covers its own monitor.
     is_unmatched = matched.locations.isna().to_numpy()
     unmatched_names = matched.receptors.names_where(is_unmatched)
     listed_names = matched.locations.dropna().tolist()
-    fewest_blasts = policy.USUALLY_MONITORED * len(set(records.groups))
-    for name in fitted.locations:
-        if name in listed_names or len(set(records.groups[locations == name])) < fewest_blasts:
+    for name in location_names:
+        if name in listed_names:
             continue
         (metres,) = nearest_to(points.loc[[name]].to_numpy(), matched.points[is_unmatched])[1]
         if metres > NEARBY and not possible_aliases(name, unmatched_names, fitted.decisions):
