@@ -19,7 +19,7 @@ from studies.findings import Finding, caution, detail
 def unlisted_monitor_findings(
     question: PlanQuestion, charge: float, limit: float
 ) -> Iterator[Finding]:
-    """A finding for each such place, which is more than a detail if it could exceed `limit`.
+    """Findings on such places. Only those that could exceed `limit` get more than a detail.
 
     `charge` is what the plan allows, and `limit` is the strictest limit of any receptor.
     """
@@ -29,8 +29,9 @@ def unlisted_monitor_findings(
         return
     monitored_names = _usually_monitored(fitted)
     unlisted_names = list(_unlisted(monitored_names, matched))
-    # If most monitored places are missing, the list is plainly about other places, with no slip.
-    may_be_forgotten = 2 * len(unlisted_names) <= len(monitored_names)
+    # Unless most monitored places are listed, the list is taken to be a deliberate choice.
+    may_be_forgotten = 2 * len(unlisted_names) < len(monitored_names)
+    unprotected_names = []
     for name in unlisted_names:
         is_there = (records.X[scale.location] == name).to_numpy()
         usual_distance = records.X[scale.distance][is_there].median()
@@ -47,13 +48,17 @@ def unlisted_monitor_findings(
             f"{name} is usually monitored, but is not a receptor, so the plan does not protect it."
         )
         is_at_risk = log_bound > scale.to_log(np.array(limit))
-        advice = "If it has a limit, add it to the receptors by this name."
         if not is_at_risk or is_near_field or ambiguity.meaning(fitted.decisions):
             yield detail(text)
         elif may_be_forgotten:
-            yield ambiguity.ask(f"{text} {advice}")
+            yield ambiguity.ask(f"{text} If it has a limit, add it to the receptors by this name.")
         else:
-            yield caution(f"{text} {advice}")
+            unprotected_names.append(name)
+    if unprotected_names:
+        yield caution(
+            "Usually monitored, but not listed as a receptor, and so not protected by this plan: "
+            f"{', '.join(unprotected_names)}."
+        )
 
 
 def _usually_monitored(fitted: FittedSite) -> list[str]:
