@@ -104,9 +104,9 @@ def test_a_monitor_of_another_name_is_not_the_buildings_unless_the_user_says_so(
     plan = model_of("street.csv").plan(*ask)
     assert 0.5 < plan.max_charge / 1.07 < 4 / 3 and plan.receptors[0].monitored == "nearby"
     assert "no readings at Old Church" in cautions(plan)
-    assert "not protected by this plan: Bank, Hotel, Shop." in cautions(plan)
     said = model_of("street.csv", Decision("name", "Flats", "Old Church")).plan(*ask)
     assert said.receptors[0].monitored == "yes" and said.max_charge > 1.5 * plan.max_charge
+    assert "not protected by this plan: Bank, Hotel, Shop." in cautions(said)
 
 
 def test_a_shot_nowhere_near_the_site_is_open_until_it_is_settled(season):
